@@ -1,0 +1,269 @@
+// The whole refinement loop for a group of sentences. decoding/step.py and decoding/loop.py define
+// what it must give; this one also skips every pass whose answer is already known.
+#pragma once
+
+#include <numeric>
+
+#include "transformer.h"
+
+namespace levt {
+
+constexpr int64_t kLocked = 1, kJoined = 2, kTermStart = 4, kTermEnd = 8, kDrafted = 16;
+
+struct Rules {
+  int64_t iterations, min_length;
+  bool force_iterations, median_counts;
+  float eos_penalty;
+  const float* word_bias;
+  const bool *glues_left, *glues_right;
+};
+
+struct Sentence {
+  Tokens source, tokens, marks;
+  Floats scores;
+  int64_t limit = 0, steps = 0, passes = 0;
+  float threshold = 0;
+
+  Memory memory;
+  std::vector<Tokens> seen;
+  Floats states;  // What the placeholder head would read of `tokens`; empty if not known.
+  // The last insertion: what it started from, and what it did.
+  Tokens inserted_into, inserted_marks, counts, words;
+  Floats word_scores;
+};
+
+class Refiner {
+ public:
+  Refiner(const Network& network, const Rules& rules, Parallel parallel)
+      : network_(network), rules_(rules), parallel_(parallel), transformer_(network, parallel),
+        width_(network.decoder.width) {}
+
+  void refine(Sentence* first, Sentence* last) {
+    Group active;
+    for (Sentence* s = first; s != last; ++s) active.push_back(s);
+    transformer_.encode(members(active, &Sentence::source), memories(active));
+    for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
+      for (Sentence* s : active) s->seen.push_back(s->tokens);
+      delete_words(those(active, can_delete));
+      // Deleting just what was inserted last time leads to the same insertion again.
+      const Group fresh = those(active, [](const Sentence& s) {
+        return s.tokens != s.inserted_into || s.marks != s.inserted_marks;
+      });
+      count_placeholders(fresh);
+      for (Sentence* s : active) open_gaps(*s);
+      choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
+      for (Sentence* s : active) {
+        write_words(*s);
+        s->steps += s->tokens != s->seen.back();
+      }
+      active = those(active, [&](const Sentence& s) {
+        return rules_.force_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
+      });
+    }
+    for (Sentence* s = first; s != last; ++s) s->memory = Memory{};
+  }
+
+ private:
+  using Group = std::vector<Sentence*>;
+  static constexpr int kLogitRows = 48;
+
+  template <class Test>
+  static Group those(const Group& group, const Test& test) {
+    Group chosen;
+    std::copy_if(group.begin(), group.end(), std::back_inserter(chosen),
+                 [&](const Sentence* s) { return test(*s); });
+    return chosen;
+  }
+
+  static std::vector<const Tokens*> members(const Group& group, Tokens Sentence::*member) {
+    std::vector<const Tokens*> found;
+    for (const Sentence* s : group) found.push_back(&(s->*member));
+    return found;
+  }
+
+  static std::vector<Memory*> memories(const Group& group) {
+    std::vector<Memory*> found;
+    for (Sentence* s : group) found.push_back(&s->memory);
+    return found;
+  }
+
+  static bool deletable(const Sentence& s, size_t i) {
+    return i > 0 && i + 1 < s.tokens.size() && !(s.marks[i] & kLocked);
+  }
+
+  static bool can_delete(const Sentence& s) {
+    for (size_t i = 0; i < s.tokens.size(); ++i) {
+      if (deletable(s, i)) return true;
+    }
+    return false;
+  }
+
+  // One decoder pass; `use` gets each sentence with its states, and may change its length.
+  template <class Use>
+  void pass(Route route, const Group& group, const Use& use) {
+    if (group.empty()) return;
+    const float* states = transformer_.decode(route, members(group, &Sentence::tokens), memories(group));
+    for (Sentence* s : group) {
+      const int64_t size = s->tokens.size() * width_;
+      ++s->passes;
+      use(*s, states);
+      states += size;
+    }
+  }
+
+  // Returns rows of logits, `stride` apart and padded with -infinity.
+  float* logits(const Linear& head, const float* states, int rows, int stride) {
+    if (logits_.size() < size_t(rows) * stride) logits_.resize(size_t(rows) * stride);
+    transformer_.linear(head, states, width_, rows, logits_.data(), stride);
+    for (int r = 0; r < rows; ++r) {
+      std::fill_n(&logits_[r * stride] + head.outputs, stride - head.outputs, kNever);
+    }
+    return logits_.data();
+  }
+
+  void delete_words(const Group& group) {
+    pass(network_.deletion_route, group, [&](Sentence& s, const float* states) {
+      const int length = s.tokens.size();
+      const float* pairs = logits(network_.deletion_head, states, length, 2);
+      std::vector<char> doomed(length), glued(length);
+      for (int i = 0; i < length; ++i) {
+        if (!deletable(s, i)) continue;
+        const float odds = pairs[2 * i + 1] - pairs[2 * i];
+        doomed[i] = 1 / (1 + std::exp(-odds)) > std::max(0.5f, s.threshold);
+        if (s.marks[i] & kDrafted) {
+          s.scores[i] = -std::max(odds, 0.0f) - std::log1p(std::exp(-std::fabs(odds)));
+        }
+      }
+      // Pieces of words that the deletions would leave stuck to a term go too.
+      const auto sweep = [&](int from, int step, const bool* glues, int64_t edge) {
+        bool at_term = false;
+        for (int i = from; i >= 0 && i < length; i += step) {
+          const bool sticky = glues[s.tokens[i]];
+          if (!deletable(s, i) || !(doomed[i] || sticky)) {
+            at_term = s.marks[i] & edge;
+          } else if (sticky && at_term) {
+            glued[i] = true;
+          }
+        }
+      };
+      sweep(0, 1, rules_.glues_left, kTermEnd);
+      sweep(length - 1, -1, rules_.glues_right, kTermStart);
+      int kept = 0;
+      for (int i = 0; i < length; ++i) {
+        if (doomed[i] || glued[i]) continue;
+        s.tokens[kept] = s.tokens[i], s.marks[kept] = s.marks[i], s.scores[kept] = s.scores[i];
+        ++kept;
+      }
+      s.tokens.resize(kept), s.marks.resize(kept), s.scores.resize(kept);
+      if (kept == length && network_.deletion_route == network_.placeholder_route) {
+        s.states.assign(states, states + length * width_);
+      }
+    });
+  }
+
+  void count_placeholders(const Group& group) {
+    pass(network_.placeholder_route, those(group, [](const Sentence& s) { return s.states.empty(); }),
+         [&](Sentence& s, const float* states) {
+           s.states.assign(states, states + s.tokens.size() * width_);
+         });
+    const int classes = network_.placeholder_head.outputs, stride = round_up(classes, kPanel);
+    for (Sentence* s : group) {
+      const int gaps = s->tokens.size() - 1;
+      // A gap's two neighbours lie side by side in `states`, so its rows simply overlap.
+      float* rows = logits(network_.placeholder_head, s->states.data(), gaps, stride);
+      s->counts.assign(gaps, 0);
+      for (int gap = 0; gap < gaps; ++gap) {
+        if (!(s->marks[gap + 1] & kJoined)) s->counts[gap] = count(rows + gap * stride, classes, *s);
+      }
+      int64_t room = std::max<int64_t>(0, s->limit - (gaps - 1));
+      const int64_t length = std::accumulate(s->counts.begin(), s->counts.end(), int64_t{gaps - 1});
+      if (!(s->marks.back() & kJoined)) s->counts.back() += std::max<int64_t>(0, rules_.min_length - length);
+      for (int64_t& count : s->counts) room -= count = std::min(count, room);
+      s->inserted_into = s->tokens, s->inserted_marks = s->marks;
+      s->words.clear(), s->word_scores.clear();
+    }
+  }
+
+  int count(float* row, int classes, const Sentence& s) const {
+    row[0] -= rules_.eos_penalty;
+    const int mode = rules_.median_counts ? 0 : std::max_element(row, row + classes) - row;
+    vectorised([&] { softmax(row, classes); });
+    if (s.threshold > 0 && 1 - row[0] <= s.threshold) return 0;
+    if (!rules_.median_counts) return mode;
+    int median = 0;
+    for (float below = row[0]; below < 0.5f && median + 1 < classes;) below += row[++median];
+    return median;
+  }
+
+  static void open_gaps(Sentence& s) {
+    s.states.clear();
+    for (size_t gap = s.counts.size(); gap-- > 0;) {
+      s.tokens.insert(s.tokens.begin() + gap + 1, s.counts[gap], kPlaceholder);
+      s.marks.insert(s.marks.begin() + gap + 1, s.counts[gap], 0);
+      s.scores.insert(s.scores.begin() + gap + 1, s.counts[gap], 0);
+    }
+  }
+
+  void choose_words(const Group& group) {
+    std::vector<std::pair<Sentence*, size_t>> slots;
+    gathered_.clear();
+    pass(network_.token_route, group, [&](Sentence& s, const float* states) {
+      for (size_t i = 0; i < s.tokens.size(); ++i) {
+        if (s.tokens[i] != kPlaceholder) continue;
+        slots.emplace_back(&s, i);
+        gathered_.insert(gathered_.end(), states + i * width_, states + (i + 1) * width_);
+      }
+    });
+    const int words = network_.token_head.outputs, stride = round_up(words, kPanel);
+    for (size_t first = 0; first < slots.size(); first += kLogitRows) {
+      const int count = std::min<size_t>(kLogitRows, slots.size() - first);
+      const float* rows = logits(network_.token_head, &gathered_[first * width_], count, stride);
+      int best[kLogitRows];
+      float scores[kLogitRows];
+      parallel_(count, 2, [&](int64_t begin, int64_t end) {
+        vectorised([&] {
+          for (int64_t r = begin; r < end; ++r) {
+            const auto [s, i] = slots[first + r];
+            const float* row = rows + r * stride;
+            best[r] = best_word(row, words, s->marks[i - 1] & kTermEnd, s->marks[i + 1] & kTermStart);
+            scores[r] = row[best[r]] - log_sum_exp(row, words);
+          }
+        });
+      });
+      for (int r = 0; r < count; ++r) {
+        slots[first + r].first->words.push_back(best[r]);
+        slots[first + r].first->word_scores.push_back(scores[r]);
+      }
+    }
+  }
+
+  int best_word(const float* row, int words, bool after_term, bool before_term) const {
+    int best = kUnk;
+    float top = kNever;
+    for (int word = 0; word < words; ++word) {
+      const float score = row[word] + rules_.word_bias[word];
+      if (__builtin_expect(score > top, 0) && !(after_term && rules_.glues_left[word]) &&
+          !(before_term && rules_.glues_right[word])) {
+        best = word, top = score;
+      }
+    }
+    return best;
+  }
+
+  static void write_words(Sentence& s) {
+    for (size_t i = 0, next = 0; i < s.tokens.size(); ++i) {
+      if (s.tokens[i] != kPlaceholder) continue;
+      s.tokens[i] = s.words[next], s.scores[i] = s.word_scores[next];
+      ++next;
+    }
+  }
+
+  const Network& network_;
+  const Rules& rules_;
+  Parallel parallel_;
+  Transformer transformer_;
+  int64_t width_;
+  Floats logits_, gathered_;
+};
+
+}  // namespace levt

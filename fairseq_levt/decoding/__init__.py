@@ -1,0 +1,1 @@
+"""Iterative refinement, search and rescoring. `decoder.Decoder` is the way in."""

@@ -1,0 +1,191 @@
+"""From sources and requests to ranked hypotheses, on the quickest path that serves the options."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding import rescoring
+from fairseq_levt.decoding.graphs import GraphedStep
+from fairseq_levt.decoding.loop import Step, read_edits, refine
+from fairseq_levt.decoding.native import NativeRefiner
+from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
+from fairseq_levt.decoding.policy import NetworkPolicy
+from fairseq_levt.decoding.search import branch
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
+from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.decoding.step import LevenshteinStep
+from fairseq_levt.edits.symbols import EOS, PAD, UNK
+from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.nn.levenshtein import LevenshteinNetwork
+
+# Sources [B, S] and sentences [B, L] to a log-probability for each position, [B, L].
+Reranker = Callable[[Tensor, Tensor], Tensor]
+# Candidates decoded at once. A batch with more runs in parts, which bounds a search's memory.
+_MAX_CANDIDATE_ROWS = 256
+
+
+class Decoder:
+    def __init__(
+        self,
+        networks: Sequence[LevenshteinNetwork],
+        spelling: Spelling,
+        options: DecodeOptions,
+        reranker: Reranker | None = None,
+    ) -> None:
+        self.networks, self.spelling = networks, spelling
+        self.options, self.reranker = options, reranker
+        self.max_length = min(network.config.decoder.max_positions for network in networks) - 2
+        weight = networks[0].placeholder
+        self.device = weight.device
+        self.step = LevenshteinStep(options, spelling, self.device)
+
+        fast = len(networks) == 1 and not options.plain
+        native = fast and weight.is_cpu and weight.dtype == torch.float32 and not options.history
+        if options.int8 and not native:
+            raise LevtError(
+                "--int8 serves one float32 model on the CPU, without --retain-iter-history "
+                "or --plain-decoder; drop it, or the other flag."
+            )
+        self.native = NativeRefiner(networks[0], self.step) if native else None
+        self.iterate: Step = GraphedStep(self.step) if fast and weight.is_cuda else self.step
+
+    @torch.inference_mode()
+    def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
+        """Each source's hypotheses, best first. `sources` `[B, S]` are as fairseq gives them."""
+        owners, starts, limits = [], [], []
+        for row, (source, request) in enumerate(zip(sources.tolist(), requests, strict=True)):
+            limit = self._limit(len(source) - source.count(PAD) - 1, request)
+            for start in self._starts(sources, row, request, limit):
+                owners.append(row)
+                starts.append(start)
+                limits.append(limit)
+        thresholds = [self.options.edit_threshold if requests[row].draft else 0.0 for row in owners]
+        state = self._state(starts, limits, thresholds)
+
+        if len(owners) == len(sources) and self.options.candidates == 1 and not self.options.sampling:
+            hypotheses = self._refine(sources, state, self.options.max_iterations)
+            self._finish(sources, hypotheses, rescore=self.reranker is not None)
+            return [[hypothesis] for hypothesis in hypotheses]
+
+        ranked: list[list[Hypothesis]] = [[] for _ in requests]
+        copies = self.options.candidates
+        rows = torch.arange(len(owners), device=self.device).repeat_interleave(copies)
+        source_rows = torch.tensor(owners, device=self.device)
+        for part in rows.split(max(1, _MAX_CANDIDATE_ROWS // copies) * copies):
+            own_sources = sources[source_rows[part]]
+            hypotheses = self._search(own_sources, state.select(part))
+            self._finish(own_sources, hypotheses, rescore=True)
+            for row, hypothesis in zip(part.tolist(), hypotheses, strict=True):
+                ranked[owners[row]].append(hypothesis)
+        return [sorted(candidates, key=lambda h: -h.score) for candidates in ranked]
+
+    @torch.inference_mode()
+    def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]:
+        """Rescores given sentences, as a search would its candidates."""
+        hypotheses = [Hypothesis(target, [], steps=0, passes=0) for target in targets]
+        self._finish(sources, hypotheses, rescore=True)
+        return hypotheses
+
+    @torch.inference_mode()
+    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
+        """The deletion policy's belief in each token of a draft, for one `[1, S]` source."""
+        scores = self._policy(source).deletion(rescoring.sentences([draft], self.device))
+        return scores[0, 1:-1, 0].exp().tolist()
+
+    def _policy(self, sources: Tensor) -> NetworkPolicy:
+        return NetworkPolicy.encode(self.networks, sources, static=sources.is_cuda)
+
+    def _limit(self, source_length: int, request: Request) -> int:
+        if not (source_length or request.draft or request.terms or set(request.prefix) - {EOS}):
+            return 0  # A blank line stays blank.
+        wanted = self.options.max_length_a * source_length + self.options.max_length_b
+        return min(int(wanted), self.max_length)
+
+    def _starts(self, sources: Tensor, row: int, request: Request, limit: int) -> list[Start]:
+        def check_fit(length: int) -> None:
+            if length > limit:
+                raise SentenceError(
+                    row,
+                    f"its draft, prefix and terms take {length} tokens, but the limit is {limit}; "
+                    "shorten them, or raise --max-len-a or --max-len-b",
+                )
+
+        def place(sentence: list[int], term: Sequence[int], places: list[int]) -> int:
+            check_fit(len(sentence) - 2 + len(term))
+            policy = self._policy(sources[row : row + 1])
+            return rescoring.best_place(policy, self.device, sentence, term, places)
+
+        if len(request.terms) > MAX_TERMS:
+            raise SentenceError(row, f"it has {len(request.terms)} terms; the limit is {MAX_TERMS}")
+        if any(UNK in term for term in request.terms):
+            raise SentenceError(
+                row, "the dictionary cannot spell one of its terms; use data from `fairseq-levt prepare`"
+            )
+        options = self.options
+        lay_out = functools.partial(
+            build_start, ordered=not options.unordered_terms, soft=options.soft_terms
+        )
+        # In a draft each term finds its own place, so there are no orders to try.
+        orders = options.term_orders if options.unordered_terms and not request.draft else 1
+        try:
+            starts = [
+                lay_out(request, order, self.spelling, place)
+                for order in term_orders(request.terms, orders)
+            ]
+        except TermsDoNotFit:
+            raise SentenceError(row, "its prefix leaves no place for a term; lower --prefix-size") from None
+        check_fit(max(len(start.tokens) for start in starts) - 2)
+        return starts
+
+    def _state(self, starts: list[Start], limits: list[int], thresholds: list[float]) -> State:
+        width = max(len(start.tokens) for start in starts)
+        tokens = [start.tokens + [PAD] * (width - len(start.tokens)) for start in starts]
+        marks = [start.marks + [0] * (width - len(start.marks)) for start in starts]
+        tensor = functools.partial(torch.tensor, device=self.device)
+        scores = torch.zeros(len(starts), width, device=self.device)
+        return State(tensor(tokens), scores, tensor(marks), tensor(limits), tensor(thresholds))
+
+    def _refine(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
+        if self.native:
+            return self.native(sources, state, iterations)
+        return refine(self.iterate, self._policy(sources), state, iterations, self.options)
+
+    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        iterations = self.options.max_iterations
+        if iterations == 0 or (self.options.candidates == 1 and not self.options.sampling):
+            return self._refine(sources, state, iterations)
+        first = branch(self.step, self._policy(sources), state)
+        hypotheses = self._refine(sources, first.state, iterations - 1)
+        for hypothesis, edit in zip(hypotheses, read_edits(state, first), strict=True):
+            hypothesis.steps += edit.before != edit.after
+            hypothesis.passes += first.passes
+            if self.options.history:
+                hypothesis.edits.insert(0, edit)
+        return hypotheses
+
+    def _finish(self, sources: Tensor, hypotheses: list[Hypothesis], *, rescore: bool) -> None:
+        """Gives each hypothesis its score, and its attention if that is wanted."""
+        if rescore or self.options.attention:
+            tokens = rescoring.sentences([h.tokens for h in hypotheses], self.device)
+            policy = functools.cache(lambda: self._policy(sources))
+        if rescore:
+            scores = (
+                self.reranker(sources, tokens)
+                if self.reranker
+                else rescoring.token_scores(policy(), tokens)
+            )
+            for hypothesis, row in zip(hypotheses, scores.tolist(), strict=True):
+                # A teacher also scores the end of the sentence.
+                hypothesis.token_scores = row[1 : len(hypothesis.tokens) + 1 + bool(self.reranker)]
+                hypothesis.passes += 0 if self.reranker else rescoring.PASSES
+        if self.options.attention:
+            attention = rescoring.token_attention(policy(), tokens).cpu()
+            for hypothesis, rows in zip(hypotheses, attention, strict=True):
+                hypothesis.attention = rows[1 : len(hypothesis.tokens) + 1]
+        for hypothesis in hypotheses:
+            count = len(hypothesis.token_scores) ** self.options.length_penalty
+            hypothesis.score = sum(hypothesis.token_scores) / count if hypothesis.tokens else -math.inf

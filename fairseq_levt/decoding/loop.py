@@ -1,0 +1,80 @@
+"""The refinement loop: iterate until a sentence repeats an earlier state."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.policy import Policy
+from fairseq_levt.decoding.state import Edit, Hypothesis, State
+from fairseq_levt.decoding.step import Iteration
+from fairseq_levt.edits import apply
+from fairseq_levt.edits.symbols import PAD
+
+Step = Callable[[Policy, State], Iteration]
+
+
+def refine(
+    step: Step, policy: Policy, state: State, iterations: int, options: DecodeOptions
+) -> list[Hypothesis]:
+    """Runs at most `iterations` steps on each row. Finished rows leave the batch.
+
+    The loop itself waits for the device once an iteration.
+    """
+    results = [Hypothesis([], [], steps=0, passes=0) for _ in range(len(state.tokens))]
+    active = results
+    finished: list[tuple[list[Hypothesis], State]] = []
+    seen = state.tokens[:, None]  # [B, earlier states, L]
+    while active and seen.size(1) <= iterations:
+        iteration = step(policy, state)
+        tokens = iteration.state.tokens
+        width = max(tokens.size(1), seen.size(2))
+        earlier, tokens = _widen_seen(seen, width), apply.widen(tokens, width)[:, None]
+        same = (earlier == tokens).all(2)
+        repeated, unchanged, wanted = torch.stack(
+            [same.any(1), same[:, -1], iteration.wanted]
+        ).tolist()
+        if max(wanted) > iteration.state.tokens.size(1):
+            state = state.widened(max(wanted))
+            continue
+
+        for result, stayed in zip(active, unchanged, strict=True):
+            result.steps += not stayed
+            result.passes += iteration.passes
+        if options.history:
+            for result, edit in zip(active, read_edits(state, iteration), strict=True):
+                result.edits.append(edit)
+        state, seen = iteration.state, torch.cat([earlier, tokens], 1)
+        if any(repeated) and not options.force_max_iterations:
+            finished.append((active, state))
+            going = [row for row, done in enumerate(repeated) if not done]
+            active = [active[row] for row in going]
+            if active:
+                rows = torch.tensor(going).to(seen.device, non_blocking=True)
+                state, policy, seen = state.select(rows), policy.select(rows), seen[rows]
+
+    # A row that went on is overwritten by its later state.
+    for owners, last in [*finished, *([(active, state)] if active else [])]:
+        for result, row, scores in zip(
+            owners, last.tokens.tolist(), last.scores.tolist(), strict=True
+        ):
+            result.tokens = _words(row)
+            result.token_scores = scores[1 : len(result.tokens) + 1]
+    return results
+
+
+def read_edits(before: State, iteration: Iteration) -> list[Edit]:
+    tensors = (before.tokens, iteration.deleted, iteration.opened, iteration.state.tokens)
+    return [
+        Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new))
+        for old, deleted, opened, new in zip(*(tensor.tolist() for tensor in tensors), strict=True)
+    ]
+
+
+def _words(sentence: list[int]) -> list[int]:
+    return sentence[1 : len(sentence) - sentence.count(PAD) - 1]
+
+
+def _widen_seen(seen: Tensor, width: int) -> Tensor:
+    return apply.widen(seen.flatten(0, 1), width).unflatten(0, seen.shape[:2])

@@ -1,0 +1,40 @@
+"""The CPU's fast path: encoder, decoder and the whole refinement loop in one native call."""
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.packing import pack
+from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.decoding.step import LevenshteinStep
+from fairseq_levt.nn.levenshtein import LevenshteinNetwork
+from fairseq_levt.ops.library import load_kernels
+
+
+class NativeRefiner:
+    """Works on a copy of the weights, so it does not follow later training."""
+
+    def __init__(self, network: LevenshteinNetwork, step: LevenshteinStep) -> None:
+        load_kernels("cpu")
+        self.options = step.options
+        weights = pack(network, int8=step.options.int8)
+        self.constants = (*weights, step.word_bias, step.glues_left, step.glues_right)
+
+    def __call__(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
+        """`sources` `[B, S]` are fairseq's, one for each row of the `state`."""
+        options = self.options
+        outputs = torch.ops.fairseq_levt.refine.default(
+            *self.constants,
+            *(tensor.contiguous() for tensor in (sources, *state.tensors())),
+            iterations,
+            options.min_length,
+            options.force_max_iterations,
+            options.median_counts,
+            options.eos_penalty,
+        )
+        words, scores, tallies = (output.tolist() for output in outputs)
+        results, start = [], 0
+        for length, steps, passes in tallies:
+            stop = start + length
+            results.append(Hypothesis(words[start:stop], scores[start:stop], steps, passes))
+            start = stop
+        return results

@@ -1,0 +1,57 @@
+"""What a user can choose about decoding."""
+
+from dataclasses import dataclass
+
+from fairseq_levt.errors import LevtError
+
+MAX_ITERATIONS = 1000
+MAX_CANDIDATES = 100
+MAX_TERM_ORDERS = 120
+MAX_TERMS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    top_k: int = 0  # 0 keeps every choice
+    top_p: float = 1.0
+    temperature: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeOptions:
+    max_iterations: int = 10
+    force_max_iterations: bool = False
+    max_length_a: float = 0.0
+    max_length_b: int = 200
+    min_length: int = 1
+    eos_penalty: float = 0.0
+    unk_penalty: float = 0.0
+    length_penalty: float = 1.0
+    median_counts: bool = True  # else the mode
+    edit_threshold: float = 0.5
+    candidates: int = 1
+    sampling: Sampling | None = None
+    soft_terms: bool = False
+    unordered_terms: bool = False
+    term_orders: int = 24
+    history: bool = False
+    attention: bool = False
+    int8: bool = False
+    plain: bool = False
+
+    def __post_init__(self) -> None:
+        sampling = self.sampling or Sampling()
+        candidates = "--nbest" if self.sampling else "--iter-decode-with-beam"
+        for flag, value, low, high in [
+            ("--iter-decode-max-iter", self.max_iterations, 0, MAX_ITERATIONS),
+            (candidates, self.candidates, 1, MAX_CANDIDATES),
+            ("--max-term-orders", self.term_orders, 1, MAX_TERM_ORDERS),
+            ("--edit-threshold", self.edit_threshold, 0.5, 1),
+            ("--max-len-a", self.max_length_a, 0, 1e6),
+            ("--max-len-b", self.max_length_b, 0, 1e9),
+            ("--min-len", self.min_length, 0, 1e9),
+            ("--sampling-topp", sampling.top_p, 1e-9, 1),
+            ("--temperature", sampling.temperature, 1e-9, 1e9),
+        ]:
+            if not low <= value <= high:
+                raise LevtError(f"{flag} is {value}; give a value from {low:g} to {high:g}.")

@@ -1,0 +1,58 @@
+"""A first iteration that branches: the K best insertions, or K samples."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.options import Sampling
+from fairseq_levt.decoding.policy import Policy
+from fairseq_levt.decoding.state import State
+from fairseq_levt.decoding.step import Iteration, LevenshteinStep
+from fairseq_levt.edits import apply
+from fairseq_levt.objectives.cross_entropy import draw
+
+
+def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
+    """One iteration on rows that come as K equal copies of each sentence."""
+    sampling, copies = step.options.sampling, step.options.candidates
+    choose = functools.partial(sample, sampling) if sampling else None
+    state, deleted = step.delete(policy.deletion(state.tokens), state, choose)
+    scores = step.count_scores(policy.placeholders(state.tokens), state)
+    if choose:
+        counts = choose(scores)
+    else:
+        counts = best_counts(scores[::copies], step.counts(scores[::copies]), copies).flatten(0, 1)
+    opened = state.moved(*apply.insert(state.tokens, step.fit(counts, state)))
+    filled = step.fill(policy, opened, choose)
+    return Iteration(filled, deleted, opened.tokens, apply.lengths(filled.tokens), passes=3)
+
+
+def best_counts(scores: Tensor, usual: Tensor, count: int) -> Tensor:
+    """`[B, count, G]`: the likeliest placeholder counts for all gaps together.
+
+    `scores` is `[B, G, C]`. The first is always `usual` `[B, G]`, so that a search contains the
+    plain decoding. It also stands in where fewer than `count` are possible.
+    """
+    batch, gaps, _ = scores.shape
+    totals = scores.new_zeros(batch, 1)
+    paths = usual.new_zeros(batch, 1, 0)
+    top_scores, top_counts = scores.topk(count, 2)
+    for gap in range(gaps):
+        totals, picks = (totals[:, :, None] + top_scores[:, None, gap]).flatten(1).topk(count, 1)
+        earlier = paths.gather(1, (picks // count)[..., None].expand(-1, -1, gap))
+        paths = torch.cat([earlier, top_counts[:, gap].gather(1, picks % count)[..., None]], 2)
+    paths = torch.where(totals[..., None].isfinite(), paths, usual[:, None])
+    others = (paths == usual[:, None]).all(2).int().argsort(dim=1, stable=True)[:, : count - 1]
+    return torch.cat([usual[:, None], paths.gather(1, others[..., None].expand(-1, -1, gaps))], 1)
+
+
+def sample(sampling: Sampling, scores: Tensor) -> Tensor:
+    """Draws from log-probabilities `[..., C]`."""
+    probabilities = (scores / sampling.temperature).softmax(-1).flatten(0, -2)
+    if not sampling.top_k and sampling.top_p == 1:
+        return draw(probabilities).view(scores.shape[:-1])
+    classes = scores.size(-1)
+    top, choices = probabilities.topk(min(sampling.top_k or classes, classes), 1)
+    top = top * (top.cumsum(1) - top < sampling.top_p)
+    return choices.gather(1, draw(top)[:, None]).view(scores.shape[:-1])

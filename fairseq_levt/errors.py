@@ -1,0 +1,13 @@
+"""Exceptions that stand for a user's mistake."""
+
+
+class LevtError(ValueError):
+    """Bad input or flags. The message gives the cause and the cure, and needs no traceback."""
+
+
+class SentenceError(LevtError):
+    """One sentence of a batch is refused. Callers that know its line name that instead."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(f"Sentence {row + 1} is refused: {reason}.")
+        self.row, self.reason = row, reason

@@ -1,0 +1,1 @@
+"""Layers and policy heads, in plain torch."""

@@ -1,0 +1,44 @@
+"""The source encoder, and what decoders keep of its output."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.nn.embedding import Positions
+from fairseq_levt.nn.layers import Layer, final_norm, self_attention_mask
+from fairseq_levt.nn.layout import Layout
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The source's keys and values for every decoder layer, computed once a sentence."""
+
+    keys_values: tuple[Tensor, ...]  # each [B, S, 2 * D]
+    mask: Tensor  # [B, 1, 1, S]
+
+    def select(self, rows: Tensor) -> "Memory":
+        return Memory(
+            tuple(layer.index_select(0, rows) for layer in self.keys_values),
+            self.mask.index_select(0, rows),
+        )
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: StackConfig, embedding: nn.Embedding) -> None:
+        super().__init__()
+        self.config = config
+        self.embedding = embedding
+        self.positions = Positions(config)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+        self.norm = final_norm(config)
+
+    def forward(self, sources: Tensor, *, static: bool = False) -> tuple[Tensor, Layout]:
+        """`[B, S]`, right-padded, to packed states `[N, D]`."""
+        layout = Layout.of(sources != PAD, static=static)
+        x = self.positions(self.embedding(layout.pack(sources)), layout)
+        mask = self_attention_mask(layout, self.config, x.dtype)
+        for layer in self.layers:
+            x = layer(x, layout, mask)
+        return self.norm(x), layout

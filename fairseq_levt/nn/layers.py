@@ -1,0 +1,132 @@
+"""Non-causal Transformer layers on packed tokens.
+
+fairseq's layers project the source again in every pass and work on padding, so they do not serve.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.nn.dropout import Dropout
+from fairseq_levt.nn.layout import Layout
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
+# Up to this many keys, batched products beat torch's fused attention on a CPU.
+_SHORT = 64
+
+
+class SourceView(NamedTuple):
+    """What one decoder layer reads of the source."""
+
+    keys_values: Tensor  # [B, S, 2 * D]
+    mask: Tensor  # [B, 1, 1, S]
+
+
+def linear(inputs: int, outputs: int, parts: int = 1) -> nn.Linear:
+    """`parts` projections of one input, fused."""
+    layer = nn.Linear(inputs, outputs * parts)
+    nn.init.normal_(layer.weight, std=(2 / (inputs + outputs)) ** 0.5 * 0.7)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def self_attention_mask(layout: Layout, config: StackConfig, dtype: torch.dtype) -> Tensor:
+    """`[B, 1, 1, L]`, or `[B, H, L, L]` with neighbour heads; added to attention scores.
+
+    Head 0 then leans toward the token on the left, and head 1 toward the one on the right.
+    """
+    mask = layout.key_mask(dtype)
+    if not config.neighbour_heads:
+        return mask
+    place = torch.arange(mask.size(-1), device=mask.device)
+    head = torch.arange(config.heads, device=mask.device)[:, None, None]
+    distance = (place - place[:, None] - (2 * head - 1)).abs()
+    return mask - (distance * (head < 2)).to(dtype)
+
+
+class Layer(nn.Module):
+    """Self-attention, attention to the source if it has a `source_width`, and a feed-forward."""
+
+    def __init__(self, config: StackConfig, source_width: int | None = None) -> None:
+        super().__init__()
+        self.config = config
+        width = config.width
+        self.self_qkv = linear(width, width, 3)
+        self.self_out = linear(width, width)
+        self.self_norm = nn.LayerNorm(width)
+        if source_width:
+            self.source_q = linear(width, width)
+            self.source_kv = linear(source_width, width, 2)
+            self.source_out = linear(width, width)
+            self.source_norm = nn.LayerNorm(width)
+        self.ffn_in = linear(width, config.ffn_width)
+        self.ffn_out = linear(config.ffn_width, width)
+        self.ffn_norm = nn.LayerNorm(width)
+        self.dropout = Dropout(config.dropout)
+        self.activation_dropout = Dropout(config.activation_dropout)
+
+    def forward(
+        self,
+        x: Tensor,
+        layout: Layout,
+        mask: Tensor,
+        source: SourceView | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        """`[N, D]` to `[N, D]`. Appends the `[B, L, S]` source attention to `attention`."""
+
+        def attend_to_self(x: Tensor) -> Tensor:
+            queries, keys, values = self._heads(layout.unpack(self.self_qkv(x)))
+            return self.self_out(self._attend(queries, keys, values, mask, layout))
+
+        def attend_to_source(x: Tensor) -> Tensor:
+            assert source is not None
+            (queries,) = self._heads(layout.unpack(self.source_q(x)))
+            keys, values = self._heads(source.keys_values)
+            if attention is not None:
+                attention.append(_attention_weights(queries, keys, source.mask).float().mean(1))
+            return self.source_out(self._attend(queries, keys, values, source.mask, layout))
+
+        def feed_forward(x: Tensor) -> Tensor:
+            hidden = ACTIVATIONS[self.config.activation](self.ffn_in(x))
+            return self.ffn_out(self.activation_dropout(hidden))
+
+        x = self._residual(x, attend_to_self, self.self_norm)
+        if source is not None:
+            x = self._residual(x, attend_to_source, self.source_norm)
+        return self._residual(x, feed_forward, self.ffn_norm)
+
+    def _residual(self, x: Tensor, block: Callable[[Tensor], Tensor], norm: nn.Module) -> Tensor:
+        if self.config.pre_norm:
+            return x + self.dropout(block(norm(x)))
+        return norm(x + self.dropout(block(x)))
+
+    def _heads(self, fused: Tensor) -> list[Tensor]:
+        """`[B, L, parts * D]` to `parts` tensors of `[B, H, L, D / H]`."""
+        heads = self.config.heads
+        parts = fused.unflatten(2, (-1, heads, self.config.width // heads)).unbind(2)
+        return [part.transpose(1, 2) for part in parts]
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, layout: Layout
+    ) -> Tensor:
+        dropout = self.config.attention_dropout if self.training else 0.0
+        mask = mask.to(queries.dtype)
+        if queries.is_cpu and keys.size(2) <= _SHORT and queries.dtype == torch.float32:
+            weights = F.dropout(_attention_weights(queries, keys, mask), dropout)
+            mixed = weights @ values
+        else:
+            mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
+        return layout.pack(mixed.transpose(1, 2).flatten(2))
+
+
+def _attention_weights(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    return torch.add(mask, queries @ keys.mT, alpha=queries.size(-1) ** -0.5).softmax(-1)
+
+
+def final_norm(config: StackConfig) -> nn.Module:
+    return nn.LayerNorm(config.width) if config.pre_norm else nn.Identity()

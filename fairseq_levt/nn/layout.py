@@ -1,0 +1,37 @@
+"""Packs a padded batch into its real tokens, so that only attention sees padding."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Layout:
+    present: Tensor  # [B, L] bool
+    index: Tensor | None  # [N] flat positions of the tokens; None keeps all B * L
+
+    @classmethod
+    def of(cls, present: Tensor, *, static: bool = False) -> "Layout":
+        """A `static` layout keeps the padding: its shapes need no answer from the device."""
+        if static:
+            return cls(present, None)
+        index = present.flatten().nonzero()[:, 0]
+        return cls(present, None if len(index) == present.numel() else index)
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """`[B, L, ...]` to `[N, ...]`."""
+        flat = padded.flatten(0, 1)
+        return flat if self.index is None else flat.index_select(0, self.index)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        """`[N, D]` to `[B, L, D]`."""
+        if self.index is not None:
+            blank = packed.new_zeros(self.present.numel(), packed.size(1))
+            packed = blank.index_copy_(0, self.index, packed)
+        return packed.unflatten(0, self.present.shape)
+
+    def key_mask(self, dtype: torch.dtype) -> Tensor:
+        """`[B, 1, 1, L]`, to add to attention scores."""
+        zeros = torch.zeros_like(self.present, dtype=dtype)
+        return zeros.masked_fill(~self.present, -torch.inf)[:, None, None]

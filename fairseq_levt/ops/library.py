@@ -1,0 +1,54 @@
+"""Finds, builds if need be, and loads the compiled kernels."""
+
+import fcntl
+import functools
+import logging
+import os
+from pathlib import Path
+
+import torch
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.ops import build
+
+logger = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def find_library(device_type: str) -> Path | None:
+    """The library that came with the install, else one built on an earlier run, else None."""
+    name = build.library_name(device_type)
+    candidates = [*_PACKAGE.glob(f"{name}*.so"), _cached_path(device_type)]
+    return next((path for path in candidates if path.exists()), None)
+
+
+@functools.cache
+def load_kernels(device_type: str) -> None:
+    if device_type not in ("cpu", "cuda"):
+        raise LevtError(f"There are no kernels for '{device_type}' tensors; use the CPU or CUDA.")
+    torch.ops.load_library(str(find_library(device_type) or _build_once(device_type)))
+
+
+def _cached_path(device_type: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = cache / "fairseq-levt" / f"torch-{torch.__version__}"
+    return folder / f"{build.library_name(device_type)}.so"
+
+
+def _build_once(device_type: str) -> Path:
+    path = _cached_path(device_type)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The kernel releases a flock when its holder dies, so a killed build blocks nobody.
+    with open(path.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            logger.warning("Building the %s kernels, once, in %s", device_type, path.parent)
+            # A killed process's compiler may still be writing to its own file.
+            partial = path.with_suffix(f".{os.getpid()}.partial")
+            try:
+                build.build_library(device_type, partial)
+            except build.BuildError as error:
+                raise LevtError(str(error)) from None
+            partial.replace(path)
+    return path

@@ -1,0 +1,1 @@
+"""Users' text: lines, pieces and glossaries."""

@@ -1,0 +1,89 @@
+"""The one reader of users' text. Only a line feed ends a line."""
+
+import sys
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from fairseq_levt.errors import LevtError
+
+MAX_LINE_BYTES = 100_000
+
+
+def clean(text: str) -> str:
+    """NFC, without byte-order marks, and with every run of white space as one space."""
+    return " ".join(unicodedata.normalize("NFC", text.replace("\ufeff", "")).split())
+
+
+def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
+    """Each line as it stands, or why it is refused, so that a caller can go on past a bad one."""
+    number = 0
+    while raw := stream.readline(MAX_LINE_BYTES + 1):
+        number += 1
+        if len(raw) > MAX_LINE_BYTES and not raw.endswith(b"\n"):
+            while raw and not raw.endswith(b"\n"):
+                raw = stream.readline(MAX_LINE_BYTES)
+            yield LevtError(
+                f"{name}, line {number} is longer than the limit of {MAX_LINE_BYTES:,} bytes; "
+                "put one sentence on each line, and end lines with LF or CRLF."
+            )
+            continue
+        try:
+            line = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            line = "\0"
+        if "\0" in line:  # UTF-16 can pass for UTF-8, but for its zero bytes.
+            yield LevtError(
+                f"{name}, line {number} is not UTF-8 text; save the file as UTF-8, "
+                "or convert it with iconv."
+            )
+        elif line:
+            yield line
+
+
+def scan_input(name: str | Path) -> Iterator[str | LevtError]:
+    """`scan_lines` of a file, or of standard input for the string `-`."""
+    if name == "-":
+        yield from scan_lines(sys.stdin.buffer, "standard input")
+        return
+    try:
+        with open(name, "rb") as stream:
+            yield from scan_lines(stream, str(name))
+    except OSError as error:
+        raise LevtError(f"Cannot read {name}: {error.strerror}; check the path.") from None
+
+
+def raw_lines(path: Path) -> Iterator[str]:
+    for line in scan_input(path):
+        if isinstance(line, LevtError):
+            raise line
+        yield line
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    return map(clean, raw_lines(path))
+
+
+def count_parallel(paths: Sequence[Path]) -> int:
+    """Checks that the files are readable and equally long, and returns their number of lines."""
+    counts = [sum(1 for _ in raw_lines(path)) for path in paths]
+    for path, count in zip(paths, counts, strict=True):
+        if count != counts[0]:
+            raise LevtError(
+                f"{paths[0]} has {counts[0]} lines but {path} has {count}; "
+                "parallel files need one line for each sentence."
+            )
+    return counts[0]
+
+
+def split_draft(line: str) -> tuple[str, str]:
+    """`source ||| draft`; the draft is empty if the line has none."""
+    source, _, draft = line.partition("|||")
+    return source.strip(), draft.strip()
+
+
+def split_terms(line: str) -> tuple[str, list[str]]:
+    """A line as it stands, to its cleaned first field and the terms after its tabs."""
+    text, *terms = map(clean, line.split("\t"))
+    return text, [term for term in terms if term]

@@ -1,0 +1,74 @@
+"""Text to SentencePiece pieces and back, losing nothing but spacing."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import sentencepiece
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.text.lines import clean
+from fairseq_levt.text.pieces import WORD_MARK, WORD_MARK_BYTES, join_pieces
+
+MODEL_FILE = "spm.model"
+SAMPLE_SENTENCES = 2_000_000  # A larger corpus is sampled, which bounds memory.
+# Stands in for a literal word mark while encoding. Cleaned text has no such control character.
+_STAND_IN, _STAND_IN_PIECE = "\x1f", "<0x1F>"
+
+
+class Tokenizer:
+    """Has the `encode` and `decode` of fairseq's BPE objects."""
+
+    def __init__(self, model: Path) -> None:
+        try:
+            self.processor = sentencepiece.SentencePieceProcessor(model_file=str(model))
+        except (OSError, RuntimeError):
+            raise LevtError(
+                f"Cannot read the SentencePiece model {model}; "
+                "give the one that `fairseq-levt prepare` wrote."
+            ) from None
+
+    def pieces(self, text: str) -> list[str]:
+        pieces = self.processor.encode(clean(text).replace(WORD_MARK, _STAND_IN), out_type=str)
+        if _STAND_IN_PIECE not in pieces:
+            return list(pieces)
+        return [p for piece in pieces for p in (WORD_MARK_BYTES if piece == _STAND_IN_PIECE else [piece])]
+
+    def encode(self, text: str) -> str:
+        return " ".join(self.pieces(text))
+
+    def decode(self, pieces: str) -> str:
+        # With --post-process as well, fairseq hands over text that is joined already.
+        return join_pieces(pieces.split(" ")) if WORD_MARK in pieces else pieces
+
+    def vocabulary(self) -> list[str]:
+        """Every piece that text can turn into."""
+        model = self.processor
+        return [
+            model.id_to_piece(index)
+            for index in range(len(model))
+            if not (model.is_control(index) or model.is_unknown(index))
+        ]
+
+
+def train_tokenizer(sentences: Iterator[str], vocabulary_size: int, model: Path) -> None:
+    """Learns a BPE model from cleaned text. A small corpus gives a smaller vocabulary."""
+    with model.open("wb") as writer:
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=sentences,
+                model_writer=writer,
+                model_type="bpe",
+                # fairseq adds <pad> to SentencePiece's three special pieces.
+                vocab_size=vocabulary_size - 1,
+                hard_vocab_limit=False,
+                character_coverage=1.0,
+                byte_fallback=True,
+                normalization_rule_name="identity",
+                input_sentence_size=SAMPLE_SENTENCES,
+                minloglevel=2,
+            )
+        except RuntimeError as error:
+            raise LevtError(
+                f"SentencePiece could not learn {vocabulary_size} pieces; --vocab-size must exceed "
+                f"260 plus the number of distinct characters. It said: {error}"
+            ) from None

@@ -1,0 +1,32 @@
+"""Builds the kernels. pyproject.toml holds everything else."""
+
+import runpy
+from pathlib import Path
+
+import torch
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# By its path: importing the package would need fairseq.
+kernels = runpy.run_path(str(Path(__file__).parent / "fairseq_levt" / "ops" / "build.py"))
+device_types = ["cpu", *(["cuda"] if torch.version.cuda and kernels["find_nvcc"]() else [])]
+libraries = {f"fairseq_levt.{kernels['library_name'](kind)}": kind for kind in device_types}
+
+
+class BuildKernels(build_ext):
+    """Uses the same compiler command as a build on first use does."""
+
+    def build_extension(self, extension: Extension) -> None:
+        output = Path(self.get_ext_fullpath(extension.name))
+        try:
+            kernels["build_library"](libraries[extension.name], output)
+        except kernels["BuildError"] as error:
+            raise SystemExit(f"fairseq-levt: error: {error}") from None
+
+
+setup(
+    # The libraries use no Python API, so one wheel serves every Python.
+    ext_modules=[Extension(name, sources=[], py_limited_api=True) for name in libraries],
+    cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+)
