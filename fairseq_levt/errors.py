@@ -11,3 +11,8 @@ class SentenceError(LevtError):
     def __init__(self, row: int, reason: str) -> None:
         super().__init__(f"Sentence {row + 1} is refused: {reason}.")
         self.row, self.reason = row, reason
+
+
+def check_range(flag: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise LevtError(f"{flag} is {value}; give a value from {low:g} to {high:g}.")

@@ -12,8 +12,8 @@ constexpr int64_t kLocked = 1, kJoined = 2, kTermStart = 4, kTermEnd = 8, kDraft
 
 struct Rules {
   int64_t iterations, min_length;
-  bool force_iterations, median_counts;
-  float eos_penalty;
+  bool force_iterations, mode_counts;
+  float quantile, repeat_penalty, eos_penalty;
   const float* word_bias;
   const bool *glues_left, *glues_right;
 };
@@ -87,6 +87,8 @@ class Refiner {
     return found;
   }
 
+  float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }
+
   static bool deletable(const Sentence& s, size_t i) {
     return i > 0 && i + 1 < s.tokens.size() && !(s.marks[i] & kLocked);
   }
@@ -129,7 +131,7 @@ class Refiner {
       for (int i = 0; i < length; ++i) {
         if (!deletable(s, i)) continue;
         const float odds = pairs[2 * i + 1] - pairs[2 * i];
-        doomed[i] = 1 / (1 + std::exp(-odds)) > std::max(0.5f, s.threshold);
+        doomed[i] = 1 / (1 + std::exp(-odds)) > std::max(quantile(s), s.threshold);
         if (s.marks[i] & kDrafted) {
           s.scores[i] = -std::max(odds, 0.0f) - std::log1p(std::exp(-std::fabs(odds)));
         }
@@ -186,13 +188,13 @@ class Refiner {
 
   int count(float* row, int classes, const Sentence& s) const {
     row[0] -= rules_.eos_penalty;
-    const int mode = rules_.median_counts ? 0 : std::max_element(row, row + classes) - row;
+    const int mode = rules_.mode_counts ? std::max_element(row, row + classes) - row : 0;
     vectorised([&] { softmax(row, classes); });
     if (s.threshold > 0 && 1 - row[0] <= s.threshold) return 0;
-    if (!rules_.median_counts) return mode;
-    int median = 0;
-    for (float below = row[0]; below < 0.5f && median + 1 < classes;) below += row[++median];
-    return median;
+    if (rules_.mode_counts) return mode;
+    int count = 0;
+    for (float below = row[0]; below < quantile(s) && count + 1 < classes;) below += row[++count];
+    return count;
   }
 
   static void open_gaps(Sentence& s) {
@@ -225,7 +227,7 @@ class Refiner {
           for (int64_t r = begin; r < end; ++r) {
             const auto [s, i] = slots[first + r];
             const float* row = rows + r * stride;
-            best[r] = best_word(row, words, s->marks[i - 1] & kTermEnd, s->marks[i + 1] & kTermStart);
+            best[r] = best_word(row, words, *s, i);
             scores[r] = row[best[r]] - log_sum_exp(row, words);
           }
         });
@@ -237,15 +239,17 @@ class Refiner {
     }
   }
 
-  int best_word(const float* row, int words, bool after_term, bool before_term) const {
+  int best_word(const float* row, int words, const Sentence& s, size_t i) const {
+    const bool after_term = s.marks[i - 1] & kTermEnd, before_term = s.marks[i + 1] & kTermStart;
     int best = kUnk;
     float top = kNever;
     for (int word = 0; word < words; ++word) {
-      const float score = row[word] + rules_.word_bias[word];
-      if (__builtin_expect(score > top, 0) && !(after_term && rules_.glues_left[word]) &&
-          !(before_term && rules_.glues_right[word])) {
-        best = word, top = score;
-      }
+      float score = row[word] + rules_.word_bias[word];
+      if (__builtin_expect(score <= top, 1)) continue;
+      score -= rules_.repeat_penalty * ((word == s.tokens[i - 1]) + (word == s.tokens[i + 1]));
+      const bool glued = (after_term && rules_.glues_left[word]) ||
+                         (before_term && rules_.glues_right[word]);
+      if (score > top && !glued) best = word, top = score;
     }
     return best;
   }

@@ -66,12 +66,14 @@ std::tuple<Tensor, Tensor, Tensor> refine(
     const Tensor& target_embedding, const Tensor& word_bias, const Tensor& glues_left,
     const Tensor& glues_right, const Tensor& sources, const Tensor& tokens, const Tensor& scores,
     const Tensor& marks, const Tensor& limits, const Tensor& thresholds, int64_t iterations,
-    int64_t min_length, bool force_iterations, bool median_counts, double eos_penalty) {
+    int64_t min_length, bool force_iterations, bool mode_counts, double quantile,
+    double repeat_penalty, double eos_penalty) {
   const levt::Network network =
       levt::WeightReader(stream<int64_t>(sizes), stream<float>(floats), stream<int8_t>(bytes))
           .network(source_embedding.const_data_ptr<float>(), target_embedding.const_data_ptr<float>());
   STD_TORCH_CHECK(word_bias.numel() == network.decoder.vocabulary, "refine: another vocabulary");
-  const levt::Rules rules{iterations, min_length, force_iterations, median_counts, float(eos_penalty),
+  const levt::Rules rules{iterations, min_length, force_iterations, mode_counts, float(quantile),
+                          float(repeat_penalty), float(eos_penalty),
                           word_bias.const_data_ptr<float>(), glues_left.const_data_ptr<bool>(),
                           glues_right.const_data_ptr<bool>()};
 
@@ -113,8 +115,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(fairseq_levt, m) {
       "refine(Tensor sizes, Tensor floats, Tensor bytes, Tensor source_embedding, "
       "Tensor target_embedding, Tensor word_bias, Tensor glues_left, Tensor glues_right, "
       "Tensor sources, Tensor tokens, Tensor scores, Tensor marks, Tensor limits, Tensor thresholds, "
-      "int iterations, int min_length, bool force_iterations, bool median_counts, float eos_penalty) "
-      "-> (Tensor, Tensor, Tensor)");
+      "int iterations, int min_length, bool force_iterations, bool mode_counts, float quantile, "
+      "float repeat_penalty, float eos_penalty) -> (Tensor, Tensor, Tensor)");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(fairseq_levt, CPU, m) { m.impl("refine", TORCH_BOX(&refine)); }

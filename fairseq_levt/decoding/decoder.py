@@ -66,7 +66,11 @@ class Decoder:
         thresholds = [self.options.edit_threshold if requests[row].draft else 0.0 for row in owners]
         state = self._state(starts, limits, thresholds)
 
-        if len(owners) == len(sources) and self.options.candidates == 1 and not self.options.sampling:
+        if (
+            len(owners) == len(sources)
+            and self.options.candidates == 1
+            and not self.options.sampling
+        ):
             hypotheses = self._refine(sources, state, self.options.max_iterations)
             self._finish(sources, hypotheses, rescore=self.reranker is not None)
             return [[hypothesis] for hypothesis in hypotheses]
@@ -123,7 +127,9 @@ class Decoder:
             raise SentenceError(row, f"it has {len(request.terms)} terms; the limit is {MAX_TERMS}")
         if any(UNK in term for term in request.terms):
             raise SentenceError(
-                row, "the dictionary cannot spell one of its terms; use data from `fairseq-levt prepare`"
+                row,
+                "the dictionary cannot spell one of its terms; "
+                "use data from `fairseq-levt prepare`",
             )
         options = self.options
         lay_out = functools.partial(
@@ -137,7 +143,9 @@ class Decoder:
                 for order in term_orders(request.terms, orders)
             ]
         except TermsDoNotFit:
-            raise SentenceError(row, "its prefix leaves no place for a term; lower --prefix-size") from None
+            raise SentenceError(
+                row, "its prefix leaves no place for a term; lower --prefix-size"
+            ) from None
         check_fit(max(len(start.tokens) for start in starts) - 2)
         return starts
 
@@ -147,7 +155,9 @@ class Decoder:
         marks = [start.marks + [0] * (width - len(start.marks)) for start in starts]
         tensor = functools.partial(torch.tensor, device=self.device)
         scores = torch.zeros(len(starts), width, device=self.device)
-        return State(tensor(tokens), scores, tensor(marks), tensor(limits), tensor(thresholds))
+        return State(
+            tensor(tokens), scores, tensor(marks), tensor(limits), tensor(thresholds).float()
+        )
 
     def _refine(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
         if self.native:
@@ -188,4 +198,6 @@ class Decoder:
                 hypothesis.attention = rows[1 : len(hypothesis.tokens) + 1]
         for hypothesis in hypotheses:
             count = len(hypothesis.token_scores) ** self.options.length_penalty
-            hypothesis.score = sum(hypothesis.token_scores) / count if hypothesis.tokens else -math.inf
+            hypothesis.score = (
+                sum(hypothesis.token_scores) / count if hypothesis.tokens else -math.inf
+            )

@@ -28,7 +28,9 @@ class NativeRefiner:
             iterations,
             options.min_length,
             options.force_max_iterations,
-            options.median_counts,
+            options.rules.mode_counts,
+            options.rules.quantile,
+            options.rules.repeat_penalty,
             options.eos_penalty,
         )
         words, scores, tallies = (output.tolist() for output in outputs)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairseq_levt.errors import LevtError
+from fairseq_levt.errors import check_range
 
 MAX_ITERATIONS = 1000
 MAX_CANDIDATES = 100
@@ -18,6 +18,21 @@ class Sampling:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How probabilities become edits. docs/quality.md says what each default is worth."""
+
+    # Without a draft, a token goes only past this probability, and a gap gets this quantile of
+    # its count. At 2/3, a missing word costs twice as much as a spurious one.
+    quantile: float = 2 / 3
+    mode_counts: bool = False  # the likeliest count instead of a quantile
+    # Taken off the log-probability of filling a placeholder with the token beside it.
+    repeat_penalty: float = 4.0
+
+
+PAPER_RULES = Rules(quantile=0.5, mode_counts=True, repeat_penalty=0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DecodeOptions:
     max_iterations: int = 10
     force_max_iterations: bool = False
@@ -27,7 +42,7 @@ class DecodeOptions:
     eos_penalty: float = 0.0
     unk_penalty: float = 0.0
     length_penalty: float = 1.0
-    median_counts: bool = True  # else the mode
+    rules: Rules = Rules()
     edit_threshold: float = 0.5
     candidates: int = 1
     sampling: Sampling | None = None
@@ -53,5 +68,4 @@ class DecodeOptions:
             ("--sampling-topp", sampling.top_p, 1e-9, 1),
             ("--temperature", sampling.temperature, 1e-9, 1e9),
         ]:
-            if not low <= value <= high:
-                raise LevtError(f"{flag} is {value}; give a value from {low:g} to {high:g}.")
+            check_range(flag, value, low, high)

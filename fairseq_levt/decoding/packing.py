@@ -25,8 +25,12 @@ class PackedNetwork(NamedTuple):
 @torch.no_grad()
 def pack(network: LevenshteinNetwork, *, int8: bool) -> PackedNetwork:
     writer, config, encoder = _Writer(int8), network.config, network.encoder
-    writer.stack(config.encoder, config.source_vocabulary, encoder.positions, encoder.layers, encoder.norm)
-    writer.stack(config.decoder, config.target_vocabulary, network.positions, network.layers, network.norm)
+    writer.stack(
+        config.encoder, config.source_vocabulary, encoder.positions, encoder.layers, encoder.norm
+    )
+    writer.stack(
+        config.decoder, config.target_vocabulary, network.positions, network.layers, network.norm
+    )
     writer.sizes.append(config.source_bos)
     writer.vectors(network.placeholder, network.repeat)
     for route in network.routes:
@@ -67,7 +71,9 @@ class _Writer:
             scales = weight.abs().amax(1, keepdim=True).clamp(min=1e-20) / 127
             self.vectors(scales)
             levels = F.pad((weight / scales).round().to(torch.int8), (0, inputs % 2))
-            self.bytes.append(levels.view(-1, _PANEL, (inputs + 1) // 2, 2).transpose(1, 2).flatten())
+            self.bytes.append(
+                levels.view(-1, _PANEL, (inputs + 1) // 2, 2).transpose(1, 2).flatten()
+            )
 
     def stack(
         self,

@@ -38,7 +38,11 @@ def token_attention(policy: NetworkPolicy, tokens: Tensor) -> Tensor:
 
 
 def best_place(
-    policy: Policy, device: torch.device, sentence: list[int], term: Sequence[int], places: list[int]
+    policy: Policy,
+    device: torch.device,
+    sentence: list[int],
+    term: Sequence[int],
+    places: list[int],
 ) -> int:
     """Which of `places` in a `sentence` suits the `term`: the model must want an insertion there,
     and predict the term for it. The `policy` is bound to one source."""

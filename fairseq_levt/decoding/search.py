@@ -22,7 +22,8 @@ def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
     if choose:
         counts = choose(scores)
     else:
-        counts = best_counts(scores[::copies], step.counts(scores[::copies]), copies).flatten(0, 1)
+        usual = step.counts(scores, state)
+        counts = best_counts(scores[::copies], usual[::copies], copies).flatten(0, 1)
     opened = state.moved(*apply.insert(state.tokens, step.fit(counts, state)))
     filled = step.fill(policy, opened, choose)
     return Iteration(filled, deleted, opened.tokens, apply.lengths(filled.tokens), passes=3)

@@ -47,7 +47,9 @@ class Spelling:
         """The positions of each word of a sentence, which has its boundaries."""
         last = len(tokens) - 1
         starts = [i for i in range(1, last) if self.breaks_word(tokens[i - 1], tokens[i])]
-        return [range(start, stop) for start, stop in zip(starts, [*starts[1:], last], strict=False)]
+        return [
+            range(start, stop) for start, stop in zip(starts, [*starts[1:], last], strict=False)
+        ]
 
 
 def _may_follow_a_word(character: str) -> bool:

@@ -15,7 +15,7 @@ from fairseq_levt.decoding.policy import Policy
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, TERM_END, TERM_START, State
 from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
+from fairseq_levt.edits.symbols import BOS, PLACEHOLDER, UNK
 
 # Log-probabilities [..., C] to a class [...].
 Choice = Callable[[Tensor], Tensor]
@@ -47,7 +47,7 @@ class LevenshteinStep:
             state, deleted = self.delete(policy.deletion(state.tokens), state)
         if not static:
             state = state.widened(int(apply.lengths(state.tokens).max()))
-        counts = self.counts(self.count_scores(policy.placeholders(state.tokens), state))
+        counts = self.counts(self.count_scores(policy.placeholders(state.tokens), state), state)
         counts = self.fit(counts, state)
         wanted = apply.lengths(state.tokens) + counts.sum(1)
         width = state.tokens.size(1) if static else None
@@ -61,7 +61,7 @@ class LevenshteinStep:
     ) -> tuple[State, Tensor]:
         """Applies the deletion policy's `scores` `[B, L, 2]`. Also returns what it deleted."""
         confidence = scores[..., 1].exp()
-        wanted = confidence > 0.5 if choose is None else choose(scores) == 1
+        wanted = confidence > self._quantiles(state) if choose is None else choose(scores) == 1
         deletable = apply.is_word(state.tokens) & ~state.has(LOCKED)
         deleted = wanted & (confidence > state.thresholds[:, None]) & deletable
         deleted = deleted | (self._would_glue(state, deleted) & deletable)
@@ -80,21 +80,18 @@ class LevenshteinStep:
             closed[..., None] & inserts, -torch.inf
         )
 
-    def counts(self, scores: Tensor) -> Tensor:
+    def counts(self, scores: Tensor, state: State) -> Tensor:
         """`[B, L - 1]` from `count_scores`."""
-        if self.options.median_counts:
-            return (scores.exp().cumsum(-1) < 0.5).sum(-1)
-        return scores.argmax(-1)
+        if self.options.rules.mode_counts:
+            return scores.argmax(-1)
+        return (scores.exp().cumsum(-1) < self._quantiles(state)[..., None]).sum(-1)
 
     def fit(self, counts: Tensor, state: State) -> Tensor:
-        """Keeps each sentence within its limits: the last gap makes up for a shortfall, and the
-        gaps on the right give way when there is no room."""
+        """Keeps each sentence within its limits: the last gap makes up for a shortfall."""
         words = apply.lengths(state.tokens)[:, None] - 2
         shortfall = (self.options.min_length - words - counts.sum(1, keepdim=True)).clamp(min=0)
         last_gap = (apply.positions(counts) == words) & self._open_gaps(state)
-        total = (counts + shortfall * last_gap).cumsum(1)
-        total = torch.minimum(total, (state.limits[:, None] - words).clamp(min=0))
-        return total - F.pad(total[:, :-1], (1, 0))
+        return apply.fit_counts(state.tokens, counts + shortfall * last_gap, state.limits)
 
     def fill(
         self, policy: Policy, state: State, choose: Choice | None = None, *, static: bool = False
@@ -106,6 +103,11 @@ class LevenshteinStep:
         after_term = F.pad(state.has(TERM_END)[:, :-1], (1, 0)).flatten()[at, None]
         before_term = F.pad(state.has(TERM_START)[:, 1:], (0, 1)).flatten()[at, None]
         allowed = scores + self.word_bias
+        for shift in (1, -1):
+            # A placeholder's neighbour may be another; that points at <s>, which is forbidden.
+            beside = state.tokens.roll(shift, 1).flatten()[at, None].clamp(min=BOS)
+            penalty = allowed.new_full(beside.shape, -self.options.rules.repeat_penalty)
+            allowed = allowed.scatter_add(1, beside, penalty)
         if static or bool(after_term.any() | before_term.any()):
             glued = (after_term & self.glues_left) | (before_term & self.glues_right)
             allowed = allowed.masked_fill(glued, -torch.inf)
@@ -117,6 +119,10 @@ class LevenshteinStep:
 
         chosen = scores.gather(1, words[:, None])[:, 0]
         return replace(state, tokens=write(state.tokens, words), scores=write(state.scores, chosen))
+
+    def _quantiles(self, state: State) -> Tensor:
+        """`[B, 1]`. A draft has its threshold instead, and leans neither way."""
+        return torch.where(state.thresholds > 0, 0.5, self.options.rules.quantile)[:, None]
 
     def _open_gaps(self, state: State) -> Tensor:
         return apply.is_gap(state.tokens) & ~state.has(JOINED)[:, 1:]

@@ -66,6 +66,13 @@ def insert(tokens: Tensor, counts: Tensor, width: int | None = None) -> tuple[Te
     return spread.masked_fill(positions(spread) >= grown[:, None], PAD), move
 
 
+def fit_counts(tokens: Tensor, counts: Tensor, limits: Tensor) -> Tensor:
+    """Lowers `counts` `[B, L - 1]`, from the right, to keep each sentence within `limits` words."""
+    room = (limits - (lengths(tokens) - 2)).clamp(min=0)
+    total = torch.minimum(counts.cumsum(1), room[:, None])
+    return total - F.pad(total[:, :-1], (1, 0))
+
+
 def trim(tokens: Tensor) -> Tensor:
     """Drops columns that hold only padding. Waits for the device."""
     return tokens[:, : int(lengths(tokens).max())]

@@ -3,14 +3,9 @@
 import torch
 from torch import Tensor
 
-from fairseq_levt.edits.apply import is_gap, is_word, lengths
+from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.ops import align
-
-
-def expert_deletions(tokens: Tensor, targets: Tensor) -> Tensor:
-    """`[B, L]`: the words of `tokens` that the expert deletes on the way to `targets` `[B, T]`."""
-    return (align(tokens, targets, PAD) < 0) & is_word(tokens)
 
 
 def expert_survivors(tokens: Tensor, targets: Tensor) -> Tensor:
@@ -20,15 +15,26 @@ def expert_survivors(tokens: Tensor, targets: Tensor) -> Tensor:
     return torch.zeros_like(targets, dtype=torch.bool).scatter(1, kept.clamp(min=0), True)
 
 
-def expert_counts(tokens: Tensor, kept: Tensor) -> Tensor:
-    """`[B, L - 1]`: the placeholders for each gap of a subsequence of the target.
+def subsequence(targets: Tensor, survivors: Tensor) -> tuple[Tensor, Tensor]:
+    """The sentences `[B, L]` that `survivors` `[B, T]` leave of the targets, and their alignment.
 
-    `kept` `[B, L]` is the target position of each token.
+    Waits for the device.
     """
-    return (kept[:, 1:] - kept[:, :-1] - 1) * is_gap(tokens)
+    tokens, move = apply.delete(targets, ~survivors)
+    tokens = apply.trim(tokens)
+    return tokens, move(apply.positions(targets).expand_as(targets), -1)[:, : tokens.size(1)]
+
+
+def expert_counts(kept: Tensor) -> Tensor:
+    """`[B, L - 1]`: the placeholders for each gap, from an alignment `[B, L]`.
+
+    Beside a token that must go there are none: its replacement waits for the deletion.
+    """
+    left, right = kept[:, :-1], kept[:, 1:]
+    return (right - left - 1) * ((left >= 0) & (right >= 0))
 
 
 def edit_distances(tokens: Tensor, targets: Tensor) -> Tensor:
     """`[B]`: the fewest insertions and deletions that turn each sentence into its target."""
     common = align(tokens, targets, PAD).ge(0).sum(1)
-    return lengths(tokens) + lengths(targets) - 2 * common
+    return apply.lengths(tokens) + apply.lengths(targets) - 2 * common

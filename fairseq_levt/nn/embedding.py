@@ -43,8 +43,9 @@ class Positions(nn.Module):
             self.from_start = nn.Parameter(table.clone())
         else:
             self.register_buffer("from_start", table, persistent=False)
-        # Flipped, its fast waves use the channels where the other table barely moves.
-        from_end = table.flip(1) - table.flip(1)[:32].mean(0) if config.end_positions else torch.zeros_like(table)
+        # Flipped, its fast waves use the channels where the other table barely moves; centred, its
+        # slow waves add no offset.
+        from_end = (table - sinusoids(32, config.width).mean(0)).flip(1) * config.end_positions
         self.register_buffer("from_end", from_end, persistent=False)
 
     def forward(self, vectors: Tensor, layout: Layout) -> Tensor:

@@ -15,7 +15,6 @@ from fairseq_levt.nn.encoder import Encoder, Memory
 from fairseq_levt.nn.layers import Layer, SourceView, final_norm, self_attention_mask
 from fairseq_levt.nn.layout import Layout
 
-
 MAX_INSERTIONS = 255  # in one gap, in one iteration
 
 

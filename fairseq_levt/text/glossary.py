@@ -36,13 +36,16 @@ class Glossary:
         if rows and all(c.lower() in codes or _HEADING.fullmatch(c.lower()) for c in rows[0][1]):
             logger.warning("%s, line %d is taken as a header", path, rows.pop(0)[0])
         if not rows:
-            raise LevtError(f"{path} has no entries; give a source and a target phrase on each line.")
+            raise LevtError(
+                f"{path} has no entries; give a source and a target phrase on each line."
+            )
         entries: dict[str, tuple[int, str]] = {}
         for number, (source, target) in rows:
             first, earlier = entries.setdefault(source, (number, target))
             if earlier != target:
                 raise LevtError(
-                    f"{path}, lines {first} and {number} translate {source!r} differently; keep one."
+                    f"{path}, lines {first} and {number} translate {source!r} differently; "
+                    "keep one."
                 )
         return cls({source: target for source, (_, target) in entries.items()})
 
@@ -70,7 +73,9 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     faults = []
     for delimiter in "\t;,":
         rows = [(n, cells) for n, line in lines if (cells := _cells(line, delimiter)) != []]
-        pairs = [(number, cells) for number, cells in rows if cells and len(cells) == 2 and cells[0]]
+        pairs = [
+            (number, cells) for number, cells in rows if cells and len(cells) == 2 and cells[0]
+        ]
         if len(pairs) == len(rows):
             return pairs
         faults.append(sorted({number for number, _ in rows} - {number for number, _ in pairs}))
@@ -86,7 +91,9 @@ def _cells(line: str, delimiter: str) -> list[str] | None:
     """Without empty cells at the end; None if the quotes do not pair up."""
     text = line.replace("\r", " ").rstrip()
     try:
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True), [])
+        cells = next(
+            csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True), []
+        )
     except csv.Error:
         return None
     cells = [clean(cell) for cell in cells]

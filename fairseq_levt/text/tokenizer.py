@@ -31,7 +31,11 @@ class Tokenizer:
         pieces = self.processor.encode(clean(text).replace(WORD_MARK, _STAND_IN), out_type=str)
         if _STAND_IN_PIECE not in pieces:
             return list(pieces)
-        return [p for piece in pieces for p in (WORD_MARK_BYTES if piece == _STAND_IN_PIECE else [piece])]
+        return [
+            p
+            for piece in pieces
+            for p in (WORD_MARK_BYTES if piece == _STAND_IN_PIECE else [piece])
+        ]
 
     def encode(self, text: str) -> str:
         return " ".join(self.pieces(text))

@@ -1,0 +1,61 @@
+"""Timing and reporting that the benchmarks share."""
+
+import importlib.metadata
+import json
+import platform
+import resource
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+
+def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
+    """Seconds, the device's queue included, and the work's result."""
+    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    wait()
+    start = time.perf_counter()
+    result = work()
+    wait()
+    return time.perf_counter() - start, result
+
+
+def peak_megabytes(device: str) -> float:
+    """torch's allocations on a GPU; the whole process's resident memory on a CPU."""
+    if device == "cuda":
+        return torch.cuda.max_memory_allocated() / 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+
+
+def describe_machine(device: str) -> dict[str, Any]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    wanted = {"torch", "ctranslate2", "sacrebleu", "fairseq", "fairseq-fixed"}
+    return {
+        "device": torch.cuda.get_device_name()
+        if device == "cuda"
+        else (names or [platform.machine()])[0],
+        "threads": torch.get_num_threads(),
+        "versions": {
+            d.name: d.version for d in importlib.metadata.distributions() if d.name in wanted
+        },
+    }
+
+
+def print_table(rows: list[dict[str, Any]]) -> None:
+    """As Markdown."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+    for row in rows:
+        cells = [row.get(column, "") for column in columns]
+        print(
+            "| " + " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells) + " |"
+        )
+    print(flush=True)
+
+
+def write_json(path: Path, results: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(results, indent=1) + "\n")

@@ -1,0 +1,83 @@
+"""Where an edit model loses BLEU: gives each decision to the expert in turn, on validation data."""
+
+import argparse
+import collections
+from pathlib import Path
+
+import sacrebleu
+import torch
+
+from benchmarks.common import print_table
+from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules
+from fairseq_levt.decoding.policy import NetworkPolicy
+from fairseq_levt.decoding.state import State
+from fairseq_levt.decoding.step import LevenshteinStep
+from fairseq_levt.edits import apply
+from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.ops import align
+from fairseq_levt.plugin.generator import words_of
+from fairseq_levt.plugin.loading import load_edit_model
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--path", type=Path, required=True)
+    parser.add_argument("--paper-decoding", action="store_true")
+    args = parser.parse_args()
+    cpu = torch.device("cpu")
+    task, model = load_edit_model(args.path, args.data, cpu)
+    task.load_dataset("valid")
+    options = DecodeOptions(rules=PAPER_RULES if args.paper_decoding else Rules())
+    step = LevenshteinStep(options, task.tgt_dict.spelling, cpu)
+
+    outputs, tally = collections.defaultdict(list), collections.Counter()
+    for sample in task.get_batch_iterator(task.dataset("valid"), max_sentences=64).next_epoch_itr(
+        shuffle=False
+    ):
+        policy = NetworkPolicy.encode([model.network], sample["net_input"]["src_tokens"])
+        targets = apply.from_fairseq(sample["target"])
+        blank = apply.empty_sentences(targets)
+        empty = State(blank, blank * 0.0, blank * 0, blank[:, 0] + 200, blank[:, 0] * 0.0)
+        first = step(policy, empty).state
+        right_length = step.fill(
+            policy, empty.moved(*apply.insert(blank, apply.lengths(targets)[:, None] - 2))
+        )
+        wrong = (align(first.tokens, targets, PAD) < 0) & apply.is_word(first.tokens)
+        pruned, deleted = step.delete(policy.deletion(first.tokens), first)
+        by_expert = first.moved(*apply.delete(first.tokens, wrong))
+        tally.update(
+            exact=int((apply.lengths(first.tokens) == apply.lengths(targets)).sum()),
+            wrong=int(wrong.sum()),
+            deleted=int(deleted.sum()),
+            hits=int((wrong & deleted).sum()),
+        )
+        outputs["references"] += words_of(sample["target"])
+        for name, state, iterations in [
+            ("first fill", first, 0),
+            ("first fill, at the reference's length", right_length, 0),
+            ("first fill and one deletion", pruned, 0),
+            ("all iterations", first, 9),
+            ("all iterations, from the reference's length", right_length, 9),
+            ("all iterations, after the expert's first deletion", by_expert, 9),
+        ]:
+            outputs[name] += [h.tokens for h in refine(step, policy, state, iterations, options)]
+
+    texts = {name: [task.tgt_dict.text(row) for row in rows] for name, rows in outputs.items()}
+    references = texts.pop("references")
+    scores = {name: sacrebleu.corpus_bleu(rows, [references]) for name, rows in texts.items()}
+    print_table(
+        [
+            {"output": name, "BLEU": s.score, "length": s.sys_len / s.ref_len}
+            for name, s in scores.items()
+        ]
+    )
+    print(f"The first length is exact in {tally['exact'] / len(references):.0%} of sentences.")
+    precision, recall = (tally["hits"] / max(1, tally[key]) for key in ("deleted", "wrong"))
+    print(f"The first deletion has precision {precision:.0%} and recall {recall:.0%}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Our oracle beside fairseq's built-in one, from tensors to deletion labels."""
+
+import argparse
+import functools
+import statistics
+
+import torch
+from fairseq.models.nat import levenshtein_utils
+
+from benchmarks.common import describe_machine, print_table, timed
+from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.ops import align
+
+SHAPES = [(256, 32), (128, 64), (64, 128), (32, 256), (8, 1024)]
+
+
+def our_labels(hypotheses: torch.Tensor, targets: torch.Tensor, pad: int) -> torch.Tensor:
+    return ((align(hypotheses, targets, pad) < 0) & (hypotheses != pad)).long()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=20)
+    args = parser.parse_args()
+    # fairseq picks its back end by what imports, and tries the failing import at every call.
+    library, is_cuda = levenshtein_utils.load_libnat()
+    if is_cuda != (args.device == "cuda"):
+        parser.error(f"this fairseq's oracle does not run on {args.device}")
+    levenshtein_utils.load_libnat = lambda: (library, is_cuda)
+
+    torch.manual_seed(1)
+    rows = []
+    for shape in SHAPES:
+        targets, others = torch.randint(4, 8000, (2, *shape), device=args.device)
+        hypotheses = torch.where(torch.rand(shape, device=args.device) < 0.3, others, targets)
+        oracles = [
+            functools.partial(labels, hypotheses, targets, PAD)
+            for labels in (our_labels, levenshtein_utils._get_del_targets)
+        ]
+        assert oracles[0]().sum(1).equal(oracles[1]().sum(1)), "the oracles disagree"
+        seconds: list[list[float]] = [[], []]
+        for _ in range(args.rounds):
+            for times, oracle in zip(seconds, oracles, strict=True):
+                times += [timed(oracle, args.device)[0] for _ in range(5)]
+        ours, theirs = (1000 * statistics.median(times) for times in seconds)
+        name = f"{shape[0]} x {shape[1]}"
+        rows.append(
+            {
+                "batch x length": name,
+                "ours, ms": f"{ours:.3f}",
+                "built-in, ms": theirs,
+                "ratio": round(theirs / ours),
+            }
+        )
+    print(describe_machine(args.device))
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    main()

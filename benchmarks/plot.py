@@ -1,0 +1,44 @@
+"""Quality against latency."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+_FAMILIES = {
+    "ours": ("#1f6feb", "o"),
+    "built-in": ("#d1242f", "s"),
+    "fairseq": ("#6e7781", "^"),
+    "CTranslate2": ("#bf8700", "D"),
+}
+
+
+def plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
+    figure = Figure(figsize=(8, 4.8), layout="constrained")
+    axes = figure.subplots()
+    for row in rows:
+        colour, marker = next(
+            style for name, style in _FAMILIES.items() if row["system"].startswith(name)
+        )
+        point = (row["median ms"], row["BLEU"])
+        axes.plot(*point, marker, color=colour)
+        # An int8 twin lies just to the left of its float32 system.
+        left = row["system"].endswith("int8")
+        label = "int8" if left else row["system"]
+        axes.annotate(
+            label,
+            point,
+            (-6 if left else 6, -3),
+            textcoords="offset points",
+            fontsize=8,
+            ha="right" if left else "left",
+        )
+    axes.set(
+        xscale="log", xlabel="median latency at batch size 1, ms", ylabel="sacreBLEU", title=title
+    )
+    axes.set_xlim(axes.get_xlim()[0] / 1.3, axes.get_xlim()[1] * 2)
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,88 @@
+"""Decoding and training speed beside the peers, in one interleaved run."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from benchmarks import decoding, training
+from benchmarks.common import describe_machine, print_table, write_json
+from benchmarks.plot import plot
+from benchmarks.systems import Setting, System, workers
+from fairseq_levt.plugin.conversion import convert_checkpoint
+from fairseq_levt.text.lines import read_lines
+from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
+
+
+def systems(args: argparse.Namespace, converted: str) -> list[System]:
+    reranked = "--iter-decode-with-beam 5 --iter-decode-with-external-reranker"
+    chosen = [
+        System("ours", "levt", args.ours),
+        System("ours, int8", "levt", args.ours, "--int8"),
+        System("ours, 5 lengths reranked", "levt", f"{args.ours}:{args.teacher}", reranked),
+        *(System(f"ours, {name}", "levt", path) for name, path in args.also),
+        System("ours, built-in's weights", "levt", converted, "--paper-decoding"),
+        System("built-in", "translation_lev", args.built_in),
+        System("fairseq teacher, greedy", "translation", args.teacher, "--beam 1"),
+        System("fairseq teacher, beam 5", "translation", args.teacher, "--beam 5"),
+        System("CTranslate2, greedy", "ctranslate2", args.teacher, "1"),
+        System("CTranslate2, greedy, int8", "ctranslate2", args.teacher, "1 int8"),
+        System("CTranslate2, beam 5", "ctranslate2", args.teacher, "5"),
+    ]
+    plain_cpu = args.device == "cpu" and not args.fp16
+    return [system for system in chosen if plain_cpu or not system.name.endswith("int8")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("data", type=Path, help="prepared data in the vocabulary of all three models")
+    add("--source", type=Path, required=True, help="test sentences, as raw text")
+    add("--reference", type=Path, required=True, help="their references")
+    add("--ours", required=True, help="a levt_* checkpoint")
+    add("--built-in", required=True, help="a levenshtein_transformer checkpoint")
+    add("--teacher", required=True, help="an autoregressive Transformer checkpoint")
+    add(
+        "--also",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "CHECKPOINT"),
+        help="another of ours",
+    )
+    add("--out", type=Path, required=True, help="a folder for speed.json and speed.png")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--fp16", action="store_true")
+    add("--threads", type=int, default=torch.get_num_threads())
+    add("--latency-sentences", type=int, default=300)
+    add("--max-tokens", type=int, default=2048, help="in a training batch")
+    add("--updates", type=int, default=30)
+    args = parser.parse_args()
+
+    torch.set_num_threads(args.threads)
+    setting = Setting(args.data, args.device, args.threads, args.fp16)
+    tokenizer = Tokenizer(args.data / MODEL_FILE)
+    sources = [tokenizer.pieces(line) for line in read_lines(args.source)]
+    args.out.mkdir(parents=True, exist_ok=True)
+    torch.save(convert_checkpoint(Path(args.built_in)), args.out / "converted.pt")
+
+    results = {"machine": describe_machine(args.device)}
+    print(results["machine"])
+    with workers(systems(args, str(args.out / "converted.pt")), setting) as started:
+        references = list(read_lines(args.reference))
+        results["decoding"] = decoding.measure(started, sources, references, args.latency_sentences)
+        print_table(results["decoding"])
+        results["memory"] = [decoding.memory_growth(started["ours"], sources)]
+        print_table(results["memory"])
+    results["training"] = training.measure(setting, args.built_in, args.max_tokens, args.updates)
+    print_table(results["training"])
+    write_json(args.out / "speed.json", results)
+    plot(
+        results["decoding"],
+        f"{results['machine']['device']}, {args.threads} threads",
+        args.out / "speed.png",
+    )
+
+
+if __name__ == "__main__":
+    main()

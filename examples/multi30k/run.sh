@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# English to German on Multi30k: teacher, distillation, student and scoring. See README.md here.
+set -euo pipefail
+out=${1:?usage: run.sh OUT [TEXT]}
+text=${2:-$out/text}
+source "$(dirname "$0")/../steps.sh"
+
+case ${BUDGET:-cpu} in
+cpu)
+    size=tiny shape=(2 128 512 4) updates=${UPDATES:-2000}
+    budget=(--max-tokens 2048 --dropout 0.1 --lr 0.003 --warmup-updates 400)
+    ;;
+gpu)
+    size=small shape=(3 256 1024 4) updates=${UPDATES:-12000}
+    budget=(--max-tokens 8192 --dropout 0.3 --lr 0.002 --warmup-updates 1000 --fp16)
+    ;;
+*) echo "BUDGET is $BUDGET; choose cpu or gpu." >&2 && exit 1 ;;
+esac
+budget+=(--distributed-world-size 1)
+
+mkdir -p "$out"
+if [ $# -lt 2 ] && [ ! -d "$text" ]; then
+    mkdir -p "$text.partial"
+    for names in train:train val:valid test_2016_flickr:test; do
+        for language in en de; do
+            curl -fsSL "https://github.com/multi30k/dataset/raw/a3d2e0d2/data/task1/raw/${names%:*}.$language.gz" |
+                gunzip >"$text.partial/${names#*:}.$language"
+        done
+    done
+    mv "$text.partial" "$text"
+fi
+
+vocabulary=(--vocab-size 8000)
+[ -z "${VOCAB_FROM:-}" ] || vocabulary=(--vocab-from "$VOCAB_FROM")
+[ -d "$out/data" ] || fairseq-levt prepare -s en -t de --train "$text/train" --valid "$text/valid" \
+    --test "$text/test" "${vocabulary[@]}" --out "$out/data"
+
+student=(--arch "levt_$size" --criterion levt_loss "${budget[@]}")
+for expert in ${EXPERTS:-oracle distilled}; do
+    case $expert in
+    oracle)
+        train oracle "$out/data" "$updates" "${student[@]}"
+        decode oracle "$out/data" --path "$out/oracle.pt" --print-step
+        results=(oracle)
+        ;;
+    distilled)
+        teacher=${TEACHER:-$out/teacher.pt}
+        [ -n "${TEACHER:-}" ] || train teacher "$out/data" "$updates" --arch transformer \
+            --criterion label_smoothed_cross_entropy --share-all-embeddings \
+            $(transformer_size "${shape[@]}") "${budget[@]}"
+        [ -d "$out/data-distilled" ] ||
+            fairseq-levt distill "$out/data" --teacher "$teacher" --out "$out/data-distilled"
+        train distilled "$out/data-distilled" "$updates" "${student[@]}"
+        decode teacher "$out/data" --path "$teacher" --beam 5
+        decode distilled "$out/data" --path "$out/distilled.pt" --print-step
+        decode reranked "$out/data" --path "$out/distilled.pt:$teacher" --print-step \
+            --iter-decode-with-beam 5 --iter-decode-with-external-reranker
+        results=(teacher distilled reranked)
+        ;;
+    *) echo "EXPERTS has $expert; choose oracle, distilled or both." >&2 && exit 1 ;;
+    esac
+    for name in "${results[@]}"; do
+        score "$name" "$text/test.de" -m bleu chrf --chrf-word-order 2
+    done
+done

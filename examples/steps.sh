@@ -1,0 +1,48 @@
+# Steps that the recipes share. Each skips what is already done, so a recipe can be run again
+# after an interruption. The recipe sets $out, its working folder.
+
+plugin=(--user-dir "$(fairseq-levt path)" --task levt)
+
+# train NAME DATA UPDATES FLAGS...: leaves $out/NAME/checkpoint_last.pt, and the mean of the last
+# checkpoints as $out/NAME.pt.
+train() {
+    local name=$1 data=$2 updates=$3
+    shift 3
+    [ -e "$out/$name.pt" ] && return
+    echo "Training $name; the log is $out/$name.log" >&2
+    fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
+        --optimizer adam --adam-betas '(0.9,0.98)' --lr-scheduler inverse_sqrt --label-smoothing 0.1 \
+        --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 --no-epoch-checkpoints \
+        --disable-validation --num-workers 0 --log-format simple --seed 1 "$@" >>"$out/$name.log"
+    local last
+    mapfile -t last < <(find "$out/$name" -name 'checkpoint_[0-9l]*.pt')
+    fairseq-levt average "${last[@]}" --out "$out/$name.pt" >&2
+}
+
+# decode NAME DATA FLAGS...: leaves all of fairseq-generate's output as $out/NAME.out, and the
+# translations alone, in order, as $out/NAME.txt.
+decode() {
+    local name=$1 data=$2
+    shift 2
+    [ -e "$out/$name.txt" ] && return
+    LOGLEVEL=WARNING fairseq-generate "$data" "${plugin[@]}" --post-process sentencepiece \
+        --batch-size 128 --num-workers 0 --no-progress-bar "$@" >"$out/$name.out"
+    grep -a '^D-' "$out/$name.out" | cut -c3- | sort -n | cut -f3 >"$out/$name.partial"
+    mv "$out/$name.partial" "$out/$name.txt"
+}
+
+# score NAME REFERENCE SACREBLEU_FLAGS...
+score() {
+    local name=$1 reference=$2
+    shift 2
+    echo "$name"
+    sacrebleu "$reference" -i "$out/$name.txt" -f text -w 2 "$@"
+}
+
+# transformer_size LAYERS WIDTH FFN_WIDTH HEADS: prints the flags for a teacher of that size.
+transformer_size() {
+    local side
+    for side in encoder decoder; do
+        echo "--$side-layers $1 --$side-embed-dim $2 --$side-ffn-embed-dim $3 --$side-attention-heads $4"
+    done
+}

@@ -1,0 +1,20 @@
+"""Turn a checkpoint of fairseq's built-in levenshtein_transformer into one for --task levt."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from fairseq_levt.cli.outputs import add_output, staged
+from fairseq_levt.plugin.conversion import convert_checkpoint
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", type=Path, help="the built-in model's checkpoint")
+    add_output(parser, "FILE", "the checkpoint to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    with staged(args.out, overwrite=args.overwrite) as file:
+        torch.save(convert_checkpoint(args.checkpoint), file)
+    print(f"Wrote {args.out}. To decode as the built-in model does, add --paper-decoding.")

@@ -1,0 +1,32 @@
+"""Print versions, and which kernels are built."""
+
+import argparse
+import platform
+
+import fairseq
+import sacrebleu
+import sentencepiece
+import torch
+
+import fairseq_levt
+from fairseq_levt.ops.library import find_library
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It takes no arguments."""
+
+
+def run(args: argparse.Namespace) -> None:
+    rows = {"python": platform.python_version()}
+    for module in (fairseq_levt, torch, fairseq, sacrebleu, sentencepiece):
+        rows[module.__name__.replace("_", "-")] = module.__version__
+    for device_type in ("cpu", "cuda"):
+        usable = device_type == "cpu" or torch.version.cuda
+        missing = (
+            "not built; will be on first use" if usable else "not built; this torch has no CUDA"
+        )
+        library = find_library(device_type)
+        rows[f"{device_type} kernels"] = f"built: {library}" if library else missing
+    rows["gpu"] = torch.cuda.get_device_name() if torch.cuda.is_available() else "none"
+    for name, value in rows.items():
+        print(f"{name:<14}{value}")

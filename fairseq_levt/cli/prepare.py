@@ -1,0 +1,127 @@
+"""Turn raw parallel text into a SentencePiece model and fairseq's binary data."""
+
+import argparse
+import re
+import shutil
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fairseq_levt.cli.arguments import positive
+from fairseq_levt.cli.outputs import add_output, staged
+from fairseq_levt.errors import LevtError
+from fairseq_levt.plugin.binary import SplitWriter
+from fairseq_levt.plugin.dictionary import TextDictionary
+from fairseq_levt.text.lines import count_parallel, read_lines
+from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer, train_tokenizer
+
+SPLITS = ("train", "valid", "test")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-s", "--source-lang", required=True, help="the sources' file suffix")
+    parser.add_argument("-t", "--target-lang", required=True, help="the targets' file suffix")
+    parser.add_argument("--draft", metavar="LANG", help="the drafts' file suffix, such as mt")
+    for split in SPLITS:
+        parser.add_argument(
+            f"--{split}", metavar="PREFIX", help=f"the {split} files, less the suffix"
+        )
+    vocabulary = parser.add_mutually_exclusive_group()
+    vocabulary.add_argument("--vocab-size", type=positive, help="at most this many pieces (8000)")
+    vocabulary.add_argument(
+        "--vocab-from", type=Path, metavar="DIR", help="keep the vocabulary of this prepared folder"
+    )
+    add_output(parser, "DIR", "the data folder to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    languages = _languages(args)
+    files = {
+        split: [Path(f"{prefix}.{language}") for language in languages]
+        for split in SPLITS
+        if (prefix := getattr(args, split))
+    }
+    if "train" not in files and not (args.vocab_from and files):
+        raise LevtError("Give --train to learn a vocabulary from, or --vocab-from and any split.")
+    with staged(args.out, overwrite=args.overwrite, folder=True) as folder:
+        counts = {split: count_parallel(paths) for split, paths in files.items()}
+        for split, paths in files.items():
+            if not any(s and t for s, t in zip(*map(read_lines, paths[:2]), strict=True)) and (
+                split == "train" or not counts[split]
+            ):
+                raise LevtError(
+                    f"{paths[0]} and {paths[1]} hold no pair of sentences; check the files."
+                )
+        if args.vocab_from:
+            _copy_vocabulary(args.vocab_from, folder, languages[:2])
+        else:
+            _learn_vocabulary(files["train"], args.vocab_size or 8000, folder, languages[:2])
+        tokenizer = Tokenizer(folder / MODEL_FILE)
+        source, target = (
+            TextDictionary.load(str(folder / f"dict.{name}.txt")) for name in languages[:2]
+        )
+        dictionaries = [source, target, target][: len(languages)]
+        for split, paths in files.items():
+            prefixes = [
+                folder / f"{split}.{languages[0]}-{languages[1]}.{name}" for name in languages
+            ]
+            kept = _binarise(split, paths, counts[split], prefixes, tokenizer, dictionaries)
+            dropped = f", {counts[split] - kept} dropped for an empty side" * (kept < counts[split])
+            print(f"{split}: {kept} pairs{dropped}")
+    print(f"Wrote {args.out}, with a vocabulary of {len(target)}.")
+
+
+def _languages(args: argparse.Namespace) -> list[str]:
+    languages = [args.source_lang, args.target_lang]
+    # The source can serve as the draft with no file of its own.
+    languages += [args.draft] if args.draft not in (None, args.source_lang) else []
+    for language in languages:
+        if not re.fullmatch(r"\w+", language):
+            raise LevtError(
+                f"fairseq cannot read '{language}' back from a file name; "
+                "name the files with letters, digits and underscores, such as pt_BR."
+            )
+    if len(set(languages)) < len(languages):
+        raise LevtError("Source, target and draft need different suffixes, such as src and tgt.")
+    return languages
+
+
+def _learn_vocabulary(paths: list[Path], size: int, folder: Path, languages: list[str]) -> None:
+    sentences = (line for path in paths for line in read_lines(path) if line)
+    with tqdm(sentences, desc="vocabulary", unit=" lines", leave=False) as progress:
+        train_tokenizer(iter(progress), size, folder / MODEL_FILE)
+    # Every piece is listed, used or not, so that no later text becomes <unk>.
+    entries = "".join(f"{piece} 1\n" for piece in Tokenizer(folder / MODEL_FILE).vocabulary())
+    for language in languages:
+        (folder / f"dict.{language}.txt").write_text(entries, encoding="utf-8")
+
+
+def _copy_vocabulary(origin: Path, folder: Path, languages: list[str]) -> None:
+    for name in (MODEL_FILE, *(f"dict.{language}.txt" for language in languages)):
+        if not (origin / name).is_file():
+            raise LevtError(
+                f"--vocab-from {origin} has no {name}; give a folder prepared for these languages."
+            )
+        shutil.copyfile(origin / name, folder / name)
+
+
+def _binarise(
+    split: str,
+    paths: list[Path],
+    count: int,
+    prefixes: list[Path],
+    tokenizer: Tokenizer,
+    dictionaries: list[TextDictionary],
+) -> int:
+    """Returns how many lines it kept. Only training drops any: outputs must line up with inputs."""
+    writers = [SplitWriter(p, len(d)) for p, d in zip(prefixes, dictionaries, strict=True)]
+    kept = 0
+    rows = zip(*map(read_lines, paths), strict=True)
+    for lines in tqdm(rows, desc=split, total=count, unit=" lines", leave=False):
+        if split != "train" or all(lines[:2]):
+            kept += 1
+            for line, writer, dictionary in zip(lines, writers, dictionaries, strict=True):
+                writer.add(dictionary.encode(tokenizer.encode(line)))
+    for writer in writers:
+        writer.close()
+    return kept

@@ -1,0 +1,1 @@
+"""One sentence's edits, for people and programs to read."""

@@ -1,0 +1,1 @@
+"""Roll-in and losses."""

@@ -1,0 +1,115 @@
+"""Sentence pairs with optional drafts, batched without losing any."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from fairseq.data import ConcatDataset, FairseqDataset, LanguagePairDataset, data_utils
+from torch import Tensor
+
+from fairseq_levt.edits.symbols import EOS, PAD, UNK
+from fairseq_levt.errors import LevtError
+
+
+class EditDataset(FairseqDataset):  # type: ignore[misc]
+    def __init__(self, name: str, pairs: LanguagePairDataset, drafts: Any = None) -> None:
+        self.name, self.pairs, self.drafts = name, pairs, drafts
+        for side, other in (("targets", pairs.tgt), ("drafts", drafts)):
+            if other is not None and len(other) != len(pairs):
+                raise LevtError(
+                    f"The {name} split has {len(pairs)} sources but {len(other)} {side}; "
+                    "prepare it again from files with equal line counts."
+                )
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        item = self.pairs[index]
+        if self.drafts is not None:
+            item["draft"] = self.drafts[index]
+        return {
+            key: _without_inner_symbols(value) if key in ("source", "target", "draft") else value
+            for key, value in item.items()
+        }
+
+    def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
+        batch: dict[str, Any] = self.pairs.collater(samples)
+        if samples and self.drafts is not None:
+            drafts = {int(sample["id"]): sample["draft"] for sample in samples}
+            ordered = [drafts[index] for index in batch["id"].tolist()]
+            batch["draft"] = data_utils.collate_tokens(ordered, PAD)
+        return batch
+
+    def num_tokens(self, index: int) -> Any:
+        return self.pairs.num_tokens(index)
+
+    def num_tokens_vec(self, indices: np.ndarray) -> Any:
+        return self.pairs.num_tokens_vec(indices)
+
+    def size(self, index: int) -> tuple[int, int]:
+        source, target = self.pairs.size(index)
+        return int(source), int(max(target, 0 if self.drafts is None else self.drafts.sizes[index]))
+
+    def ordered_indices(self) -> Any:
+        return self.pairs.ordered_indices()
+
+    @property
+    def supports_prefetch(self) -> bool:
+        return bool(self.pairs.supports_prefetch)
+
+    def prefetch(self, indices: np.ndarray) -> None:
+        self.pairs.prefetch(indices)
+        if self.drafts is not None:
+            self.drafts.prefetch(indices)
+
+    def filter_indices_by_size(
+        self, indices: np.ndarray, max_sizes: tuple[int, int]
+    ) -> tuple[np.ndarray, list[int]]:
+        indices, ignored = self.pairs.filter_indices_by_size(indices, max_sizes)
+        if self.drafts is None:
+            return indices, ignored
+        fits = np.asarray(self.drafts.sizes)[indices] <= max_sizes[1]
+        return indices[fits], ignored + indices[~fits].tolist()
+
+    def batch_by_size(self, indices: np.ndarray, **limits: Any) -> list[np.ndarray]:
+        """Puts back the last batch, which fairseq drops unless its size is a multiple of 8."""
+        batches = list(self.pairs.batch_by_size(indices, **limits)) if len(indices) else []
+        batched = sum(map(len, batches))
+        return batches + [indices[batched:]] * (batched < len(indices))
+
+
+def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, *, combine: bool) -> Any:
+    """The drafts beside a split, joined as fairseq joins `train`, `train1` and so on."""
+    source, target = cfg.source_lang, cfg.target_lang
+    parts = []
+    for number in itertools.count() if combine else [0]:
+        paths = (
+            Path(folder, f"{split}{number or ''}.{pair}.{cfg.draft_lang}")
+            for pair in (f"{source}-{target}", f"{target}-{source}")
+        )
+        found = (
+            data_utils.load_indexed_dataset(str(p), dictionary, cfg.dataset_impl) for p in paths
+        )
+        part = next((dataset for dataset in found if dataset is not None), None)
+        if part is None:
+            break
+        parts.append(part)
+    if not parts:
+        raise LevtError(
+            f"--draft-lang is {cfg.draft_lang}, but {folder} has no such drafts for {split}; "
+            f"run `fairseq-levt prepare` with --draft {cfg.draft_lang}."
+        )
+    ratios = [cfg.upsample_primary] + [1] * (len(parts) - 1)
+    return parts[0] if len(parts) == 1 else ConcatDataset(parts, ratios)
+
+
+def _without_inner_symbols(tokens: Tensor | None) -> Tensor | None:
+    """fairseq-preprocess turns a literal `<s>`, `<pad>` or `</s>` into the real symbol."""
+    if tokens is None:
+        return None
+    cleaned = tokens.clamp(min=UNK)
+    if len(tokens) and tokens[-1] == EOS:
+        cleaned[-1] = EOS
+    return cleaned

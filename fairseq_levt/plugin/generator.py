@@ -1,0 +1,144 @@
+"""What `task.build_generator` returns for edit models."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from fairseq.token_generation_constraints import unpack_constraints
+from torch import Tensor
+
+from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.edits.symbols import EOS, PAD
+from fairseq_levt.errors import LevtError
+from fairseq_levt.plugin.model import LevtModel
+
+# A source's tokens to the target terms that a glossary calls for.
+TermFinder = Callable[[list[int]], list[list[int]]]
+
+
+class LevtGenerator:
+    eos = EOS
+
+    def __init__(
+        self,
+        models: Sequence[Any],
+        spelling: Spelling,
+        options: DecodeOptions,
+        args: Any,
+        find_terms: TermFinder | None = None,
+    ) -> None:
+        self.models, self.spelling, self.options = list(models), spelling, options
+        self.args, self.find_terms = args, find_terms
+        reranks = args.iter_decode_with_external_reranker
+        self.teacher = self.models.pop() if reranks else None
+        if reranks and (not self.models or isinstance(self.teacher, LevtModel)):
+            raise LevtError(
+                "--iter-decode-with-external-reranker needs an autoregressive model after the edit "
+                "model; give --path student.pt:teacher.pt."
+            )
+        if not all(isinstance(model, LevtModel) for model in self.models):
+            raise LevtError(
+                "--path mixes edit models with another kind; to rerank with a teacher, put it last "
+                "and add --iter-decode-with-external-reranker."
+            )
+        self._decoder: Decoder | None = None
+
+    @property
+    def decoder(self) -> Decoder:
+        """Built on first use: in training, the model has moved and learned by then."""
+        if self._decoder is None:
+            reranker = self.teacher and functools.partial(teacher_scores, self.teacher)
+            networks = [model.network for model in self.models]
+            self._decoder = Decoder(networks, self.spelling, self.options, reranker)
+        return self._decoder
+
+    def forget_weights(self) -> None:
+        self._decoder = None
+
+    def generate(
+        self,
+        models: Any,
+        sample: dict[str, Any],
+        prefix_tokens: Tensor | None = None,
+        constraints: Tensor | None = None,
+    ) -> list[list[dict[str, Any]]]:
+        sources = sample["net_input"]["src_tokens"]
+        if self.args.score_reference:
+            if sample.get("target") is None:
+                raise LevtError("--score-reference needs references; use a split that has them.")
+            ranked = [[h] for h in self.decoder.score(sources, words_of(sample["target"]))]
+        else:
+            ranked = self.decoder.decode(
+                sources, self._requests(sample, prefix_tokens, constraints)
+            )
+        return [
+            [self._as_fairseq(hypothesis, source) for hypothesis in hypotheses]
+            for hypotheses, source in zip(ranked, words_of(sources), strict=True)
+        ]
+
+    def _requests(
+        self, sample: dict[str, Any], prefixes: Tensor | None, constraints: Tensor | None
+    ) -> list[Request]:
+        sources = sample["net_input"]["src_tokens"]
+        nothing: list[list[int]] = [[]] * len(sources)
+        drafts = words_of(sample["draft"]) if "draft" in sample else nothing
+        starts = (
+            nothing if prefixes is None else [[t for t in p if t != PAD] for p in prefixes.tolist()]
+        )
+        requests = []
+        for row, source in enumerate(words_of(sources)):
+            given = [] if constraints is None else unpack_constraints(constraints[row])
+            terms = [term.tolist() for term in given if len(term)]
+            if self.find_terms:
+                terms += [term for term in self.find_terms(source) if term not in terms]
+            requests.append(Request(drafts[row], terms, starts[row]))
+        return requests
+
+    def _as_fairseq(self, hypothesis: Hypothesis, source: list[int]) -> dict[str, Any]:
+        tokens = [*hypothesis.tokens, EOS]
+        result = {
+            "tokens": torch.tensor(tokens),
+            "score": hypothesis.score,
+            "positional_scores": torch.tensor([*hypothesis.token_scores, 0.0][: len(tokens)]),
+            "alignment": self._alignment(hypothesis, len(source)),
+            "attention": None,
+            "steps": hypothesis.steps,
+            "passes": hypothesis.passes,
+        }
+        if self.options.history:
+            states = [hypothesis.edits[0].before if hypothesis.edits else hypothesis.tokens]
+            for edit in hypothesis.edits:
+                left = [t for t, gone in zip(edit.before, edit.deleted, strict=True) if not gone]
+                states += [left, edit.opened, edit.after]
+            result["history"] = [{"tokens": torch.tensor([*state, EOS])} for state in states]
+        return result
+
+    def _alignment(self, hypothesis: Hypothesis, source_length: int) -> list[Any] | None:
+        if hypothesis.attention is None:
+            return None
+        if self.args.print_alignment == "soft":
+            rows = hypothesis.attention[:, : source_length + 1].tolist()
+            return [[f"{weight:.6f}" for weight in row] for row in rows]
+        if not source_length:
+            return []
+        best = hypothesis.attention[:, :source_length].argmax(1).tolist()
+        return [(source, target) for target, source in enumerate(best)]
+
+
+def words_of(batch: Tensor) -> list[list[int]]:
+    """fairseq's `[B, L]` rows without padding and `</s>`."""
+    return [[token for token in row if token not in (PAD, EOS)] for row in batch.tolist()]
+
+
+def teacher_scores(teacher: Any, sources: Tensor, sentences: Tensor) -> Tensor:
+    """`[B, L]`: an autoregressive model's log-probability of each position after `<s>`."""
+    previous = sentences[:, :-1].clone()
+    previous[:, 0] = EOS  # fairseq's decoders start from </s>
+    output = teacher(sources, sources.ne(PAD).sum(1), previous)
+    scores = teacher.get_normalized_probs(output, log_probs=True)
+    return torch.nn.functional.pad(scores.gather(2, sentences[:, 1:, None])[..., 0], (1, 0))

@@ -1,0 +1,253 @@
+"""The `levt` task."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+import numpy as np
+import torch
+from fairseq import utils
+from fairseq.data import data_utils
+from fairseq.tasks import FairseqTask, register_task
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.plugin import compat, generation_flags, pairing
+from fairseq_levt.plugin.bleu import log_bleu
+from fairseq_levt.plugin.dataset import EditDataset, load_drafts
+from fairseq_levt.plugin.dictionary import TextDictionary
+from fairseq_levt.plugin.flags import as_flag, flag
+from fairseq_levt.plugin.generation_flags import DecodingFlags
+from fairseq_levt.plugin.generator import LevtGenerator, TermFinder
+from fairseq_levt.plugin.interactive import InteractiveSession
+from fairseq_levt.plugin.model import LevtModel
+from fairseq_levt.text.glossary import Glossary
+from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
+    draft_lang: Optional[str] = flag(None, "start from the drafts with this suffix, such as mt")
+    # fairseq's default, -1, breaks a training set that comes in several parts.
+    upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
+    num_shards: int = II("dataset.num_shards")
+    shard_id: int = II("dataset.shard_id")
+
+
+@register_task("levt", dataclass=LevtTaskConfig)
+class LevtTask(TranslationTask):  # type: ignore[misc]
+    """Translation and editing. It also serves fairseq's autoregressive models, such as teachers."""
+
+    def __init__(self, cfg: LevtTaskConfig, source: TextDictionary, target: TextDictionary) -> None:
+        super().__init__(cfg, source, target)
+        model = Path(utils.split_paths(cfg.data)[0], MODEL_FILE)
+        self.prepared_tokenizer = Tokenizer(model) if model.exists() else None
+        if self.prepared_tokenizer and cfg.eval_bleu_remove_bpe is None:
+            cfg.eval_bleu_remove_bpe = "sentencepiece"
+        if cfg.draft_lang == cfg.source_lang and source.digest() != target.digest():
+            raise LevtError(
+                "The source can serve as a draft only with a joint dictionary; "
+                "use `fairseq-levt prepare`, or --joined-dictionary."
+            )
+        for name in ("num_batch_buckets", "load_alignments"):
+            if getattr(cfg, name):
+                raise LevtError(f"{as_flag(name)} does not apply to --task levt; drop it.")
+        if not 0 <= cfg.shard_id < cfg.num_shards:
+            raise LevtError(f"--shard-id is {cfg.shard_id}; give one below --num-shards.")
+        self.encoders: dict[str, Any] = {"tokenizer": None, "bpe": None}
+        self.session: InteractiveSession | None = None
+        self.generation: Any = None
+        self.models: list[Any] = []
+        compat.replace_interactive_reader(self._read_interactively)
+
+    @classmethod
+    def setup_task(cls, cfg: LevtTaskConfig, **kwargs: Any) -> "LevtTask":
+        folder = Path(utils.split_paths(cfg.data)[0])
+        if not any(folder.glob("dict.*.txt")):
+            raise LevtError(f"{folder} has no dictionaries; make it with `fairseq-levt prepare`.")
+        if not (cfg.source_lang and cfg.target_lang):
+            if None in (pair := data_utils.infer_language_pair(str(folder))):
+                raise LevtError(f"{folder} does not show its languages; give them with -s and -t.")
+            if cfg.source_lang == pair[1] or cfg.target_lang == pair[0]:
+                pair = pair[::-1]
+            cfg.source_lang, cfg.target_lang = (
+                cfg.source_lang or pair[0],
+                cfg.target_lang or pair[1],
+            )
+        task: LevtTask = super().setup_task(cfg, **kwargs)
+        return task
+
+    @classmethod
+    def load_dictionary(cls, filename: str) -> TextDictionary:
+        if not Path(filename).exists():
+            raise LevtError(f"There is no {filename}; check the data folder, -s and -t.")
+        dictionary: TextDictionary = TextDictionary.load(filename)
+        return dictionary
+
+    def state_dict(self) -> dict[str, Any]:
+        """Lets a checkpoint work with a folder that holds only dictionaries."""
+        return {"languages": [self.cfg.source_lang, self.cfg.target_lang]}
+
+    # Data
+
+    def load_dataset(
+        self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
+    ) -> None:
+        try:
+            super().load_dataset(split, epoch, combine)
+        except FileNotFoundError:
+            raise LevtError(
+                f"{self.cfg.data} has no {split} split; prepare one, or name another."
+            ) from None
+        drafts = None
+        if self.cfg.draft_lang:
+            folders = utils.split_paths(self.cfg.data)
+            folder = folders[(epoch - 1) % len(folders) if split == self.cfg.train_subset else 0]
+            drafts = load_drafts(folder, split, self.cfg, self.tgt_dict, combine=combine)
+        self.datasets[split] = EditDataset(split, self.datasets[split], drafts)
+
+    def filter_indices_by_size(
+        self,
+        indices: np.ndarray,
+        dataset: Any,
+        max_positions: Any = None,
+        ignore_invalid_inputs: bool = False,
+    ) -> Any:
+        if isinstance(dataset, EditDataset) and not ignore_invalid_inputs:
+            indices, too_long = dataset.filter_indices_by_size(indices, max_positions)
+            if too_long:
+                line, sizes = min(too_long) + 1, dataset.size(min(too_long))
+                raise LevtError(
+                    f"Line {line} of {dataset.name} has {sizes[0] - 1} source and "
+                    f"{max(sizes[1] - 1, 0)} target "
+                    "tokens, "
+                    f"but the limits are {max_positions[0] - 1} and {max_positions[1] - 1}; "
+                    "split it, or add --skip-invalid-size-inputs-valid-test."
+                )
+        return super().filter_indices_by_size(
+            indices, dataset, max_positions, ignore_invalid_inputs
+        )
+
+    def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.cfg.num_shards > 1:  # fairseq-generate takes these flags and forgets them
+            kwargs |= {"num_shards": self.cfg.num_shards, "shard_id": self.cfg.shard_id}
+        if not isinstance(dataset, EditDataset):
+            kwargs["disable_iterator_cache"] = True  # It would keep every interactive line.
+        return super().get_batch_iterator(dataset, *args, **kwargs)
+
+    # Training
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        pairing.check_architecture(cfg)
+        self.models.append(super().build_model(cfg, from_checkpoint))
+        return self.models[-1]
+
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        criterion = super().build_criterion(cfg, *args, **kwargs)
+        pairing.check_training(self.models[-1], criterion, self.cfg)
+        return criterion
+
+    def begin_valid_epoch(self, epoch: int, model: Any) -> None:
+        if isinstance(getattr(self, "sequence_generator", None), LevtGenerator):
+            self.sequence_generator.forget_weights()
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        FairseqTask.reduce_metrics(self, logging_outputs, criterion)
+        log_bleu(logging_outputs)
+
+    # Decoding
+
+    def build_tokenizer(self, args: Any) -> Any:
+        self.encoders["tokenizer"] = super().build_tokenizer(args)
+        return self.encoders["tokenizer"]
+
+    def build_bpe(self, args: Any) -> Any:
+        ours = getattr(args, "_name", None) == "sentencepiece" and not getattr(
+            args, "sentencepiece_enable_sampling", False
+        )
+        bpe = Tokenizer(Path(args.sentencepiece_model)) if ours else super().build_bpe(args)
+        self.encoders["bpe"] = bpe
+        return bpe
+
+    def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:
+        self.generation = generation_flags.complete(args)
+        if not any(isinstance(model, LevtModel) for model in models):
+            generation_flags.refuse_edit_flags(args, self.cfg)
+            return super().build_generator(models, args, **kwargs)
+        if kwargs.get("prefix_allowed_tokens_fn"):
+            raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
+        options = generation_flags.decode_options(self.generation, self.cfg)
+        if hasattr(args, "beam") and not options.sampling:
+            logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")
+        find_terms = self.term_finder(Path(self.cfg.glossary)) if self.cfg.glossary else None
+        return LevtGenerator(models, self.tgt_dict.spelling, options, self.generation, find_terms)
+
+    def term_finder(self, path: Path) -> TermFinder:
+        glossary = Glossary.read(path, (self.cfg.source_lang, self.cfg.target_lang))
+
+        @functools.cache
+        def encode(term: str) -> list[int]:
+            for encoder in (
+                self.encoders["tokenizer"],
+                self.encoders["bpe"] or self.prepared_tokenizer,
+            ):
+                term = encoder.encode(term) if encoder else term
+            tokens: list[int] = self.tgt_dict.encode(term)[:-1].tolist()
+            return tokens
+
+        return lambda source: [encode(term) for term in glossary.terms(self.src_dict.text(source))]
+
+    @torch.no_grad()
+    def inference_step(
+        self,
+        generator: Any,
+        models: Any,
+        sample: dict[str, Any],
+        prefix_tokens: Tensor | None = None,
+        constraints: Tensor | None = None,
+    ) -> Any:
+        if self.session:
+            return self.session.translate(
+                generator, models, sample["net_input"]["src_tokens"], constraints
+            )
+        if (
+            self.generation
+            and self.generation.constraints
+            and constraints is None
+            and not self.cfg.glossary
+        ):
+            raise LevtError(
+                "--constraints has no terms here; add --glossary, or use fairseq-interactive."
+            )
+        try:
+            return generator.generate(
+                models, sample, prefix_tokens=prefix_tokens, constraints=constraints
+            )
+        except SentenceError as error:
+            line = int(sample["id"][error.row]) if "id" in sample else error.row
+            raise LevtError(f"Line {line + 1} is refused: {error.reason}.") from None
+
+    def get_interactive_tokens_and_lengths(
+        self, lines: list[str], encode_fn: Callable[[str], str]
+    ) -> tuple[list[Tensor], list[int]]:
+        if not self.session:
+            tokens = [self.src_dict.encode(encode_fn(line)) for line in lines]
+            return tokens, [len(row) for row in tokens]
+        tagged = [self.session.encode(line, encode_fn) for line in lines]
+        return tagged, [len(row) - 1 for row in tagged]
+
+    def _read_interactively(self, name: str, buffer_size: int) -> Iterator[list[str]]:
+        if self.cfg.num_shards > 1:
+            raise LevtError("fairseq-interactive cannot do --num-shards; split the input file.")
+        limits = [self.max_positions(), *(model.max_positions() for model in self.models)]
+        self.session = InteractiveSession(
+            self, self.generation, utils.resolve_max_positions(*limits)
+        )
+        return self.session.read(name, buffer_size)

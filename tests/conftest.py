@@ -1,0 +1,62 @@
+import shutil
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from fairseq_levt.cli.numbers import write_corpus
+from tests.commands import STORED, TEACHER_FLAGS, levt, train
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """No split is a multiple of 8. Each draft lacks its target's second word."""
+    folder = tmp_path_factory.mktemp("corpus")
+    write_corpus(folder, {"train": 403, "valid": 13, "test": 21})
+    for split in ("train", "valid", "test"):
+        rows = [line.split() for line in (folder / f"{split}.de").read_text("utf-8").splitlines()]
+        drafts = "".join(" ".join(words[:1] + words[2:]) + "\n" for words in rows)
+        (folder / f"{split}.mt").write_text(drafts, "utf-8")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data(corpus, tmp_path_factory):
+    """The corpus in the vocabulary of the stored model."""
+    folder = tmp_path_factory.mktemp("prepared") / "data"
+    splits = " ".join(f"--{split} {corpus / split}" for split in ("train", "valid", "test"))
+    levt(f"prepare -s en -t de --draft mt {splits} --vocab-from {STORED / 'data'} --out {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def teacher(data, tmp_path_factory):
+    return train(data, tmp_path_factory.mktemp("teacher"), "--max-update 120", model=TEACHER_FLAGS)
+
+
+@pytest.fixture
+def own_data(data, tmp_path):
+    """A copy that a test may change."""
+    return shutil.copytree(data, tmp_path / "own-data")

@@ -1,0 +1,86 @@
+import pytest
+import torch
+
+from fairseq_levt import LevtError
+from fairseq_levt.plugin import distillation
+from fairseq_levt.plugin.loading import load_model
+from tests.commands import MODEL, generate, levt, lines_of, rows, texts, train
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(distillation, "PART_SENTENCES", 100)
+
+
+@pytest.fixture
+def distill(data, teacher, tmp_path):
+    return lambda name, flags="": levt(
+        f"distill {data} --teacher {teacher} --beam 2 --max-len-b 20 "
+        f"--out {tmp_path / name} {flags}"
+    )
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_targets_are_the_teachers_in_order_and_the_rest_is_untouched(
+    distill, data, teacher, tmp_path
+):
+    distill("out")
+    expected = texts(generate(data, "--gen-subset train --beam 2 --max-len-b 20", teacher))
+    assert [
+        text for (text,) in rows(generate(tmp_path / "out", "--gen-subset train"), "T")
+    ] == expected
+    before, after = contents(data), contents(tmp_path / "out")
+    assert {name for name in after if after[name] != before[name]} == {
+        "train.en-de.de.bin",
+        "train.en-de.de.idx",
+    }
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    with pytest.raises(LevtError, match="add --overwrite"):
+        distill("out")
+
+
+def test_mixes_in_real_targets_and_carries_drafts(distill, corpus, tmp_path):
+    distill("out", "--keep-real --draft-lang mt")
+    task, _ = load_model(MODEL, tmp_path / "out", torch.device("cpu"), "mt")
+    task.load_dataset("train")
+    items = [task.dataset("train")[row] for row in range(len(task.dataset("train")))]
+    assert [task.tgt_dict.text(item["target"]) for item in items[403:]] == lines_of(
+        corpus / "train.de"
+    )
+    assert [task.tgt_dict.text(item["draft"]) for item in items] == lines_of(
+        corpus / "train.mt"
+    ) * 2
+    assert train(tmp_path / "out", tmp_path / "model", "--draft-lang mt").exists()
+
+
+def test_shards_and_interruptions_change_nothing(distill, tmp_path, monkeypatch):
+    distill("whole")
+    translate, calls = distillation.Teacher.translate, []
+
+    def watched(self, part, progress):
+        calls.append(part)
+        if calls == [1, 3, 0, 2]:
+            raise KeyboardInterrupt
+        return translate(self, part, progress)
+
+    monkeypatch.setattr(distillation.Teacher, "translate", watched)
+    assert "other 3 parts" in distill("parts", "--num-shards 2 --shard-id 1")
+    with pytest.raises(KeyboardInterrupt):
+        distill("parts", "--num-shards 2 --shard-id 0")
+    assert not (tmp_path / "parts").exists()
+    distill("parts", "--num-shards 2 --shard-id 0")
+    assert calls == [1, 3, 0, 2, 2, 4]
+    assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
+
+
+def test_parts_of_another_job_are_not_reused(distill):
+    distill("out", "--num-shards 2 --shard-id 1")
+    assert "other 2 parts" in distill("out", "--num-shards 2 --shard-id 0 --beam 1")
+
+
+def test_an_edit_model_is_no_teacher(distill):
+    with pytest.raises(LevtError, match="give an autoregressive teacher"):
+        distill("out", f"--teacher {MODEL}")

@@ -1,0 +1,107 @@
+import shutil
+
+import pytest
+
+import fairseq_levt
+from fairseq_levt import LevtError, translator
+from tests.commands import MODEL, generate, levt, lines_of, rows, texts
+from tests.integration.test_interactive import SOURCE, TARGET
+
+
+@pytest.fixture(scope="module")
+def model(data):
+    return fairseq_levt.load(MODEL, data, device="cpu")
+
+
+def test_agrees_with_generate_in_the_inputs_order(model, data, corpus, monkeypatch):
+    monkeypatch.setattr(translator, "BATCH_TOKENS", 30)
+    results = model.translate(lines_of(corpus / "test.en"))
+    output = generate(data, "--print-step")
+    assert [result.text for result in results] == texts(output)
+    assert [[str(result.steps)] for result in results] == rows(output, "I")
+    assert [r.score * 1.442695 for r in results] == pytest.approx(
+        [float(s) for s, _ in rows(output, "H")], rel=1e-4
+    )
+    assert model.translate([]) == []
+
+
+def test_drafts_terms_and_untidy_text(model):
+    results = model.translate(
+        [f"\ufeff{SOURCE} \r\n", " ", SOURCE, SOURCE, "twelve"],
+        drafts=[None, "", TARGET, None, "zwo\u0308lf"],
+        terms=[None, [], None, ["<unk> 😀", " "], None],
+    )
+    assert [result.text for result in results[:3]] == [TARGET, "", TARGET]
+    assert "<unk> 😀" in results[3].text
+    assert (results[2].steps, results[4].text, results[4].steps) == (0, "zwölf", 0)
+
+
+def test_options(data, tmp_path):
+    (tmp_path / "terms.tsv").write_text("hundred\tCentum\n")
+
+    def translate(drafts=None, terms=None, **options):
+        return (
+            fairseq_levt.load(MODEL, data, device="cpu", **options)
+            .translate([SOURCE], drafts, terms)[0]
+            .text
+        )
+
+    assert "Centum" in translate(glossary=tmp_path / "terms.tsv")
+    assert (
+        translate(["sieben"], edit_threshold=1)
+        == translate(["sieben"], max_iterations=0)
+        == "sieben"
+    )
+    assert translate(terms=[["sieben"]], soft_terms=True) == translate(beam=3, int8=True) == TARGET
+    assert translate(terms=[["vierzig", "drei"]], unordered_terms=True) == TARGET
+    assert len(translate(max_length=2).split()) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((SOURCE,), "sources is one string"),
+        (([SOURCE], []), "1 sources but 0 drafts"),
+        (([SOURCE], None, ["drei"]), "Sentence 1 .* give a list"),
+        (([SOURCE, None],), "Sentence 2 .* NoneType"),
+        ((["\udcfc"],), "lone surrogate"),
+        ((["a", "two " * 1024],), "Sentence 2 .* 1024 tokens; the limit is 1023"),
+        ((["x" * 10**7],), "limit of 100,000 bytes"),
+        ((["a", SOURCE], ["zwei " * 201, None]), "Sentence 1 .* the limit is 200"),
+    ],
+    ids=range(8),
+)
+def test_refusals(arguments, message, model):
+    with pytest.raises(LevtError, match=message):
+        model.translate(*arguments)
+
+
+def test_a_folder_with_only_the_vocabulary_is_enough(data, tmp_path):
+    for name in ("dict.en.txt", "dict.de.txt", "spm.model"):
+        shutil.copy(data / name, tmp_path)
+    assert fairseq_levt.load(MODEL, tmp_path).translate([SOURCE])[0].text == TARGET
+
+
+def test_from_pretrained(data):
+    hub = fairseq_levt.LevtModel.from_pretrained(str(MODEL.parent), MODEL.name, str(data))
+    assert hub.translate([SOURCE, "twelve"]) == [TARGET, "zwölf"]
+    assert hub.translate(SOURCE, iter_decode_with_beam=2) == TARGET
+
+
+def test_tune_prefers_editing_only_where_it_helps(data, corpus, tmp_path):
+    table = levt(f"tune {data} --path {MODEL} --draft-lang mt").splitlines()
+    untouched, boldest = ([float(cell) for cell in table[row].split()] for row in (1, -2))
+    assert untouched[3:] == [0, 0]
+    assert boldest[1] < untouched[1]
+    assert table[-1] != "Best: --edit-threshold 1.0"
+
+    # With the drafts as references, every edit is harm.
+    for language, origin in (("en", "en"), ("de", "mt"), ("mt", "mt")):
+        shutil.copy(corpus / f"valid.{origin}", tmp_path / f"valid.{language}")
+    levt(
+        f"prepare -s en -t de --draft mt --valid {tmp_path}/valid --vocab-from {data} "
+        f"--out {tmp_path}/data"
+    )
+    assert levt(f"tune {tmp_path}/data --path {MODEL} --draft-lang mt --metric bleu").endswith(
+        "--edit-threshold 1.0\n"
+    )

@@ -1,0 +1,226 @@
+import json
+import logging
+import math
+
+import pytest
+import torch
+
+from fairseq_levt import LevtError
+from fairseq_levt.plugin import architectures
+from fairseq_levt.plugin.loading import load_model
+from tests.commands import (
+    EDIT_FLAGS,
+    MODEL,
+    PLUGIN,
+    TEACHER_FLAGS,
+    fairseq,
+    generate,
+    levt,
+    texts,
+    train,
+)  # fmt: skip
+
+BY_BLEU = "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
+
+
+@pytest.fixture
+def logged(caplog):
+    """The statistics that training logs under a tag."""
+    caplog.set_level(logging.INFO)
+    return lambda tag: [
+        json.loads(r.message) for r in caplog.records if r.name == tag and r.message.startswith("{")
+    ]
+
+
+def weights(path):
+    return torch.load(path, weights_only=True)["model"]
+
+
+def test_learns_and_logs_each_head(data, tmp_path, logged):
+    train(data, tmp_path, "--max-update 60")
+    first, *_, last = logged("train")
+    for head in ("placeholder", "token"):
+        assert float(last[f"train_{head}_loss"]) < 0.8 * float(first[f"train_{head}_loss"])
+    assert all(
+        0 < float(last[f"train_{head}_accuracy"]) <= 1
+        for head in ("deletion", "placeholder", "token")
+    )
+
+
+def test_every_sentence_is_trained_on_and_validated(data, tmp_path, logged):
+    train(data, tmp_path, "--max-update 1000 --max-epoch 1")
+    assert sum(float(step["bsz"]) for step in logged("train_inner")) == 403
+    assert float(logged("valid")[0]["valid_bsz"]) == 13 / 2  # batches of 8 and 5
+
+
+@pytest.mark.parametrize("settings", ["{}", '{"max_len_b": 0}'])
+def test_bleu_picks_checkpoints_from_the_first_update(settings, data, tmp_path, logged):
+    train(data, tmp_path, f"--max-update 1 {BY_BLEU} --eval-bleu-args '{settings}'")
+    assert float(logged("valid")[0]["valid_bleu"]) < 5
+    assert "format_version" in weights(tmp_path / "checkpoint_best.pt")
+
+
+def test_validation_bleu_follows_the_weights_and_is_sacrebleu(data, tmp_path, logged):
+    flags = f"--max-update 80 --validate-interval 5 {BY_BLEU}"
+    last = train(data, tmp_path, flags)
+    scores = [float(stats["valid_bleu"]) for stats in logged("valid")]
+    assert scores[0] < scores[-1]
+    assert f"BLEU = {scores[-1]:.2f}" in generate(
+        data, "--gen-subset valid --scoring sacrebleu", last
+    )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--early-exit 1,1,2",
+        "--no-share-discriminator --no-share-maskpredictor",
+        "--share-discriminator-maskpredictor --early-exit 1,2,2",
+        "--no-share-embeddings",
+        "--encoder-normalize-after --decoder-learned-pos --activation-fn gelu "
+        "--attention-dropout 0.1",
+        "--paper-roll-in",
+        "--draft-lang mt",
+        "--draft-lang en",
+        "--bf16",
+        "--memory-efficient-bf16",
+        "--amp",
+        f"--draft-lang mt {BY_BLEU} --edit-threshold 0.9",
+        *(f"--criterion levt_reward --reward {reward}" for reward in ("distance", "bleu", "chrf")),
+    ],
+)
+def test_trains_and_decodes_with(flags, data, tmp_path, logged):
+    path = train(data, tmp_path, flags)
+    assert all(
+        math.isfinite(float(step["loss"])) and float(step["gnorm"]) > 0
+        for step in logged("train_inner")
+    )
+    assert len(texts(generate(data, "--max-len-b 20", path))) == 21
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("flag", ["", "--fp16 --fp16-init-scale 1", "--bf16", "--amp"])
+def test_trains_on_a_gpu(flag, data, tmp_path, logged):
+    common = (
+        "--optimizer adam --lr 0.005 --max-tokens 400 --max-update 60 --log-format json "
+        "--distributed-world-size 1"
+    )
+    fairseq(
+        "train", f"{data} {PLUGIN} {EDIT_FLAGS} {common} {BY_BLEU} {flag} --save-dir {tmp_path}"
+    )
+    assert float(logged("train")[-1]["train_loss"]) < 0.8 * float(logged("train")[0]["train_loss"])
+
+
+def test_update_freq_does_not_change_the_gradient(data, tmp_path):
+    # With no randomness left, one step of plain SGD over the whole set shows the gradient.
+    fixed = (
+        "--required-batch-size-multiple 1 --optimizer sgd --lr 1 --max-update 1 --dropout 0 --roll-in-beta 1 --roll-in-alpha 1 "
+        "--draft-lang en --draft-dropout 0 --paper-roll-in --max-tokens 100000 --train-subset valid"
+    )
+    whole = weights(train(data, tmp_path / "whole", fixed))
+    split = weights(train(data, tmp_path / "split", f"{fixed} --batch-size 3 --update-freq 5"))
+    torch.testing.assert_close(split, whole, atol=1e-5, rtol=0)
+    assert not whole["network.repeat"].equal(whole["network.placeholder"])
+
+
+def test_fine_tunes_a_translation_model_on_drafts(data, tmp_path):
+    scratch = train(data, tmp_path / "scratch")
+    tuned = train(
+        data, tmp_path / "tuned", f"--draft-lang mt --finetune-from-model {scratch} --lr 1e-6"
+    )
+    torch.testing.assert_close(weights(tuned), weights(scratch), atol=1e-5, rtol=0)
+
+
+def test_plain_fairseq_preprocess_with_two_dictionaries_and_stray_symbols(corpus, tmp_path):
+    for language in ("en", "de"):
+        text = (corpus / f"train.{language}").read_text("utf-8")
+        (tmp_path / f"text.{language}").write_text("<pad> </s> <s> <unk> a\n\n" + text, "utf-8")
+    prefix, data = tmp_path / "text", tmp_path / "data"
+    fairseq(
+        "preprocess",
+        f"-s en -t de --trainpref {prefix} --validpref {prefix} --testpref {prefix} "
+        f"--destdir {data}",
+    )
+    path = train(data, tmp_path, "--max-update 15")
+    outputs = texts(fairseq("generate", f"{data} {PLUGIN} --path {path} --max-len-b 20"))
+    assert len(outputs) == 405
+    assert outputs[1] == ""
+    assert not any(name in " ".join(outputs) for name in ("<pad>", "<s>", "<plh>", "madeupword"))
+    assert len(weights(path)["network.embedding.weight"]) == 4 + len(
+        (data / "dict.de.txt").read_text("utf-8").splitlines()
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        ("tiny", (2, 128, 512, 4)),
+        ("small", (3, 256, 1024, 4)),
+        ("base", (6, 512, 2048, 8)),
+        ("big", (6, 1024, 4096, 16)),
+    ],
+)
+def test_presets_use_every_decoder_layer(size, expected, data):
+    from fairseq.models import ARCH_CONFIG_REGISTRY
+
+    task, _ = load_model(MODEL, data, torch.device("cpu"))
+    cfg = architectures.LevtModelConfig(max_source_positions=9, max_target_positions=9)
+    ARCH_CONFIG_REGISTRY[f"levt_{size}"](cfg)
+    config = architectures.network_config(cfg, task.src_dict, task.tgt_dict)
+    for stack in (config.encoder, config.decoder):
+        assert (stack.layers, stack.width, stack.ffn_width, stack.heads) == expected
+    assert config.exits == (expected[0],) * 3
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (f"{EDIT_FLAGS} --task translation", "use --task levt"),
+        (f"{EDIT_FLAGS} --task translation_lev", "use --task levt"),
+        (f"{EDIT_FLAGS} --criterion cross_entropy", "use --criterion levt_loss"),
+        (f"{EDIT_FLAGS} --criterion nat_loss", "use --criterion levt_loss"),
+        (f"{TEACHER_FLAGS} --criterion levt_loss", "use --arch levt_base"),
+        (f"{TEACHER_FLAGS} --criterion levt_loss --task translation", "use --task levt"),
+        (f"{TEACHER_FLAGS} --draft-lang mt", "need an edit model"),
+        ("--arch levenshtein_transformer --criterion levt_loss", "fairseq-levt convert"),
+        (f"{EDIT_FLAGS} --early-exit 6,6,6", "three depths from 1 to 2"),
+        (f"{EDIT_FLAGS} --decoder-attention-heads 5", "--decoder-attention-heads divides"),
+        (f"{EDIT_FLAGS} --roll-in-beta 2", "--roll-in-beta is 2"),
+        (f"{EDIT_FLAGS} --roll-in-alpha 0.9", "--roll-in-alpha needs --draft-lang"),
+        (f"{EDIT_FLAGS} --draft-lang pe", "with --draft pe"),
+        (f"{EDIT_FLAGS} --int8", "--int8 affects only decoding"),
+        (f"{EDIT_FLAGS} --valid-subset dev --ignore-unused-valid-subsets", "has no dev split"),
+        (
+            f"{EDIT_FLAGS} --eval-bleu --eval-bleu-args '{{\"bem\": 1}}'",
+            "'bem' is not a generation setting",
+        ),
+        (f"{EDIT_FLAGS} --criterion levt_reward --reward-samples 1", "--reward-samples is 1"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_mistakes_stop_the_run_before_it_trains(model, message, data, tmp_path):
+    with pytest.raises(LevtError, match=message):
+        train(data, tmp_path, model=model)
+    assert not list(tmp_path.glob("*.pt"))
+
+
+def test_a_stock_checkpoint_with_numpy_counts_loads_safely(data, teacher, tmp_path):
+    flags = (
+        f"--task translation --eval-bleu --finetune-from-model {teacher} "
+        "--required-batch-size-multiple 1"
+    )
+    path = train(data, tmp_path, flags, model=TEACHER_FLAGS)
+    assert b"numpy" in path.read_bytes()
+    assert len(texts(generate(data, path=path))) == 21
+
+
+def test_averaging(data, tmp_path):
+    first, second = (train(data, tmp_path / str(seed), f"--seed {seed}") for seed in (1, 2))
+    levt(f"average {first} {second} --out {tmp_path / 'mean.pt'}")
+    for name in ("network.repeat", "network.embedding.weight"):
+        torch.testing.assert_close(
+            weights(tmp_path / "mean.pt")[name], (weights(first)[name] + weights(second)[name]) / 2
+        )
+    assert len(texts(generate(data, path=tmp_path / "mean.pt"))) == 21
+    with pytest.raises(LevtError, match="another architecture"):
+        levt(f"average {first} {MODEL} --out {tmp_path / 'other.pt'}")

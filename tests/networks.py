@@ -1,0 +1,47 @@
+"""Small untrained networks and vocabularies."""
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.edits.symbols import EOS, PAD
+from fairseq_levt.nn.config import LevenshteinConfig, StackConfig
+from fairseq_levt.nn.levenshtein import LevenshteinNetwork
+
+SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
+PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]
+SUBWORDS = [*SPECIAL, *"a b c d e f g h x@@ y@@ z@@ w@@ . , ) i madeupword0000".split()]
+SPELLING = Spelling(PIECES)
+
+
+def ids(text, symbols=PIECES):
+    return [symbols.index(symbol) for symbol in text.split()]
+
+
+def padded(rows):
+    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+    return pad_sequence(tensors, batch_first=True, padding_value=PAD)
+
+
+def sources(rows):
+    return padded([[*row, EOS] for row in rows])
+
+
+def network(seed=0, stack=None, vocabulary=None, **config):
+    """Its weights are large enough to give varied edits, and it inserts a few words at a time."""
+    torch.manual_seed(seed)
+    vocabulary = vocabulary or len(PIECES)
+    sizes = {"layers": 2, "width": 24, "ffn_width": 37, "heads": 3, "max_positions": 65}
+    stack = StackConfig(**sizes | (stack or {}))
+    defaults = {"encoder": stack, "decoder": stack, "exits": (2, 2, 2)}
+    sizes = {"source_vocabulary": vocabulary, "target_vocabulary": vocabulary}
+    built = LevenshteinNetwork(LevenshteinConfig(**defaults | sizes | config)).eval()
+    with torch.no_grad():
+        for parameter in built.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+        # Channel 0 of the states becomes a constant, which gives the placeholder head a bias.
+        last = [layer.ffn_norm for layer in built.layers]
+        for norm in [built.norm] if built.config.decoder.pre_norm else last:
+            norm.weight[0], norm.bias[0] = 0, 1
+        built.placeholder_head.weight[:, 0] = torch.tensor([2.5, 0, 0, 0] + [-20] * 252)
+    return built

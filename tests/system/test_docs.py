@@ -1,0 +1,90 @@
+"""Runs the commands of the README, the docs and the recipes, shrunk to a toy corpus."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fairseq_levt
+from tests.commands import ROOT, SIZE_FLAGS, train
+from tests.integration.test_convert import BUILT_IN
+
+# Within a chain, each page uses the files that earlier pages made.
+CHAINS = {
+    "manual": [
+        "README.md",
+        *(
+            f"docs/{page}.md"
+            for page in "install training decoding editing python limits architecture".split()
+        ),
+    ],
+    "results": ["examples/multi30k/README.md", "docs/quality.md", "docs/performance.md"],
+    "recipes": ["examples/post_editing/README.md", "examples/wmt14/README.md"],
+}
+BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
+TOOLS = Path(sys.executable).parent
+# Later flags win, so these make the documented commands quick.
+WRAPPERS = {
+    "fairseq-train": f'exec {TOOLS}/fairseq-train "$@" {SIZE_FLAGS} --max-update 3 --max-tokens 200 '
+    "--save-interval-updates 1 --num-workers 0 --distributed-world-size 1",
+    "fairseq-levt": f'[ "$1" = path ] && exec echo {fairseq_levt.__path__[0]}\n'
+    '[ "$1" = distill ] && set -- "$@" --max-len-b 10\n'
+    f'exec {TOOLS}/fairseq-levt "$@"',
+    "python": '[ "$2" = benchmarks.speed ] && set -- "$@" --updates 1 --max-tokens 100\n'
+    '[ "$2" = benchmarks.oracle ] && set -- "$@" --rounds 1\n'
+    f'exec {sys.executable} "$@"',
+}
+
+
+def test_every_page_is_in_a_chain():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
+    assert {str(page.relative_to(ROOT)) for page in pages} == {
+        page for chain in CHAINS.values() for page in chain
+    }
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / name for chain in CHAINS.values() for name in chain):
+        for link in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / link).exists(), f"{page}: {link}"
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_the_commands_run(chain, corpus, data, teacher, tmp_path):
+    if chain == "results":
+        pytest.importorskip("ctranslate2")
+    shutil.copytree(corpus, tmp_path / "corpus")
+    for folder in ("examples", "benchmarks"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    (tmp_path / "bin").mkdir()
+    for name, script in WRAPPERS.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    built_in = train(
+        data, tmp_path / "built-in", "--max-update 60 --share-all-embeddings", model=BUILT_IN
+    )
+    environment = os.environ | dict.fromkeys(("MULTI30K", "APE", "WMT14"), "corpus")
+    environment |= {
+        "PATH": f"{tmp_path}/bin:{TOOLS}:{os.environ['PATH']}",
+        "BUILT_IN": str(built_in),
+    }
+    environment |= {"TEACHER": str(teacher), "VOCAB_FROM": str(data), "OMP_NUM_THREADS": "1"}
+
+    for page in CHAINS[chain]:
+        for excused, language, code in BLOCK.findall((ROOT / page).read_text("utf-8")):
+            if not excused:
+                runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+                result = subprocess.run(
+                    [*runner, "-c", code],
+                    cwd=tmp_path,
+                    env=environment,
+                    input="twelve\n",
+                    capture_output=True,
+                    encoding="utf-8",
+                    timeout=900,
+                )
+                assert result.returncode == 0, f"{page}\n{code}\n{result.stderr[-3000:]}"

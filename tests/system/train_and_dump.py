@@ -1,0 +1,14 @@
+"""fairseq-train, and then this rank's own weights to the file given first."""
+
+import sys
+from unittest import mock
+
+import torch
+from fairseq_cli import train
+
+if __name__ == "__main__":
+    path = sys.argv.pop(1)
+    with mock.patch.object(train, "Trainer", wraps=train.Trainer) as trainer:
+        train.cli_main()
+    _, _, model, *_ = trainer.call_args.args
+    torch.save(model.state_dict(), path)

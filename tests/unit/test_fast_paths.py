@@ -1,0 +1,174 @@
+"""Every fast path gives the plain path's output."""
+
+import random
+
+import pytest
+import torch
+
+from fairseq_levt.decoding import graphs
+from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.graphs import GraphedStep
+from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
+from fairseq_levt.decoding.policy import NetworkPolicy
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.state import State
+from fairseq_levt.decoding.step import LevenshteinStep
+from fairseq_levt.nn.config import StackConfig
+from tests.networks import PIECES, SPELLING, SUBWORDS, network, sources
+
+WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)
+BUILT_IN = {
+    "pre_norm": False,
+    "learned_positions": True,
+    "end_positions": False,
+    "neighbour_heads": False,
+}
+NETWORKS = {
+    "default": {},
+    "built-in": {"stack": BUILT_IN, "source_bos": True, "share_source_embedding": True},
+    "gelu": {"stack": {"activation": "gelu", "scale_embedding": False, "width": 18}},
+    "early-exit": {"exits": (1, 1, 2), "share_output_embedding": False},
+    "separate": {"exits": (1, 2, 2), "decoders": (1, 2, 0), "encoder": WIDER},
+}
+OPTIONS = {
+    "default": {},
+    "mode": {"rules": PAPER_RULES, "eos_penalty": 1.5, "unk_penalty": -2.0},
+    "forced": {"force_max_iterations": True, "max_iterations": 4, "min_length": 5},
+    "cautious": {"edit_threshold": 0.7, "soft_terms": True},
+    "search": {"candidates": 3},
+}
+
+
+def batch(size=12, seed=0):
+    draw = random.Random(seed)
+
+    def words(most):
+        return [draw.randrange(4, len(PIECES) - 1) for _ in range(draw.randrange(most))]
+
+    requests = [
+        Request(
+            draft=words(9) * (row % 2),
+            terms=[[draw.randrange(4, 10)] for _ in range(row % 3)],
+            prefix=[8, 9] * (row % 5 == 0),
+        )
+        for row in range(size)
+    ]
+    return sources([words(20) for _ in range(size)]), requests
+
+
+def decoder(built, spelling=SPELLING, **settings):
+    return Decoder([built], spelling, DecodeOptions(**{"max_length_b": 40} | settings))
+
+
+def assert_same(found, expected):
+    assert [(h.tokens, h.steps) for h, *_ in found] == [(h.tokens, h.steps) for h, *_ in expected]
+    for (one, *_), (other, *_) in zip(found, expected, strict=True):
+        assert one.token_scores == pytest.approx(other.token_scores, abs=1e-3)
+
+
+@pytest.mark.parametrize("settings", OPTIONS.values(), ids=OPTIONS)
+@pytest.mark.parametrize("config", NETWORKS.values(), ids=NETWORKS)
+def test_the_default_path(config, settings, device):
+    built, (source, requests) = network(**config), batch()
+    expected = decoder(built, plain=True, **settings).decode(source, requests)
+    fast = decoder(built.to(device), **settings)
+    assert fast.native or isinstance(fast.iterate, GraphedStep)
+    assert_same(fast.decode(source.to(device), requests), expected)
+    assert len({len(best.tokens) for best, *_ in expected}) > 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_subword_nmt_vocabularies(seed):
+    built, spelling = network(seed), Spelling(SUBWORDS)
+    expected = decoder(built, spelling, plain=True).decode(*batch(seed=seed))
+    assert_same(decoder(built, spelling).decode(*batch(seed=seed)), expected)
+    assert not any(SUBWORDS.index("madeupword0000") in best.tokens for (best,) in expected)
+
+
+def test_native_output_is_the_same_to_the_bit_in_any_batch():
+    native, (source, requests) = decoder(network()), batch(40)
+    alone = [native.decode(source[row : row + 1], [requests[row]])[0] for row in range(40)]
+    assert native.decode(source, requests) == alone
+
+
+def test_native_skips_passes_whose_answer_it_knows():
+    source, requests = batch()
+    native, plain = (decoder(network(), plain=plain) for plain in (False, True))
+    fast, slow = (
+        [d.decode(source[row : row + 1], [requests[row]])[0][0].passes for row in range(12)]
+        for d in (native, plain)
+    )
+    assert all(few <= many for few, many in zip(fast, slow, strict=True))
+    assert sum(fast) < 0.9 * sum(slow)
+
+
+def test_int8_stays_close():
+    source, requests = batch(40)
+    exact, rounded = (
+        decoder(network(), int8=int8, max_iterations=1).decode(source, requests)
+        for int8 in (False, True)
+    )
+    same = [(a, b) for (a,), (b,) in zip(exact, rounded, strict=True) if a.tokens == b.tokens]
+    assert len(same) >= 25
+    assert 0 < max(abs(a.score - b.score) for a, b in same if a.tokens) < 0.1
+
+
+@pytest.mark.parametrize("settings", OPTIONS.values(), ids=OPTIONS)
+def test_static_buffers_without_a_capture(settings, monkeypatch):
+    """All of the GPU's path but the recording of a graph."""
+    monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
+    built = network()
+    static = decoder(built, plain=True, **settings)
+    static.iterate = GraphedStep(static.step, capture=lambda run: run)
+    for size in (12, 1, 5):
+        expected = decoder(built, plain=True, **settings).decode(*batch(size, size))
+        assert_same(static.decode(*batch(size, size)), expected)
+    assert len(static.iterate.graphs) == 3
+
+
+def test_a_static_iteration_never_reads_a_value():
+    """Tensors on the meta device have no values, so any wait for the device would raise."""
+    built, meta = network().to("meta"), torch.device("meta")
+    tokens = torch.zeros(3, 16, dtype=torch.long, device=meta)
+    state = State(tokens, tokens.float(), tokens, tokens[:, 0], tokens[:, 0].float())
+    policy = NetworkPolicy.encode([built], tokens, static=True)
+    iteration = LevenshteinStep(DecodeOptions(), SPELLING, meta)(policy, state, static=True)
+    assert iteration.state.tokens.shape == (3, 16)
+
+
+def test_buckets():
+    assert [graphs.bucket(size) for size in (1, 2, 3, 5, 7, 12, 13, 17, 25)] == [
+        1,
+        2,
+        3,
+        6,
+        8,
+        12,
+        16,
+        24,
+        32,
+    ]
+
+
+def test_a_pass_does_not_depend_on_padding():
+    built, tokens = network(), torch.tensor([[0, 5, 6, 2, 1, 1]])
+    right, left = torch.tensor([[7, 8, 2, 1, 1]]), torch.tensor([[1, 1, 7, 8, 2]])
+    alone = NetworkPolicy.encode([built], right[:, :3]).deletion(tokens[:, :4])
+    for source in (right, left):
+        torch.testing.assert_close(
+            NetworkPolicy.encode([built], source).deletion(tokens)[:, :4], alone
+        )
+
+
+def test_long_sentences_take_the_fused_attention():
+    built = network(stack={"max_positions": 200})
+    source, requests = (
+        sources([[4 + i % 9 for i in range(n)] for n in (150, 70)]),
+        [Request([5, 12] * 45)] * 2,
+    )
+    settings = {"max_length_b": 150, "max_iterations": 2}
+    assert_same(
+        decoder(built, **settings).decode(source, requests),
+        decoder(built, plain=True, **settings).decode(source, requests),
+    )

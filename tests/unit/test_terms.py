@@ -1,0 +1,136 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairseq_levt import LevtError
+from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.options import DecodeOptions, Sampling
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request, build_start, term_orders
+from fairseq_levt.decoding.state import LOCKED
+from fairseq_levt.edits.symbols import EOS, UNK
+from fairseq_levt.text.pieces import join_pieces
+from tests.networks import PIECES, SPELLING, SUBWORDS, ids, network, sources
+
+SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling": Sampling()}]
+
+
+def decode(request, seed=0, spelling=SPELLING, **settings):
+    decoder = Decoder([network(seed)], spelling, DecodeOptions(**settings))
+    return decoder.decode(sources([[4, 5, 6]]), [request])[0]
+
+
+def laid_out(draft, *terms, ordered=True, soft=False):
+    """Locked pieces are starred. A missing term takes the first place that it may."""
+    request = Request(ids(draft), [ids(term) for term in terms])
+    start = build_start(
+        request, request.terms, SPELLING, lambda s, t, places: places[0], ordered=ordered, soft=soft
+    )
+    marked = zip(start.tokens[1:-1], start.marks[1:-1], strict=True)
+    return " ".join(PIECES[token] + "*" * bool(mark & LOCKED) for token, mark in marked)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    terms=st.lists(
+        st.sampled_from(["▁a", "▁b x", "▁c ▁d y", "▁ <0xC5> <0xBD>"]), min_size=1, max_size=3
+    ),
+    draft=st.lists(st.integers(4, len(PIECES) - 3), max_size=6),
+    spare=st.integers(0, 12),
+    search=st.sampled_from(SEARCHES),
+    unordered=st.booleans(),
+)
+def test_whatever_the_weights_terms_survive_and_the_limit_holds(
+    seed, terms, draft, spare, search, unordered
+):
+    request = Request(draft, [ids(term) for term in terms])
+    limit = len(draft) + sum(map(len, request.terms)) + spare
+    patterns = [rf"(?<!\w){join_pieces(term.split())}(?!\w)" for term in terms]
+    for hypothesis in decode(
+        request, seed, max_length_b=limit, unordered_terms=unordered, **search
+    ):
+        text = join_pieces(PIECES[token] for token in hypothesis.tokens)
+        assert len(hypothesis.tokens) <= limit
+        assert all(
+            len(re.findall(pattern, text)) >= patterns.count(pattern) for pattern in patterns
+        )
+        assert unordered or re.search(".*".join(patterns), text)
+
+
+@given(seed=st.integers(0, 10**6), search=st.sampled_from(SEARCHES))
+def test_no_subword_is_glued_to_the_front_of_a_term(seed, search):
+    request = Request(ids("b y@@ c d", SUBWORDS), [ids("x@@ a", SUBWORDS)])
+    for hypothesis in decode(request, seed, Spelling(SUBWORDS), max_length_b=20, **search):
+        assert (
+            "xa"
+            in " ".join(SUBWORDS[token] for token in hypothesis.tokens).replace("@@ ", "").split()
+        )
+
+
+@given(seed=st.integers(0, 10**6))
+def test_a_word_that_the_vocabulary_cannot_spell_stays_whole(seed):
+    (best,) = decode(Request(ids("▁a ▁b <0xC5> <0xBD> x ▁c")), seed, max_length_b=20)
+    assert re.search(r"(?<!\w)bŽx(?!\w)", join_pieces(PIECES[token] for token in best.tokens))
+
+
+@given(seed=st.integers(0, 10**6))
+def test_a_threshold_of_one_leaves_any_draft_alone(seed):
+    draft = ids("▁a x ▁b . ▁c")
+    assert decode(Request(draft), seed, edit_threshold=1.0)[0].tokens == draft
+
+
+@given(seed=st.integers(0, 10**6), search=st.sampled_from(SEARCHES))
+def test_a_prefix_stays_in_front(seed, search):
+    prefix = ids("▁a x ▁b")
+    assert all(h.tokens[:3] == prefix for h in decode(Request(prefix=prefix), seed, **search))
+    assert all(h.tokens == prefix for h in decode(Request(prefix=[*prefix, EOS]), seed, **search))
+
+
+@pytest.mark.parametrize(
+    ("draft", "terms", "expected"),
+    [
+        ("", ["▁b", "▁a x"], "▁b* ▁a* x*"),
+        ("▁c ▁a . ▁d", ["▁a"], "▁c ▁a* . ▁d"),
+        ("▁c ▁( a ) ▁d", ["▁a"], "▁c ▁(* a* ) ▁d"),
+        ("▁a x ▁c", ["▁a"], "▁a* ▁a x ▁c"),
+        ("▁c a", ["▁a"], "▁a* ▁c a"),
+        ("▁c ▁a x ▁d", ["▁a x", "▁b"], "▁c ▁a* x* ▁b* ▁d"),
+        ("▁a", ["▁a", "▁a"], "▁a* ▁a*"),
+        ("▁b ▁a", ["▁a", "▁b"], "▁b ▁a* ▁b*"),
+    ],
+)
+def test_terms_in_a_draft(draft, terms, expected):
+    assert laid_out(draft, *terms) == expected
+
+
+def test_unordered_terms_are_found_in_any_order():
+    assert laid_out("▁b ▁a", "▁a", "▁b", ordered=False) == "▁b* ▁a*"
+
+
+def test_soft_terms_are_not_locked():
+    assert laid_out("▁c", "▁a", "▁c", soft=True) == "▁a ▁c"
+
+
+def test_orders_start_from_the_given_one_and_stop_at_the_limit():
+    a, b, c = (4,), (5,), (6,)
+    assert term_orders([a, b, c], 3) == [(a, b, c), (b, a, c), (a, c, b)]
+    assert len(term_orders([a, b, c], 24)) == 6
+    assert len(term_orders([a, a, b], 24)) == 3
+    assert len(term_orders([(token,) for token in range(40)], 24)) == 24
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (Request(terms=[[4, 12]] * 3), "take 6 tokens, but the limit is 5"),
+        (Request(draft=[4] * 6), "take 6 tokens, but the limit is 5"),
+        (Request(terms=[[4]] * 65), "65 terms; the limit is 64"),
+        (Request(terms=[[4, UNK]]), "cannot spell"),
+        (Request(terms=[[4]], prefix=[5, EOS]), "no place for a term"),
+    ],
+)
+def test_refusals(given, message):
+    with pytest.raises(LevtError, match=message):
+        decode(given, max_length_b=5)
