@@ -35,7 +35,10 @@ struct Sentence {
 class Refiner {
  public:
   Refiner(const Network& network, const Rules& rules, Parallel parallel)
-      : network_(network), rules_(rules), parallel_(parallel), transformer_(network, parallel),
+      : network_(network),
+        rules_(rules),
+        parallel_(parallel),
+        transformer_(network, parallel),
         width_(network.decoder.width) {}
 
   void refine(Sentence* first, Sentence* last) {
@@ -75,7 +78,7 @@ class Refiner {
     return chosen;
   }
 
-  static std::vector<const Tokens*> members(const Group& group, Tokens Sentence::*member) {
+  static std::vector<const Tokens*> members(const Group& group, Tokens Sentence::* member) {
     std::vector<const Tokens*> found;
     for (const Sentence* s : group) found.push_back(&(s->*member));
     return found;
@@ -104,7 +107,8 @@ class Refiner {
   template <class Use>
   void pass(Route route, const Group& group, const Use& use) {
     if (group.empty()) return;
-    const float* states = transformer_.decode(route, members(group, &Sentence::tokens), memories(group));
+    const float* states =
+        transformer_.decode(route, members(group, &Sentence::tokens), memories(group));
     for (Sentence* s : group) {
       const int64_t size = s->tokens.size() * width_;
       ++s->passes;
@@ -164,7 +168,8 @@ class Refiner {
   }
 
   void count_placeholders(const Group& group) {
-    pass(network_.placeholder_route, those(group, [](const Sentence& s) { return s.states.empty(); }),
+    pass(network_.placeholder_route,
+         those(group, [](const Sentence& s) { return s.states.empty(); }),
          [&](Sentence& s, const float* states) {
            s.states.assign(states, states + s.tokens.size() * width_);
          });
@@ -175,11 +180,13 @@ class Refiner {
       float* rows = logits(network_.placeholder_head, s->states.data(), gaps, stride);
       s->counts.assign(gaps, 0);
       for (int gap = 0; gap < gaps; ++gap) {
-        if (!(s->marks[gap + 1] & kJoined)) s->counts[gap] = count(rows + gap * stride, classes, *s);
+        if (!(s->marks[gap + 1] & kJoined))
+          s->counts[gap] = count(rows + gap * stride, classes, *s);
       }
       int64_t room = std::max<int64_t>(0, s->limit - (gaps - 1));
       const int64_t length = std::accumulate(s->counts.begin(), s->counts.end(), int64_t{gaps - 1});
-      if (!(s->marks.back() & kJoined)) s->counts.back() += std::max<int64_t>(0, rules_.min_length - length);
+      if (!(s->marks.back() & kJoined))
+        s->counts.back() += std::max<int64_t>(0, rules_.min_length - length);
       for (int64_t& count : s->counts) room -= count = std::min(count, room);
       s->inserted_into = s->tokens, s->inserted_marks = s->marks;
       s->words.clear(), s->word_scores.clear();
@@ -247,8 +254,8 @@ class Refiner {
       float score = row[word] + rules_.word_bias[word];
       if (__builtin_expect(score <= top, 1)) continue;
       score -= rules_.repeat_penalty * ((word == s.tokens[i - 1]) + (word == s.tokens[i + 1]));
-      const bool glued = (after_term && rules_.glues_left[word]) ||
-                         (before_term && rules_.glues_right[word]);
+      const bool glued =
+          (after_term && rules_.glues_left[word]) || (before_term && rules_.glues_right[word]);
       if (score > top && !glued) best = word, top = score;
     }
     return best;

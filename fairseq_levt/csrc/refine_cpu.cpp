@@ -40,7 +40,8 @@ levt::Tokens unpadded(const Tensor& batch, int64_t row, const levt::Stack& stack
   STD_TORCH_CHECK(!tokens.empty() && int64_t(tokens.size()) <= stack.max_positions,
                   "refine: a sentence is empty or longer than the model allows");
   for (int64_t token : tokens) {
-    STD_TORCH_CHECK(token >= 0 && token < stack.vocabulary, "refine: a token is not in the vocabulary");
+    STD_TORCH_CHECK(token >= 0 && token < stack.vocabulary,
+                    "refine: a token is not in the vocabulary");
   }
   return tokens;
 }
@@ -70,11 +71,18 @@ std::tuple<Tensor, Tensor, Tensor> refine(
     double repeat_penalty, double eos_penalty) {
   const levt::Network network =
       levt::WeightReader(stream<int64_t>(sizes), stream<float>(floats), stream<int8_t>(bytes))
-          .network(source_embedding.const_data_ptr<float>(), target_embedding.const_data_ptr<float>());
+          .network(source_embedding.const_data_ptr<float>(),
+                   target_embedding.const_data_ptr<float>());
   STD_TORCH_CHECK(word_bias.numel() == network.decoder.vocabulary, "refine: another vocabulary");
-  const levt::Rules rules{iterations, min_length, force_iterations, mode_counts, float(quantile),
-                          float(repeat_penalty), float(eos_penalty),
-                          word_bias.const_data_ptr<float>(), glues_left.const_data_ptr<bool>(),
+  const levt::Rules rules{iterations,
+                          min_length,
+                          force_iterations,
+                          mode_counts,
+                          float(quantile),
+                          float(repeat_penalty),
+                          float(eos_penalty),
+                          word_bias.const_data_ptr<float>(),
+                          glues_left.const_data_ptr<bool>(),
                           glues_right.const_data_ptr<bool>()};
 
   const int64_t count = tokens.size(0);
@@ -86,7 +94,8 @@ std::tuple<Tensor, Tensor, Tensor> refine(
     STD_TORCH_CHECK(s.tokens.size() >= 2, "refine: a sentence lacks its boundaries");
     s.scores.assign(row_of<float>(scores, row), row_of<float>(scores, row) + s.tokens.size());
     s.marks.assign(row_of<int64_t>(marks, row), row_of<int64_t>(marks, row) + s.tokens.size());
-    s.limit = std::min<int64_t>(limits.const_data_ptr<int64_t>()[row], network.decoder.max_positions - 2);
+    s.limit =
+        std::min<int64_t>(limits.const_data_ptr<int64_t>()[row], network.decoder.max_positions - 2);
     s.threshold = thresholds.const_data_ptr<float>()[row];
   }
   refine_all(network, rules, sentences);
@@ -114,7 +123,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(fairseq_levt, m) {
   m.def(
       "refine(Tensor sizes, Tensor floats, Tensor bytes, Tensor source_embedding, "
       "Tensor target_embedding, Tensor word_bias, Tensor glues_left, Tensor glues_right, "
-      "Tensor sources, Tensor tokens, Tensor scores, Tensor marks, Tensor limits, Tensor thresholds, "
+      "Tensor sources, Tensor tokens, Tensor scores, Tensor marks, Tensor limits, Tensor "
+      "thresholds, "
       "int iterations, int min_length, bool force_iterations, bool mode_counts, float quantile, "
       "float repeat_penalty, float eos_penalty) -> (Tensor, Tensor, Tensor)");
 }

@@ -14,10 +14,12 @@ using Vec = float __attribute__((vector_size(32)));
 using IntVec = int32_t __attribute__((vector_size(32)));
 
 constexpr int kLanes = 8;
-constexpr int kPanel = 16;     // Columns of a weight matrix that are stored together.
-constexpr int kTileRows = 6;   // Six rows of a panel fill twelve of AVX2's sixteen registers.
+constexpr int kPanel = 16;    // Columns of a weight matrix that are stored together.
+constexpr int kTileRows = 6;  // Six rows of a panel fill twelve of AVX2's sixteen registers.
 
-inline int round_up(int value, int multiple) { return (value + multiple - 1) / multiple * multiple; }
+inline int round_up(int value, int multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
 
 #if defined(__x86_64__)
 inline bool has_avx2() {
@@ -50,7 +52,9 @@ inline void store(float* to, Vec value) { std::memcpy(to, &value, sizeof value);
 inline Vec splat(float value) { return value - Vec{}; }
 inline Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 
-inline float lane_sum(Vec v) { return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])); }
+inline float lane_sum(Vec v) {
+  return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+}
 
 inline float lane_max(Vec v) {
   float top = v[0];
@@ -146,11 +150,16 @@ inline void for_tiles(int rows, const Tile& tile) {
   // Seven or eight rows run as two tiles of about four: a tile of one or two leaves the units idle.
   if (rows - row > kTileRows) tile(std::integral_constant<int, 4>{}, row), row += 4;
   switch (rows - row) {
-    case 5: return tile(std::integral_constant<int, 5>{}, row);
-    case 4: return tile(std::integral_constant<int, 4>{}, row);
-    case 3: return tile(std::integral_constant<int, 3>{}, row);
-    case 2: return tile(std::integral_constant<int, 2>{}, row);
-    case 1: return tile(std::integral_constant<int, 1>{}, row);
+    case 5:
+      return tile(std::integral_constant<int, 5>{}, row);
+    case 4:
+      return tile(std::integral_constant<int, 4>{}, row);
+    case 3:
+      return tile(std::integral_constant<int, 3>{}, row);
+    case 2:
+      return tile(std::integral_constant<int, 2>{}, row);
+    case 1:
+      return tile(std::integral_constant<int, 1>{}, row);
   }
 }
 

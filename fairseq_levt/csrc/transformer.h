@@ -17,7 +17,8 @@ constexpr float kNever = -std::numeric_limits<float>::infinity();
 using Tokens = std::vector<int64_t>;
 using Floats = std::vector<float>;
 // Splits [0, count) among threads, in pieces of at least `grain`.
-using Parallel = void (*)(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>&);
+using Parallel = void (*)(int64_t count, int64_t grain,
+                          const std::function<void(int64_t, int64_t)>&);
 
 // One decoder layer's view of one source.
 struct SourceView {
@@ -78,8 +79,8 @@ class Transformer {
               multiply_panel(x + row * x_stride, x_stride, count, depth,
                              layer.panels + column * depth, kPanel, layer.bias + column, output);
             } else {
-              multiply_panel_int8(&quantised_[int64_t{row} * depth], &row_scales_[row], count, depth,
-                                  layer.int8_panels + column * depth, layer.scales + column,
+              multiply_panel_int8(&quantised_[int64_t{row} * depth], &row_scales_[row], count,
+                                  depth, layer.int8_panels + column * depth, layer.scales + column,
                                   layer.bias + column, output);
             }
           }
@@ -179,7 +180,8 @@ class Transformer {
     const int size = stack.width / stack.heads, padded = round_up(a.key_count, kPanel);
     const float scale = 1 / std::sqrt(float(size));
     float* scores = at_least(scores_, int64_t{count} * padded);
-    float* mixed = at_least(mixed_, int64_t{rows()} * stack.width) + starts_[sentence] * stack.width;
+    float* mixed =
+        at_least(mixed_, int64_t{rows()} * stack.width) + starts_[sentence] * stack.width;
     vectorised([&] {
       for (int head = 0; head < stack.heads; ++head) {
         for (int key = 0; key < padded; key += kPanel) {
@@ -219,8 +221,9 @@ class Transformer {
           const float* own = fused + starts_[s] * 3 * width;
           const int length = sentences[s]->size();
           transpose(own + width, 3 * width, length, width, keys_);
-          attend(stack, s, {own, 3 * width, keys_.data(), own + 2 * width, 3 * width, length,
-                            stack.neighbour_heads});
+          attend(stack, s,
+                 {own, 3 * width, keys_.data(), own + 2 * width, 3 * width, length,
+                  stack.neighbour_heads});
         }
         return mixed_.data();
       });
@@ -229,8 +232,9 @@ class Transformer {
           const float* queries = project(layer.source_q, x, wide_);
           for (size_t s = 0; s < sentences.size(); ++s) {
             const SourceView& view = (*memories)[s]->layers[index];
-            attend(stack, s, {queries + starts_[s] * width, width, view.keys.data(),
-                              view.values.data(), width, (*memories)[s]->length, false});
+            attend(stack, s,
+                   {queries + starts_[s] * width, width, view.keys.data(), view.values.data(),
+                    width, (*memories)[s]->length, false});
           }
           return mixed_.data();
         });

@@ -72,7 +72,8 @@ class WeightReader {
     network.source_bos = size();
     network.placeholder = vector(network.decoder.width);
     network.repeat = vector(network.decoder.width);
-    for (Route* route : {&network.deletion_route, &network.placeholder_route, &network.token_route}) {
+    for (Route* route :
+         {&network.deletion_route, &network.placeholder_route, &network.token_route}) {
       *route = Route{size(), size()};
     }
     for (Linear* head : {&network.deletion_head, &network.placeholder_head, &network.token_head}) {
@@ -104,8 +105,8 @@ class WeightReader {
   }
 
   Stack stack(const float* embedding, bool reads_source) {
-    Stack stack{size(), size(), size(), size(), bool(size()), bool(size()), bool(size()),
-                bool(size()), embedding};
+    Stack stack{size(),       size(),       size(),       size(),   bool(size()),
+                bool(size()), bool(size()), bool(size()), embedding};
     stack.from_start = vector(stack.max_positions * stack.width);
     stack.from_end = vector(stack.max_positions * stack.width);
     stack.layers.resize(size());

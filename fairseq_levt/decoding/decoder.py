@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding import rescoring
-from fairseq_levt.decoding.graphs import GraphedStep
+from fairseq_levt.decoding.graphs import CudaCapture, GraphedStep
 from fairseq_levt.decoding.loop import Step, read_edits, refine
 from fairseq_levt.decoding.native import NativeRefiner
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
@@ -51,7 +51,9 @@ class Decoder:
                 "or --plain-decoder; drop it, or the other flag."
             )
         self.native = NativeRefiner(networks[0], self.step) if native else None
-        self.iterate: Step = GraphedStep(self.step) if fast and weight.is_cuda else self.step
+        self.iterate: Step = self.step
+        if fast and weight.is_cuda:
+            self.iterate = GraphedStep(self.step, CudaCapture(self.device))
 
     @torch.inference_mode()
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:

@@ -27,29 +27,37 @@ def bucket(size: int, smallest: int = 1) -> int:
     return power * 3 // 4 if power >= 4 and size <= power * 3 // 4 else power
 
 
-def capture_cuda_graph(run: Replay) -> Replay:
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        run()  # Libraries allocate on their first call, which a capture forbids.
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        outputs = run()
+class CudaCapture:
+    """Records graphs in one memory pool. They may share it, as each one's outputs are copied out
+    before another runs."""
 
-    def replay() -> Iteration:
-        graph.replay()
-        return outputs
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.pool = torch.cuda.graph_pool_handle()
+        self.stream = torch.cuda.Stream(device)
 
-    return replay
+    def __call__(self, run: Replay) -> Replay:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(self.device):
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                run()  # Libraries allocate on their first call, which a capture forbids.
+            torch.cuda.current_stream().wait_stream(self.stream)
+            # A data loader's thread may pin memory meanwhile.
+            with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+                outputs = run()
+
+        def replay() -> Iteration:
+            graph.replay()
+            return outputs
+
+        return replay
 
 
 class GraphedStep:
     """Keeps one graph for each bucket of batch size, source length and width."""
 
-    def __init__(
-        self, step: LevenshteinStep, capture: Callable[[Replay], Replay] = capture_cuda_graph
-    ) -> None:
+    def __init__(self, step: LevenshteinStep, capture: Callable[[Replay], Replay]) -> None:
         self.step = step
         self.capture = capture
         self.graphs: OrderedDict[tuple[int, int, int], tuple[list[Tensor], Replay]] = OrderedDict()

@@ -38,17 +38,7 @@ def load_model(
         shard_id=0,
     )
     task = LevtTask.setup_task(cfg)
-    try:
-        (model,), _ = checkpoint_utils.load_model_ensemble(
-            [str(checkpoint)], task=task, state=state
-        )
-    except RuntimeError as error:
-        if "size mismatch" not in str(error):
-            raise
-        raise LevtError(
-            f"{checkpoint} was trained with another dictionary than that of {data}; "
-            "use its own data folder."
-        ) from None
+    (model,), _ = checkpoint_utils.load_model_ensemble([str(checkpoint)], task=task, state=state)
     return task, model.eval().to(device)
 
 

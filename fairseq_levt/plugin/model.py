@@ -15,6 +15,10 @@ from fairseq_levt.plugin.architectures import SIZES, LevtModelConfig, apply_pres
 from fairseq_levt.plugin.dictionary import TextDictionary
 
 FORMAT_VERSION = 1
+ANOTHER_DICTIONARY = (
+    "This checkpoint was trained with another dictionary; use its own data folder, "
+    "or prepare the new text with --vocab-from that folder."
+)
 
 
 @register_model("levt", dataclass=LevtModelConfig)
@@ -63,17 +67,10 @@ class LevtModel(BaseFairseqModel):  # type: ignore[misc]
             )
         if state_dict["format_version"].item() > FORMAT_VERSION:
             raise LevtError("This checkpoint comes from a later release; upgrade fairseq-levt.")
-        if not state_dict["dictionaries"].any() and all(
-            state_dict[f"network.{table}.weight"].shape
-            == self.network.get_submodule(table).weight.shape
-            for table in ("embedding", "encoder.embedding")
-        ):  # A converted checkpoint knows only the sizes of its dictionaries.
+        if not state_dict["dictionaries"].any():  # A converted checkpoint never saw its own.
             state_dict["dictionaries"] = self.dictionaries
         if state_dict["dictionaries"].tolist() != self.dictionaries.tolist():
-            raise LevtError(
-                "This checkpoint was trained with another dictionary; use its own data folder, "
-                "or prepare the new text with --vocab-from that folder."
-            )
+            raise LevtError(ANOTHER_DICTIONARY)
 
     def prepare_for_inference_(self, cfg: Any) -> None:
         if cfg.common.bf16:  # fairseq casts for --fp16 only

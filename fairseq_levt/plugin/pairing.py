@@ -1,4 +1,4 @@
-"""Checks that a run's architecture, criterion and task flags belong together."""
+"""Checks that a run's architecture, checkpoint, criterion and task flags belong together."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin.criterion import LevtLoss
 from fairseq_levt.plugin.flags import as_flag, changed
 from fairseq_levt.plugin.generation_flags import DecodingFlags
-from fairseq_levt.plugin.model import LevtModel
+from fairseq_levt.plugin.model import ANOTHER_DICTIONARY, LevtModel
 
 
 def check_architecture(model_cfg: Any) -> None:
@@ -19,6 +19,14 @@ def check_architecture(model_cfg: Any) -> None:
             f"fairseq's built-in {name} does not work with --task levt; train a levt_* "
             "architecture, or run `fairseq-levt convert` on a levenshtein_transformer checkpoint."
         )
+
+
+def check_vocabulary(model: Any, weights: dict[str, Any], *_: Any) -> None:
+    """Runs before any model loads. Teachers and converted models show only a vocabulary's size."""
+    for name, own in model.state_dict().items():
+        is_table = name.endswith(("embed_tokens.weight", "embedding.weight"))
+        if is_table and len(weights.get(name, own)) != len(own):
+            raise LevtError(ANOTHER_DICTIONARY)
 
 
 def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:

@@ -146,8 +146,10 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         pairing.check_architecture(cfg)
-        self.models.append(super().build_model(cfg, from_checkpoint))
-        return self.models[-1]
+        model = super().build_model(cfg, from_checkpoint)
+        model.register_load_state_dict_pre_hook(pairing.check_vocabulary)
+        self.models.append(model)
+        return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         criterion = super().build_criterion(cfg, *args, **kwargs)

@@ -274,3 +274,11 @@ def test_another_dictionary_of_the_same_size_is_refused(own_data):
     (own_data / "dict.de.txt").write_text("\n".join(entries[::-1]) + "\n", "utf-8")
     with pytest.raises(LevtError, match="trained with another dictionary"):
         generate(own_data)
+
+
+def test_a_teacher_with_another_dictionary_is_refused(own_data, teacher):
+    for language in ("en", "de"):
+        with (own_data / f"dict.{language}.txt").open("a") as dictionary:
+            dictionary.write("extra 1\n")
+    with pytest.raises(LevtError, match="trained with another dictionary"):
+        generate(own_data, path=teacher)

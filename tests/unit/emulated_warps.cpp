@@ -81,8 +81,8 @@ int main() {
       };
       for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_block();
       for (int pair = 0; pair < kPairs; ++pair) {
-        levt::Aligner().align(&hypotheses[pair * rows], rows, targets.data() + pair * length, length,
-                              kPad, expected.data());
+        levt::Aligner().align(&hypotheses[pair * rows], rows, targets.data() + pair * length,
+                              length, kPad, expected.data());
         agreed += std::equal(expected.begin(), expected.end(), &found[pair * rows]);
       }
     }
