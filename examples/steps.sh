@@ -25,8 +25,9 @@ decode() {
     local name=$1 data=$2
     shift 2
     [ -e "$out/$name.txt" ] && return
-    LOGLEVEL=WARNING fairseq-generate "$data" "${plugin[@]}" --post-process sentencepiece \
-        --batch-size 128 --num-workers 0 --no-progress-bar "$@" >"$out/$name.out"
+    fairseq-generate "$data" "${plugin[@]}" --post-process sentencepiece \
+        --batch-size 128 --num-workers 0 --no-progress-bar "$@" >"$out/$name.out" 2>"$out/$name.err" ||
+        { tail "$out/$name.err" >&2 && return 1; }
     grep -a '^D-' "$out/$name.out" | cut -c3- | sort -n | cut -f3 >"$out/$name.partial"
     mv "$out/$name.partial" "$out/$name.txt"
 }

@@ -57,6 +57,8 @@ def build_start(
     for term in terms:
         taken = [span for span in spans if span]
         after = taken[-1].stop if taken and ordered else 1
+        if ordered and None in spans:  # An earlier term can only go after the prefix.
+            after = max(after, len(request.prefix) + 1)
         spans.append(_find(start.tokens, term, spelling, after, taken))
     for span in filter(None, spans):
         start.lock(span, as_term=True)

@@ -15,6 +15,7 @@ from fairseq_levt.errors import LevtError
 class EditDataset(FairseqDataset):  # type: ignore[misc]
     def __init__(self, name: str, pairs: LanguagePairDataset, drafts: Any = None) -> None:
         self.name, self.pairs, self.drafts = name, pairs, drafts
+        self.seed = 1
         for side, other in (("targets", pairs.tgt), ("drafts", drafts)):
             if other is not None and len(other) != len(pairs):
                 raise LevtError(
@@ -53,7 +54,10 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         return int(source), int(max(target, 0 if self.drafts is None else self.drafts.sizes[index]))
 
     def ordered_indices(self) -> Any:
-        return self.pairs.ordered_indices()
+        """As in the first epoch. fairseq makes batches once, but seeds them with the epoch that the
+        process starts in, so a resumed run would get other batches."""
+        with data_utils.numpy_seed(self.seed + 1):
+            return self.pairs.ordered_indices()
 
     @property
     def supports_prefetch(self) -> bool:

@@ -138,7 +138,9 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         if self.cfg.num_shards > 1:  # fairseq-generate takes these flags and forgets them
             kwargs |= {"num_shards": self.cfg.num_shards, "shard_id": self.cfg.shard_id}
-        if not isinstance(dataset, EditDataset):
+        if isinstance(dataset, EditDataset):
+            dataset.seed = kwargs.get("seed", 1)
+        else:
             kwargs["disable_iterator_cache"] = True  # It would keep every interactive line.
         return super().get_batch_iterator(dataset, *args, **kwargs)
 

@@ -109,6 +109,11 @@ def test_unordered_terms_are_found_in_any_order():
     assert laid_out("▁b ▁a", "▁a", "▁b", ordered=False) == "▁b* ▁a*"
 
 
+def test_an_order_that_the_prefix_breaks_is_kept_after_it():
+    request = Request(terms=[ids("▁b"), ids("▁a")], prefix=ids("▁a"))
+    assert decode(request, max_iterations=0)[0].tokens == ids("▁a ▁b ▁a")
+
+
 def test_soft_terms_are_not_locked():
     assert laid_out("▁c", "▁a", "▁c", soft=True) == "▁a ▁c"
 
