@@ -18,6 +18,7 @@ _HEADING = re.compile(
     r"((source|target|src|tgt|trg)[ _-]?(term|phrase|text|language)?|term|phrase|translation"
     r"|(english|german|french|spanish|italian|dutch|portuguese|russian|chinese|japanese)( term)?)s?"
 )
+_TARGET_HEADING = re.compile("target|tgt|trg|translation")
 
 
 class Glossary:
@@ -30,11 +31,15 @@ class Glossary:
 
     @classmethod
     def read(cls, path: Path, languages: Iterable[str] = ()) -> "Glossary":
-        """Reads two columns, parted by tabs, commas or semicolons."""
+        """Reads two columns, parted by tabs, commas or semicolons. `languages` are the source's
+        and the target's, by which a header may name its columns."""
         rows = _rows(path)
-        codes = {language.lower() for language in languages}
+        codes = [language.lower() for language in languages]
         if rows and all(c.lower() in codes or _HEADING.fullmatch(c.lower()) for c in rows[0][1]):
-            logger.warning("%s, line %d is taken as a header", path, rows.pop(0)[0])
+            number, (first_heading, _) = rows.pop(0)
+            logger.warning("%s, line %d is taken as a header", path, number)
+            if first_heading.lower() in codes[1:] or _TARGET_HEADING.match(first_heading.lower()):
+                rows = [(number, cells[::-1]) for number, cells in rows]
         if not rows:
             raise LevtError(
                 f"{path} has no entries; give a source and a target phrase on each line."

@@ -38,6 +38,8 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
                 f"{name}, line {number} is not UTF-8 text; save the file as UTF-8, "
                 "or convert it with iconv."
             )
+        elif number == 1 and not line.endswith("\n") and line.count("\r") > 1:
+            yield LevtError(f"{name} ends its lines with CR alone; save it with LF or CRLF.")
         elif line:
             yield line
 

@@ -60,7 +60,10 @@ def test_every_head_agrees(flags, data, tmp_path):
 
 def test_decodes_to_the_same_text_and_fine_tunes(data, tmp_path):
     theirs, ours = converted(data, tmp_path, "--max-update 150 --share-all-embeddings")
-    common = "--task translation_lev --post-process sentencepiece --batch-size 1 --required-batch-size-multiple 1 --cpu"
+    common = (
+        "--task translation_lev --post-process sentencepiece --batch-size 1 "
+        "--required-batch-size-multiple 1 --cpu"
+    )
     # The built-in model runs one iteration more than it is told to.
     expected = texts(
         fairseq("generate", f"{data} --path {theirs} {common} --iter-decode-max-iter 1")

@@ -114,7 +114,8 @@ def test_trains_on_a_gpu(flag, data, tmp_path, logged):
 def test_update_freq_does_not_change_the_gradient(data, tmp_path):
     # With no randomness left, one step of plain SGD over the whole set shows the gradient.
     fixed = (
-        "--required-batch-size-multiple 1 --optimizer sgd --lr 1 --max-update 1 --dropout 0 --roll-in-beta 1 --roll-in-alpha 1 "
+        "--required-batch-size-multiple 1 --optimizer sgd --lr 1 --max-update 1 --dropout 0 "
+        "--roll-in-beta 1 --roll-in-alpha 1 "
         "--draft-lang en --draft-dropout 0 --paper-roll-in --max-tokens 100000 --train-subset valid"
     )
     whole = weights(train(data, tmp_path / "whole", fixed))

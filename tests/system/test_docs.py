@@ -29,8 +29,8 @@ BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)```", re.
 TOOLS = Path(sys.executable).parent
 # Later flags win, so these make the documented commands quick.
 WRAPPERS = {
-    "fairseq-train": f'exec {TOOLS}/fairseq-train "$@" {SIZE_FLAGS} --max-update 3 --max-tokens 200 '
-    "--save-interval-updates 1 --num-workers 0 --distributed-world-size 1",
+    "fairseq-train": f'exec {TOOLS}/fairseq-train "$@" {SIZE_FLAGS} --max-update 3 '
+    "--max-tokens 200 --save-interval-updates 1 --num-workers 0 --distributed-world-size 1",
     "fairseq-levt": f'[ "$1" = path ] && exec echo {fairseq_levt.__path__[0]}\n'
     '[ "$1" = distill ] && set -- "$@" --max-len-b 10\n'
     f'exec {TOOLS}/fairseq-levt "$@"',

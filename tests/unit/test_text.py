@@ -71,6 +71,8 @@ def test_an_overlong_line_is_never_held_whole():
         "\ufeffdog;Hund\r\n;\r\n\r\nhot dog;Würstchen, heiß\r\n",
         '"source", "target"\n"dog", "Hund"\n"hot  dog", "Wu\u0308rstchen, heiß"  \n',
         "EN\tDE\t\ndog\tHund\t\nhot\xa0dog\tWürstchen, heiß\t\ndog\tHund\n",
+        "de;en\nHund;dog\nWürstchen, heiß;hot dog\n",
+        "Target\tSource\nHund\tdog\nWürstchen, heiß\thot dog\n",
         "English;German\ndog;Hund\nhot dog;Würstchen, heiß\n",
     ],
 )
@@ -91,6 +93,7 @@ def test_glossaries_as_people_save_them(saved, tmp_path):
         ("dog\tHund\n\tKatze\n", "line 2 is not one source"),
         ("dog\tHund\n\ndog\tKöter\n", "lines 1 and 3 translate 'dog' differently"),
         ("source,target\n\n", "has no entries"),
+        ("dog,Hund\rcat,Katze\r", "ends its lines with CR alone"),
     ],
 )
 def test_a_doubtful_glossary_is_refused(saved, message, tmp_path):
