@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fairseq.models.nat import levenshtein_utils
 
 
 def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
@@ -20,6 +21,13 @@ def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
     result = work()
     wait()
     return time.perf_counter() - start, result
+
+
+def settle_built_in_oracle() -> bool:
+    """Spares fairseq the failing import that it tries at every call. True if it runs on CUDA."""
+    library, is_cuda = levenshtein_utils.load_libnat()
+    levenshtein_utils.load_libnat = lambda: (library, is_cuda)
+    return is_cuda
 
 
 def peak_megabytes(device: str) -> float:

@@ -7,7 +7,7 @@ import statistics
 import torch
 from fairseq.models.nat import levenshtein_utils
 
-from benchmarks.common import describe_machine, print_table, timed
+from benchmarks.common import describe_machine, print_table, settle_built_in_oracle, timed
 from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.ops import align
 
@@ -23,11 +23,8 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=20)
     args = parser.parse_args()
-    # fairseq picks its back end by what imports, and tries the failing import at every call.
-    library, is_cuda = levenshtein_utils.load_libnat()
-    if is_cuda != (args.device == "cuda"):
+    if settle_built_in_oracle() != (args.device == "cuda"):
         parser.error(f"this fairseq's oracle does not run on {args.device}")
-    levenshtein_utils.load_libnat = lambda: (library, is_cuda)
 
     torch.manual_seed(1)
     rows = []

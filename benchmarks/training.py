@@ -12,7 +12,7 @@ from fairseq import checkpoint_utils, options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from benchmarks.common import peak_megabytes, timed
+from benchmarks.common import peak_megabytes, settle_built_in_oracle, timed
 from benchmarks.systems import Setting
 from fairseq_levt.plugin.architectures import SIZE_FLAGS
 
@@ -93,6 +93,7 @@ def _batches(setting: Setting, max_tokens: int, count: int) -> list[list[int]]:
 
 def _serve(flags: str, setting: Setting, connection: Connection) -> None:
     torch.set_num_threads(setting.threads)
+    settle_built_in_oracle()
     cfg, task = _set_up(flags, setting)
     connection.send(peak_megabytes(setting.device))
     model = task.build_model(cfg.model)

@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
 
     print("\nOne sentence from nothing, and the same one from a faulty draft:\n")
     source = "four hundred twelve thousand three hundred sixty seven"
-    draft = "vier hundert zwölf tausend hundert neun und sechzig"
+    draft = "vier hundert zwölf tausend hundert sieben sieben und sechzig"
     (out / "examples.txt").write_text(f"{source}\n{source} ||| {draft}\n", encoding="utf-8")
     print(
         *_run(

@@ -30,27 +30,22 @@ class Aligner {
       const int64_t stop = highest_bit(&stops_[i * words_], cursor);
       if (stop < 0) break;
       const int64_t position = length - 1 - stop;
-      if (target[position] == hypothesis[i]) {
-        kept[i] = position;
-        cursor = stop - 1;
-      }
+      // All ones on a match. A branch here would be mispredicted at every edit.
+      const int64_t match = -int64_t{target[position] == hypothesis[i]};
+      kept[i] = position | ~match;
+      cursor += (stop - 1 - cursor) & match;
     }
   }
 
  private:
-  struct Slot {
-    int64_t token;
-    int64_t mask;  // Row of `matches_`. Row 0 is all zeros and marks a free slot.
-  };
-
   static int64_t unpadded(const int64_t* tokens, int64_t width, int64_t pad) {
     while (width > 0 && tokens[width - 1] == pad) --width;
     return width;
   }
 
   static int64_t highest_bit(const uint64_t* bits, int64_t at_most) {
-    int64_t word = at_most / 64;
-    uint64_t value = bits[word] & (~uint64_t{0} >> (63 - at_most % 64));
+    int64_t word = at_most >> 6;
+    uint64_t value = bits[word] & (~uint64_t{0} >> (63 - (at_most & 63)));
     while (value == 0) {
       if (--word < 0) return -1;
       value = bits[word];
@@ -58,23 +53,27 @@ class Aligner {
     return word * 64 + 63 - __builtin_clzll(value);
   }
 
-  Slot& slot_of(int64_t token) {
+  // The token's row of `matches_`. Row 0 is all zeros, and marks a free slot.
+  uint16_t& row_of(int64_t token) {
     uint64_t at = (static_cast<uint64_t>(token) * 0x9E3779B97F4A7C15ull) >> (64 - table_bits_);
-    while (table_[at].mask != 0 && table_[at].token != token) at = (at + 1) & (table_.size() - 1);
+    // Tested as one product, so that the only branch is the rare collision, not hit against miss.
+    while (int(table_[at]) * int(row_tokens_[table_[at]] != token)) {
+      at = (at + 1) & (table_.size() - 1);
+    }
     return table_[at];
   }
 
   void index_target(const int64_t* target, int64_t length, int64_t pad) {
-    table_bits_ = 66 - __builtin_clzll(length);  // At most a quarter full.
-    table_.assign(size_t{1} << table_bits_, Slot{0, 0});
+    table_bits_ = 68 - __builtin_clzll(length);  // At most a sixteenth full.
+    table_.assign(size_t{1} << table_bits_, 0);
+    row_tokens_.resize(length + 1);
     matches_.assign((length + 1) * words_, 0);
-    int64_t distinct = 0;
     for (int64_t bit = 0; bit < length; ++bit) {
-      const int64_t token = target[length - 1 - bit];
+      const int64_t token = row_tokens_[bit + 1] = target[length - 1 - bit];
       if (token == pad) continue;
-      Slot& slot = slot_of(token);
-      if (slot.mask == 0) slot = Slot{token, ++distinct};
-      matches_[slot.mask * words_ + bit / 64] |= uint64_t{1} << (bit % 64);
+      uint16_t& row = row_of(token);
+      row += (row == 0) * (bit + 1);
+      matches_[row * words_ + (bit >> 6)] |= uint64_t{1} << (bit & 63);
     }
   }
 
@@ -85,7 +84,7 @@ class Aligner {
     flat_.assign(words, ~uint64_t{0});
     stops_.resize(rows * words);
     for (int64_t i = rows - 1; i >= 0; --i) {
-      const uint64_t* match = &matches_[slot_of(hypothesis[i]).mask * words];
+      const uint64_t* match = &matches_[row_of(hypothesis[i]) * words];
       uint64_t* flat = flat_.data();
       uint64_t* stops = &stops_[i * words];
       uint64_t carry = 0;
@@ -102,7 +101,8 @@ class Aligner {
 
   int64_t words_ = 0;
   int table_bits_ = 0;
-  std::vector<Slot> table_;
+  std::vector<uint16_t> table_;  // `align` refuses rows too long for this.
+  std::vector<int64_t> row_tokens_;
   std::vector<uint64_t> matches_, flat_, stops_;
 };
 
