@@ -20,7 +20,6 @@ import torch
 from fairseq import checkpoint_utils, options, tasks
 from fairseq.data import data_utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
-from fairseq.token_generation_constraints import pack_constraints
 
 from benchmarks.common import peak_megabytes, timed
 from fairseq_levt.edits.symbols import BOS, EOS, PAD
@@ -114,9 +113,12 @@ def _fairseq(system: System, setting: Setting) -> Translate:
         sample = {"net_input": {"src_tokens": tokens, "src_lengths": tokens.ne(PAD).sum(1)}}
         constraints = None
         if terms and cfg.generation.constraints:
-            constraints = pack_constraints(
-                [[torch.tensor([*map(target.index, t)]) for t in row] for row in terms]
-            )
+            # fairseq's format. Its own packer is slow enough to blur the comparison.
+            packed = [
+                [len(row), *(t for term in row for t in (*map(target.index, term), 0))]
+                for row in terms
+            ]
+            constraints = data_utils.collate_tokens([torch.tensor(row) for row in packed], 0)
         built_in_passes.clear()
         best = [
             ranked[0]

@@ -32,8 +32,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     for name in ("--source", "--reference"):
         parser.add_argument(name, type=Path, required=True, help="raw text")
-    for name in ("--ours", "--teacher"):
-        parser.add_argument(name, required=True, help="a checkpoint")
+    parser.add_argument("--ours", required=True, help="a checkpoint")
+    parser.add_argument("--teacher", help="a checkpoint for fairseq's constrained beam search")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
 
@@ -49,6 +49,7 @@ def main() -> None:
         System("fairseq beam 5, no terms", "translation", args.teacher),
         System("fairseq beam 5, constrained", "translation", args.teacher, "--constraints"),
     ]
+    systems = [system for system in systems if system.path]
     turns = one_by_one(sources, [[tokenizer.pieces(term) for term in row] for row in terms])
     with workers(systems, Setting(args.data, args.device, torch.get_num_threads())) as started:
         results = take_turns(started, turns)

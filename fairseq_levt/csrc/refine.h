@@ -9,6 +9,7 @@
 namespace levt {
 
 constexpr int64_t kLocked = 1, kJoined = 2, kTermStart = 4, kTermEnd = 8, kDrafted = 16;
+constexpr int64_t kFloating = 32;
 
 struct Rules {
   int64_t iterations, min_length;
@@ -25,6 +26,7 @@ struct Sentence {
   float threshold = 0;
 
   Memory memory;
+  Tokens floating, floating_marks;  // Terms, end to end, that wait for the first fill.
   std::vector<Tokens> seen;
   Floats states;  // What the placeholder head would read of `tokens`; empty if not known.
   // The last insertion: what it started from, and what it did.
@@ -46,7 +48,7 @@ class Refiner {
     for (Sentence* s = first; s != last; ++s) active.push_back(s);
     transformer_.encode(members(active, &Sentence::source), memories(active));
     for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
-      for (Sentence* s : active) s->seen.push_back(s->tokens);
+      for (Sentence* s : active) s->seen.push_back(s->tokens), lift_terms(*s);
       delete_words(those(active, can_delete));
       // Deleting just what was inserted last time leads to the same insertion again.
       const Group fresh = those(active, [](const Sentence& s) {
@@ -127,6 +129,43 @@ class Refiner {
     return logits_.data();
   }
 
+  static void lift_terms(Sentence& s) {
+    if (!(s.marks[1] & kFloating)) return;
+    s.floating.assign(s.tokens.begin() + 1, s.tokens.end() - 1);
+    s.floating_marks.assign(s.marks.begin() + 1, s.marks.end() - 1);
+    s.tokens = {kBos, kEos}, s.marks = {0, 0}, s.scores = {0, 0};
+  }
+
+  // decoding/seating.py explains it. `score(slot, token)` is a log-probability.
+  template <class Score>
+  static void seat_terms(Sentence& s, const Score& score) {
+    struct Seating {
+      double total;
+      std::vector<int> seats;  // one for each token
+    };
+    const int slots = s.tokens.size() - 2, count = s.floating.size();
+    std::vector<Seating> best(slots + 1);
+    for (int first = 0, taken; first < count; first = taken) {
+      for (taken = first + 1; taken < count && !(s.floating_marks[taken] & kFloating);) ++taken;
+      const std::vector<Seating> earlier = best;
+      for (int end = taken; end <= slots; ++end) {
+        const int start = end - (taken - first);
+        Seating here = earlier[start];
+        for (int slot = start; slot < end; ++slot) {
+          here.total += score(slot, s.floating[first + slot - start]);
+          here.seats.push_back(slot + 1);
+        }
+        best[end] = end == taken || here.total > best[end - 1].total ? here : best[end - 1];
+      }
+    }
+    for (int i = 0; i < count; ++i) {
+      s.tokens[best[slots].seats[i]] = s.floating[i];
+      s.marks[best[slots].seats[i]] = s.floating_marks[i] & ~kFloating;
+    }
+    s.floating.clear();
+    s.inserted_into.clear();  // Emptied again, the sentence would be filled without them.
+  }
+
   void delete_words(const Group& group) {
     pass(network_.deletion_route, group, [&](Sentence& s, const float* states) {
       const int length = s.tokens.size();
@@ -183,6 +222,7 @@ class Refiner {
         if (!(s->marks[gap + 1] & kJoined))
           s->counts[gap] = count(rows + gap * stride, classes, *s);
       }
+      s->counts[0] = std::max<int64_t>(s->counts[0], s->floating.size());
       int64_t room = std::max<int64_t>(0, s->limit - (gaps - 1));
       const int64_t length = std::accumulate(s->counts.begin(), s->counts.end(), int64_t{gaps - 1});
       if (!(s->marks.back() & kJoined))
@@ -224,24 +264,39 @@ class Refiner {
       }
     });
     const int words = network_.token_head.outputs, stride = round_up(words, kPanel);
-    for (size_t first = 0; first < slots.size(); first += kLogitRows) {
-      const int count = std::min<size_t>(kLogitRows, slots.size() - first);
+    for (size_t first = 0, last; first < slots.size(); first = last) {
+      // A sentence with floating terms needs all of its rows at once, and gets a chunk to itself.
+      Sentence& owner = *slots[first].first;
+      const bool seats = !owner.floating.empty();
+      for (last = first + 1; last < slots.size(); ++last) {
+        const Sentence& next = *slots[last].first;
+        if (seats ? &next != &owner : last - first == kLogitRows || !next.floating.empty()) break;
+      }
+      const int count = last - first;
       const float* rows = logits(network_.token_head, &gathered_[first * width_], count, stride);
-      int best[kLogitRows];
-      float scores[kLogitRows];
-      parallel_(count, 2, [&](int64_t begin, int64_t end) {
-        vectorised([&] {
-          for (int64_t r = begin; r < end; ++r) {
-            const auto [s, i] = slots[first + r];
-            const float* row = rows + r * stride;
-            best[r] = best_word(row, words, *s, i);
-            scores[r] = row[best[r]] - log_sum_exp(row, words);
-          }
+      const auto each_row = [&](const auto& work) {
+        parallel_(count, 2, [&](int64_t begin, int64_t end) {
+          vectorised([&] {
+            for (int64_t r = begin; r < end; ++r) work(r, rows + r * stride);
+          });
         });
+      };
+      Tokens best(count);
+      Floats totals(count);
+      if (seats) {
+        each_row([&](int r, const float* row) { totals[r] = log_sum_exp(row, words); });
+        seat_terms(owner, [&](int r, int64_t word) { return rows[r * stride + word] - totals[r]; });
+      }
+      each_row([&](int r, const float* row) {
+        const auto [s, i] = slots[first + r];
+        if (!seats) totals[r] = log_sum_exp(row, words);
+        if (s->tokens[i] == kPlaceholder) best[r] = best_word(row, words, *s, i);
       });
       for (int r = 0; r < count; ++r) {
-        slots[first + r].first->words.push_back(best[r]);
-        slots[first + r].first->word_scores.push_back(scores[r]);
+        const auto [s, i] = slots[first + r];
+        if (s->tokens[i] != kPlaceholder) continue;
+        s->words.push_back(best[r]);
+        s->word_scores.push_back(rows[r * stride + best[r]] - totals[r]);
       }
     }
   }

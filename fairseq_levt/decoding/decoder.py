@@ -16,7 +16,7 @@ from fairseq_levt.decoding.policy import NetworkPolicy
 from fairseq_levt.decoding.search import branch
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
-from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.decoding.state import FLOATING, Hypothesis, State
 from fairseq_levt.decoding.step import LevenshteinStep
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError, SentenceError
@@ -164,7 +164,8 @@ class Decoder:
     def _refine(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
         if self.native:
             return self.native(sources, state, iterations)
-        return refine(self.iterate, self._policy(sources), state, iterations, self.options)
+        first = functools.partial(branch, self.step) if state.has(FLOATING).any() else None
+        return refine(self.iterate, self._policy(sources), state, iterations, self.options, first)
 
     def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
         iterations = self.options.max_iterations

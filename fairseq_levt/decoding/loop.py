@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding import seating
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.policy import Policy
 from fairseq_levt.decoding.state import Edit, Hypothesis, State
@@ -16,9 +17,15 @@ Step = Callable[[Policy, State], Iteration]
 
 
 def refine(
-    step: Step, policy: Policy, state: State, iterations: int, options: DecodeOptions
+    step: Step,
+    policy: Policy,
+    state: State,
+    iterations: int,
+    options: DecodeOptions,
+    first: Step | None = None,
 ) -> list[Hypothesis]:
     """Runs at most `iterations` steps on each row. Finished rows leave the batch.
+    A `first` step, if given, takes the place of the first one.
 
     The loop itself waits for the device once an iteration.
     """
@@ -27,7 +34,7 @@ def refine(
     finished: list[tuple[list[Hypothesis], State]] = []
     seen = state.tokens[:, None]  # [B, earlier states, L]
     while active and seen.size(1) <= iterations:
-        iteration = step(policy, state)
+        iteration = (first if first and seen.size(1) == 1 else step)(policy, state)
         tokens = iteration.state.tokens
         width = max(tokens.size(1), seen.size(2))
         earlier, tokens = _widen_seen(seen, width), apply.widen(tokens, width)[:, None]
@@ -65,6 +72,7 @@ def refine(
 
 
 def read_edits(before: State, iteration: Iteration) -> list[Edit]:
+    before, _ = seating.lift(before)  # Floating terms are not in the sentence yet.
     tensors = (before.tokens, iteration.deleted, iteration.opened, iteration.state.tokens)
     return [
         Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new))

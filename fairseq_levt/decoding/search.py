@@ -5,6 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding import seating
 from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.policy import Policy
 from fairseq_levt.decoding.state import State
@@ -14,9 +15,11 @@ from fairseq_levt.objectives.cross_entropy import draw
 
 
 def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
-    """One iteration on rows that come as K equal copies of each sentence."""
+    """One iteration on rows that come as K equal copies of each sentence. It also seats
+    floating terms, so it serves them with K = 1 too."""
     sampling, copies = step.options.sampling, step.options.candidates
     choose = functools.partial(sample, sampling) if sampling else None
+    state, terms = seating.lift(state)
     state, deleted = step.delete(policy.deletion(state.tokens), state, choose)
     scores = step.count_scores(policy.placeholders(state.tokens), state)
     if choose:
@@ -24,8 +27,10 @@ def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
     else:
         usual = step.counts(scores, state)
         counts = best_counts(scores[::copies], usual[::copies], copies).flatten(0, 1)
-    opened = state.moved(*apply.insert(state.tokens, step.fit(counts, state)))
-    filled = step.fill(policy, opened, choose)
+    opened = state.moved(
+        *apply.insert(state.tokens, step.fit(seating.make_room(counts, terms), state))
+    )
+    filled = step.fill(policy, opened, choose, terms)
     return Iteration(filled, deleted, opened.tokens, apply.lengths(filled.tokens), passes=3)
 
 

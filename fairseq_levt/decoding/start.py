@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, TERM_END, TERM_START
+from fairseq_levt.decoding.state import DRAFTED, FLOATING, JOINED, LOCKED, TERM_END, TERM_START
 from fairseq_levt.edits.symbols import BOS, EOS, UNK
 
 
@@ -79,7 +79,12 @@ def build_start(
         spans = [range(s.start + size, s.stop + size) if s and s.start >= at else s for s in spans]
         spans[index] = span = range(at, at + size)
         start.lock(span, as_term=True)
-    return Start(start.tokens, free_marks) if soft else start
+    if soft:
+        start.marks = free_marks
+    if not request.draft and not request.prefix:
+        for span in filter(None, spans):
+            start.marks[span.start] |= FLOATING
+    return start
 
 
 def term_orders(terms: Sequence[Sequence[int]], limit: int) -> list[tuple[Sequence[int], ...]]:

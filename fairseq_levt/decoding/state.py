@@ -14,6 +14,7 @@ JOINED: Final = 2  # nothing is inserted before it
 TERM_START: Final = 4  # nothing may fuse with it from the left
 TERM_END: Final = 8  # nothing may fuse with it from the right
 DRAFTED: Final = 16  # came with the draft, so its score is that of being kept
+FLOATING: Final = 32  # starts a term that the first iteration is to find a place for
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 This is the reference. csrc/refine.h does the same natively, and tests hold the two together.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_levt.decoding import seating
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.policy import Policy
 from fairseq_levt.decoding.spelling import Spelling
@@ -94,12 +95,21 @@ class LevenshteinStep:
         return apply.fit_counts(state.tokens, counts + shortfall * last_gap, state.limits)
 
     def fill(
-        self, policy: Policy, state: State, choose: Choice | None = None, *, static: bool = False
+        self,
+        policy: Policy,
+        state: State,
+        choose: Choice | None = None,
+        terms: Sequence[list[seating.Term]] = (),
+        *,
+        static: bool = False,
     ) -> State:
-        """Turns each placeholder into a word."""
+        """Turns each placeholder into a word, or into part of a row's floating `terms`."""
         empty = (state.tokens == PLACEHOLDER).flatten()
         at = torch.arange(len(empty), device=empty.device) if static else empty.nonzero()[:, 0]
         scores = policy.words(state.tokens, None if static else at)
+        if any(terms):
+            state = seating.seat(state, scores, terms)
+            empty = (state.tokens == PLACEHOLDER).flatten()
         after_term = F.pad(state.has(TERM_END)[:, :-1], (1, 0)).flatten()[at, None]
         before_term = F.pad(state.has(TERM_START)[:, 1:], (0, 1)).flatten()[at, None]
         allowed = scores + self.word_bias

@@ -1,11 +1,11 @@
 """What `task.build_generator` returns for edit models."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from fairseq.token_generation_constraints import unpack_constraints
 from torch import Tensor
 
 from fairseq_levt.decoding.decoder import Decoder
@@ -90,10 +90,12 @@ class LevtGenerator:
         starts = (
             nothing if prefixes is None else [[t for t in p if t != PAD] for p in prefixes.tolist()]
         )
+        packed = nothing if constraints is None else constraints.tolist()
         requests = []
         for row, source in enumerate(words_of(sources)):
-            given = [] if constraints is None else unpack_constraints(constraints[row])
-            terms = [term.tolist() for term in given if len(term)]
+            # fairseq packs a count, then each term with a 0 after it. Its own reader is slow.
+            runs = itertools.groupby(packed[row][1:], key=bool)
+            terms = [list(tokens) for is_term, tokens in runs if is_term]
             if self.find_terms:
                 terms += [term for term in self.find_terms(source) if term not in terms]
             requests.append(Request(drafts[row], terms, starts[row]))

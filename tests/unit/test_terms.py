@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.options import DecodeOptions, Sampling
+from fairseq_levt.decoding.seating import best_seats
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
 from fairseq_levt.decoding.state import LOCKED
@@ -112,6 +113,12 @@ def test_unordered_terms_are_found_in_any_order():
 def test_an_order_that_the_prefix_breaks_is_kept_after_it():
     request = Request(terms=[ids("▁b"), ids("▁a")], prefix=ids("▁a"))
     assert decode(request, max_iterations=0)[0].tokens == ids("▁a ▁b ▁a")
+
+
+def test_seats_keep_the_order_and_maximise_the_total():
+    one, two = [[-5], [-1], [-9], [0], [-9]], [[0, 0], [-9, 0], [-2, -9], [-9, -2], [0, -9]]
+    assert best_seats([one, two]) == [1, 2]
+    assert best_seats([two, one]) == [0, 3]
 
 
 def test_soft_terms_are_not_locked():
