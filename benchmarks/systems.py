@@ -52,7 +52,6 @@ class Worker:
         self.process = context.Process(target=_serve, args=(system, setting, theirs), daemon=True)
         self.process.start()
         theirs.close()
-        self.connection.recv()
 
     def run(self, batches: list[tuple[list[Pieces], Any]]) -> dict[str, Any]:
         """Each batch's seconds, all outputs, their passes, and the peak memory so far."""
@@ -64,6 +63,8 @@ class Worker:
 def workers(systems: list[System], setting: Setting) -> Iterator[dict[str, Worker]]:
     started = {system.name: Worker(system, setting) for system in systems}
     try:
+        for worker in started.values():
+            worker.connection.recv()  # None is timed while another still loads.
         yield started
     finally:
         for worker in started.values():
