@@ -8,11 +8,11 @@ import sacrebleu
 import torch
 
 from benchmarks.common import print_table
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules
-from fairseq_levt.decoding.policy import NetworkPolicy
 from fairseq_levt.decoding.state import State
-from fairseq_levt.decoding.step import LevenshteinStep
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.ops import align

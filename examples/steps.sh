@@ -13,7 +13,7 @@ train() {
     fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
         --optimizer adam --adam-betas '(0.9,0.98)' --lr-scheduler inverse_sqrt --label-smoothing 0.1 \
         --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 --no-epoch-checkpoints \
-        --disable-validation --num-workers 0 --log-format simple --seed 1 "$@" >>"$out/$name.log"
+        --save-interval 1000000 --disable-validation --num-workers 0 --log-format simple --seed 1 "$@" >>"$out/$name.log"
     local last
     mapfile -t last < <(find "$out/$name" -name 'checkpoint_[0-9l]*.pt')
     fairseq-levt average "${last[@]}" --out "$out/$name.pt" >&2

@@ -1,5 +1,7 @@
 """Exceptions that stand for a user's mistake."""
 
+from collections.abc import Sequence
+
 
 class LevtError(ValueError):
     """Bad input or flags. The message gives the cause and the cure, and needs no traceback."""
@@ -16,3 +18,8 @@ class SentenceError(LevtError):
 def check_range(flag: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise LevtError(f"{flag} is {value}; give a value from {low:g} to {high:g}.")
+
+
+def check_choice(flag: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise LevtError(f"{flag} is {value}; choose one of {', '.join(choices)}.")

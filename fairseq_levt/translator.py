@@ -7,15 +7,14 @@ from pathlib import Path
 
 import torch
 
-from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.start import Request, with_glossary
 from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.loading import choose_device, load_edit_model
-from fairseq_levt.plugin.model import LevtModel
+from fairseq_levt.plugin.model import FamilyModel
 from fairseq_levt.plugin.task import LevtTask
 from fairseq_levt.text.lines import MAX_LINE_BYTES, clean
 
@@ -33,10 +32,14 @@ class TextDecoder:
     """What `Translator` and the commands share: encoding, batching and ordering."""
 
     def __init__(
-        self, task: LevtTask, model: LevtModel, options: DecodeOptions, glossary: Path | None = None
+        self,
+        task: LevtTask,
+        model: FamilyModel,
+        options: DecodeOptions,
+        glossary: Path | None = None,
     ) -> None:
         self.task, self.max_source = task, model.max_positions()[0] - 1
-        self.decoder = Decoder([model.network], task.tgt_dict.spelling, options)
+        self.decoder = model.build_decoder([model], task.tgt_dict, options)
         self.find_terms = task.term_finder(glossary) if glossary else None
 
     def encode(
@@ -51,7 +54,7 @@ class TextDecoder:
             raise SentenceError(row, f"it has {len(tokens)} tokens; the limit is {self.max_source}")
         wanted = [t for term in terms or () if (t := self._tokens(row, term, self.task.tgt_dict))]
         if self.find_terms:
-            wanted += [term for term in self.find_terms(tokens) if term not in wanted]
+            wanted = with_glossary(wanted, self.find_terms(tokens))
         return tokens, Request(self._tokens(row, draft or "", self.task.tgt_dict), wanted)
 
     def decode(self, inputs: Sequence[tuple[list[int], Request]]) -> list[Hypothesis]:
@@ -135,7 +138,7 @@ def load(
     data_dir: str | os.PathLike[str],
     *,
     device: str | torch.device | None = None,
-    max_iterations: int = 10,
+    max_iterations: int | None = None,
     max_length: int = 200,
     beam: int = 1,
     edit_threshold: float = 0.5,

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import math
 import os
 import shlex
 import subprocess
@@ -61,6 +62,14 @@ def train(data, folder, flags="", model=EDIT_FLAGS):
         "train", f"{data} {PLUGIN} {model} {TRAIN_FLAGS} --max-update 2 --save-dir {folder} {flags}"
     )
     return folder / "checkpoint_last.pt"
+
+
+def assert_trains(data, folder, flags, model, logged):
+    path = train(data, folder, flags, model)
+    steps = logged("train_inner")[-2:]
+    assert len(steps) == 2
+    assert all(math.isfinite(float(step["loss"])) and float(step["gnorm"]) > 0 for step in steps)
+    return path
 
 
 def generate(data, flags="", path=MODEL):

@@ -1,3 +1,5 @@
+import json
+import logging
 import shutil
 
 import pytest
@@ -60,3 +62,12 @@ def teacher(data, tmp_path_factory):
 def own_data(data, tmp_path):
     """A copy that a test may change."""
     return shutil.copytree(data, tmp_path / "own-data")
+
+
+@pytest.fixture
+def logged(caplog):
+    """The statistics that training logs under a tag."""
+    caplog.set_level(logging.INFO)
+    return lambda tag: [
+        json.loads(r.message) for r in caplog.records if r.name == tag and r.message.startswith("{")
+    ]

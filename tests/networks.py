@@ -12,6 +12,7 @@ SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]
 SUBWORDS = [*SPECIAL, *"a b c d e f g h x@@ y@@ z@@ w@@ . , ) i madeupword0000".split()]
 SPELLING = Spelling(PIECES)
+_SIZES = {"layers": 2, "width": 24, "ffn_width": 37, "heads": 3, "max_positions": 65}
 
 
 def ids(text, symbols=PIECES):
@@ -27,12 +28,24 @@ def sources(rows):
     return padded([[*row, EOS] for row in rows])
 
 
+def other_network(kind, config, stack=(), seed=0, **settings):
+    """Of another family than the Levenshtein Transformer."""
+    torch.manual_seed(seed)
+    encoder = StackConfig(**_SIZES)
+    decoder = StackConfig(**_SIZES | dict(stack))
+    sizes = {"source_vocabulary": len(PIECES), "target_vocabulary": len(PIECES)}
+    built = kind(config(encoder=encoder, decoder=decoder, **sizes, **settings)).eval()
+    with torch.no_grad():
+        for parameter in built.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return built
+
+
 def network(seed=0, stack=None, vocabulary=None, **config):
     """Its weights are large enough to give varied edits, and it inserts a few words at a time."""
     torch.manual_seed(seed)
     vocabulary = vocabulary or len(PIECES)
-    sizes = {"layers": 2, "width": 24, "ffn_width": 37, "heads": 3, "max_positions": 65}
-    stack = StackConfig(**sizes | (stack or {}))
+    stack = StackConfig(**_SIZES | (stack or {}))
     defaults = {"encoder": stack, "decoder": stack, "exits": (2, 2, 2)}
     sizes = {"source_vocabulary": vocabulary, "target_vocabulary": vocabulary}
     built = LevenshteinNetwork(LevenshteinConfig(**defaults | sizes | config)).eval()

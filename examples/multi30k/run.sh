@@ -9,10 +9,13 @@ case ${BUDGET:-cpu} in
 cpu)
     size=tiny shape=(2 128 512 4) updates=${UPDATES:-2000}
     budget=(--max-tokens 2048 --dropout 0.1 --lr 0.003 --warmup-updates 400)
+    distilling=()
     ;;
 gpu)
     size=small shape=(3 256 1024 4) updates=${UPDATES:-12000}
-    budget=(--max-tokens 8192 --dropout 0.3 --lr 0.002 --warmup-updates 1000 --fp16)
+    budget=(--max-tokens 8192 --dropout 0.3 --lr 0.002 --warmup-updates 1000 --fp16
+        --num-workers 2)
+    distilling=(--max-tokens 8192)
     ;;
 *) echo "BUDGET is $BUDGET; choose cpu or gpu." >&2 && exit 1 ;;
 esac
@@ -33,7 +36,7 @@ fi
 vocabulary=(--vocab-size 8000)
 [ -z "${VOCAB_FROM:-}" ] || vocabulary=(--vocab-from "$VOCAB_FROM")
 [ -d "$out/data" ] || fairseq-levt prepare -s en -t de --train "$text/train" --valid "$text/valid" \
-    --test "$text/test" "${vocabulary[@]}" --out "$out/data"
+    --test "$text/test" "${vocabulary[@]}" ${ALIGN:+--align} --out "$out/data"
 
 student=(--arch "levt_$size" --criterion levt_loss "${budget[@]}")
 for expert in ${EXPERTS:-oracle distilled}; do
@@ -49,7 +52,7 @@ for expert in ${EXPERTS:-oracle distilled}; do
             --criterion label_smoothed_cross_entropy --share-all-embeddings \
             $(transformer_size "${shape[@]}") "${budget[@]}"
         [ -d "$out/data-distilled" ] ||
-            fairseq-levt distill "$out/data" --teacher "$teacher" --out "$out/data-distilled"
+            fairseq-levt distill "$out/data" --teacher "$teacher" "${distilling[@]}" --out "$out/data-distilled"
         train distilled "$out/data-distilled" "$updates" "${student[@]}"
         decode teacher "$out/data" --path "$teacher" --beam 5
         decode distilled "$out/data" --path "$out/distilled.pt" --print-step

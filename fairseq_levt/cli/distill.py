@@ -14,10 +14,11 @@ from tqdm import tqdm
 from fairseq_levt.cli.arguments import add_model, positive
 from fairseq_levt.cli.outputs import add_output, check_free, staged
 from fairseq_levt.errors import LevtError
+from fairseq_levt.plugin import fertility_labels
+from fairseq_levt.plugin.autoregressive import is_autoregressive
 from fairseq_levt.plugin.binary import SplitWriter, copy_data
 from fairseq_levt.plugin.distillation import Teacher
 from fairseq_levt.plugin.loading import choose_device, load_model
-from fairseq_levt.plugin.model import LevtModel
 
 _TRAINING_FILE = re.compile(r"train\d*\.")
 
@@ -56,10 +57,12 @@ def run(args: argparse.Namespace) -> None:
             "--out is the data folder itself, whose real targets would be lost; name another."
         )
     task, model = load_model(args.teacher, args.data, choose_device(args.device), args.draft_lang)
-    if isinstance(model, LevtModel):
+    if not is_autoregressive(model):
         raise LevtError(f"{args.teacher} is an edit model; give an autoregressive teacher.")
     search = {"beam": args.beam, "lenpen": args.lenpen, "max_len_b": args.max_len_b}
     teacher = Teacher(task, model, max_tokens=args.max_tokens, **search)
+    if teacher.data.fertilities is not None:
+        fertility_labels.load_aligner(f"{args.data} has fertilities, so making them again")
 
     # Named after the job, so that parts from another teacher, data or search are never mixed in.
     inputs = [args.teacher, *sorted(p for p in args.data.iterdir() if _TRAINING_FILE.match(p.name))]
@@ -137,6 +140,8 @@ def _assemble(teacher: Teacher, work: Path, args: argparse.Namespace) -> None:
             add(row, None)
         for writer in writers.values():
             writer.close()
+        if teacher.data.fertilities is not None:
+            fertility_labels.align(folder, ["train"], cfg.source_lang, cfg.target_lang)
     note = f" {too_long} were too long for the teacher and keep their real targets." * bool(
         too_long
     )

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=0.5,
         help="what an edit to a draft must exceed (0.5)",
     )
-    add("--iter-decode-max-iter", type=int, default=10, help="the most iterations (10)")
+    add("--iter-decode-max-iter", type=int, help="the most iterations")
     add("--max-len-b", type=int, default=200, help="the most tokens in an output (200)")
 
 

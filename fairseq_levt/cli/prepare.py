@@ -3,6 +3,7 @@
 import argparse
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from tqdm import tqdm
@@ -10,8 +11,10 @@ from tqdm import tqdm
 from fairseq_levt.cli.arguments import positive
 from fairseq_levt.cli.outputs import add_output, staged
 from fairseq_levt.errors import LevtError
+from fairseq_levt.plugin import fertility_labels
 from fairseq_levt.plugin.binary import SplitWriter
 from fairseq_levt.plugin.dictionary import TextDictionary
+from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import count_parallel, read_lines
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer, train_tokenizer
 
@@ -31,6 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     vocabulary.add_argument(
         "--vocab-from", type=Path, metavar="DIR", help="keep the vocabulary of this prepared folder"
     )
+    fertilities = parser.add_mutually_exclusive_group()
+    fertilities.add_argument("--align", action="store_true", help="make fertilities with eflomal")
+    fertilities.add_argument(
+        "--alignments", metavar="SUFFIX", help="make fertilities from these Pharaoh files"
+    )
     add_output(parser, "DIR", "the data folder to write")
 
 
@@ -43,8 +51,15 @@ def run(args: argparse.Namespace) -> None:
     }
     if "train" not in files and not (args.vocab_from and files):
         raise LevtError("Give --train to learn a vocabulary from, or --vocab-from and any split.")
+    labelled = [split for split in files if split != "test"]
+    if (args.align or args.alignments) and not labelled:
+        raise LevtError("Only --train and --valid get fertilities; drop --align or --alignments.")
+    if args.align:
+        fertility_labels.load_aligner("--align")
     with staged(args.out, overwrite=args.overwrite, folder=True) as folder:
         counts = {split: count_parallel(paths) for split, paths in files.items()}
+        for split in labelled if args.alignments else ():
+            count_parallel([files[split][0], Path(f"{getattr(args, split)}.{args.alignments}")])
         for split, paths in files.items():
             if not any(s and t for s, t in zip(*map(read_lines, paths[:2]), strict=True)) and (
                 split == "train" or not counts[split]
@@ -68,6 +83,12 @@ def run(args: argparse.Namespace) -> None:
             kept = _binarise(split, paths, counts[split], prefixes, tokenizer, dictionaries)
             dropped = f", {counts[split] - kept} dropped for an empty side" * (kept < counts[split])
             print(f"{split}: {kept} pairs{dropped}")
+            if args.alignments and split in labelled:
+                links = Path(f"{getattr(args, split)}.{args.alignments}")
+                rows = _word_fertilities(split, paths, links, tokenizer)
+                fertility_labels.write(folder, split, languages[0], languages[1], rows)
+        if args.align:
+            fertility_labels.align(folder, labelled, languages[0], languages[1])
     print(f"Wrote {args.out}, with a vocabulary of {len(target)}.")
 
 
@@ -81,6 +102,8 @@ def _languages(args: argparse.Namespace) -> list[str]:
                 f"fairseq cannot read '{language}' back from a file name; "
                 "name the files with letters, digits and underscores, such as pt_BR."
             )
+    if fertility_labels.SUFFIX in languages:
+        raise LevtError(f"The suffix '{fertility_labels.SUFFIX}' is taken; rename those files.")
     if len(set(languages)) < len(languages):
         raise LevtError("Source, target and draft need different suffixes, such as src and tgt.")
     return languages
@@ -113,15 +136,34 @@ def _binarise(
     tokenizer: Tokenizer,
     dictionaries: list[TextDictionary],
 ) -> int:
-    """Returns how many lines it kept. Only training drops any: outputs must line up with inputs."""
+    """Returns how many lines it kept."""
     writers = [SplitWriter(p, len(d)) for p, d in zip(prefixes, dictionaries, strict=True)]
     kept = 0
     rows = zip(*map(read_lines, paths), strict=True)
     for lines in tqdm(rows, desc=split, total=count, unit=" lines", leave=False):
-        if split != "train" or all(lines[:2]):
+        if _keeps(split, lines[0], lines[1]):
             kept += 1
             for line, writer, dictionary in zip(lines, writers, dictionaries, strict=True):
                 writer.add(dictionary.encode(tokenizer.encode(line)))
     for writer in writers:
         writer.close()
     return kept
+
+
+def _keeps(split: str, source: str, target: str) -> bool:
+    """Only training drops lines: outputs must line up with inputs."""
+    return split != "train" or bool(source and target)
+
+
+def _word_fertilities(
+    split: str, paths: list[Path], links: Path, tokenizer: Tokenizer
+) -> Iterator[list[int]]:
+    rows = zip(*map(read_lines, [*paths[:2], links]), strict=True)
+    for number, (source, target, line) in enumerate(rows, 1):
+        if _keeps(split, source, target):
+            pieces = tokenizer.pieces(source), tokenizer.pieces(target)
+            try:
+                piece_links = alignments.between_pieces(alignments.parse_links(line), *pieces)
+            except LevtError as error:
+                raise LevtError(f"{links}, line {number}: {error}") from None
+            yield alignments.fertilities(piece_links, len(pieces[0]), len(pieces[1]))

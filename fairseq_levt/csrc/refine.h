@@ -1,4 +1,4 @@
-// The whole refinement loop for a group of sentences. decoding/step.py and decoding/loop.py define
+// The whole refinement loop for a group of sentences. The step and the loop in decoding/ define
 // what it must give; this one also skips every pass whose answer is already known.
 #pragma once
 
@@ -36,14 +36,14 @@ struct Sentence {
 
 class Refiner {
  public:
-  Refiner(const Network& network, const Rules& rules, Parallel parallel)
+  Refiner(const LevenshteinNetwork& network, const Rules& rules, Parallel parallel)
       : network_(network),
         rules_(rules),
         parallel_(parallel),
         transformer_(network, parallel),
         width_(network.decoder.width) {}
 
-  void refine(Sentence* first, Sentence* last) {
+  void operator()(Sentence* first, Sentence* last) {
     Group active;
     for (Sentence* s = first; s != last; ++s) active.push_back(s);
     transformer_.encode(members(active, &Sentence::source), memories(active));
@@ -70,7 +70,6 @@ class Refiner {
 
  private:
   using Group = std::vector<Sentence*>;
-  static constexpr int kLogitRows = 48;
 
   template <class Test>
   static Group those(const Group& group, const Test& test) {
@@ -119,14 +118,8 @@ class Refiner {
     }
   }
 
-  // Returns rows of logits, `stride` apart and padded with -infinity.
   float* logits(const Linear& head, const float* states, int rows, int stride) {
-    if (logits_.size() < size_t(rows) * stride) logits_.resize(size_t(rows) * stride);
-    transformer_.linear(head, states, width_, rows, logits_.data(), stride);
-    for (int r = 0; r < rows; ++r) {
-      std::fill_n(&logits_[r * stride] + head.outputs, stride - head.outputs, kNever);
-    }
-    return logits_.data();
+    return transformer_.logits(head, states, width_, rows, stride);
   }
 
   static void lift_terms(Sentence& s) {
@@ -324,12 +317,12 @@ class Refiner {
     }
   }
 
-  const Network& network_;
+  const LevenshteinNetwork& network_;
   const Rules& rules_;
   Parallel parallel_;
   Transformer transformer_;
   int64_t width_;
-  Floats logits_, gathered_;
+  Floats gathered_;
 };
 
 }  // namespace levt

@@ -31,12 +31,16 @@ struct Memory {
   std::vector<SourceView> layers;
 };
 
+constexpr int kLogitRows = 48;  // Rows of a vocabulary's logits that exist at once.
+
 // Holds scratch memory, so one instance serves many passes on one thread.
 class Transformer {
  public:
   Transformer(const Network& network, Parallel parallel) : network_(network), parallel_(parallel) {}
 
-  void encode(const std::vector<const Tokens*>& sources, const std::vector<Memory*>& memories) {
+  // Also returns the states of all sources, as `decode` does.
+  const float* encode(const std::vector<const Tokens*>& sources,
+                      const std::vector<Memory*>& memories) {
     const Stack& encoder = network_.encoder;
     run(encoder, Route{0, int(encoder.layers.size())}, sources, nullptr);
     const int width = network_.decoder.width;
@@ -53,6 +57,7 @@ class Transformer {
         }
       }
     }
+    return x_.data();
   }
 
   // Returns the states of all sentences, one after another. They last until the next pass.
@@ -87,6 +92,18 @@ class Transformer {
         }
       });
     });
+  }
+
+  // Returns rows of logits, `stride` apart and padded with -infinity. They last until the next
+  // call.
+  float* logits(const Linear& head, const float* states, int64_t state_stride, int rows,
+                int stride) {
+    float* out = at_least(logits_, int64_t{rows} * stride);
+    linear(head, states, state_stride, rows, out, stride);
+    for (int64_t r = 0; r < rows; ++r) {
+      std::fill_n(out + r * stride + head.outputs, stride - head.outputs, kNever);
+    }
+    return out;
   }
 
  private:
@@ -150,6 +167,7 @@ class Transformer {
     const int64_t width = stack.width;
     const float scale = stack.scale_embedding ? std::sqrt(float(width)) : 1;
     float* x = at_least(x_, rows() * width);
+    float* places = stack.positional_attention ? at_least(places_, rows() * width) : nullptr;
     for (const Tokens* sentence : sentences) {
       const Tokens& tokens = *sentence;
       for (size_t i = 0; i < tokens.size(); ++i, x += width) {
@@ -158,7 +176,8 @@ class Transformer {
         const float* before = stack.from_start + i * width;
         const float* after = stack.from_end + (tokens.size() - 1 - i) * width;
         for (int d = 0; d < width; ++d) x[d] = before[d] + after[d] + scale * word[d];
-        if (is_decoder && !open && i > 0 && tokens[i] == tokens[i - 1]) {
+        for (int d = 0; places && d < width; ++d) *places++ = before[d] + after[d];
+        if (is_decoder && network_.repeat && !open && i > 0 && tokens[i] == tokens[i - 1]) {
           for (int d = 0; d < width; ++d) x[d] += scale * network_.repeat[d];
         }
       }
@@ -171,7 +190,7 @@ class Transformer {
     const float *keys, *values;
     int64_t value_stride;
     int key_count;
-    bool neighbour_heads;
+    bool neighbour_heads = false, hides_self = false;
   };
 
   // Writes one sentence's rows of `mixed_`.
@@ -198,6 +217,7 @@ class Transformer {
             const Vec biased = load(row + key) * scale - lean * larger(offsets, -offsets);
             store(row + key, places < float(a.key_count) ? biased : splat(kNever));
           }
+          if (a.hides_self && a.key_count > 1) row[i] = kNever;
           softmax(row, a.key_count);
         }
         for (int column = 0; column < size; column += kPanel) {
@@ -223,10 +243,24 @@ class Transformer {
           transpose(own + width, 3 * width, length, width, keys_);
           attend(stack, s,
                  {own, 3 * width, keys_.data(), own + 2 * width, 3 * width, length,
-                  stack.neighbour_heads});
+                  stack.neighbour_heads, stack.hides_self});
         }
         return mixed_.data();
       });
+      if (stack.positional_attention) {
+        residual(stack, layer.position_norm, layer.position_out, [&](const float* x) {
+          const float* fused = project(layer.position_qk, places_.data(), by_place_);
+          const float* values = project(layer.position_v, x, wide_);
+          for (size_t s = 0; s < sentences.size(); ++s) {
+            const float* own = fused + starts_[s] * 2 * width;
+            const int length = sentences[s]->size();
+            transpose(own + width, 2 * width, length, width, keys_);
+            attend(stack, s,
+                   {own, 2 * width, keys_.data(), values + starts_[s] * width, width, length});
+          }
+          return mixed_.data();
+        });
+      }
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
           const float* queries = project(layer.source_q, x, wide_);
@@ -234,7 +268,7 @@ class Transformer {
             const SourceView& view = (*memories)[s]->layers[index];
             attend(stack, s,
                    {queries + starts_[s] * width, width, view.keys.data(), view.values.data(),
-                    width, (*memories)[s]->length, false});
+                    width, (*memories)[s]->length});
           }
           return mixed_.data();
         });
@@ -253,7 +287,7 @@ class Transformer {
   const Network& network_;
   Parallel parallel_;
   std::vector<int> starts_;  // Each sentence's first row, then the total.
-  Floats x_, normed_, wide_, mixed_, keys_, scores_, row_scales_;
+  Floats x_, normed_, wide_, mixed_, keys_, scores_, row_scales_, places_, by_place_, logits_;
   std::vector<int16_t> quantised_;
 };
 

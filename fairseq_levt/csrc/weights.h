@@ -22,12 +22,13 @@ struct Norm {
 
 struct Layer {
   Linear self_qkv, self_out, source_q, source_kv, source_out, ffn_in, ffn_out;
-  Norm self_norm, source_norm, ffn_norm;
+  Linear position_qk, position_v, position_out;
+  Norm self_norm, position_norm, source_norm, ffn_norm;
 };
 
 struct Stack {
   int width, heads, max_positions, vocabulary;
-  bool pre_norm, neighbour_heads, scale_embedding, gelu;
+  bool pre_norm, neighbour_heads, scale_embedding, gelu, hides_self, positional_attention;
   const float *embedding, *from_start, *from_end;
   std::vector<Layer> layers;
   Norm norm;
@@ -42,9 +43,17 @@ struct Route {
 struct Network {
   Stack encoder, decoder;
   bool source_bos;
-  const float *placeholder, *repeat;
+  const float *placeholder = nullptr, *repeat = nullptr;  // for a decoder that reads them
+};
+
+struct LevenshteinNetwork : Network {
   Route deletion_route, placeholder_route, token_route;
   Linear deletion_head, placeholder_head, token_head;
+};
+
+struct FertilityNetwork : Network {
+  bool uniform;
+  Linear count_head, token_head;
 };
 
 template <class T>
@@ -65,11 +74,8 @@ class WeightReader {
   WeightReader(Stream<int64_t> sizes, Stream<float> floats, Stream<int8_t> bytes)
       : sizes_(sizes), floats_(floats), bytes_(bytes), int8_(bytes.left > 0) {}
 
-  Network network(const float* source_embedding, const float* target_embedding) {
-    Network network;
-    network.encoder = stack(source_embedding, false);
-    network.decoder = stack(target_embedding, true);
-    network.source_bos = size();
+  LevenshteinNetwork levenshtein(const float* encoder_table, const float* decoder_table) {
+    LevenshteinNetwork network{backbone(encoder_table, decoder_table)};
     network.placeholder = vector(network.decoder.width);
     network.repeat = vector(network.decoder.width);
     for (Route* route :
@@ -79,13 +85,28 @@ class WeightReader {
     for (Linear* head : {&network.deletion_head, &network.placeholder_head, &network.token_head}) {
       *head = linear();
     }
-    if (sizes_.left || floats_.left || bytes_.left) {
-      throw std::invalid_argument("the packed weights go on too long");
-    }
+    finish();
+    return network;
+  }
+
+  FertilityNetwork fertility(const float* encoder_table, const float* decoder_table) {
+    const FertilityNetwork network{backbone(encoder_table, decoder_table), bool(size()), linear(),
+                                   linear()};
+    finish();
     return network;
   }
 
  private:
+  Network backbone(const float* encoder_table, const float* decoder_table) {
+    return Network{stack(encoder_table, false), stack(decoder_table, true), bool(size())};
+  }
+
+  void finish() const {
+    if (sizes_.left || floats_.left || bytes_.left) {
+      throw std::invalid_argument("the packed weights go on too long");
+    }
+  }
+
   int size() { return *sizes_.take(1); }
   // Padded to whole panels, so that every block starts on a cache line.
   const float* vector(int count) { return floats_.take(round_up(count, kPanel)); }
@@ -105,8 +126,8 @@ class WeightReader {
   }
 
   Stack stack(const float* embedding, bool reads_source) {
-    Stack stack{size(),       size(),       size(),       size(),   bool(size()),
-                bool(size()), bool(size()), bool(size()), embedding};
+    Stack stack{size(),       size(),       size(),       size(),       bool(size()), bool(size()),
+                bool(size()), bool(size()), bool(size()), bool(size()), embedding};
     stack.from_start = vector(stack.max_positions * stack.width);
     stack.from_end = vector(stack.max_positions * stack.width);
     stack.layers.resize(size());
@@ -116,6 +137,12 @@ class WeightReader {
       }
       layer.self_norm = norm(stack.width);
       layer.ffn_norm = norm(stack.width);
+      if (stack.positional_attention) {
+        for (Linear* part : {&layer.position_qk, &layer.position_v, &layer.position_out}) {
+          *part = linear();
+        }
+        layer.position_norm = norm(stack.width);
+      }
       if (!reads_source) continue;
       for (Linear* part : {&layer.source_q, &layer.source_kv, &layer.source_out}) *part = linear();
       layer.source_norm = norm(stack.width);

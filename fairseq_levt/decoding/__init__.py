@@ -1,1 +1,1 @@
-"""Iterative refinement, search and rescoring. `decoder.Decoder` is the way in."""
+"""Iterative refinement, search and rescoring. Each family has a `Decoder`."""

@@ -1,5 +1,6 @@
-"""From sources and requests to ranked hypotheses, on the quickest path that serves the options."""
+"""From sources and requests to ranked hypotheses: all that the families' decoders share."""
 
+import abc
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -7,20 +8,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import rescoring
-from fairseq_levt.decoding.graphs import CudaCapture, GraphedStep
-from fairseq_levt.decoding.loop import Step, read_edits, refine
-from fairseq_levt.decoding.native import NativeRefiner
+from fairseq_levt.decoding import hiding
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
-from fairseq_levt.decoding.policy import NetworkPolicy
-from fairseq_levt.decoding.search import branch
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
-from fairseq_levt.decoding.state import FLOATING, Hypothesis, State
-from fairseq_levt.decoding.step import LevenshteinStep
+from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.nn.levenshtein import LevenshteinNetwork
+from fairseq_levt.nn.backbone import Backbone
 
 # Sources [B, S] and sentences [B, L] to a log-probability for each position, [B, L].
 Reranker = Callable[[Tensor, Tensor], Tensor]
@@ -28,52 +24,70 @@ Reranker = Callable[[Tensor, Tensor], Tensor]
 _MAX_CANDIDATE_ROWS = 256
 
 
-class Decoder:
+class Decoder(abc.ABC):
+    """A family gives `_refine`, and those of the other hooks that it can serve."""
+
+    family: str  # as messages name it
+    lacks: tuple[str, ...]  # the options that do not apply
+
     def __init__(
         self,
-        networks: Sequence[LevenshteinNetwork],
+        networks: Sequence[Backbone],
         spelling: Spelling,
         options: DecodeOptions,
-        reranker: Reranker | None = None,
+        reranker: Reranker | None,
     ) -> None:
-        self.networks, self.spelling = networks, spelling
-        self.options, self.reranker = options, reranker
+        options.refuse(self.lacks, self.family)
+        self.spelling, self.options, self.reranker = spelling, options, reranker
         self.max_length = min(network.config.decoder.max_positions for network in networks) - 2
-        weight = networks[0].placeholder
+        weight = networks[0].embedding.weight
         self.device = weight.device
-        self.step = LevenshteinStep(options, spelling, self.device)
-
-        fast = len(networks) == 1 and not options.plain
-        native = fast and weight.is_cpu and weight.dtype == torch.float32 and not options.history
-        if options.int8 and not native:
+        self.fast = len(networks) == 1 and not options.plain
+        self.can_go_native = (
+            self.fast and weight.is_cpu and weight.dtype == torch.float32 and not options.history
+        )
+        if options.int8 and not self.can_go_native:
             raise LevtError(
                 "--int8 serves one float32 model on the CPU, without --retain-iter-history "
                 "or --plain-decoder; drop it, or the other flag."
             )
-        self.native = NativeRefiner(networks[0], self.step) if native else None
-        self.iterate: Step = self.step
-        if fast and weight.is_cuda:
-            self.iterate = GraphedStep(self.step, CudaCapture(self.device))
+
+    @abc.abstractmethod
+    def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        """One hypothesis for each row."""
+
+    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        """The same, for rows that come as `options.candidates` equal copies of each sentence."""
+        return self._refine(sources, state)
+
+    def _token_scores(self, sources: Tensor, tokens: Tensor) -> Tensor:
+        """`[B, L]`: the model's own log-probability for each token of given sentences."""
+        raise LevtError(f"{self.family} cannot rescore; add --iter-decode-with-external-reranker.")
+
+    def _attention(self, sources: Tensor, tokens: Tensor) -> Tensor:
+        """`[B, L, S]`, unless the family lacks that option."""
+        raise NotImplementedError
+
+    def _place(
+        self, source: Tensor, sentence: list[int], term: Sequence[int], places: list[int]
+    ) -> int:
+        """Which of `places` suits a term, unless the family refuses terms."""
+        raise NotImplementedError
+
+    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
+        """The belief in each token of a draft, for one `[1, S]` source."""
+        return [1.0] * len(draft)
 
     @torch.inference_mode()
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """Each source's hypotheses, best first. `sources` `[B, S]` are as fairseq gives them."""
-        owners, starts, limits = [], [], []
-        for row, (source, request) in enumerate(zip(sources.tolist(), requests, strict=True)):
-            limit = self._limit(len(source) - source.count(PAD) - 1, request)
-            for start in self._starts(sources, row, request, limit):
-                owners.append(row)
-                starts.append(start)
-                limits.append(limit)
-        thresholds = [self.options.edit_threshold if requests[row].draft else 0.0 for row in owners]
-        state = self._state(starts, limits, thresholds)
-
+        owners, state = self._begin(sources, requests)
         if (
             len(owners) == len(sources)
             and self.options.candidates == 1
             and not self.options.sampling
         ):
-            hypotheses = self._refine(sources, state, self.options.max_iterations)
+            hypotheses = self._refine(sources, state)
             self._finish(sources, hypotheses, rescore=self.reranker is not None)
             return [[hypothesis] for hypothesis in hypotheses]
 
@@ -96,14 +110,17 @@ class Decoder:
         self._finish(sources, hypotheses, rescore=True)
         return hypotheses
 
-    @torch.inference_mode()
-    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
-        """The deletion policy's belief in each token of a draft, for one `[1, S]` source."""
-        scores = self._policy(source).deletion(rescoring.sentences([draft], self.device))
-        return scores[0, 1:-1, 0].exp().tolist()
-
-    def _policy(self, sources: Tensor) -> NetworkPolicy:
-        return NetworkPolicy.encode(self.networks, sources, static=sources.is_cuda)
+    def _begin(self, sources: Tensor, requests: Sequence[Request]) -> tuple[list[int], State]:
+        """A row for each start, and the source that owns it."""
+        owners, starts, limits = [], [], []
+        for row, (source, request) in enumerate(zip(sources.tolist(), requests, strict=True)):
+            limit = self._limit(len(source) - source.count(PAD) - 1, request)
+            for start in self._starts(sources, row, request, limit):
+                owners.append(row)
+                starts.append(start)
+                limits.append(limit)
+        thresholds = [self.options.edit_threshold if requests[row].draft else 0.0 for row in owners]
+        return owners, self._state(starts, limits, thresholds)
 
     def _limit(self, source_length: int, request: Request) -> int:
         if not (source_length or request.draft or request.terms or set(request.prefix) - {EOS}):
@@ -122,8 +139,7 @@ class Decoder:
 
         def place(sentence: list[int], term: Sequence[int], places: list[int]) -> int:
             check_fit(len(sentence) - 2 + len(term))
-            policy = self._policy(sources[row : row + 1])
-            return rescoring.best_place(policy, self.device, sentence, term, places)
+            return self._place(sources[row : row + 1], sentence, term, places)
 
         if len(request.terms) > MAX_TERMS:
             raise SentenceError(row, f"it has {len(request.terms)} terms; the limit is {MAX_TERMS}")
@@ -161,42 +177,18 @@ class Decoder:
             tensor(tokens), scores, tensor(marks), tensor(limits), tensor(thresholds).float()
         )
 
-    def _refine(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
-        if self.native:
-            return self.native(sources, state, iterations)
-        first = functools.partial(branch, self.step) if state.has(FLOATING).any() else None
-        return refine(self.iterate, self._policy(sources), state, iterations, self.options, first)
-
-    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        iterations = self.options.max_iterations
-        if iterations == 0 or (self.options.candidates == 1 and not self.options.sampling):
-            return self._refine(sources, state, iterations)
-        first = branch(self.step, self._policy(sources), state)
-        hypotheses = self._refine(sources, first.state, iterations - 1)
-        for hypothesis, edit in zip(hypotheses, read_edits(state, first), strict=True):
-            hypothesis.steps += edit.before != edit.after
-            hypothesis.passes += first.passes
-            if self.options.history:
-                hypothesis.edits.insert(0, edit)
-        return hypotheses
-
     def _finish(self, sources: Tensor, hypotheses: list[Hypothesis], *, rescore: bool) -> None:
         """Gives each hypothesis its score, and its attention if that is wanted."""
         if rescore or self.options.attention:
-            tokens = rescoring.sentences([h.tokens for h in hypotheses], self.device)
-            policy = functools.cache(lambda: self._policy(sources))
+            tokens = apply.sentences([h.tokens for h in hypotheses], self.device)
         if rescore:
-            scores = (
-                self.reranker(sources, tokens)
-                if self.reranker
-                else rescoring.token_scores(policy(), tokens)
-            )
+            scores = (self.reranker or self._token_scores)(sources, tokens)
             for hypothesis, row in zip(hypotheses, scores.tolist(), strict=True):
                 # A teacher also scores the end of the sentence.
                 hypothesis.token_scores = row[1 : len(hypothesis.tokens) + 1 + bool(self.reranker)]
-                hypothesis.passes += 0 if self.reranker else rescoring.PASSES
+                hypothesis.passes += 0 if self.reranker else hiding.PASSES
         if self.options.attention:
-            attention = rescoring.token_attention(policy(), tokens).cpu()
+            attention = self._attention(sources, tokens).cpu()
             for hypothesis, rows in zip(hypotheses, attention, strict=True):
                 hypothesis.attention = rows[1 : len(hypothesis.tokens) + 1]
         for hypothesis in hypotheses:

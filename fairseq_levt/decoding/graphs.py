@@ -1,23 +1,16 @@
-"""The GPU's fast path: a whole iteration, on static buffers, replayed as one CUDA graph."""
+"""CUDA graphs on static buffers, one for each bucket of sizes."""
 
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_levt.decoding.policy import NetworkPolicy, Policy
-from fairseq_levt.decoding.state import State
-from fairseq_levt.decoding.step import Iteration, LevenshteinStep
-from fairseq_levt.nn.encoder import Memory
-
 MAX_GRAPHS = 32
-# A static fill scores every position. Past this many logits, launches cost less than that waste.
-MAX_STATIC_LOGITS = 1 << 26
 
-Replay = Callable[[], Iteration]
+Replay = Callable[[], Any]
+Capture = Callable[[Replay], Replay]
 
 
 def bucket(size: int, smallest: int = 1) -> int:
@@ -47,59 +40,32 @@ class CudaCapture:
             with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
                 outputs = run()
 
-        def replay() -> Iteration:
+        def replay() -> Any:
             graph.replay()
             return outputs
 
         return replay
 
 
-class GraphedStep:
-    """Keeps one graph for each bucket of batch size, source length and width."""
+class Graphs:
+    """One function's graphs. The least recently used makes way for a new one."""
 
-    def __init__(self, step: LevenshteinStep, capture: Callable[[Replay], Replay]) -> None:
-        self.step = step
+    def __init__(self, capture: Capture) -> None:
         self.capture = capture
-        self.graphs: OrderedDict[tuple[int, int, int], tuple[list[Tensor], Replay]] = OrderedDict()
+        self.graphs: OrderedDict[tuple[Any, ...], tuple[list[Tensor], Replay]] = OrderedDict()
 
-    def __call__(self, policy: Policy, state: State) -> Iteration:
-        assert isinstance(policy, NetworkPolicy)
-        (memory,) = policy.memories
-        rows, source_length = len(state.tokens), memory.mask.size(-1)
-        # Room for a usual translation. If that is too narrow, the loop widens the state.
-        width = bucket(max(state.tokens.size(1), source_length * 3 // 2 + 2), 16)
-        width = min(width, policy.networks[0].config.decoder.max_positions)
-        key = (bucket(rows), bucket(source_length, 16), width)
-        if key[0] * width * len(self.step.word_bias) > MAX_STATIC_LOGITS:
-            return self.step(replace(policy, static=False), state)
-
-        spare = key[1] - source_length
-        inputs = [
-            *state.widened(width).tensors(),
-            F.pad(memory.mask, (0, spare), value=-torch.inf),
-            *(F.pad(layer, (0, 0, 0, spare)) for layer in memory.keys_values),
-        ]
+    def __call__(self, function: Callable[..., list[Tensor]], inputs: list[Tensor]) -> list[Tensor]:
+        """`function(*inputs)`. All tensors are `[B, ...]`, and the caller has bucketed the rest."""
+        rows = len(inputs[0])
+        key = (bucket(rows), *(tensor.shape[1:] for tensor in inputs))
         if key not in self.graphs:
-            self._add_graph(key, policy, inputs)
+            if len(self.graphs) == MAX_GRAPHS:
+                self.graphs.popitem(last=False)
+            # Spare rows always hold some real sentence, so they stay finite.
+            fresh = [tensor[:1].repeat_interleave(bucket(rows), 0) for tensor in inputs]
+            self.graphs[key] = fresh, self.capture(lambda: function(*fresh))
         self.graphs.move_to_end(key)
         buffers, replay = self.graphs[key]
         for buffer, tensor in zip(buffers, inputs, strict=True):
             buffer[:rows].copy_(tensor)
-        result = replay()
-
-        def keep(tensor: Tensor) -> Tensor:
-            return tensor[:rows].clone()  # The next replay overwrites its outputs.
-
-        kept = (keep(result.deleted), keep(result.opened), keep(result.wanted))
-        return Iteration(result.state.map(keep), *kept, result.passes)
-
-    def _add_graph(
-        self, key: tuple[int, int, int], policy: NetworkPolicy, inputs: list[Tensor]
-    ) -> None:
-        if len(self.graphs) == MAX_GRAPHS:
-            self.graphs.popitem(last=False)
-        # Spare rows always hold some real sentence, so they stay finite.
-        buffers = [tensor[:1].repeat_interleave(key[0], 0) for tensor in inputs]
-        state, (mask, *keys_values) = State(*buffers[:5]), buffers[5:]
-        bound = NetworkPolicy(policy.networks, [Memory(tuple(keys_values), mask)], static=True)
-        self.graphs[key] = buffers, self.capture(lambda: self.step(bound, state, static=True))
+        return [output[:rows].clone() for output in replay()]  # The next replay overwrites them.

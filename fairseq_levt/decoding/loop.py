@@ -1,28 +1,36 @@
-"""The refinement loop: iterate until a sentence repeats an earlier state."""
+"""The refinement loop: iterate until a sentence repeats an earlier state, or is halted."""
 
 from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
 from fairseq_levt.decoding import seating
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.policy import Policy
-from fairseq_levt.decoding.state import Edit, Hypothesis, State
-from fairseq_levt.decoding.step import Iteration
+from fairseq_levt.decoding.state import Edit, Hypothesis, Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
 
-Step = Callable[[Policy, State], Iteration]
+
+class Bound(Protocol):
+    """A model of any family, bound to a batch of sources."""
+
+    def select(self, rows: Tensor) -> Any:
+        """The same for the sources `rows`."""
+
+
+P = TypeVar("P", bound=Bound)
+Step = Callable[[P, State], Iteration]
 
 
 def refine(
-    step: Step,
-    policy: Policy,
+    step: Step[P],
+    policy: P,
     state: State,
     iterations: int,
     options: DecodeOptions,
-    first: Step | None = None,
+    first: Step[P] | None = None,
 ) -> list[Hypothesis]:
     """Runs at most `iterations` steps on each row. Finished rows leave the batch.
     A `first` step, if given, takes the place of the first one.
@@ -39,9 +47,8 @@ def refine(
         width = max(tokens.size(1), seen.size(2))
         earlier, tokens = _widen_seen(seen, width), apply.widen(tokens, width)[:, None]
         same = (earlier == tokens).all(2)
-        repeated, unchanged, wanted = torch.stack(
-            [same.any(1), same[:, -1], iteration.wanted]
-        ).tolist()
+        ends = same.any(1) if iteration.halted is None else same.any(1) | iteration.halted
+        ended, unchanged, wanted = torch.stack([ends, same[:, -1], iteration.wanted]).tolist()
         if max(wanted) > iteration.state.tokens.size(1):
             state = state.widened(max(wanted))
             continue
@@ -53,9 +60,9 @@ def refine(
             for result, edit in zip(active, read_edits(state, iteration), strict=True):
                 result.edits.append(edit)
         state, seen = iteration.state, torch.cat([earlier, tokens], 1)
-        if any(repeated) and not options.force_max_iterations:
+        if any(ended) and not options.force_max_iterations:
             finished.append((active, state))
-            going = [row for row, done in enumerate(repeated) if not done]
+            going = [row for row, done in enumerate(ended) if not done]
             active = [active[row] for row in going]
             if active:
                 rows = torch.tensor(going).to(seen.device, non_blocking=True)

@@ -1,13 +1,32 @@
 """What a user can choose about decoding."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fairseq_levt.errors import check_range
+from fairseq_levt.errors import LevtError, check_choice, check_range
 
 MAX_ITERATIONS = 1000
 MAX_CANDIDATES = 100
 MAX_TERM_ORDERS = 120
 MAX_TERMS = 64
+
+# The options that not every family has.
+_FLAGS = {
+    "max_iterations": "--iter-decode-max-iter",
+    "force_max_iterations": "--iter-decode-force-max-iter",
+    "eos_penalty": "--iter-decode-eos-penalty",
+    "rules": "--paper-decoding",
+    "edit_threshold": "--edit-threshold",
+    "candidates": "--iter-decode-with-beam",
+    "sampling": "--sampling",
+    "soft_terms": "--soft-terms",
+    "unordered_terms": "--constraints",
+    "attention": "--print-alignment",
+    "int8": "--int8",
+    "plain": "--plain-decoder",
+    "insertion": "--insertion-decoding",
+    "fertility": "--fertility-decoding",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +53,7 @@ PAPER_RULES = Rules(quantile=0.5, mode_counts=True, repeat_penalty=0.0)
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeOptions:
-    max_iterations: int = 10
+    max_iterations: int | None = None  # None: the family's own
     force_max_iterations: bool = False
     max_length_a: float = 0.0
     max_length_b: int = 200
@@ -53,12 +72,14 @@ class DecodeOptions:
     attention: bool = False
     int8: bool = False
     plain: bool = False
+    insertion: str | None = None
+    fertility: str | None = None
 
     def __post_init__(self) -> None:
         sampling = self.sampling or Sampling()
         candidates = "--nbest" if self.sampling else "--iter-decode-with-beam"
         for flag, value, low, high in [
-            ("--iter-decode-max-iter", self.max_iterations, 0, MAX_ITERATIONS),
+            ("--iter-decode-max-iter", self.max_iterations or 0, 0, MAX_ITERATIONS),
             (candidates, self.candidates, 1, MAX_CANDIDATES),
             ("--max-term-orders", self.term_orders, 1, MAX_TERM_ORDERS),
             ("--edit-threshold", self.edit_threshold, 0.5, 1),
@@ -69,3 +90,14 @@ class DecodeOptions:
             ("--temperature", sampling.temperature, 1e-9, 1e9),
         ]:
             check_range(flag, value, low, high)
+        check_choice("--insertion-decoding", self.insertion, ("parallel", "sequential"))
+        check_choice("--fertility-decoding", self.fertility, ("argmax", "average", "noisy"))
+
+    def iterations(self, default: int) -> int:
+        return default if self.max_iterations is None else self.max_iterations
+
+    def refuse(self, names: Iterable[str], family: str) -> None:
+        """Raises if one of these options is not at its default."""
+        for name in names:
+            if getattr(self, name) != getattr(DecodeOptions, name):
+                raise LevtError(f"{_FLAGS[name]} does not apply to {family}; drop it.")

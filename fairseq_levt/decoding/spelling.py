@@ -39,6 +39,12 @@ class Spelling:
         self.forbidden = torch.tensor([bool(_FILLER.fullmatch(symbol)) for symbol in symbols])
         self.forbidden[[BOS, PAD, EOS]] = True
 
+    def word_bias(self, unk_penalty: float) -> torch.Tensor:
+        """`[V]`, to add to the log-probabilities of words."""
+        bias = torch.zeros(len(self.forbidden)).masked_fill(self.forbidden, -torch.inf)
+        bias[UNK] = -unk_penalty
+        return bias
+
     def breaks_word(self, left: int, right: int) -> bool:
         """Whether a space separates two neighbouring tokens."""
         return left == BOS or not (self.continues[right] or self.unfinished[left])

@@ -18,6 +18,11 @@ class Request:
     prefix: Sequence[int] = ()  # if it ends in </s>, it is the whole sentence
 
 
+def with_glossary(typed: list[list[int]], found: list[list[int]]) -> list[list[int]]:
+    """The terms that a user gave, then those of a glossary that are not among them."""
+    return typed + [term for term in found if term not in typed]
+
+
 @dataclass
 class Start:
     tokens: list[int] = field(default_factory=lambda: [BOS, EOS])

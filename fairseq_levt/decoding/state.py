@@ -51,6 +51,16 @@ class State:
 
 
 @dataclass(frozen=True)
+class Iteration:
+    state: State
+    deleted: Tensor  # [B, L] over the tokens that went in
+    opened: Tensor  # [B, L'] before the fill
+    wanted: Tensor  # [B] lengths; past the state's width, a static iteration was too narrow
+    passes: int
+    halted: Tensor | None = None  # [B] a halting policy wants no more
+
+
+@dataclass(frozen=True)
 class Edit:
     """One iteration on one sentence. Lists leave out the boundaries."""
 

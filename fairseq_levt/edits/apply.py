@@ -80,7 +80,8 @@ def trim(tokens: Tensor) -> Tensor:
 
 def widen(values: Tensor, width: int, fill: float = PAD) -> Tensor:
     """Pads or cuts `[B, L]` to `[B, width]`."""
-    return F.pad(values, (0, width - values.size(1)), value=fill)
+    spare = width - values.size(1)
+    return F.pad(values, (0, spare), value=fill) if spare else values
 
 
 def stack(batches: Sequence[Tensor], fill: float = PAD) -> Tensor:
@@ -103,3 +104,10 @@ def from_fairseq(tokens: Tensor) -> Tensor:
 def empty_sentences(like: Tensor) -> Tensor:
     """`[B, 2]`: `<s> </s>` for each row of `like`."""
     return F.pad(torch.full_like(like[:, :1], BOS), (0, 1), value=EOS)
+
+
+def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tensor:
+    """`[B, L]` from tokens without boundaries."""
+    width = max(map(len, rows))
+    padded = [[BOS, *row, EOS, *[PAD] * (width - len(row))] for row in rows]
+    return torch.tensor(padded, device=device)

@@ -16,6 +16,8 @@ class StackConfig:
     end_positions: bool = True
     neighbour_heads: bool = True
     scale_embedding: bool = True
+    hides_self: bool = False  # a position does not attend to itself
+    positional_attention: bool = False
     activation: str = "relu"
     dropout: float = 0.0
     attention_dropout: float = 0.0
@@ -23,7 +25,7 @@ class StackConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LevenshteinConfig:
+class NetworkConfig:
     encoder: StackConfig
     decoder: StackConfig
     source_vocabulary: int
@@ -31,6 +33,24 @@ class LevenshteinConfig:
     share_source_embedding: bool = False
     share_output_embedding: bool = True
     source_bos: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class InsertionConfig(NetworkConfig):
+    conditional: bool = False  # p(slot) p(word | slot) instead of one softmax over both
+    vocabulary_bias: bool = False
+    softmaxes: int = 1
+    # Whether a slot learns to end by itself, or only once the whole sentence is there.
+    slots_end: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class FertilityConfig(NetworkConfig):
+    uniform: bool = False  # predict a length instead of fertilities
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevenshteinConfig(NetworkConfig):
     # How many decoder layers the deletion, placeholder and token heads read.
     exits: tuple[int, ...]
     # Which decoder each of them reads; the token head's is 0.

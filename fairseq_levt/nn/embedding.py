@@ -50,8 +50,11 @@ class Positions(nn.Module):
 
     def forward(self, vectors: Tensor, layout: Layout) -> Tensor:
         """`[N, D]` to `[N, D]`."""
+        return self.dropout(torch.add(self.places(layout), vectors, alpha=self.scale))
+
+    def places(self, layout: Layout) -> Tensor:
+        """`[N, D]`: the position codes alone."""
         place = layout.present.cumsum(1)
         before, after = (place - 1).clamp(min=0), place[:, -1:] - place
         places = self.from_start.index_select(0, layout.pack(before))
-        places = places + self.from_end.index_select(0, layout.pack(after))
-        return self.dropout(torch.add(places, vectors, alpha=self.scale))
+        return places + self.from_end.index_select(0, layout.pack(after))

@@ -17,6 +17,8 @@ from fairseq_levt.nn.layout import Layout
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 # Up to this many keys, batched products beat torch's fused attention on a CPU.
 _SHORT = 64
+# Finite, so that a lone token, which has nothing else to attend to, gets itself and not NaN.
+_HIDDEN = 1e4
 
 
 class SourceView(NamedTuple):
@@ -35,14 +37,16 @@ def linear(inputs: int, outputs: int, parts: int = 1) -> nn.Linear:
 
 
 def self_attention_mask(layout: Layout, config: StackConfig, dtype: torch.dtype) -> Tensor:
-    """`[B, 1, 1, L]`, or `[B, H, L, L]` with neighbour heads; added to attention scores.
+    """Broadcasts to `[B, H, L, L]`; added to attention scores.
 
-    Head 0 then leans toward the token on the left, and head 1 toward the one on the right.
+    With neighbour heads, head 0 leans toward the token on the left, and head 1 to the right.
     """
     mask = layout.key_mask(dtype)
+    place = torch.arange(mask.size(-1), device=mask.device)
+    if config.hides_self:
+        mask = mask - (place == place[:, None]).to(dtype) * _HIDDEN
     if not config.neighbour_heads:
         return mask
-    place = torch.arange(mask.size(-1), device=mask.device)
     head = torch.arange(config.heads, device=mask.device)[:, None, None]
     distance = (place - place[:, None] - (2 * head - 1)).abs()
     return mask - (distance * (head < 2)).to(dtype)
@@ -58,6 +62,11 @@ class Layer(nn.Module):
         self.self_qkv = linear(width, width, 3)
         self.self_out = linear(width, width)
         self.self_norm = nn.LayerNorm(width)
+        if config.positional_attention:
+            self.position_qk = linear(width, width, 2)
+            self.position_v = linear(width, width)
+            self.position_out = linear(width, width)
+            self.position_norm = nn.LayerNorm(width)
         if source_width:
             self.source_q = linear(width, width)
             self.source_kv = linear(source_width, width, 2)
@@ -76,12 +85,22 @@ class Layer(nn.Module):
         mask: Tensor,
         source: SourceView | None = None,
         attention: list[Tensor] | None = None,
+        places: Tensor | None = None,
     ) -> Tensor:
-        """`[N, D]` to `[N, D]`. Appends the `[B, L, S]` source attention to `attention`."""
+        """`[N, D]` to `[N, D]`. Appends the `[B, L, S]` source attention to `attention`.
+
+        Positional attention takes its queries and keys from the position codes `places` `[N, D]`.
+        """
 
         def attend_to_self(x: Tensor) -> Tensor:
             queries, keys, values = self._heads(layout.unpack(self.self_qkv(x)))
             return self.self_out(self._attend(queries, keys, values, mask, layout))
+
+        def attend_by_position(x: Tensor) -> Tensor:
+            queries, keys = self._heads(layout.unpack(self.position_qk(places)))
+            (values,) = self._heads(layout.unpack(self.position_v(x)))
+            everything = layout.key_mask(queries.dtype)
+            return self.position_out(self._attend(queries, keys, values, everything, layout))
 
         def attend_to_source(x: Tensor) -> Tensor:
             assert source is not None
@@ -96,6 +115,8 @@ class Layer(nn.Module):
             return self.ffn_out(self.activation_dropout(hidden))
 
         x = self._residual(x, attend_to_self, self.self_norm)
+        if self.config.positional_attention:
+            x = self._residual(x, attend_by_position, self.position_norm)
         if source is not None:
             x = self._residual(x, attend_to_source, self.source_norm)
         return self._residual(x, feed_forward, self.ffn_norm)

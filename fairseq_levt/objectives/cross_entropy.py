@@ -22,6 +22,19 @@ class Prediction(NamedTuple):
     sampled: Tensor  # [N] a drawn class, or the likeliest if none was asked for
 
 
+class HeadLoss(NamedTuple):
+    """Sums over one head's decisions."""
+
+    loss: Tensor
+    nll: Tensor
+    correct: Tensor
+    decisions: int
+
+    @classmethod
+    def of(cls, prediction: Prediction, labels: Tensor) -> "HeadLoss":
+        return cls(prediction.loss, prediction.nll, (prediction.best == labels).sum(), len(labels))
+
+
 def predict(
     states: Tensor, weight: Tensor, labels: Tensor, *, smoothing: float = 0.0, sample: bool = False
 ) -> Prediction:

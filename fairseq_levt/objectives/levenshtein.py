@@ -1,33 +1,20 @@
 """The Levenshtein Transformer's three imitation losses."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from fairseq_levt.edits import apply, expert
 from fairseq_levt.edits.symbols import PAD, PLACEHOLDER, UNK
+from fairseq_levt.nn.backbone import gap_states
 from fairseq_levt.nn.encoder import Memory
-from fairseq_levt.nn.levenshtein import MAX_INSERTIONS, Head, LevenshteinNetwork, gap_states
-from fairseq_levt.objectives.cross_entropy import Prediction, likeliest, predict
+from fairseq_levt.nn.levenshtein import MAX_INSERTIONS, Head, LevenshteinNetwork
+from fairseq_levt.objectives.cross_entropy import HeadLoss, likeliest, predict
 from fairseq_levt.objectives.roll_in import RollIn
 from fairseq_levt.ops import align
 
 PLACEHOLDER_SMOOTHING = 0.01
-
-
-class HeadLoss(NamedTuple):
-    """Sums over one head's decisions."""
-
-    loss: Tensor
-    nll: Tensor
-    correct: Tensor
-    decisions: int
-
-    @classmethod
-    def of(cls, prediction: Prediction, labels: Tensor) -> "HeadLoss":
-        return cls(prediction.loss, prediction.nll, (prediction.best == labels).sum(), len(labels))
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
+from fairseq_levt.nn.backbone import gap_states
 from fairseq_levt.nn.encoder import Memory
-from fairseq_levt.nn.levenshtein import Head, LevenshteinNetwork, gap_states
+from fairseq_levt.nn.levenshtein import Head, LevenshteinNetwork
 from fairseq_levt.objectives.cross_entropy import draw
 from fairseq_levt.objectives.policy_gradient import policy_gradient_loss
 from fairseq_levt.objectives.rewards import Reward

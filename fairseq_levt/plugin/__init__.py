@@ -1,7 +1,26 @@
 """Everything that touches fairseq. Importing it registers the task, models and criteria."""
 
-from fairseq_levt.plugin import compat, criterion, model, task
+from fairseq_levt.plugin import compat, exposure, task
+from fairseq_levt.plugin.families import (
+    fertility,
+    halting,
+    insertion,
+    levenshtein,
+    levenshtein_criteria,
+    multipass,
+    rnn,
+)
 
 compat.install()
 
-__all__ = ["compat", "criterion", "model", "task"]
+__all__ = [
+    "exposure",
+    "fertility",
+    "halting",
+    "insertion",
+    "levenshtein",
+    "levenshtein_criteria",
+    "multipass",
+    "rnn",
+    "task",
+]

@@ -1,13 +1,13 @@
-"""The Levenshtein Transformer's flags and size presets."""
+"""The flags and size presets that the families share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from fairseq.dataclass import FairseqDataclass
 from omegaconf import II
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.nn.config import LevenshteinConfig, StackConfig
+from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.nn.layers import ACTIVATIONS
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
@@ -23,7 +23,7 @@ SIZE_FLAGS = ("layers", "embed_dim", "ffn_embed_dim", "attention_heads")
 
 
 @dataclass
-class LevtModelConfig(FairseqDataclass):  # type: ignore[misc]
+class TransformerFlags(FairseqDataclass):  # type: ignore[misc]
     # Sizes default to None, because Hydra fills in defaults before a preset runs.
     encoder_layers: Optional[int] = flag(None, "encoder layers")
     encoder_embed_dim: Optional[int] = flag(None, "encoder width")
@@ -43,9 +43,6 @@ class LevtModelConfig(FairseqDataclass):  # type: ignore[misc]
     encoder_learned_pos: bool = flag(False, "learn the encoder's position embeddings")
     decoder_learned_pos: bool = flag(False, "learn the decoder's position embeddings")
     no_scale_embedding: bool = flag(False, "do not scale embeddings by the root of the width")
-    no_end_positions: bool = flag(False, "do not add positions counted from the end")
-    no_neighbour_heads: bool = flag(False, "do not bias two attention heads toward the neighbours")
-    source_bos: bool = flag(False, "put <s> before the source, as fairseq's built-in model does")
 
     share_all_embeddings: bool = flag(
         False, "one table for source, target and output (the default with a joint dictionary)"
@@ -55,17 +52,14 @@ class LevtModelConfig(FairseqDataclass):  # type: ignore[misc]
     )
     no_share_embeddings: bool = flag(False, "three separate tables")
 
-    early_exit: Optional[str] = flag(
-        None, "decoder layers under the deletion, placeholder and token heads, such as 2,2,6"
-    )
-    no_share_discriminator: bool = flag(False, "a separate decoder for deletion")
-    no_share_maskpredictor: bool = flag(False, "a separate decoder for placeholders")
-    share_discriminator_maskpredictor: bool = flag(
-        False, "one separate decoder for both deletion and placeholders"
-    )
-
     max_source_positions: int = II("task.max_source_positions")
     max_target_positions: int = II("task.max_target_positions")
+
+
+@dataclass
+class BackboneFlags(TransformerFlags):
+    no_end_positions: bool = flag(False, "do not add positions counted from the end")
+    no_neighbour_heads: bool = flag(False, "do not bias two attention heads toward the neighbours")
 
 
 def apply_preset(size: str, args: Any) -> None:
@@ -74,17 +68,49 @@ def apply_preset(size: str, args: Any) -> None:
         for name, value in zip(SIZE_FLAGS, SIZES[size], strict=True):
             if getattr(args, f"{side}_{name}", None) is None:
                 setattr(args, f"{side}_{name}", value)
-    # fairseq takes --bf16 to mean a TPU, and this is the first hook after it does so.
+    undo_tpu(args)
+
+
+def undo_tpu(args: Any) -> None:
+    """fairseq takes --bf16 to mean a TPU, and a preset is the first hook after it does so."""
     if getattr(args, "bf16", False):
         args.tpu = False
 
 
-def network_config(
-    cfg: LevtModelConfig, source: TextDictionary, target: TextDictionary
-) -> LevenshteinConfig:
-    encoder = _stack(cfg, "encoder", cfg.max_source_positions)
-    decoder = _stack(cfg, "decoder", cfg.max_target_positions)
-    can_share = source.digest() == target.digest() and encoder.width == decoder.width
+def backbone_settings(cfg: BackboneFlags, task: Any) -> dict[str, Any]:
+    """The fields of a `NetworkConfig`."""
+    source, target = task.source_dictionary, task.target_dictionary
+
+    def stack(side: str) -> StackConfig:
+        return replace(
+            stack_config(cfg, side),
+            end_positions=not cfg.no_end_positions,
+            neighbour_heads=not cfg.no_neighbour_heads,
+        )
+
+    shares_source, shares_output = shared_embeddings(cfg, source, target)
+    return {
+        "encoder": stack("encoder"),
+        "decoder": stack("decoder"),
+        "source_vocabulary": len(source.loaded_symbols),
+        "target_vocabulary": len(target.loaded_symbols),
+        "share_source_embedding": shares_source,
+        "share_output_embedding": shares_output,
+    }
+
+
+def check_equal_widths(cfg: TransformerFlags, why: str) -> None:
+    if cfg.encoder_embed_dim != cfg.decoder_embed_dim:
+        raise LevtError(f"{why}; give equal --encoder-embed-dim and --decoder-embed-dim.")
+
+
+def shared_embeddings(
+    cfg: TransformerFlags, source: TextDictionary, target: TextDictionary
+) -> tuple[bool, bool]:
+    """Whether the source, and the output, use the target's table."""
+    can_share = (
+        source.digest() == target.digest() and cfg.encoder_embed_dim == cfg.decoder_embed_dim
+    )
     if cfg.share_all_embeddings and not can_share:
         raise LevtError(
             "--share-all-embeddings needs a joint dictionary and equal encoder and decoder widths; "
@@ -94,21 +120,11 @@ def network_config(
     if cfg.no_share_embeddings and shares:
         raise LevtError("--no-share-embeddings contradicts a --share-* flag; drop one of them.")
     by_default = not shares and not cfg.no_share_embeddings
-    exits, decoders = decoder_routing(cfg)
-    return LevenshteinConfig(
-        encoder=encoder,
-        decoder=decoder,
-        source_vocabulary=len(source.loaded_symbols),
-        target_vocabulary=len(target.loaded_symbols),
-        share_source_embedding=cfg.share_all_embeddings or (by_default and can_share),
-        share_output_embedding=not cfg.no_share_embeddings,
-        source_bos=cfg.source_bos,
-        exits=exits,
-        decoders=decoders,
-    )
+    return cfg.share_all_embeddings or (by_default and can_share), not cfg.no_share_embeddings
 
 
-def _stack(cfg: LevtModelConfig, side: str, max_positions: int) -> StackConfig:
+def stack_config(cfg: TransformerFlags, side: str) -> StackConfig:
+    max_positions = cfg.max_source_positions if side == "encoder" else cfg.max_target_positions
     layers, width, ffn_width, heads = (getattr(cfg, f"{side}_{name}") for name in SIZE_FLAGS)
     if min(layers, width, ffn_width, heads) < 1 or width % heads or width % 2 or width < 4:
         raise LevtError(
@@ -126,33 +142,9 @@ def _stack(cfg: LevtModelConfig, side: str, max_positions: int) -> StackConfig:
         max_positions=max_positions + 1,  # fairseq's limit does not count <s>
         pre_norm=not getattr(cfg, f"{side}_normalize_after"),
         learned_positions=getattr(cfg, f"{side}_learned_pos"),
-        end_positions=not cfg.no_end_positions,
-        neighbour_heads=not cfg.no_neighbour_heads,
         scale_embedding=not cfg.no_scale_embedding,
         activation=cfg.activation_fn,
         dropout=cfg.dropout,
         attention_dropout=cfg.attention_dropout,
         activation_dropout=cfg.activation_dropout,
     )
-
-
-def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """For the deletion, placeholder and token heads: the depth that each reads, and its decoder."""
-    deletion = int(cfg.no_share_discriminator or cfg.share_discriminator_maskpredictor)
-    own = deletion + 1 if cfg.no_share_maskpredictor else 0
-    decoders = (deletion, deletion if cfg.share_discriminator_maskpredictor else own, 0)
-    layers = cfg.decoder_layers or 0
-    if cfg.early_exit is None:
-        return (layers,) * 3, decoders
-    exits = tuple(
-        int(part) if part.strip().isdecimal() else 0 for part in cfg.early_exit.split(",")
-    )
-    if len(exits) != 3 or any(
-        depth < 1 or (depth > layers and not separate)
-        for depth, separate in zip(exits, decoders, strict=True)
-    ):
-        raise LevtError(
-            f"--early-exit is {cfg.early_exit}; give three depths from 1 to {layers}, "
-            f"such as 1,1,{layers}."
-        )
-    return exits, decoders

@@ -21,6 +21,7 @@ from fairseq_levt.errors import LevtError
 logging.root.addHandler(_stand_in := logging.NullHandler())
 from fairseq import checkpoint_utils  # noqa: E402
 from fairseq.file_io import PathManager  # noqa: E402
+from fairseq.tasks import FairseqTask  # noqa: E402
 
 logging.root.removeHandler(_stand_in)
 
@@ -30,6 +31,7 @@ def install() -> None:
     _explain_unreadable_checkpoints()
     _copy_checkpoints_atomically()
     _print_mistakes_without_traceback()
+    _tell_criteria_the_update()
 
 
 def replace_interactive_reader(read: Callable[[str, int], Iterator[list[str]]]) -> None:
@@ -87,6 +89,28 @@ def _copy_checkpoints_atomically() -> None:
         return True
 
     PathManager.copy = staticmethod(copy_whole)
+
+
+def _tell_criteria_the_update() -> None:
+    """fairseq tells only models, and under its own tasks a criterion has no other way to know."""
+    train_step = FairseqTask.train_step
+
+    @functools.wraps(train_step)
+    def tell_and_train(
+        self: Any,
+        sample: Any,
+        model: Any,
+        criterion: Any,
+        optimizer: Any,
+        update_num: int,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if hasattr(criterion, "follow_update"):
+            criterion.follow_update(update_num)
+        return train_step(self, sample, model, criterion, optimizer, update_num, *args, **kwargs)
+
+    FairseqTask.train_step = tell_and_train
 
 
 def _print_mistakes_without_traceback() -> None:

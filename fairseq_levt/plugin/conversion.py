@@ -12,16 +12,12 @@ from torch import Tensor
 from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.errors import LevtError
 from fairseq_levt.nn.config import decoder_depths
-from fairseq_levt.nn.layers import ACTIVATIONS
-from fairseq_levt.plugin.architectures import SIZE_FLAGS, LevtModelConfig, decoder_routing
+from fairseq_levt.plugin.architectures import SIZE_FLAGS
+from fairseq_levt.plugin.families.levenshtein import LevtModelConfig, decoder_routing
 from fairseq_levt.plugin.flags import as_flag
 from fairseq_levt.plugin.model import FORMAT_VERSION
+from fairseq_levt.plugin.stock_weights import stack_weights, unsupported_flags
 
-_UNSUPPORTED = (
-    *("adaptive_input", "adaptive_softmax_cutoff", "cross_self_attention", "layernorm_embedding"),
-    *("no_cross_attention", "no_token_positional_embeddings", "no_decoder_final_norm"),
-    *("scale_attn", "scale_fc", "scale_heads", "scale_resids"),
-)
 _COPIED = (
     *(f"{side}_{name}" for side in ("encoder", "decoder") for name in (*SIZE_FLAGS, "learned_pos")),
     *("dropout", "attention_dropout", "activation_dropout", "activation_fn", "no_scale_embedding"),
@@ -55,14 +51,7 @@ def convert_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def _model_config(args: Any) -> LevtModelConfig:
-    unsupported = [name for name in _UNSUPPORTED if getattr(args, name, None)]
-    unsupported += ["activation_fn"] * (args.activation_fn not in ACTIVATIONS)
-    unsupported += [
-        name
-        for name in ("decoder_input_dim", "decoder_output_dim")
-        if getattr(args, name, None) not in (None, args.decoder_embed_dim)
-    ]
-    if unsupported:
+    if unsupported := unsupported_flags(args):
         raise LevtError(
             f"This model was trained with {as_flag(unsupported[0])}, which the levt_* "
             "architectures lack; train it again with one of those."
@@ -105,30 +94,12 @@ def _weights(old: dict[str, Tensor], config: LevtModelConfig) -> dict[str, Tenso
         "token_head.weight": old.get("decoder.output_projection.weight", embedding),
     }
 
-    def carry(to: str, *parts: str) -> None:
-        for kind in ("weight", "bias"):
-            if f"{parts[0]}.{kind}" in old:
-                new[f"{to}.{kind}"] = torch.cat([old[f"{part}.{kind}"] for part in parts])
-
-    def carry_layer(to: str, layer: str) -> None:
-        own, source = f"{layer}.self_attn", f"{layer}.encoder_attn"
-        carry(f"{to}.self_qkv", f"{own}.q_proj", f"{own}.k_proj", f"{own}.v_proj")
-        carry(f"{to}.source_q", f"{source}.q_proj")
-        carry(f"{to}.source_kv", f"{source}.k_proj", f"{source}.v_proj")
-        for name, attention in (("self", own), ("source", source)):
-            carry(f"{to}.{name}_out", f"{attention}.out_proj")
-            carry(f"{to}.{name}_norm", f"{attention}_layer_norm")
-        for name, theirs in (("in", "fc1"), ("out", "fc2"), ("norm", "final_layer_norm")):
-            carry(f"{to}.ffn_{name}", f"{layer}.{theirs}")
-
-    for side, prefix in (("encoder", "encoder."), ("decoder", "")):
-        carry(f"{prefix}norm", f"{side}.layer_norm")
-        if getattr(config, f"{side}_learned_pos"):
-            table = old[f"{side}.embed_positions.weight"]
-            # fairseq counts from 2, and has no row for the <s> of a longest sentence.
-            new[f"{prefix}positions.from_start"] = torch.cat([table[2:], table[-1:]])
-    for index in range(config.encoder_layers or 0):
-        carry_layer(f"encoder.layers.{index}", f"encoder.layers.{index}")
+    new |= stack_weights(
+        old,
+        "encoder",
+        "encoder.",
+        [f"encoder.layers.{index}" for index in range(config.encoder_layers or 0)],
+    )
     stacks = ["layers"] + ["layers_del"] * config.no_share_discriminator
     if config.no_share_maskpredictor and not config.share_discriminator_maskpredictor:
         stacks.append("layers_msk")
@@ -137,8 +108,7 @@ def _weights(old: dict[str, Tensor], config: LevtModelConfig) -> dict[str, Tenso
         for stack, depth in zip(stacks, decoder_depths(*decoder_routing(config)), strict=True)
         for index in range(depth)
     ]
-    for index, layer in enumerate(layers):
-        carry_layer(f"layers.{index}", layer)
+    new |= stack_weights(old, "decoder", "", layers)
     return {f"network.{name}": weight for name, weight in new.items()} | {
         "format_version": torch.tensor([FORMAT_VERSION]),
         "dictionaries": torch.zeros(32, dtype=torch.long),

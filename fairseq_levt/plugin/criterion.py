@@ -1,153 +1,83 @@
-"""`levt_loss` imitates the expert, and `levt_reward` adds a policy gradient."""
+"""What the criteria share: checks, and logging that adds up over workers."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.criterions import FairseqCriterion
 from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from torch import Tensor
 
-from fairseq_levt.edits.apply import from_fairseq
-from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.nn.encoder import Memory
-from fairseq_levt.nn.levenshtein import Head, LevenshteinNetwork
-from fairseq_levt.objectives.levenshtein import LevenshteinObjective
-from fairseq_levt.objectives.rewards import REWARDS, make_reward
-from fairseq_levt.objectives.roll_in import RollIn
-from fairseq_levt.objectives.trajectories import TrajectoryObjective
-from fairseq_levt.ops.library import load_kernels
+from fairseq_levt.errors import LevtError
+from fairseq_levt.objectives.cross_entropy import HeadLoss
 from fairseq_levt.plugin.dictionary import TextDictionary
-from fairseq_levt.plugin.flags import as_flag, changed, flag
+from fairseq_levt.plugin.flags import flag
 
 Log = dict[str, Any]
+BITS = 1 / math.log(2)
 
 
 @dataclass
-class LevtLossConfig(FairseqDataclass):  # type: ignore[misc]
-    label_smoothing: float = flag(0.1, "label smoothing of the token head")
-    roll_in_alpha: float = flag(0.7, "how often deletion learns on the draft, where there is one")
-    roll_in_beta: float = flag(
-        0.5, "how often insertion learns on the empty sentence, or on what is right in the draft"
-    )
-    draft_dropout: float = flag(0.1, "how often a draft is hidden, to learn to translate as well")
-    roll_in_own_output: float = flag(0.25, "how often insertion learns on the model's own output")
-    glancing: float = flag(0.5, "placeholders revealed to the token head for each wrong guess")
-    paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
+class SmoothingFlags(FairseqDataclass):  # type: ignore[misc]
+    label_smoothing: float = flag(0.1, "label smoothing of the cross-entropy")
 
 
-@register_criterion("levt_loss", dataclass=LevtLossConfig)
-class LevtLoss(FairseqCriterion):  # type: ignore[misc]
-    def __init__(self, cfg: LevtLossConfig, task: Any) -> None:
-        if not isinstance(task.target_dictionary, TextDictionary):
-            raise LevtError(
-                f"The levt_* criteria do not work with {type(task).__name__}; "
-                "use --task levt and --arch levt_base or another size."
-            )
-        super().__init__(task)
-        for name in changed(cfg, LevtLossConfig):
-            check_range(as_flag(name), getattr(cfg, name), 0, 1)
-            if name in ("roll_in_alpha", "draft_dropout") and not task.cfg.draft_lang:
-                raise LevtError(f"{as_flag(name)} needs --draft-lang; add that, or drop it.")
-            if name in ("roll_in_own_output", "glancing") and cfg.paper_roll_in:
-                raise LevtError(
-                    f"{as_flag(name)} is not part of --paper-roll-in; drop one of them."
-                )
-        load_kernels("cpu")  # A missing compiler should stop the run now.
-        roll_in = RollIn(
-            alpha=cfg.roll_in_alpha,
-            beta=cfg.roll_in_beta,
-            draft_dropout=cfg.draft_dropout,
-            own_output=cfg.roll_in_own_output,
-            glancing=cfg.glancing,
-            paper=cfg.paper_roll_in,
-        )
-        self.imitation = LevenshteinObjective(roll_in, cfg.label_smoothing)
+class Criterion(FairseqCriterion):  # type: ignore[misc]
+    """Sums over one count for the whole batch: however that is split, the gradient is the same."""
+
+    count = "ntokens"
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
-        targets = from_fairseq(sample["target"])
-        drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
-        initial = self.imitation.roll_in.initial(targets, drafts)
-        loss, log = model(
-            sample["net_input"]["src_tokens"],
-            lambda network, memory: self.objective(network, memory, initial, targets),
-        )
-        log |= {
-            "loss": loss.detach(),
-            "ntokens": sample["ntokens"],
-            "nsentences": sample["nsentences"],
-        }
-        # Sums over one shared count: however a batch is split, the gradient is the same.
-        return loss, sample["ntokens"], log
+        loss, log = self.loss(model, sample)
+        log |= {key: sample[key] for key in ("ntokens", "nsentences")} | {"loss": loss.detach()}
+        return loss, sample[self.count], log
 
-    def objective(
-        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
-    ) -> tuple[Tensor, Log]:
-        heads = self.imitation(network, memory, initial, targets)
-        log = {
-            f"{head.name.lower()}_{key}": getattr(sums, key)
-            for head, sums in heads.items()
-            for key in ("nll", "correct", "decisions")
-        }
-        return torch.stack([sums.loss for sums in heads.values()]).sum(), log
+    def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        raise NotImplementedError
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        _log_mean(logging_outputs, "loss", "loss", "ntokens", 1 / math.log(2))
-        for head in (head.name.lower() for head in Head):
-            count = f"{head}_decisions"
-            _log_mean(logging_outputs, f"{head}_loss", f"{head}_nll", count, 1 / math.log(2))
-            _log_mean(logging_outputs, f"{head}_accuracy", f"{head}_correct", count)
+        log_mean(logging_outputs, "loss", "loss", cls.count, BITS)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
 
 
-@dataclass
-class LevtRewardConfig(LevtLossConfig):
-    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
-    reward_samples: int = flag(4, "trajectories for each sentence; they are each other's baseline")
-    reward_iterations: int = flag(2, "iterations in a trajectory")
-    reward_temperature: float = flag(0.5, "the temperature of the policy that is sampled")
-    imitation_weight: float = flag(0.2, "how much of levt_loss to keep beside the reward")
+class FamilyCriterion(Criterion):
+    """For the models of this package only."""
+
+    arch: str  # one that it trains
+    takes_drafts = False
+
+    def __init__(self, task: Any) -> None:
+        if not isinstance(task.target_dictionary, TextDictionary):
+            raise LevtError(
+                f"This criterion does not work with {type(task).__name__}; "
+                f"use --task levt and --arch {self.arch} or another size."
+            )
+        super().__init__(task)
 
 
-@register_criterion("levt_reward", dataclass=LevtRewardConfig)
-class LevtReward(LevtLoss):
-    def __init__(self, cfg: LevtRewardConfig, task: Any) -> None:
-        super().__init__(cfg, task)
-        if cfg.reward not in REWARDS:
-            raise LevtError(f"--reward is {cfg.reward}; choose one of {', '.join(REWARDS)}.")
-        check_range("--reward-samples", cfg.reward_samples, 2, 100)
-        check_range("--reward-iterations", cfg.reward_iterations, 1, 100)
-        check_range("--reward-temperature", cfg.reward_temperature, 0.01, 100)
-        check_range("--imitation-weight", cfg.imitation_weight, 0, 100)
-        self.imitation_weight = cfg.imitation_weight
-        self.trajectories = TrajectoryObjective(
-            reward=make_reward(cfg.reward, task.target_dictionary.text),
-            samples=cfg.reward_samples,
-            iterations=cfg.reward_iterations,
-            temperature=cfg.reward_temperature,
-        )
-
-    def objective(
-        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
-    ) -> tuple[Tensor, Log]:
-        imitation, log = super().objective(network, memory, initial, targets)
-        loss, reward = self.trajectories(network, memory, initial, targets)
-        return loss + self.imitation_weight * imitation, log | {"reward": reward}
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        super().reduce_metrics(logging_outputs)
-        _log_mean(logging_outputs, "reward", "reward", "nsentences")
+def head_sums(heads: Mapping[str, HeadLoss]) -> Log:
+    return {
+        f"{name}_{key}": getattr(sums, key)
+        for name, sums in heads.items()
+        for key in ("nll", "correct", "decisions")
+    }
 
 
-def _log_mean(logs: list[Log], name: str, total: str, count: str, scale: float = 1.0) -> None:
-    value, weight = (float(sum(log.get(key, 0) for log in logs)) for key in (total, count))
-    metrics.log_scalar(name, scale * value / max(weight, 1), weight, round=3)
+def log_heads(logs: list[Log], names: Iterable[str]) -> None:
+    for name in names:
+        log_mean(logs, f"{name}_loss", f"{name}_nll", f"{name}_decisions", BITS)
+        log_mean(logs, f"{name}_accuracy", f"{name}_correct", f"{name}_decisions")
+
+
+def log_mean(logs: list[Log], name: str, total: str, count: str, scale: float = 1.0) -> None:
+    if any(total in log for log in logs):
+        value, weight = (float(sum(log.get(key, 0) for log in logs)) for key in (total, count))
+        metrics.log_scalar(name, scale * value / max(weight, 1), weight, round=3)

@@ -1,4 +1,4 @@
-"""Sentence pairs with optional drafts, batched without losing any."""
+"""Sentence pairs with optional drafts and fertilities, batched without losing any."""
 
 import itertools
 from pathlib import Path
@@ -8,14 +8,19 @@ import numpy as np
 from fairseq.data import ConcatDataset, FairseqDataset, LanguagePairDataset, data_utils
 from torch import Tensor
 
+from fairseq_levt.decoding.start import Request
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError
 
 
 class EditDataset(FairseqDataset):  # type: ignore[misc]
-    def __init__(self, name: str, pairs: LanguagePairDataset, drafts: Any = None) -> None:
-        self.name, self.pairs, self.drafts = name, pairs, drafts
+    def __init__(
+        self, name: str, pairs: LanguagePairDataset, drafts: Any = None, fertilities: Any = None
+    ) -> None:
+        self.name, self.pairs, self.drafts, self.fertilities = name, pairs, drafts, fertilities
         self.seed = 1
+        if fertilities is not None and len(fertilities) != len(pairs):
+            self.fertilities = None  # Only some parts have them; a model that needs them says so.
         for side, other in (("targets", pairs.tgt), ("drafts", drafts)):
             if other is not None and len(other) != len(pairs):
                 raise LevtError(
@@ -30,6 +35,8 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         item = self.pairs[index]
         if self.drafts is not None:
             item["draft"] = self.drafts[index]
+        if self.fertilities is not None:
+            item["fertility"] = self.fertilities[index]
         return {
             key: _without_inner_symbols(value) if key in ("source", "target", "draft") else value
             for key, value in item.items()
@@ -37,10 +44,11 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
 
     def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
         batch: dict[str, Any] = self.pairs.collater(samples)
-        if samples and self.drafts is not None:
-            drafts = {int(sample["id"]): sample["draft"] for sample in samples}
-            ordered = [drafts[index] for index in batch["id"].tolist()]
-            batch["draft"] = data_utils.collate_tokens(ordered, PAD)
+        for key, padding in (("draft", PAD), ("fertility", 0)):
+            if samples and key in samples[0]:
+                by_id = {int(sample["id"]): sample[key] for sample in samples}
+                ordered = [by_id[index] for index in batch["id"].tolist()]
+                batch[key] = data_utils.collate_tokens(ordered, padding)
         return batch
 
     def num_tokens(self, index: int) -> Any:
@@ -65,8 +73,9 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
 
     def prefetch(self, indices: np.ndarray) -> None:
         self.pairs.prefetch(indices)
-        if self.drafts is not None:
-            self.drafts.prefetch(indices)
+        for beside in (self.drafts, self.fertilities):
+            if getattr(beside, "supports_prefetch", False):
+                beside.prefetch(indices)
 
     def filter_indices_by_size(
         self, indices: np.ndarray, max_sizes: tuple[int, int]
@@ -84,13 +93,25 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         return batches + [indices[batched:]] * (batched < len(indices))
 
 
-def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, *, combine: bool) -> Any:
-    """The drafts beside a split, joined as fairseq joins `train`, `train1` and so on."""
+def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, combine: bool) -> Any:
+    drafts = load_beside(cfg.draft_lang, folder, split, cfg, dictionary, combine)
+    if drafts is None:
+        raise LevtError(
+            f"--draft-lang is {cfg.draft_lang}, but {folder} has no such drafts for {split}; "
+            f"run `fairseq-levt prepare` with --draft {cfg.draft_lang}."
+        )
+    return drafts
+
+
+def load_beside(
+    suffix: str, folder: str, split: str, cfg: Any, dictionary: Any, combine: bool
+) -> Any:
+    """A third file of a split, or None; joined as fairseq joins `train`, `train1` and so on."""
     source, target = cfg.source_lang, cfg.target_lang
     parts = []
     for number in itertools.count() if combine else [0]:
         paths = (
-            Path(folder, f"{split}{number or ''}.{pair}.{cfg.draft_lang}")
+            Path(folder, f"{split}{number or ''}.{pair}.{suffix}")
             for pair in (f"{source}-{target}", f"{target}-{source}")
         )
         found = (
@@ -100,13 +121,8 @@ def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, *, combine: 
         if part is None:
             break
         parts.append(part)
-    if not parts:
-        raise LevtError(
-            f"--draft-lang is {cfg.draft_lang}, but {folder} has no such drafts for {split}; "
-            f"run `fairseq-levt prepare` with --draft {cfg.draft_lang}."
-        )
     ratios = [cfg.upsample_primary] + [1] * (len(parts) - 1)
-    return parts[0] if len(parts) == 1 else ConcatDataset(parts, ratios)
+    return ConcatDataset(parts, ratios) if len(parts) > 1 else next(iter(parts), None)
 
 
 def _without_inner_symbols(tokens: Tensor | None) -> Tensor | None:
@@ -117,3 +133,14 @@ def _without_inner_symbols(tokens: Tensor | None) -> Tensor | None:
     if len(tokens) and tokens[-1] == EOS:
         cleaned[-1] = EOS
     return cleaned
+
+
+def words_of(batch: Tensor) -> list[list[int]]:
+    """fairseq's `[B, L]` rows without padding and `</s>`."""
+    return [[token for token in row if token not in (PAD, EOS)] for row in batch.tolist()]
+
+
+def draft_requests(sample: dict[str, Any]) -> list[Request]:
+    """One for each sentence of a training batch."""
+    drafts = words_of(sample["draft"]) if "draft" in sample else [[]] * sample["nsentences"]
+    return [Request(draft) for draft in drafts]

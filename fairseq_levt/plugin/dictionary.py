@@ -20,6 +20,13 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         # Scoring with --post-process appends whole words later on.
         self.loaded_symbols: list[str] = list(self.symbols)
 
+    @classmethod
+    def like(cls, stock: Dictionary) -> "TextDictionary":
+        """For reading the tokens of a task that is not ours."""
+        own = cls()
+        own.symbols, own.loaded_symbols = stock.symbols, list(stock.symbols)
+        return own
+
     def digest(self) -> bytes:
         return hashlib.sha256("\n".join(self.loaded_symbols).encode()).digest()[:16]
 

@@ -10,6 +10,7 @@ from fairseq import utils
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from fairseq_levt.plugin.model import FamilyModel
 from fairseq_levt.plugin.task import LevtTask
 
 PART_SENTENCES = 2000
@@ -22,8 +23,9 @@ class Teacher:
         self.task, self.model, self.max_tokens = task, model, max_tokens
         self.data = task.dataset("train")
         self.parts = math.ceil(len(self.data) / PART_SENTENCES)
-        # Past the task's own checks, which would refuse drafts: these are only carried over.
-        self.generator = FairseqTask.build_generator(task, [model], argparse.Namespace(**search))
+        # A stock model goes past the task's checks, which refuse drafts: these are only carried.
+        builder = LevtTask if isinstance(model, FamilyModel) else FairseqTask
+        self.generator = builder.build_generator(task, [model], argparse.Namespace(**search))
         self.device = next(model.parameters()).device
 
     def rows(self, part: int) -> range:

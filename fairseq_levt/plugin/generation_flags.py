@@ -16,13 +16,17 @@ from fairseq_levt.plugin.flags import as_flag, changed, flag
 class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
     edit_threshold: float = flag(0.5, "the probability that an edit to a draft must exceed")
     glossary: Optional[str] = flag(None, "TSV or CSV of source phrases and their target terms")
-    soft_terms: bool = flag(False, "start from the terms, but let the model change them")
+    soft_terms: bool = flag(False, "put the terms in, but let the model change them")
     max_term_orders: int = flag(24, "how many orders --constraints unordered tries")
     paper_decoding: bool = flag(False, "take each head's likeliest choice, as the paper does")
     int8: bool = flag(False, "decode with int8 weights, on the CPU")
     plain_decoder: bool = flag(False, "decode with the reference implementation, in plain torch")
+    insertion_decoding: Optional[str] = flag(None, "parallel (where it applies) or sequential")
+    fertility_decoding: Optional[str] = flag(None, "argmax, average (the default) or noisy")
 
 
+# fairseq's default for --iter-decode-max-iter, 10, would cut some families short.
+UNSET = -1
 _HONOURED = {
     *("beam", "nbest", "max_len_a", "max_len_b", "min_len", "lenpen", "unnormalized", "unkpen"),
     *("sampling", "sampling_topk", "sampling_topp", "temperature", "no_seed_provided"),
@@ -30,6 +34,12 @@ _HONOURED = {
     *("print_alignment", "print_step", "retain_iter_history"),
     *("iter_decode_eos_penalty", "iter_decode_max_iter", "iter_decode_force_max_iter"),
     *("iter_decode_with_beam", "iter_decode_with_external_reranker"),
+}
+_HONOURED_BY_BEAM_SEARCH = {
+    *("beam", "nbest", "max_len_a", "max_len_b", "min_len", "lenpen", "unnormalized", "unkpen"),
+    *("sampling", "sampling_topk", "sampling_topp", "temperature", "no_seed_provided", "sacrebleu"),
+    *("no_repeat_ngram_size", "diverse_beam_groups", "diverse_beam_strength", "diversity_rate"),
+    *("print_step", "retain_iter_history", "iter_decode_max_iter", "iter_decode_force_max_iter"),
 }
 _STILL_MEANT_WHEN_SCORING = {
     *("beam", "lenpen", "unnormalized", "no_seed_provided", "score_reference", "sacrebleu"),
@@ -43,21 +53,22 @@ def complete(args: Any) -> GenerationConfig:
     given = dict(args) if hasattr(args, "keys") else vars(args)
     if unknown := sorted(given.keys() - names):
         raise LevtError(f"'{unknown[0]}' is not a generation setting; check its spelling.")
+    given = {"iter_decode_max_iter": UNSET} | given
     return GenerationConfig(
         **{name: getattr(value, "value", value) for name, value in given.items()}
     )
 
 
-def decode_options(args: GenerationConfig, task: Any) -> DecodeOptions:
-    """`task` is the task's config."""
-    _refuse_what_has_no_effect(args, task)
+def decode_options(args: GenerationConfig, task: Any, *, beam_search: bool) -> DecodeOptions:
+    """`task` is the task's config. A model with fairseq's `beam_search` reads `args` as well."""
+    _refuse_what_has_no_effect(args, task, beam_search)
     sampling = Sampling(
         top_k=max(args.sampling_topk, 0),
         top_p=1.0 if args.sampling_topp < 0 else args.sampling_topp,
         temperature=args.temperature,
     )
     return DecodeOptions(
-        max_iterations=args.iter_decode_max_iter,
+        max_iterations=None if args.iter_decode_max_iter == UNSET else args.iter_decode_max_iter,
         force_max_iterations=args.iter_decode_force_max_iter,
         max_length_a=args.max_len_a,
         max_length_b=args.max_len_b,
@@ -76,23 +87,31 @@ def decode_options(args: GenerationConfig, task: Any) -> DecodeOptions:
         attention=bool(args.print_alignment),
         int8=task.int8,
         plain=task.plain_decoder,
+        insertion=task.insertion_decoding,
+        fertility=task.fertility_decoding,
     )
 
 
 def refuse_edit_flags(args: Any, task: Any) -> None:
     """For an autoregressive model, which fairseq's own search decodes."""
     edit_only = ("iter_decode", "retain_iter", "print_step")
-    names = [name for name in changed(args, GenerationConfig) if name.startswith(edit_only)]
+    names = [name for name in _given(args) if name.startswith(edit_only)]
     names += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
     if names:
         raise LevtError(f"{as_flag(names[0])} needs an edit model; drop it or use a levt_* model.")
 
 
-def _refuse_what_has_no_effect(args: GenerationConfig, task: Any) -> None:
-    given = changed(args, GenerationConfig)
+def _given(args: GenerationConfig) -> list[str]:
+    unset = args.iter_decode_max_iter == UNSET
+    names = changed(args, GenerationConfig)
+    return [name for name in names if not (unset and name == "iter_decode_max_iter")]
+
+
+def _refuse_what_has_no_effect(args: GenerationConfig, task: Any, beam_search: bool) -> None:
+    given = _given(args)
     for name in given:
-        if name not in _HONOURED:
-            raise LevtError(f"{as_flag(name)} does not apply to an edit model; drop it.")
+        if name not in (_HONOURED_BY_BEAM_SEARCH if beam_search else _HONOURED):
+            raise LevtError(f"{as_flag(name)} does not apply to this model; drop it.")
     given += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
     for names, met, need in [
         (("sampling_topk", "sampling_topp", "temperature"), args.sampling, "--sampling"),
@@ -103,7 +122,7 @@ def _refuse_what_has_no_effect(args: GenerationConfig, task: Any) -> None:
         (("lenpen",), not args.unnormalized, "scores without --unnormalized"),
         (
             ("nbest",),
-            args.sampling or args.nbest <= args.iter_decode_with_beam,
+            beam_search or args.sampling or args.nbest <= args.iter_decode_with_beam,
             f"--iter-decode-with-beam {args.nbest} or more",
         ),
         (

@@ -1,4 +1,4 @@
-"""What `task.build_generator` returns for edit models."""
+"""What `task.build_generator` returns for the models of this package."""
 
 import functools
 import itertools
@@ -8,14 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.start import Request, with_glossary
 from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.model import LevtModel
+from fairseq_levt.plugin.autoregressive import is_autoregressive, sentence_scores
+from fairseq_levt.plugin.dataset import words_of
+from fairseq_levt.plugin.dictionary import TextDictionary
+from fairseq_levt.plugin.families.levenshtein import LevtModel
+from fairseq_levt.plugin.model import FamilyModel, SentenceDecoder
 
 # A source's tokens to the target terms that a glossary calls for.
 TermFinder = Callable[[list[int]], list[list[int]]]
@@ -27,34 +29,36 @@ class LevtGenerator:
     def __init__(
         self,
         models: Sequence[Any],
-        spelling: Spelling,
+        dictionary: TextDictionary,
         options: DecodeOptions,
         args: Any,
         find_terms: TermFinder | None = None,
     ) -> None:
-        self.models, self.spelling, self.options = list(models), spelling, options
+        self.models, self.dictionary, self.options = list(models), dictionary, options
         self.args, self.find_terms = args, find_terms
         reranks = args.iter_decode_with_external_reranker
         self.teacher = self.models.pop() if reranks else None
-        if reranks and (not self.models or isinstance(self.teacher, LevtModel)):
+        if reranks and not (self.models and is_autoregressive(self.teacher)):
             raise LevtError(
                 "--iter-decode-with-external-reranker needs an autoregressive model after the edit "
                 "model; give --path student.pt:teacher.pt."
             )
-        if not all(isinstance(model, LevtModel) for model in self.models):
+        first = self.models[0]
+        if not isinstance(first, FamilyModel) or {*map(type, self.models)} != {type(first)}:
             raise LevtError(
                 "--path mixes edit models with another kind; to rerank with a teacher, put it last "
                 "and add --iter-decode-with-external-reranker."
             )
-        self._decoder: Decoder | None = None
+        self._decoder: SentenceDecoder | None = None
 
     @property
-    def decoder(self) -> Decoder:
+    def decoder(self) -> SentenceDecoder:
         """Built on first use: in training, the model has moved and learned by then."""
         if self._decoder is None:
-            reranker = self.teacher and functools.partial(teacher_scores, self.teacher)
-            networks = [model.network for model in self.models]
-            self._decoder = Decoder(networks, self.spelling, self.options, reranker)
+            reranker = self.teacher and functools.partial(sentence_scores, self.teacher)
+            self._decoder = self.models[0].build_decoder(
+                self.models, self.dictionary, self.options, reranker, self.args
+            )
         return self._decoder
 
     def forget_weights(self) -> None:
@@ -97,7 +101,7 @@ class LevtGenerator:
             runs = itertools.groupby(packed[row][1:], key=bool)
             terms = [list(tokens) for is_term, tokens in runs if is_term]
             if self.find_terms:
-                terms += [term for term in self.find_terms(source) if term not in terms]
+                terms = with_glossary(terms, self.find_terms(source))
             requests.append(Request(drafts[row], terms, starts[row]))
         return requests
 
@@ -114,9 +118,10 @@ class LevtGenerator:
         }
         if self.options.history:
             states = [hypothesis.edits[0].before if hypothesis.edits else hypothesis.tokens]
+            has_stages = isinstance(self.models[0], LevtModel)
             for edit in hypothesis.edits:
                 left = [t for t, gone in zip(edit.before, edit.deleted, strict=True) if not gone]
-                states += [left, edit.opened, edit.after]
+                states += [left, edit.opened, edit.after] if has_stages else [edit.after]
             result["history"] = [{"tokens": torch.tensor([*state, EOS])} for state in states]
         return result
 
@@ -130,17 +135,3 @@ class LevtGenerator:
             return []
         best = hypothesis.attention[:, :source_length].argmax(1).tolist()
         return [(source, target) for target, source in enumerate(best)]
-
-
-def words_of(batch: Tensor) -> list[list[int]]:
-    """fairseq's `[B, L]` rows without padding and `</s>`."""
-    return [[token for token in row if token not in (PAD, EOS)] for row in batch.tolist()]
-
-
-def teacher_scores(teacher: Any, sources: Tensor, sentences: Tensor) -> Tensor:
-    """`[B, L]`: an autoregressive model's log-probability of each position after `<s>`."""
-    previous = sentences[:, :-1].clone()
-    previous[:, 0] = EOS  # fairseq's decoders start from </s>
-    output = teacher(sources, sources.ne(PAD).sum(1), previous)
-    scores = teacher.get_normalized_probs(output, log_probs=True)
-    return torch.nn.functional.pad(scores.gather(2, sentences[:, 1:, None])[..., 0], (1, 0))

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.plugin.autoregressive import longest_first
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms
 from fairseq_levt.text.pieces import WORD_MARK
@@ -85,13 +86,19 @@ class InteractiveSession:
                     sources[row, :-1], drafts[row] = PAD, torch.tensor([EOS])
                     if constraints is not None:
                         constraints[row] = 0
-            net_input = {"src_tokens": sources, "src_lengths": sources.ne(PAD).sum(1)}
-            sample = {"net_input": net_input, "draft": data_utils.collate_tokens(drafts, PAD)}
+            # A refused line is now short, and fairseq's LSTM needs the longest first.
+            net_input, order = longest_first(sources)
+            sample = {
+                "net_input": net_input,
+                "draft": data_utils.collate_tokens(drafts, PAD)[order.cpu()],
+            }
+            terms = None if constraints is None else constraints[order]
             try:
-                results = generator.generate(models, sample, constraints=constraints)
+                ordered = generator.generate(models, sample, constraints=terms)
                 break
             except SentenceError as error:
-                self._refuse(numbers[error.row], error.reason)
+                self._refuse(numbers[int(order[error.row])], error.reason)
+        results = [ordered[row] for row in order.argsort().tolist()]
         for number, hypotheses in zip(numbers, results, strict=True):
             del self.drafts[number]
             if isinstance(generator, LevtGenerator):

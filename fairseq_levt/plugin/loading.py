@@ -8,7 +8,7 @@ from fairseq import checkpoint_utils
 from fairseq.data import data_utils
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.model import LevtModel
+from fairseq_levt.plugin.model import FamilyModel
 from fairseq_levt.plugin.task import LevtTask, LevtTaskConfig
 from fairseq_levt.text.tokenizer import MODEL_FILE
 
@@ -44,10 +44,12 @@ def load_model(
 
 def load_edit_model(
     checkpoint: Path, data: Path, device: torch.device, draft_lang: str | None = None
-) -> tuple[LevtTask, LevtModel]:
+) -> tuple[LevtTask, FamilyModel]:
     task, model = load_model(checkpoint, data, device, draft_lang)
-    if not isinstance(model, LevtModel):
-        raise LevtError(f"{checkpoint} holds a {type(model).__name__}; give a levt_* model.")
+    if not isinstance(model, FamilyModel):
+        raise LevtError(
+            f"{checkpoint} holds a {type(model).__name__}; use fairseq-generate for it."
+        )
     if task.tgt_dict.spelling.marks_starts and not task.prepared_tokenizer:
         raise LevtError(f"{data} has no {MODEL_FILE}; copy the SentencePiece model there.")
     return task, model

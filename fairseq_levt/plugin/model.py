@@ -1,17 +1,21 @@
-"""The Levenshtein Transformer as a fairseq model."""
+"""What the models of all families share."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import torch
-from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
+from fairseq.models import BaseFairseqModel, register_model_architecture
 from torch import Tensor
 
+from fairseq_levt.decoding.decoder import Reranker
+from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.errors import LevtError
-from fairseq_levt.nn.encoder import Memory
-from fairseq_levt.nn.levenshtein import LevenshteinNetwork
-from fairseq_levt.plugin.architectures import SIZES, LevtModelConfig, apply_preset, network_config
+from fairseq_levt.nn.halting import Halting
+from fairseq_levt.plugin.architectures import apply_preset
 from fairseq_levt.plugin.dictionary import TextDictionary
 
 FORMAT_VERSION = 1
@@ -19,27 +23,67 @@ ANOTHER_DICTIONARY = (
     "This checkpoint was trained with another dictionary; use its own data folder, "
     "or prepare the new text with --vocab-from that folder."
 )
+T = TypeVar("T")
 
 
-@register_model("levt", dataclass=LevtModelConfig)
-class LevtModel(BaseFairseqModel):  # type: ignore[misc]
-    def __init__(self, network: LevenshteinNetwork, dictionaries: bytes) -> None:
-        super().__init__()
-        self.network = network
-        # Small integers, so that they survive half precision and checkpoint averaging.
-        self.register_buffer("format_version", torch.tensor([FORMAT_VERSION]))
-        self.register_buffer("dictionaries", torch.tensor(list(dictionaries)))
+class SentenceDecoder(Protocol):
+    """As `decoding.decoder.Decoder`."""
+
+    device: torch.device
+    spelling: Spelling
+
+    def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]: ...
+
+    def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]: ...
+
+    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]: ...
+
+
+class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
+    """A family gives `create` and `build_decoder`."""
+
+    name: ClassVar[str]  # its architectures are this, an underscore and a size
+    criteria: ClassVar[tuple[str, ...]]
+    uses_beam_search: ClassVar[bool] = False
+    halting: Halting | None
 
     @classmethod
-    def build_model(cls, cfg: LevtModelConfig, task: Any) -> "LevtModel":
+    def create(cls, cfg: Any, task: Any) -> "FamilyModel":
+        raise NotImplementedError
+
+    @classmethod
+    def build_decoder(
+        cls,
+        models: Sequence[Any],
+        dictionary: TextDictionary,
+        options: DecodeOptions,
+        reranker: Reranker | None = None,
+        args: Any = None,
+    ) -> SentenceDecoder:
+        """`args` are fairseq's generation flags, where there are any."""
+        raise NotImplementedError
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "FamilyModel":
         source, target = task.source_dictionary, task.target_dictionary
         if not isinstance(target, TextDictionary):
             raise LevtError(
-                f"The levt_* architectures do not work with {type(task).__name__}; use --task levt."
+                f"The {cls.name}_* architectures do not work with {type(task).__name__}; "
+                "use --task levt."
             )
         apply_preset("base", cfg)
-        network = LevenshteinNetwork(network_config(cfg, source, target))
-        return cls(network, source.digest() + target.digest())
+        model = cls.create(cfg, task)
+        # Small integers, so that they survive half precision and checkpoint averaging.
+        model.register_buffer("format_version", torch.tensor([FORMAT_VERSION]))
+        model.register_buffer("dictionaries", torch.tensor([*source.digest(), *target.digest()]))
+        model.is_loaded, model.halting = False, None
+        if getattr(cfg, "halting", False):
+            model.requires_grad_(False)  # The policy learns on a finished translator.
+            model.halting = Halting(cfg.decoder_embed_dim)
+        return model
+
+    def start_training(self) -> None:
+        """Runs before a training, and before any checkpoint is loaded into the model."""
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
@@ -48,12 +92,9 @@ class LevtModel(BaseFairseqModel):  # type: ignore[misc]
         hub.bpe = hub.task.build_bpe(hub.cfg.bpe) or hub.task.prepared_tokenizer
         return hub
 
-    def forward(
-        self, sources: Tensor, objective: Callable[[LevenshteinNetwork, Memory], Any]
-    ) -> Any:
-        """Encodes once and runs all of an objective's passes, in the one call that data-parallel
-        wrappers require."""
-        return objective(self.network, self.network.encode(sources))
+    def forward(self, objective: Callable[[], T]) -> T:
+        """Runs all of an objective's passes in the one call that data-parallel wrappers require."""
+        return objective()
 
     def max_positions(self) -> tuple[int, int]:
         config = self.network.config
@@ -62,7 +103,7 @@ class LevtModel(BaseFairseqModel):  # type: ignore[misc]
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         if "format_version" not in state_dict:
             raise LevtError(
-                "This checkpoint is not of a levt_* model; if it is fairseq's "
+                f"This checkpoint is not of a {self.name}_* model; if it is fairseq's "
                 "levenshtein_transformer, run `fairseq-levt convert` on it."
             )
         if state_dict["format_version"].item() > FORMAT_VERSION:
@@ -71,6 +112,10 @@ class LevtModel(BaseFairseqModel):  # type: ignore[misc]
             state_dict["dictionaries"] = self.dictionaries
         if state_dict["dictionaries"].tolist() != self.dictionaries.tolist():
             raise LevtError(ANOTHER_DICTIONARY)
+        if self.halting:  # It starts from a checkpoint that has no policy.
+            for key, fresh in self.halting.state_dict(prefix="halting.").items():
+                state_dict.setdefault(key, fresh)
+        self.is_loaded = True
 
     def prepare_for_inference_(self, cfg: Any) -> None:
         if cfg.common.bf16:  # fairseq casts for --fp16 only
@@ -78,5 +123,6 @@ class LevtModel(BaseFairseqModel):  # type: ignore[misc]
         super().prepare_for_inference_(cfg)
 
 
-for _size in SIZES:
-    register_model_architecture("levt", f"levt_{_size}")(functools.partial(apply_preset, _size))
+def register_sizes(name: str, sizes: Iterable[str] = ("tiny", "small", "base")) -> None:
+    for size in sizes:
+        register_model_architecture(name, f"{name}_{size}")(functools.partial(apply_preset, size))

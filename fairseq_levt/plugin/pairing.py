@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.models.nat import FairseqNATModel
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.criterion import LevtLoss
+from fairseq_levt.plugin.criterion import FamilyCriterion
+from fairseq_levt.plugin.families.halting import HaltingLoss
 from fairseq_levt.plugin.flags import as_flag, changed
 from fairseq_levt.plugin.generation_flags import DecodingFlags
-from fairseq_levt.plugin.model import ANOTHER_DICTIONARY, LevtModel
+from fairseq_levt.plugin.model import ANOTHER_DICTIONARY, FamilyModel
 
 
 def check_architecture(model_cfg: Any) -> None:
@@ -30,17 +32,27 @@ def check_vocabulary(model: Any, weights: dict[str, Any], *_: Any) -> None:
 
 
 def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
-    edits = isinstance(model, LevtModel)
-    if edits and not isinstance(criterion, LevtLoss):
+    if isinstance(model, FamilyModel):
+        names = ("halting_loss",) if model.halting else model.criteria
+        if type(criterion) not in [CRITERION_REGISTRY[name] for name in names]:
+            policy = " with --halting" * bool(model.halting)
+            raise LevtError(
+                f"{type(criterion).__name__} cannot train a {model.name}_* model{policy}; "
+                f"use --criterion {names[0]}"
+                + ", or add --halting" * isinstance(criterion, HaltingLoss)
+                + "."
+            )
+    elif isinstance(criterion, FamilyCriterion):
         raise LevtError(
-            f"{type(criterion).__name__} cannot train a levt_* model; use --criterion levt_loss."
+            f"{type(criterion).__name__} cannot train a {type(model).__name__}; "
+            f"use --arch {criterion.arch} or another size."
         )
-    if not edits and (isinstance(criterion, LevtLoss) or task_cfg.draft_lang):
+    if task_cfg.draft_lang and not getattr(criterion, "takes_drafts", False):
         raise LevtError(
-            f"The levt_* criteria and --draft-lang need an edit model, not {type(model).__name__}; "
-            "use --arch levt_base or another size."
+            "Drafts in training need an edit model that can delete; "
+            "drop --draft-lang, or use --arch levt_base or another size."
         )
-    if not task_cfg.eval_bleu and (names := changed(task_cfg, DecodingFlags)):
-        raise LevtError(f"{as_flag(names[0])} affects only decoding; drop it or add --eval-bleu.")
+    if not task_cfg.eval_bleu and (idle := changed(task_cfg, DecodingFlags)):
+        raise LevtError(f"{as_flag(idle[0])} affects only decoding; drop it or add --eval-bleu.")
     if task_cfg.num_shards > 1:
         raise LevtError("--num-shards is for fairseq-generate; use --distributed-world-size.")

@@ -19,13 +19,14 @@ from torch import Tensor
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.plugin import compat, generation_flags, pairing
 from fairseq_levt.plugin.bleu import log_bleu
-from fairseq_levt.plugin.dataset import EditDataset, load_drafts
+from fairseq_levt.plugin.dataset import EditDataset, load_beside, load_drafts
 from fairseq_levt.plugin.dictionary import TextDictionary
+from fairseq_levt.plugin.fertility_labels import SUFFIX as FERTILITY
 from fairseq_levt.plugin.flags import as_flag, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator, TermFinder
 from fairseq_levt.plugin.interactive import InteractiveSession
-from fairseq_levt.plugin.model import LevtModel
+from fairseq_levt.plugin.model import FamilyModel
 from fairseq_levt.text.glossary import Glossary
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 
@@ -68,6 +69,11 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         compat.replace_interactive_reader(self._read_interactively)
 
     @classmethod
+    def add_args(cls, parser: Any) -> None:
+        super().add_args(parser)
+        parser.set_defaults(iter_decode_max_iter=generation_flags.UNSET)
+
+    @classmethod
     def setup_task(cls, cfg: LevtTaskConfig, **kwargs: Any) -> "LevtTask":
         folder = Path(utils.split_paths(cfg.data)[0])
         if not any(folder.glob("dict.*.txt")):
@@ -106,12 +112,12 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             raise LevtError(
                 f"{self.cfg.data} has no {split} split; prepare one, or name another."
             ) from None
-        drafts = None
-        if self.cfg.draft_lang:
-            folders = utils.split_paths(self.cfg.data)
-            folder = folders[(epoch - 1) % len(folders) if split == self.cfg.train_subset else 0]
-            drafts = load_drafts(folder, split, self.cfg, self.tgt_dict, combine=combine)
-        self.datasets[split] = EditDataset(split, self.datasets[split], drafts)
+        folders = utils.split_paths(self.cfg.data)
+        folder = folders[(epoch - 1) % len(folders) if split == self.cfg.train_subset else 0]
+        place = (folder, split, self.cfg, self.tgt_dict, combine)
+        drafts = load_drafts(*place) if self.cfg.draft_lang else None
+        fertilities = load_beside(FERTILITY, *place)
+        self.datasets[split] = EditDataset(split, self.datasets[split], drafts, fertilities)
 
     def filter_indices_by_size(
         self,
@@ -154,8 +160,11 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        model = self.models[-1]  # A criterion may build a teacher.
         criterion = super().build_criterion(cfg, *args, **kwargs)
-        pairing.check_training(self.models[-1], criterion, self.cfg)
+        pairing.check_training(model, criterion, self.cfg)
+        if isinstance(model, FamilyModel):
+            model.start_training()
         return criterion
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
@@ -182,16 +191,17 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
 
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:
         self.generation = generation_flags.complete(args)
-        if not any(isinstance(model, LevtModel) for model in models):
-            generation_flags.refuse_edit_flags(args, self.cfg)
+        if not any(isinstance(model, FamilyModel) for model in models):
+            generation_flags.refuse_edit_flags(self.generation, self.cfg)
             return super().build_generator(models, args, **kwargs)
         if kwargs.get("prefix_allowed_tokens_fn"):
             raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
-        options = generation_flags.decode_options(self.generation, self.cfg)
-        if hasattr(args, "beam") and not options.sampling:
+        searches = getattr(models[0], "uses_beam_search", False)
+        options = generation_flags.decode_options(self.generation, self.cfg, beam_search=searches)
+        if hasattr(args, "beam") and not (searches or options.sampling):
             logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")
         find_terms = self.term_finder(Path(self.cfg.glossary)) if self.cfg.glossary else None
-        return LevtGenerator(models, self.tgt_dict.spelling, options, self.generation, find_terms)
+        return LevtGenerator(models, self.tgt_dict, options, self.generation, find_terms)
 
     def term_finder(self, path: Path) -> TermFinder:
         glossary = Glossary.read(path, (self.cfg.source_lang, self.cfg.target_lang))

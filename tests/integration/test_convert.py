@@ -5,7 +5,7 @@ import torch
 from fairseq import checkpoint_utils
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
 from fairseq_levt.plugin.loading import load_model
 from tests.commands import MODEL, SIZE_FLAGS, fairseq, generate, levt, texts, train

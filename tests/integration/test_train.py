@@ -1,35 +1,23 @@
-import json
-import logging
-import math
-
 import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.plugin import architectures
+from fairseq_levt.plugin.families.levenshtein import LevtModel, LevtModelConfig
 from fairseq_levt.plugin.loading import load_model
 from tests.commands import (
     EDIT_FLAGS,
     MODEL,
     PLUGIN,
     TEACHER_FLAGS,
+    assert_trains,
     fairseq,
     generate,
     levt,
     texts,
     train,
-)  # fmt: skip
+)
 
 BY_BLEU = "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
-
-
-@pytest.fixture
-def logged(caplog):
-    """The statistics that training logs under a tag."""
-    caplog.set_level(logging.INFO)
-    return lambda tag: [
-        json.loads(r.message) for r in caplog.records if r.name == tag and r.message.startswith("{")
-    ]
 
 
 def weights(path):
@@ -90,25 +78,8 @@ def test_validation_bleu_follows_the_weights_and_is_sacrebleu(data, tmp_path, lo
     ],
 )
 def test_trains_and_decodes_with(flags, data, tmp_path, logged):
-    path = train(data, tmp_path, flags)
-    assert all(
-        math.isfinite(float(step["loss"])) and float(step["gnorm"]) > 0
-        for step in logged("train_inner")
-    )
+    path = assert_trains(data, tmp_path, flags, EDIT_FLAGS, logged)
     assert len(texts(generate(data, "--max-len-b 20", path))) == 21
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("flag", ["", "--fp16 --fp16-init-scale 1", "--bf16", "--amp"])
-def test_trains_on_a_gpu(flag, data, tmp_path, logged):
-    common = (
-        "--optimizer adam --lr 0.005 --max-tokens 400 --max-update 60 --log-format json "
-        "--distributed-world-size 1"
-    )
-    fairseq(
-        "train", f"{data} {PLUGIN} {EDIT_FLAGS} {common} {BY_BLEU} {flag} --save-dir {tmp_path}"
-    )
-    assert float(logged("train")[-1]["train_loss"]) < 0.8 * float(logged("train")[0]["train_loss"])
 
 
 def test_update_freq_does_not_change_the_gradient(data, tmp_path):
@@ -165,9 +136,10 @@ def test_presets_use_every_decoder_layer(size, expected, data):
     from fairseq.models import ARCH_CONFIG_REGISTRY
 
     task, _ = load_model(MODEL, data, torch.device("cpu"))
-    cfg = architectures.LevtModelConfig(max_source_positions=9, max_target_positions=9)
+    cfg = LevtModelConfig(max_source_positions=9, max_target_positions=9)
     ARCH_CONFIG_REGISTRY[f"levt_{size}"](cfg)
-    config = architectures.network_config(cfg, task.src_dict, task.tgt_dict)
+    with torch.device("meta"):
+        config = LevtModel.create(cfg, task).network.config
     for stack in (config.encoder, config.decoder):
         assert (stack.layers, stack.width, stack.ffn_width, stack.heads) == expected
     assert config.exits == (expected[0],) * 3

@@ -2,8 +2,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_levt.decoding.rescoring import sentences
 from fairseq_levt.edits import apply, expert, noise
+from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
 from fairseq_levt.ops import align
 from fairseq_levt.ops.reference import align_pair

@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import graphs
-from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.decoding.graphs import GraphedStep
+from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
-from fairseq_levt.decoding.policy import NetworkPolicy
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
-from fairseq_levt.decoding.step import LevenshteinStep
 from fairseq_levt.nn.config import StackConfig
 from tests.networks import PIECES, SPELLING, SUBWORDS, network, sources
 
@@ -58,7 +58,7 @@ def batch(size=12, seed=0):
 
 
 def decoder(built, spelling=SPELLING, **settings):
-    return Decoder([built], spelling, DecodeOptions(**{"max_length_b": 40} | settings))
+    return LevenshteinDecoder([built], spelling, DecodeOptions(**{"max_length_b": 40} | settings))
 
 
 def assert_same(found, expected):
@@ -73,7 +73,7 @@ def test_the_default_path(config, settings, device):
     built, (source, requests) = network(**config), batch()
     expected = decoder(built, plain=True, **settings).decode(source, requests)
     fast = decoder(built.to(device), **settings)
-    assert fast.native or isinstance(fast.iterate, GraphedStep)
+    assert fast.native or fast.graphed
     assert_same(fast.decode(source.to(device), requests), expected)
     assert len({len(best.tokens) for best, *_ in expected}) > 1
 
@@ -120,11 +120,11 @@ def test_static_buffers_without_a_capture(settings, monkeypatch):
     monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
     built = network()
     static = decoder(built, plain=True, **settings)
-    static.iterate = GraphedStep(static.step, capture=lambda run: run)
+    static.graphed = GraphedStep(built, static.step, capture=lambda run: run)
     for size in (12, 1, 5):
         expected = decoder(built, plain=True, **settings).decode(*batch(size, size))
         assert_same(static.decode(*batch(size, size)), expected)
-    assert len(static.iterate.graphs) == 3
+    assert len(static.graphed.iterations.graphs) == 3
 
 
 def test_a_static_iteration_never_reads_a_value():

@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_levt.decoding.rescoring import sentences
 from fairseq_levt.edits import apply
+from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
 from fairseq_levt.nn.dropout import Dropout
 from fairseq_levt.nn.levenshtein import Head

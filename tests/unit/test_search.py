@@ -4,12 +4,14 @@ import math
 import pytest
 import torch
 
-from fairseq_levt.decoding import rescoring
-from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.distributions import sample
+from fairseq_levt.decoding.levenshtein import rescoring
+from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.search import best_counts
 from fairseq_levt.decoding.options import DecodeOptions, Sampling
-from fairseq_levt.decoding.policy import NetworkPolicy
-from fairseq_levt.decoding.search import best_counts, sample
 from fairseq_levt.decoding.start import Request
+from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from tests.networks import SPELLING, network, sources
 from tests.unit.test_loop import A, B, C, Scripted
@@ -52,7 +54,8 @@ def test_sampling_follows_its_distribution(sampling, expected):
 
 def test_a_search_holds_the_plain_output_and_ranks_by_rescoring():
     plain, wide = (
-        Decoder([network()], SPELLING, DecodeOptions(candidates=k, max_length_b=30)) for k in (1, 4)
+        LevenshteinDecoder([network()], SPELLING, DecodeOptions(candidates=k, max_length_b=30))
+        for k in (1, 4)
     )
     requests = [Request()] * 2
     for row, ((best,), ranked) in enumerate(
@@ -70,18 +73,18 @@ def test_rescoring_hides_each_token_and_shows_its_neighbours():
         assert row[i] == PLACEHOLDER != row[i - 1] != row[i + 1] != PLACEHOLDER
         return {A: 0.5, B: 0.25, C: 0.125}
 
-    scores = rescoring.token_scores(Scripted(fill=fill), rescoring.sentences([[A, B, C, A]], "cpu"))
+    scores = rescoring.token_scores(Scripted(fill=fill), sentences([[A, B, C, A]], "cpu"))
     assert scores.exp().tolist() == [pytest.approx([1, 0.5, 0.25, 0.125, 0.5, 1])]
 
 
 def test_an_empty_output_does_not_win():
-    decoder = Decoder([network()], SPELLING, DecodeOptions())
+    decoder = LevenshteinDecoder([network()], SPELLING, DecodeOptions())
     empty, other = decoder.score(SOURCES, [[], [4, 4, 4]])
     assert empty.score == -math.inf < other.score
 
 
 def test_an_ensemble_averages_probabilities():
-    members, tokens = [network(1), network(2)], rescoring.sentences([[A], [B, C]], "cpu")
+    members, tokens = [network(1), network(2)], sentences([[A], [B, C]], "cpu")
     each = [
         NetworkPolicy.encode([member], SOURCES).placeholders(tokens).exp() for member in members
     ]

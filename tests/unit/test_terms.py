@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.decoding.options import DecodeOptions, Sampling
 from fairseq_levt.decoding.seating import best_seats
 from fairseq_levt.decoding.spelling import Spelling
@@ -19,7 +19,7 @@ SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling"
 
 
 def decode(request, seed=0, spelling=SPELLING, **settings):
-    decoder = Decoder([network(seed)], spelling, DecodeOptions(**settings))
+    decoder = LevenshteinDecoder([network(seed)], spelling, DecodeOptions(**settings))
     return decoder.decode(sources([[4, 5, 6]]), [request])[0]
 
 

@@ -4,26 +4,17 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_levt.decoding.policy import NetworkPolicy, Policy
+from fairseq_levt.decoding.hiding import turns
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy, Policy
 from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import BOS, EOS, PAD, PLACEHOLDER
-
-# Each pass hides every third token, so that both neighbours of a hidden token stay in view.
-PASSES = 3
-
-
-def sentences(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
-    """`[B, L]` from tokens without boundaries."""
-    tensors = [torch.tensor([BOS, *row, EOS]) for row in rows]
-    return pad_sequence(tensors, batch_first=True, padding_value=PAD).to(device)
+from fairseq_levt.edits.symbols import PLACEHOLDER
 
 
 def token_scores(policy: Policy, tokens: Tensor) -> Tensor:
     """`[B, L]`: each token's log-probability when it is hidden; 0 elsewhere."""
     scores = torch.zeros(tokens.shape, device=tokens.device)
-    for hidden in _turns(tokens):
+    for hidden in turns(tokens):
         scores[hidden] = _hidden_scores(policy, tokens, hidden)
     return scores
 
@@ -32,7 +23,7 @@ def token_attention(policy: NetworkPolicy, tokens: Tensor) -> Tensor:
     """`[B, L, S]`: where in the source the model looks to predict each hidden token."""
     views = [
         policy.attention(tokens.masked_fill(hidden, PLACEHOLDER)) * hidden[..., None]
-        for hidden in _turns(tokens)
+        for hidden in turns(tokens)
     ]
     return torch.stack(views).sum(0)
 
@@ -54,10 +45,6 @@ def best_place(
     copies = policy.select(torch.zeros(len(places), dtype=torch.long, device=device))
     fit = _hidden_scores(copies, tokens, hidden).view(len(places), -1).sum(1)
     return places[int((wanted + fit).argmax())]
-
-
-def _turns(tokens: Tensor) -> list[Tensor]:
-    return [apply.is_word(tokens) & (apply.positions(tokens) % PASSES == i) for i in range(PASSES)]
 
 
 def _hidden_scores(policy: Policy, tokens: Tensor, hidden: Tensor) -> Tensor:

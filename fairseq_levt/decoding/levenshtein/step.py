@@ -4,31 +4,30 @@ This is the reference. csrc/refine.h does the same natively, and tests hold the 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_levt.decoding import seating
+from fairseq_levt.decoding.levenshtein.policy import Policy
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.policy import Policy
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, TERM_END, TERM_START, State
+from fairseq_levt.decoding.state import (
+    DRAFTED,
+    JOINED,
+    LOCKED,
+    TERM_END,
+    TERM_START,
+    Iteration,
+    State,
+)
 from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import BOS, PLACEHOLDER, UNK
+from fairseq_levt.edits.symbols import BOS, PLACEHOLDER
 
 # Log-probabilities [..., C] to a class [...].
 Choice = Callable[[Tensor], Tensor]
-
-
-@dataclass(frozen=True)
-class Iteration:
-    state: State
-    deleted: Tensor  # [B, L] over the tokens that went in
-    opened: Tensor  # [B, L'] before the fill
-    wanted: Tensor  # [B] lengths; past the state's width, a static iteration was too narrow
-    passes: int
 
 
 class LevenshteinStep:
@@ -36,9 +35,7 @@ class LevenshteinStep:
         self.options = options
         self.glues_left = spelling.glues_left.to(device)
         self.glues_right = spelling.glues_right.to(device)
-        bias = torch.zeros(len(spelling.forbidden)).masked_fill(spelling.forbidden, -torch.inf)
-        bias[UNK] = -options.unk_penalty
-        self.word_bias = bias.to(device)
+        self.word_bias = spelling.word_bias(options.unk_penalty).to(device)
 
     def __call__(self, policy: Policy, state: State, *, static: bool = False) -> Iteration:
         """A `static` iteration keeps the state's width and never waits for the device."""

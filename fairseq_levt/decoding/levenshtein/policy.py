@@ -1,15 +1,15 @@
 """The three policies as decoding sees them: bound to a batch of sources."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.distributions import mean_probability
+from fairseq_levt.nn.backbone import gap_states
 from fairseq_levt.nn.encoder import Memory
-from fairseq_levt.nn.levenshtein import Head, LevenshteinNetwork, gap_states
+from fairseq_levt.nn.levenshtein import Head, LevenshteinNetwork
 
 
 class Policy(Protocol):
@@ -76,6 +76,4 @@ class NetworkPolicy:
             .log_softmax(-1)
             for network, memory in zip(self.networks, self.memories, strict=True)
         ]
-        if len(each) == 1:
-            return each[0]
-        return torch.stack(each).logsumexp(0) - math.log(len(each))
+        return mean_probability(each)

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding import seating
-from fairseq_levt.decoding.options import Sampling
-from fairseq_levt.decoding.policy import Policy
-from fairseq_levt.decoding.state import State
-from fairseq_levt.decoding.step import Iteration, LevenshteinStep
+from fairseq_levt.decoding.distributions import sample
+from fairseq_levt.decoding.levenshtein.policy import Policy
+from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
-from fairseq_levt.objectives.cross_entropy import draw
 
 
 def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
@@ -51,14 +50,3 @@ def best_counts(scores: Tensor, usual: Tensor, count: int) -> Tensor:
     paths = torch.where(totals[..., None].isfinite(), paths, usual[:, None])
     others = (paths == usual[:, None]).all(2).int().argsort(dim=1, stable=True)[:, : count - 1]
     return torch.cat([usual[:, None], paths.gather(1, others[..., None].expand(-1, -1, gaps))], 1)
-
-
-def sample(sampling: Sampling, scores: Tensor) -> Tensor:
-    """Draws from log-probabilities `[..., C]`."""
-    probabilities = (scores / sampling.temperature).softmax(-1).flatten(0, -2)
-    if not sampling.top_k and sampling.top_p == 1:
-        return draw(probabilities).view(scores.shape[:-1])
-    classes = scores.size(-1)
-    top, choices = probabilities.topk(min(sampling.top_k or classes, classes), 1)
-    top = top * (top.cumsum(1) - top < sampling.top_p)
-    return choices.gather(1, draw(top)[:, None]).view(scores.shape[:-1])

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.packing import pack
+from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
+from fairseq_levt.decoding.packing import WeightWriter, unpack_hypotheses
 from fairseq_levt.decoding.state import Hypothesis, State
-from fairseq_levt.decoding.step import LevenshteinStep
 from fairseq_levt.nn.levenshtein import LevenshteinNetwork
 from fairseq_levt.ops.library import load_kernels
 
@@ -16,8 +16,12 @@ class NativeRefiner:
     def __init__(self, network: LevenshteinNetwork, step: LevenshteinStep) -> None:
         load_kernels("cpu")
         self.options = step.options
-        weights = pack(network, int8=step.options.int8)
-        self.constants = (*weights, step.word_bias, step.glues_left, step.glues_right)
+        writer = WeightWriter(network, network.embedding, int8=step.options.int8)
+        writer.vectors(network.placeholder, network.repeat)
+        for route in network.routes:
+            writer.sizes += [route.start, route.stop]
+        writer.linears(network.deletion_head, network.placeholder_head, network.token_head)
+        self.constants = (*writer.packed(), step.word_bias, step.glues_left, step.glues_right)
 
     def __call__(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
         """`sources` `[B, S]` are fairseq's, one for each row of the `state`."""
@@ -33,10 +37,4 @@ class NativeRefiner:
             options.rules.repeat_penalty,
             options.eos_penalty,
         )
-        words, scores, tallies = (output.tolist() for output in outputs)
-        results, start = [], 0
-        for length, steps, passes in tallies:
-            stop = start + length
-            results.append(Hypothesis(words[start:stop], scores[start:stop], steps, passes))
-            start = stop
-        return results
+        return unpack_hypotheses(*outputs)

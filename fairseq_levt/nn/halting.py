@@ -1,0 +1,32 @@
+"""The policy that says, after each pass over a sentence, whether to stop."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Glimpse(NamedTuple):
+    """What the policy sees of one pass."""
+
+    states: Tensor  # [B, L, D]
+    present: Tensor  # [B, L]
+    confidence: Tensor  # [B] the mean log-probability of the pass's tokens
+
+
+class Halting(nn.Module):
+    """A GRU over the passes' attention summaries, so that it sees how they differ."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.attention = nn.Linear(width, 1, bias=False)
+        self.cell = nn.GRUCell(width + 1, width)
+        self.head = nn.Linear(width, 1)
+
+    def forward(self, glimpse: Glimpse, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The log-odds of halting `[B]`, and the `hidden` `[B, D]` for the next pass."""
+        states, present, confidence = glimpse
+        weights = self.attention(states).masked_fill(~present[..., None], -torch.inf).softmax(1)
+        summary = (weights * states).sum(1)
+        hidden = self.cell(torch.cat([summary, confidence[:, None].to(summary.dtype)], 1), hidden)
+        return self.head(hidden)[:, 0].float(), hidden

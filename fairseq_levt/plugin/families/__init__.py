@@ -1,0 +1,1 @@
+"""The registered models and criteria of each family."""

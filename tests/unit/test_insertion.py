@@ -1,0 +1,147 @@
+import collections
+import math
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from fairseq_levt.decoding.insertion import InsertionDecoder, InsertionStep
+from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.state import State
+from fairseq_levt.edits.apply import is_gap, sentences
+from fairseq_levt.edits.symbols import EOS, PAD
+from fairseq_levt.errors import LevtError
+from fairseq_levt.nn.config import InsertionConfig
+from fairseq_levt.nn.insertion import InsertionNetwork, SlotScores
+from fairseq_levt.objectives.insertion import InsertionObjective
+from tests.networks import SPECIAL, SPELLING, other_network, sources
+
+A, B, C, D = 4, 5, 6, 7
+VARIANTS = [{}, {"conditional": True}, {"vocabulary_bias": True, "softmaxes": 3}]
+
+
+def lesson(words, kept=(), *, slots_end=True, order="tree", **settings):
+    """The total weight of each slot and word."""
+    targets = sentences([words], "cpu")
+    survivors = torch.tensor([[True, *(i in kept for i in range(len(words))), True]])
+    _, found = InsertionObjective(order=order, **settings).lesson(
+        targets, survivors, slots_end=slots_end
+    )
+    totals = collections.Counter()
+    for slot, word, weight in zip(*(part.tolist() for part in found), strict=True):
+        totals[slot, word] += weight
+    return dict(+totals)
+
+
+def near(expected):
+    return pytest.approx(expected, abs=5e-4)
+
+
+def test_tree_weights_worked_out_by_hand():
+    assert lesson([A, B, C]) == near({(0, A): 0.212, (0, B): 0.576, (0, C): 0.212})
+    # Distances 1.5 and 0.5 at temperature 2: e^-0.75 and e^-0.25, over twice their sum.
+    expected = {(0, A): 0.1888, (0, B): 0.3112, (0, C): 0.3112, (0, D): 0.1888}
+    assert lesson([A, B, C, D], temperature=2) == near(expected)
+    assert lesson([A, B, C, D], temperature=0.001) == near({(0, B): 0.5, (0, C): 0.5})
+
+
+def test_a_repeated_word_gets_both_weights():
+    assert lesson([A, B, A]) == near({(0, A): 0.424, (0, B): 0.576})
+    assert lesson([A, A, B]) == near({(0, A): 0.788, (0, B): 0.212})
+
+
+def test_slots_are_averaged_and_end_as_the_finalisation_says():
+    words = [A, B, C, D]
+    by_slot = {(0, EOS): 1 / 3, (1, B): 1 / 6, (1, C): 1 / 6, (2, EOS): 1 / 3}
+    assert lesson(words, (0, 3), order="uniform") == near(by_slot)
+    assert lesson(words, (0, 3), slots_end=False) == near({(1, B): 0.5, (1, C): 0.5})
+    assert lesson([A], (0,), slots_end=False) == near({(0, EOS): 0.5, (1, EOS): 0.5})
+    assert lesson(words, (0,), order="left_to_right", slots_end=False) == {(1, B): 1}
+
+
+@pytest.mark.parametrize("order", ["tree", "left_to_right"])
+def test_the_subsets_size_is_uniform(order):
+    kept = InsertionObjective(order=order).survivors(sentences([[A, B, C]] * 8000, "cpu"))[:, 1:-1]
+    assert (kept.sum(1).bincount() / 8000).tolist() == pytest.approx([0.25] * 4, abs=0.02)
+    assert bool((kept[:, :-1] >= kept[:, 1:]).all()) == (order == "left_to_right")
+
+
+@pytest.mark.parametrize("config", VARIANTS)
+def test_each_sentence_has_one_distribution_whatever_its_batch(config, device):
+    built = other_network(InsertionNetwork, InsertionConfig, **config).to(device)
+    source, tokens = sources([[A], [B, C]]).to(device), sentences([[D], [A, B, C]], device)
+    slots, words = built.slots(tokens, built.encode(source))
+    totals = [float(part.sum()) for part in (slots[:, None] + words).detach().exp().split([2, 4])]
+    assert totals == near([1, 1])
+    alone = built.slots(tokens[:1, :3], built.encode(source[:1]))
+    torch.testing.assert_close(alone, SlotScores(slots[:2], words[:2]), atol=1e-4, rtol=0)
+
+    objective = InsertionObjective(order="tree", label_smoothing=0.1)
+    objective(built, built.encode(source), tokens)[0].backward()
+    assert all(parameter.grad.isfinite().all() for parameter in built.parameters())
+
+
+def test_the_joint_distribution_is_one_softmax_over_words_and_slots():
+    built, projected = other_network(InsertionNetwork, InsertionConfig), []
+    built.slot_projection.register_forward_hook(lambda *call: projected.append(call[2]))
+    slots, words = built.slots(sentences([[A, B]], "cpu"), built.encode(sources([[A]])))
+    expected = (projected[0] @ built.token_head.weight.T).flatten().log_softmax(0)
+    torch.testing.assert_close((slots[:, None] + words).flatten(), expected)
+
+
+@dataclass
+class Perfect:
+    """Puts the middle missing word in each slot. The target is the tokens 4, 5, 6 and so on."""
+
+    size: int
+
+    def select(self, rows):
+        return self
+
+    def slots(self, tokens):
+        places = torch.where(tokens == EOS, self.size + 4, tokens.clamp(min=3))
+        left, right = places[:, :-1][is_gap(tokens)], places[:, 1:][is_gap(tokens)]
+        words = torch.where(right - left > 1, (left + right) // 2, EOS)
+        chances = torch.nn.functional.one_hot(words, self.size + 4) * 0.999 + 1e-6
+        return SlotScores(torch.zeros(len(words)), chances.log())
+
+
+def run(size, *, slots_end=True, **settings):
+    options = DecodeOptions(**settings)
+    spelling = Spelling([*SPECIAL, *map(str, range(size))])
+    tokens = sentences([[]], "cpu")
+    state = State(tokens, tokens * 0.0, tokens * 0, torch.tensor([200]), torch.zeros(1))
+    step = InsertionStep(options, spelling, torch.device("cpu"), slots_end=slots_end)
+    return refine(step, Perfect(size), state, 200, options)[0]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 7, 8, 15, 16, 100])
+def test_a_perfect_policy_takes_logarithmically_many_steps(size):
+    for result in (run(size), run(size, rules=PAPER_RULES)):
+        assert result.tokens == list(range(4, size + 4))
+        assert (result.steps, result.passes) == (math.floor(math.log2(size)) + 1, result.steps + 1)
+    assert run(size, insertion="sequential").steps == size
+
+
+def test_sequence_finalisation_cannot_go_parallel():
+    with pytest.raises(LevtError, match="needs a model trained with --finalization slot"):
+        run(3, slots_end=False, insertion="parallel")
+
+
+@pytest.mark.parametrize("mode", ["parallel", "sequential"])
+def test_batched_output_equals_unbatched_and_keeps_its_limits(mode, device):
+    built = other_network(InsertionNetwork, InsertionConfig).to(device)
+    decoder = InsertionDecoder(
+        [built], SPELLING, DecodeOptions(max_length_a=2, max_length_b=3, insertion=mode)
+    )
+    source = sources([[A], [B, C, D, A], [], [C, C]]).to(device)
+    requests = [Request(), Request(draft=[B, A]), Request(), Request(terms=[[D, 12]])]
+    together = [best.tokens for (best,) in decoder.decode(source, requests)]
+    assert together == [
+        decoder.decode(s[s != PAD][None], [r])[0][0].tokens
+        for s, r in zip(source, requests, strict=True)
+    ]
+    assert list(map(len, together)) == [5, 11, 0, 7]
