@@ -20,7 +20,7 @@ def systems(args: argparse.Namespace, converted: str) -> list[System]:
         System("ours", "levt", args.ours),
         System("ours, int8", "levt", args.ours, "--int8"),
         System("ours, 5 lengths reranked", "levt", f"{args.ours}:{args.teacher}", reranked),
-        *(System(f"ours, {name}", "levt", path) for name, path in args.also),
+        *(System(f"ours, {name}", "levt", *model.split(" ", 1)) for name, model in args.also),
         System("ours, built-in's weights", "levt", converted, "--paper-decoding"),
         System("built-in", "translation_lev", args.built_in),
         System("fairseq teacher, greedy", "translation", args.teacher, "--beam 1"),
@@ -47,8 +47,8 @@ def main() -> None:
         nargs=2,
         action="append",
         default=[],
-        metavar=("NAME", "CHECKPOINT"),
-        help="another of ours",
+        metavar=("NAME", "'CHECKPOINT FLAGS'"),
+        help="another of ours, of any family",
     )
     add("--out", type=Path, required=True, help="a folder for speed.json and speed.png")
     add("--device", choices=["cpu", "cuda"], default="cpu")

@@ -5,6 +5,7 @@ out=${1:?usage: families.sh OUT TEXT RUN...} text=${2:?usage: families.sh OUT TE
 shift 2
 source "$(dirname "$0")/../steps.sh"
 teacher=${TEACHER:-$out/teacher.pt}
+tuning=${TUNING_UPDATES:-100}
 budget=(--max-tokens 2048 --dropout 0.1 --lr 0.003 --warmup-updates 400 --distributed-world-size 1)
 
 # Each of these takes flags, and leaves $out/$run.pt.
@@ -14,8 +15,8 @@ fertility() { learn data-distilled --arch fertility_nat_tiny --criterion fertili
 multipass() { learn data --arch multipass_tiny --criterion multipass_loss "$@"; }
 fine_tune() {
     local data=$1 base=$2
-    train "$run" "$out/$data" "${UPDATES:-400}" "${budget[@]}" --lr 0.0005 --warmup-updates 50 \
-        --finetune-from-model "$base" "${@:3}"
+    train "$run" "$out/$data" "$tuning" "${budget[@]}" --max-tokens 1024 --lr 0.0003 \
+        --warmup-updates 20 --finetune-from-model "$base" "${@:3}"
 }
 exposure() {
     fine_tune data "$teacher" --arch transformer --share-all-embeddings \
@@ -45,15 +46,16 @@ for run in "$@"; do
         case $run in
         rnn) learn data --arch rnn_seq2seq_tiny --share-all-embeddings --criterion label_smoothed_cross_entropy ;;
         cross-entropy) exposure label_smoothed_cross_entropy ;;
-        scheduled-sampling) exposure scheduled_sampling --decay-updates 400 --least-reference 0.75 ;;
+        scheduled-sampling) exposure scheduled_sampling --decay-updates "$tuning" --least-reference 0.75 ;;
         oracle-word | oracle-sentence)
-            exposure oracle_words --oracle-level "${run#*-}" --decay-updates 400 --least-reference 0.75
+            exposure oracle_words --oracle-level "${run#*-}" --decay-updates "$tuning" --least-reference 0.75
             ;;
         reward-augmented) exposure reward_augmented ;;
         metric | critic | discriminator)
-            exposure sequence_policy_gradient --action-value "$run" --decay linear --decay-updates 100
+            exposure sequence_policy_gradient --action-value "$run" --decay linear \
+                --decay-updates $(((tuning + 4) / 5))
             ;;
-        beam-margin) exposure beam_search_optimization ;;
+        beam-margin) exposure beam_search_optimization --training-beam 3 ;;
         *) echo "There is no run $run; README.md lists them." >&2 && exit 1 ;;
         esac
         ;;

@@ -8,9 +8,10 @@ from typing import Any
 from fairseq.criterions import FairseqCriterion
 from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
+from omegaconf import II
 from torch import Tensor
 
-from fairseq_levt.errors import LevtError
+from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.objectives.cross_entropy import HeadLoss
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
@@ -20,14 +21,23 @@ BITS = 1 / math.log(2)
 
 
 @dataclass
-class SmoothingFlags(FairseqDataclass):  # type: ignore[misc]
-    label_smoothing: float = flag(0.1, "label smoothing of the cross-entropy")
+class LossFlags(FairseqDataclass):  # type: ignore[misc]
+    label_smoothing: float = flag(0.1, "label smoothing of the words")
+    sentence_avg: bool = II("optimization.sentence_avg")
 
 
 class Criterion(FairseqCriterion):  # type: ignore[misc]
     """Sums over one count for the whole batch: however that is split, the gradient is the same."""
 
     count = "ntokens"
+
+    def __init__(self, cfg: LossFlags | None, task: Any) -> None:
+        super().__init__(task)
+        if cfg is not None:
+            check_range("--label-smoothing", cfg.label_smoothing, 0, 1)
+            self.smoothing = cfg.label_smoothing
+            if cfg.sentence_avg:
+                self.count = "nsentences"
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
@@ -54,13 +64,13 @@ class FamilyCriterion(Criterion):
     arch: str  # one that it trains
     takes_drafts = False
 
-    def __init__(self, task: Any) -> None:
+    def __init__(self, cfg: LossFlags | None, task: Any) -> None:
         if not isinstance(task.target_dictionary, TextDictionary):
             raise LevtError(
                 f"This criterion does not work with {type(task).__name__}; "
                 f"use --task levt and --arch {self.arch} or another size."
             )
-        super().__init__(task)
+        super().__init__(cfg, task)
 
 
 def head_sums(heads: Mapping[str, HeadLoss]) -> Log:

@@ -22,7 +22,7 @@ from fairseq_levt.objectives.schedules import DECAYS, Schedule
 from fairseq_levt.objectives.sequence_level import SequenceObjective
 from fairseq_levt.objectives.writing import cross_entropy, picked, shifted
 from fairseq_levt.plugin.autoregressive import StockWriter, is_autoregressive
-from fairseq_levt.plugin.criterion import BITS, Criterion, Log, SmoothingFlags, log_mean
+from fairseq_levt.plugin.criterion import BITS, Criterion, Log, LossFlags, log_mean
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import as_flag, changed, flag
 
@@ -31,7 +31,7 @@ _RAML_RATE = 0.03
 
 
 @dataclass
-class ScheduleFlags(SmoothingFlags):
+class ScheduleFlags(LossFlags):
     decay: str = flag("inverse_sigmoid", "linear, exponential or inverse_sigmoid")
     decay_updates: int = flag(10000, "the updates in which the reference's share falls")
     least_reference: float = flag(0.5, "the share that it falls to")
@@ -40,10 +40,8 @@ class ScheduleFlags(SmoothingFlags):
 class ExposureCriterion(Criterion):
     """Validation is plain cross-entropy, so that it can be compared across criteria and updates."""
 
-    def __init__(self, cfg: SmoothingFlags, task: Any) -> None:
-        super().__init__(task)
-        check_range("--label-smoothing", cfg.label_smoothing, 0, 1)
-        self.smoothing = cfg.label_smoothing
+    def __init__(self, cfg: LossFlags, task: Any) -> None:
+        super().__init__(cfg, task)
         self.dictionary = task.target_dictionary
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
@@ -136,7 +134,7 @@ class OracleWords(ScheduledCriterion):
 
 
 @dataclass
-class RamlFlags(SmoothingFlags):
+class RamlFlags(LossFlags):
     raml_temperature: Optional[float] = flag(None, "by default, the one that changes 3%% of words")
 
 
@@ -202,7 +200,7 @@ class SequencePolicyGradient(ScheduledCriterion):
 
 
 @dataclass
-class BeamMarginFlags(SmoothingFlags):
+class BeamMarginFlags(LossFlags):
     training_beam: int = flag(5, "the beam that the reference must stay on")
     margin: float = flag(1.0, "by how many nats")
     cross_entropy_weight: float = flag(0.2, "how much cross-entropy to keep beside the margin")

@@ -7,7 +7,7 @@ from fairseq.file_io import PathManager
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from tests.commands import MODEL, STORED, generate, levt, lines_of, texts, train
+from tests.commands import MODEL, STORED, generate, levt, lines_of, rows, texts, train
 
 
 def test_the_stored_checkpoint_and_data_give_their_stored_output():
@@ -63,3 +63,12 @@ def test_an_interrupted_copy_keeps_the_last_checkpoint(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         PathManager.copy(str(MODEL), str(tmp_path / "last.pt"), overwrite=True)
     assert (tmp_path / "last.pt").read_bytes() == b"whole"
+
+
+@pytest.mark.parametrize("family", ["insertion", "fertility_nat", "multipass"])
+def test_the_stored_checkpoints_of_the_other_families(family):
+    output = generate(STORED / "data", "--print-step --max-len-b 20", STORED / f"{family}.pt")
+    found = [
+        f"{steps}\t{text}" for (steps,), text in zip(rows(output, "I"), texts(output), strict=True)
+    ]
+    assert found == lines_of(STORED / f"{family}.tsv")

@@ -7,7 +7,7 @@ import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.plugin.criterion import SmoothingFlags
+from fairseq_levt.plugin.criterion import LossFlags
 from fairseq_levt.plugin.families.multipass import MultipassLoss
 from fairseq_levt.plugin.loading import load_model
 from tests.commands import (
@@ -66,7 +66,7 @@ def test_the_reference_does_not_leak(data, model):
         targets = sample["target"].clone()
         targets[:, 3:] += shift * (targets[:, 3:] > 3)
         torch.manual_seed(0)
-        MultipassLoss(SmoothingFlags(), task)(loaded, sample | {"target": targets})
+        MultipassLoss(LossFlags(sentence_avg=False), task)(loaded, sample | {"target": targets})
         outcomes.append(seen[-1])
     (previous, trained), (other_previous, other_trained) = outcomes
     assert previous.present.sum(1).gt(4).any(), "some sentence trains a later pass"

@@ -82,6 +82,14 @@ def test_trains_and_decodes_with(flags, data, tmp_path, logged):
     assert len(texts(generate(data, "--max-len-b 20", path))) == 21
 
 
+def test_sentence_avg_divides_by_the_sentences(data, tmp_path, logged):
+    for folder, flags in (("tokens", ""), ("sentences", "--sentence-avg")):
+        train(data, tmp_path / folder, f"--max-update 1 {flags}")
+    by_token, by_sentence = logged("train_inner")
+    ratio = float(by_sentence["gnorm"]) / float(by_token["gnorm"])
+    assert ratio == pytest.approx(float(by_token["wpb"]) / float(by_token["bsz"]), rel=0.01)
+
+
 def test_update_freq_does_not_change_the_gradient(data, tmp_path):
     # With no randomness left, one step of plain SGD over the whole set shows the gradient.
     fixed = (

@@ -22,18 +22,31 @@ CHAINS = {
             for page in "install training decoding editing python limits architecture".split()
         ),
     ],
+    "families": [
+        f"docs/{page}.md" for page in "fertility insertion multipass rnn exposure-bias".split()
+    ],
     "results": ["examples/multi30k/README.md", "docs/quality.md", "docs/performance.md"],
     "recipes": ["examples/post_editing/README.md", "examples/wmt14/README.md"],
+}
+NEEDS = {
+    "manual": ["fairseq.libnat"],
+    "families": ["eflomal"],
+    "results": ["fairseq.libnat", "ctranslate2", "eflomal"],
 }
 BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 TOOLS = Path(sys.executable).parent
 # Later flags win, so these make the documented commands quick.
+WARM = f"{sys.executable} {Path(__file__).with_name('warm_start.py')}"
+RUN = f'exec {WARM} "$WARM_SOCKET" {TOOLS}'
 WRAPPERS = {
-    "fairseq-train": f'exec {TOOLS}/fairseq-train "$@" {SIZE_FLAGS} --max-update 3 '
+    "fairseq-train": f'{RUN}/fairseq-train "$@" $(sizes "$@") --max-update 3 '
     "--max-tokens 200 --save-interval-updates 1 --num-workers 0 --distributed-world-size 1",
+    "sizes": f'case "$*" in *rnn_seq2seq*) ;; *) echo {SIZE_FLAGS} ;; esac',
+    "fairseq-generate": f'{RUN}/fairseq-generate "$@" --max-len-b 40',
+    "fairseq-interactive": f'{RUN}/fairseq-interactive "$@"',
     "fairseq-levt": f'[ "$1" = path ] && exec echo {fairseq_levt.__path__[0]}\n'
     '[ "$1" = distill ] && set -- "$@" --max-len-b 10\n'
-    f'exec {TOOLS}/fairseq-levt "$@"',
+    f'{RUN}/fairseq-levt "$@"',
     "python": '[ "$2" = benchmarks.speed ] && set -- "$@" --updates 1 --max-tokens 100\n'
     '[ "$2" = benchmarks.oracle ] && set -- "$@" --rounds 1\n'
     f'exec {sys.executable} "$@"',
@@ -53,10 +66,21 @@ def test_links_lead_somewhere():
             assert (page.parent / link).exists(), f"{page}: {link}"
 
 
+@pytest.fixture
+def warm_socket(tmp_path):
+    address = str(tmp_path / "socket")
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    command = [*WARM.split(), "serve", address]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as server:
+        assert b"ready\n" in server.stdout
+        yield address
+        server.kill()
+
+
 @pytest.mark.parametrize("chain", CHAINS)
-def test_the_commands_run(chain, corpus, data, teacher, tmp_path):
-    if chain == "results":
-        pytest.importorskip("ctranslate2")
+def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
+    for module in NEEDS.get(chain, ()):
+        pytest.importorskip(module)
     shutil.copytree(corpus, tmp_path / "corpus")
     for folder in ("examples", "benchmarks"):
         (tmp_path / folder).symlink_to(ROOT / folder)
@@ -64,13 +88,14 @@ def test_the_commands_run(chain, corpus, data, teacher, tmp_path):
     for name, script in WRAPPERS.items():
         (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "bin" / name).chmod(0o755)
-    built_in = train(
-        data, tmp_path / "built-in", "--max-update 60 --share-all-embeddings", model=BUILT_IN
-    )
+    built_in = tmp_path / "built-in" / "checkpoint_last.pt"
+    if "fairseq.libnat" in NEEDS.get(chain, ()):
+        train(data, built_in.parent, "--max-update 60 --share-all-embeddings", model=BUILT_IN)
     environment = os.environ | dict.fromkeys(("MULTI30K", "APE", "WMT14"), "corpus")
     environment |= {
         "PATH": f"{tmp_path}/bin:{TOOLS}:{os.environ['PATH']}",
         "BUILT_IN": str(built_in),
+        "WARM_SOCKET": warm_socket,
     }
     environment |= {"TEACHER": str(teacher), "VOCAB_FROM": str(data), "OMP_NUM_THREADS": "1"}
 

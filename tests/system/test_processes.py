@@ -17,6 +17,8 @@ from tests.commands import (
     EDIT_FLAGS,
     MODEL,
     PLUGIN,
+    SIZE_FLAGS,
+    TEACHER_FLAGS,
     TRAIN_FLAGS,
     finish,
     generate,
@@ -72,30 +74,49 @@ def test_a_killed_run_resumes_to_the_same_losses(data, tmp_path):
     torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
-def test_two_workers_stay_equal_and_sum_their_bleu(data, tmp_path):
+def train_two_workers(data, folder, flags):
+    """Checks that their parameters stay equal, and returns the first one's output."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     flags = (
-        f"{data} {PLUGIN} {EDIT_FLAGS} {TRAIN_FLAGS} --max-update 60 --eval-bleu "
-        "--batch-size-valid 5 "
-        f"--save-dir {tmp_path} --distributed-init-method tcp://127.0.0.1:{port} "
-        "--distributed-world-size 2 "
+        f"{data} {PLUGIN} {TRAIN_FLAGS} {flags} --save-dir {folder} "
+        f"--distributed-init-method tcp://127.0.0.1:{port} --distributed-world-size 2 "
         "--distributed-no-spawn --distributed-backend gloo --ddp-backend legacy_ddp"
     )
     ranks = [
         start(
             "tests.system.train_and_dump",
-            f"{tmp_path}/rank{rank}.pt {flags} --distributed-rank {rank}",
+            f"{folder}/rank{rank}.pt {flags} --distributed-rank {rank}",
             {"GLOO_SOCKET_IFNAME": "lo"},
         )
         for rank in range(2)
     ]
     outputs = [finish(rank) for rank in ranks]
     torch.testing.assert_close(
-        *(torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2)), atol=0, rtol=0
+        *(torch.load(folder / f"rank{rank}.pt") for rank in range(2)), atol=0, rtol=0
     )
-    bleu = float(statistics(outputs[0], "valid")[-1]["valid_bleu"])
+    return outputs[0]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        f"{TEACHER_FLAGS} --criterion sequence_policy_gradient --action-value discriminator "
+        "--decay-updates 1",
+        f"--arch multipass_tiny --criterion multipass_loss {SIZE_FLAGS}",
+    ],
+    ids=["policy gradient", "multipass"],
+)
+def test_two_workers_that_decode_while_they_train(model, data, tmp_path):
+    output = train_two_workers(data, tmp_path, f"{model} --max-update 4 --max-tokens 100")
+    assert len(statistics(output, "train_inner")) == 4
+
+
+def test_two_workers_stay_equal_and_sum_their_bleu(data, tmp_path):
+    flags = f"{EDIT_FLAGS} --max-update 60 --eval-bleu --batch-size-valid 5"
+    output = train_two_workers(data, tmp_path, flags)
+    bleu = float(statistics(output, "valid")[-1]["valid_bleu"])
     assert bleu > 0
     assert f"BLEU = {bleu:.2f}" in generate(
         data, "--gen-subset valid --scoring sacrebleu", tmp_path / "checkpoint_last.pt"

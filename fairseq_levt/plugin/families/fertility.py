@@ -31,7 +31,7 @@ from fairseq_levt.plugin.criterion import (
     BITS,
     FamilyCriterion,
     Log,
-    SmoothingFlags,
+    LossFlags,
     head_sums,
     log_heads,
     log_mean,
@@ -91,7 +91,7 @@ class FertilityModel(FamilyModel):
 
 
 @dataclass
-class FertilityLossFlags(SmoothingFlags):
+class FertilityLossFlags(LossFlags):
     reverse_kl_teacher: Optional[str] = flag(None, "also follow the reverse KL to this model")
     reverse_kl_weight: float = flag(0.25, "its share of the loss")
 
@@ -101,10 +101,9 @@ class FertilityLoss(FamilyCriterion):
     arch = "fertility_nat_base"
 
     def __init__(self, cfg: FertilityLossFlags, task: Any) -> None:
-        super().__init__(task)
-        check_range("--label-smoothing", cfg.label_smoothing, 0, 1)
+        super().__init__(cfg, task)
         check_range("--reverse-kl-weight", cfg.reverse_kl_weight, 0, 1)
-        self.smoothing, self.weight = cfg.label_smoothing, cfg.reverse_kl_weight
+        self.weight = cfg.reverse_kl_weight
         self.reverse_kl = None
         if cfg.reverse_kl_teacher:
             # Kept out of this module's children, which fairseq would train and store.

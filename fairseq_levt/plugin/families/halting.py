@@ -36,7 +36,7 @@ class HaltingLoss(FamilyCriterion):
     takes_drafts = True
 
     def __init__(self, cfg: HaltingFlags, task: Any) -> None:
-        super().__init__(task)
+        super().__init__(None, task)
         check_choice("--reward", cfg.reward, REWARDS)
         check_range("--reward-samples", cfg.reward_samples, 2, 1000)
         check_range("--pass-cost", cfg.pass_cost, 0, 100)

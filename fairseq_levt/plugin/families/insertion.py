@@ -21,7 +21,7 @@ from fairseq_levt.plugin.criterion import (
     BITS,
     FamilyCriterion,
     Log,
-    SmoothingFlags,
+    LossFlags,
     log_mean,
 )
 from fairseq_levt.plugin.dictionary import TextDictionary
@@ -72,7 +72,7 @@ class InsertionModel(FamilyModel):
 
 
 @dataclass
-class InsertionLossFlags(SmoothingFlags):
+class InsertionLossFlags(LossFlags):
     insertion_order: str = flag("tree", "tree, uniform or left_to_right")
     tree_temperature: float = flag(1.0, "the lower, the more the tree loss wants the middle word")
 
@@ -83,9 +83,8 @@ class InsertionLoss(FamilyCriterion):
     count = "nsentences"  # A sentence's slots are averaged.
 
     def __init__(self, cfg: InsertionLossFlags, task: Any) -> None:
-        super().__init__(task)
+        super().__init__(cfg, task)
         check_choice("--insertion-order", cfg.insertion_order, ORDERS)
-        check_range("--label-smoothing", cfg.label_smoothing, 0, 1)
         check_range("--tree-temperature", cfg.tree_temperature, 1e-3, 1e6)
         if cfg.insertion_order != "tree" and cfg.tree_temperature != 1:
             raise LevtError("--tree-temperature needs --insertion-order tree; drop one of them.")

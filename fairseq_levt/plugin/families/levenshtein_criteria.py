@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from fairseq.criterions import register_criterion
-from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
 from fairseq_levt.edits.apply import from_fairseq
@@ -17,13 +16,19 @@ from fairseq_levt.objectives.rewards import REWARDS, make_reward
 from fairseq_levt.objectives.roll_in import RollIn
 from fairseq_levt.objectives.trajectories import TrajectoryObjective
 from fairseq_levt.ops.library import load_kernels
-from fairseq_levt.plugin.criterion import FamilyCriterion, Log, head_sums, log_heads, log_mean
+from fairseq_levt.plugin.criterion import (
+    FamilyCriterion,
+    Log,
+    LossFlags,
+    head_sums,
+    log_heads,
+    log_mean,
+)
 from fairseq_levt.plugin.flags import as_flag, changed, flag
 
 
 @dataclass
-class LevtLossConfig(FairseqDataclass):  # type: ignore[misc]
-    label_smoothing: float = flag(0.1, "label smoothing of the token head")
+class LevtLossConfig(LossFlags):
     roll_in_alpha: float = flag(0.7, "how often deletion learns on the draft, where there is one")
     roll_in_beta: float = flag(
         0.5, "how often insertion learns on the empty sentence, or on what is right in the draft"
@@ -40,7 +45,7 @@ class LevtLoss(FamilyCriterion):
     takes_drafts = True
 
     def __init__(self, cfg: LevtLossConfig, task: Any) -> None:
-        super().__init__(task)
+        super().__init__(cfg, task)
         for name in changed(cfg, LevtLossConfig):
             check_range(as_flag(name), getattr(cfg, name), 0, 1)
             if name in ("roll_in_alpha", "draft_dropout") and not task.cfg.draft_lang:

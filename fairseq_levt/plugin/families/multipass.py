@@ -21,7 +21,7 @@ from fairseq_levt.objectives.cross_entropy import predict
 from fairseq_levt.objectives.writing import shifted
 from fairseq_levt.plugin.architectures import TransformerFlags, check_equal_widths
 from fairseq_levt.plugin.autoregressive import evaluating, unwrapped
-from fairseq_levt.plugin.criterion import BITS, FamilyCriterion, Log, SmoothingFlags, log_mean
+from fairseq_levt.plugin.criterion import BITS, FamilyCriterion, Log, LossFlags, log_mean
 from fairseq_levt.plugin.dataset import draft_requests
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.families.multipass_decoder import MultipassDecoder
@@ -72,17 +72,12 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
         return self.decoder(inputs, encoder_out=encoded, features_only=True)[0]
 
 
-@register_criterion("multipass_loss", dataclass=SmoothingFlags)
+@register_criterion("multipass_loss", dataclass=LossFlags)
 class MultipassLoss(FamilyCriterion):
     """Each sentence trains one pass, of a random depth, after the model's own earlier passes."""
 
     arch = "multipass_base"
     takes_drafts = True
-
-    def __init__(self, cfg: SmoothingFlags, task: Any) -> None:
-        super().__init__(task)
-        check_range("--label-smoothing", cfg.label_smoothing, 0, 1)
-        self.smoothing = cfg.label_smoothing
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         sources = sample["net_input"]["src_tokens"]

@@ -1,0 +1,46 @@
+"""The Levenshtein Transformer's ancestors learn the demo's corpus, through fairseq's commands."""
+
+import pytest
+
+from fairseq_levt.cli.numbers import write_corpus
+from tests.commands import generate, interactive, levt, lines_of, texts, train
+
+FLAGS = (
+    "--lr-scheduler polynomial_decay "
+    "--lr 0.004 --warmup-updates 50 --adam-betas (0.9,0.98) --clip-norm 1 --dropout 0 "
+    "--max-tokens 768 --label-smoothing 0 --disable-validation --log-interval 100 "
+    + " ".join(
+        f"--{side}-embed-dim 64 --{side}-ffn-embed-dim 128" for side in ("encoder", "decoder")
+    )
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "preparing", "updates"),
+    [
+        ("--arch insertion_tiny --criterion insertion_loss", "", 1300),
+        ("--arch fertility_nat_tiny --criterion fertility_loss", "--align", 300),
+    ],
+    ids=["insertion", "fertility"],
+)
+def test_unseen_numbers_are_translated(model, preparing, updates, tmp_path):
+    if preparing:
+        pytest.importorskip("eflomal")
+    corpus, data = tmp_path / "corpus", tmp_path / "data"
+    write_corpus(corpus, {"train": 4000, "valid": 8, "test": 200})
+    splits = " ".join(f"--{split} {corpus / split}" for split in ("train", "valid", "test"))
+    levt(f"prepare -s en -t de {splits} {preparing} --out {data}")
+    path = train(
+        data,
+        tmp_path / "model",
+        f"{FLAGS} --max-update {updates} --total-num-update {updates}",
+        model,
+    )
+
+    outputs = texts(generate(data, path=path))
+    pairs = zip(outputs, lines_of(corpus / "test.de"), strict=True)
+    exact = sum(output == reference for output, reference in pairs) / len(outputs)
+    print("EXACT", exact)
+    assert exact > 0.9
+    typed = "\n".join(lines_of(corpus / "test.en")[:20])
+    assert texts(interactive(data, typed, path=path)) == outputs[:20]
