@@ -16,7 +16,7 @@ from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.ops import align
-from fairseq_levt.plugin.generator import words_of
+from fairseq_levt.plugin.dataset import words_of
 from fairseq_levt.plugin.loading import load_edit_model
 
 

@@ -58,7 +58,7 @@ def run(policy, starts=((),), limit=50, threshold=0.0, **settings):
     per_row = (torch.full((len(starts),), value) for value in (limit, threshold))
     state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)
     step = LevenshteinStep(options, SPELLING, torch.device("cpu"))
-    return refine(step, policy, state, options.max_iterations, options)
+    return refine(step, policy, state, options.iterations(10), options)
 
 
 def length(row):
