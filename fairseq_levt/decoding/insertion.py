@@ -77,13 +77,9 @@ class InsertionStep:
 
         chosen = scores.words.gather(1, words[:, None])[:, 0]
         best = spread(scores.slots + chosen)
-        end = scores.words[:, EOS]
-        # The paper sets the best word against ending. By default, all words together do.
-        going = chosen if self.options.rules.mode_counts else (-end.expm1()).log()
-        going = spread(scores.slots + going)
-        end = spread(scores.slots + end - self.options.eos_penalty)
+        going, end = best, spread(scores.slots + scores.words[:, EOS] - self.options.eos_penalty)
         if not self.slots_end:
-            going, end = going.logsumexp(1, keepdim=True), end.logsumexp(1, keepdim=True)
+            going, end = going.amax(1, keepdim=True), end.amax(1, keepdim=True)
         wanted = (going - end).sigmoid() > state.thresholds.clamp(min=0.5)[:, None]
         wanted = wanted & best.isfinite()
 

@@ -11,8 +11,9 @@ from fairseq.logging import metrics
 from omegaconf import II
 from torch import Tensor
 
-from fairseq_levt.errors import LevtError, check_range
+from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.objectives.cross_entropy import HeadLoss
+from fairseq_levt.objectives.rewards import REWARDS
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
 
@@ -24,6 +25,23 @@ BITS = 1 / math.log(2)
 class LossFlags(FairseqDataclass):  # type: ignore[misc]
     label_smoothing: float = flag(0.1, "label smoothing of the words")
     sentence_avg: bool = II("optimization.sentence_avg")
+
+
+@dataclass
+class RewardFlags(FairseqDataclass):  # type: ignore[misc]
+    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
+    reward_samples: int = flag(4, "samples for each sentence; they are each other's baseline")
+
+
+@dataclass
+class TemperedRewardFlags(RewardFlags):
+    reward_temperature: float = flag(0.5, "the temperature of the policy that is sampled")
+
+
+def check_reward_flags(cfg: RewardFlags) -> None:
+    check_choice("--reward", cfg.reward, REWARDS)
+    check_range("--reward-samples", cfg.reward_samples, 2, 100)
+    check_range("--reward-temperature", getattr(cfg, "reward_temperature", 1), 0.01, 100)
 
 
 class Criterion(FairseqCriterion):  # type: ignore[misc]

@@ -17,12 +17,20 @@ from fairseq_levt.nn.judge import Judge
 from fairseq_levt.objectives import own_states
 from fairseq_levt.objectives.action_values import ByCritic, ByDiscriminator, Valuer, by_metric
 from fairseq_levt.objectives.beam_margin import BeamMargin
-from fairseq_levt.objectives.rewards import REWARDS, Reward, make_reward
+from fairseq_levt.objectives.rewards import Reward, make_reward
 from fairseq_levt.objectives.schedules import DECAYS, Schedule
 from fairseq_levt.objectives.sequence_level import SequenceObjective
 from fairseq_levt.objectives.writing import cross_entropy, picked, shifted
 from fairseq_levt.plugin.autoregressive import StockWriter, is_autoregressive
-from fairseq_levt.plugin.criterion import BITS, Criterion, Log, LossFlags, log_mean
+from fairseq_levt.plugin.criterion import (
+    BITS,
+    Criterion,
+    Log,
+    LossFlags,
+    TemperedRewardFlags,
+    check_reward_flags,
+    log_mean,
+)
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import as_flag, changed, flag
 
@@ -153,12 +161,9 @@ class RewardAugmented(ExposureCriterion):
 
 
 @dataclass
-class PolicyGradientFlags(ScheduleFlags):
+class PolicyGradientFlags(ScheduleFlags, TemperedRewardFlags):
     least_reference: float = flag(0.0, "the share that it falls to")
     action_value: str = flag("metric", "metric, critic or discriminator")
-    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
-    reward_samples: int = flag(4, "samples for each sentence; they are each other's baseline")
-    reward_temperature: float = flag(0.5, "the temperature of the policy that is sampled")
     cross_entropy_weight: float = flag(0.2, "of the reference's tokens after the prefix")
 
 
@@ -167,9 +172,7 @@ class SequencePolicyGradient(ScheduledCriterion):
     def __init__(self, cfg: PolicyGradientFlags, task: Any) -> None:
         super().__init__(cfg, task)
         check_choice("--action-value", cfg.action_value, ("metric", "critic", "discriminator"))
-        check_choice("--reward", cfg.reward, REWARDS)
-        check_range("--reward-samples", cfg.reward_samples, 2, 100)
-        check_range("--reward-temperature", cfg.reward_temperature, 0.01, 100)
+        check_reward_flags(cfg)
         check_range("--cross-entropy-weight", cfg.cross_entropy_weight, 0, 100)
         reward = self.reward(cfg.reward)
         value: Valuer = by_metric

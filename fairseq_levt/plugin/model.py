@@ -40,10 +40,11 @@ class SentenceDecoder(Protocol):
 
 
 class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
-    """A family gives `create` and `build_decoder`."""
+    """A family gives `create`, and a `decoder_class` or its own `build_decoder`."""
 
     name: ClassVar[str]  # its architectures are this, an underscore and a size
     criteria: ClassVar[tuple[str, ...]]
+    decoder_class: ClassVar[Callable[..., SentenceDecoder]]
     uses_beam_search: ClassVar[bool] = False
     halting: Halting | None
 
@@ -61,7 +62,8 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         args: Any = None,
     ) -> SentenceDecoder:
         """`args` are fairseq's generation flags, where there are any."""
-        raise NotImplementedError
+        networks = [model.network for model in models]
+        return cls.decoder_class(networks, dictionary.spelling, options, reranker)
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "FamilyModel":

@@ -16,14 +16,19 @@ FLAGS = (
 
 
 @pytest.mark.parametrize(
-    ("model", "preparing", "updates"),
+    ("model", "preparing", "updates", "decoding"),
     [
-        ("--arch insertion_tiny --criterion insertion_loss", "", 1300),
-        ("--arch fertility_nat_tiny --criterion fertility_loss", "--align", 300),
+        (
+            "--arch insertion_tiny --criterion insertion_loss",
+            "",
+            1000,
+            "--iter-decode-eos-penalty 1.5",
+        ),
+        ("--arch fertility_nat_tiny --criterion fertility_loss", "--align", 300, ""),
     ],
     ids=["insertion", "fertility"],
 )
-def test_unseen_numbers_are_translated(model, preparing, updates, tmp_path):
+def test_unseen_numbers_are_translated(model, preparing, updates, decoding, tmp_path):
     if preparing:
         pytest.importorskip("eflomal")
     corpus, data = tmp_path / "corpus", tmp_path / "data"
@@ -37,10 +42,9 @@ def test_unseen_numbers_are_translated(model, preparing, updates, tmp_path):
         model,
     )
 
-    outputs = texts(generate(data, path=path))
+    outputs = texts(generate(data, decoding, path))
     pairs = zip(outputs, lines_of(corpus / "test.de"), strict=True)
     exact = sum(output == reference for output, reference in pairs) / len(outputs)
-    print("EXACT", exact)
     assert exact > 0.9
     typed = "\n".join(lines_of(corpus / "test.en")[:20])
-    assert texts(interactive(data, typed, path=path)) == outputs[:20]
+    assert texts(interactive(data, typed, decoding, path)) == outputs[:20]

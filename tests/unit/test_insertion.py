@@ -7,7 +7,7 @@ import torch
 
 from fairseq_levt.decoding.insertion import InsertionDecoder, InsertionStep
 from fairseq_levt.decoding.loop import refine
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
+from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
@@ -120,9 +120,9 @@ def run(size, *, slots_end=True, **settings):
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 7, 8, 15, 16, 100])
 def test_a_perfect_policy_takes_logarithmically_many_steps(size):
-    for result in (run(size), run(size, rules=PAPER_RULES)):
-        assert result.tokens == list(range(4, size + 4))
-        assert (result.steps, result.passes) == (math.floor(math.log2(size)) + 1, result.steps + 1)
+    result = run(size)
+    assert result.tokens == list(range(4, size + 4))
+    assert (result.steps, result.passes) == (math.floor(math.log2(size)) + 1, result.steps + 1)
     assert run(size, insertion="sequential").steps == size
 
 

@@ -1,7 +1,6 @@
 """The fertility model as a fairseq model, and its criterion."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Optional
@@ -11,9 +10,7 @@ from fairseq.criterions import register_criterion
 from fairseq.models import register_model
 from torch import Tensor
 
-from fairseq_levt.decoding.decoder import Reranker
 from fairseq_levt.decoding.fertility import FertilityDecoder
-from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.edits import apply, copying
 from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.errors import LevtError, check_choice, check_range
@@ -36,7 +33,6 @@ from fairseq_levt.plugin.criterion import (
     log_heads,
     log_mean,
 )
-from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.model import FamilyModel, register_sizes
 from fairseq_levt.plugin.stock_weights import copy_encoder
@@ -54,6 +50,7 @@ class FertilityFlags(BackboneFlags):
 class FertilityModel(FamilyModel):
     name = "fertility_nat"
     criteria = ("fertility_loss",)
+    decoder_class = FertilityDecoder
 
     @classmethod
     def create(cls, cfg: FertilityFlags, task: Any) -> "FertilityModel":
@@ -76,18 +73,6 @@ class FertilityModel(FamilyModel):
     def start_training(self) -> None:
         if self.encoder_from:
             copy_encoder(Path(self.encoder_from), self.network.encoder)
-
-    @classmethod
-    def build_decoder(
-        cls,
-        models: Sequence[Any],
-        dictionary: TextDictionary,
-        options: DecodeOptions,
-        reranker: Reranker | None = None,
-        args: Any = None,
-    ) -> FertilityDecoder:
-        networks = [model.network for model in models]
-        return FertilityDecoder(networks, dictionary.spelling, options, reranker)
 
 
 @dataclass

@@ -5,16 +5,21 @@ from typing import Any, Optional
 
 import torch
 from fairseq.criterions import register_criterion
-from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.edits import apply
-from fairseq_levt.errors import LevtError, check_choice, check_range
+from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.objectives.halting import depth_scores, halting_loss
-from fairseq_levt.objectives.rewards import REWARDS, make_reward
+from fairseq_levt.objectives.rewards import make_reward
 from fairseq_levt.plugin.autoregressive import evaluating, unwrapped
-from fairseq_levt.plugin.criterion import FamilyCriterion, Log, log_mean
+from fairseq_levt.plugin.criterion import (
+    FamilyCriterion,
+    Log,
+    RewardFlags,
+    check_reward_flags,
+    log_mean,
+)
 from fairseq_levt.plugin.dataset import draft_requests
 from fairseq_levt.plugin.flags import flag
 
@@ -22,8 +27,7 @@ _LEVENSHTEIN_PASSES = 4
 
 
 @dataclass
-class HaltingFlags(FairseqDataclass):  # type: ignore[misc]
-    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
+class HaltingFlags(RewardFlags):
     reward_samples: int = flag(16, "depths drawn for each sentence; each other's baseline")
     pass_cost: float = flag(0.0, "taken off the reward for each pass; 0.1 is one BLEU point")
     halting_passes: Optional[int] = flag(None, "the most passes: --passes, or 4 for levt_*")
@@ -37,8 +41,7 @@ class HaltingLoss(FamilyCriterion):
 
     def __init__(self, cfg: HaltingFlags, task: Any) -> None:
         super().__init__(None, task)
-        check_choice("--reward", cfg.reward, REWARDS)
-        check_range("--reward-samples", cfg.reward_samples, 2, 1000)
+        check_reward_flags(cfg)
         check_range("--pass-cost", cfg.pass_cost, 0, 100)
         if cfg.halting_passes is not None:
             check_range("--halting-passes", cfg.halting_passes, 2, 100)

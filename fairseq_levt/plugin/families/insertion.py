@@ -1,6 +1,5 @@
 """The Insertion Transformer as a fairseq model, and its criterion."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +7,7 @@ from fairseq.criterions import register_criterion
 from fairseq.models import register_model
 from torch import Tensor
 
-from fairseq_levt.decoding.decoder import Reranker
 from fairseq_levt.decoding.insertion import InsertionDecoder
-from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.edits.apply import from_fairseq
 from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.nn.config import InsertionConfig
@@ -24,7 +21,6 @@ from fairseq_levt.plugin.criterion import (
     LossFlags,
     log_mean,
 )
-from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.model import FamilyModel, register_sizes
 
@@ -41,6 +37,7 @@ class InsertionFlags(BackboneFlags):
 class InsertionModel(FamilyModel):
     name = "insertion"
     criteria = ("insertion_loss",)
+    decoder_class = InsertionDecoder
 
     @classmethod
     def create(cls, cfg: InsertionFlags, task: Any) -> "InsertionModel":
@@ -57,18 +54,6 @@ class InsertionModel(FamilyModel):
         model = cls()
         model.network = InsertionNetwork(config)
         return model
-
-    @classmethod
-    def build_decoder(
-        cls,
-        models: Sequence[Any],
-        dictionary: TextDictionary,
-        options: DecodeOptions,
-        reranker: Reranker | None = None,
-        args: Any = None,
-    ) -> InsertionDecoder:
-        networks = [model.network for model in models]
-        return InsertionDecoder(networks, dictionary.spelling, options, reranker)
 
 
 @dataclass

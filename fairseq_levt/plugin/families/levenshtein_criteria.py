@@ -8,11 +8,11 @@ from fairseq.criterions import register_criterion
 from torch import Tensor
 
 from fairseq_levt.edits.apply import from_fairseq
-from fairseq_levt.errors import LevtError, check_choice, check_range
+from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.nn.levenshtein import Head, LevenshteinNetwork
 from fairseq_levt.objectives.levenshtein import LevenshteinObjective
-from fairseq_levt.objectives.rewards import REWARDS, make_reward
+from fairseq_levt.objectives.rewards import make_reward
 from fairseq_levt.objectives.roll_in import RollIn
 from fairseq_levt.objectives.trajectories import TrajectoryObjective
 from fairseq_levt.ops.library import load_kernels
@@ -20,6 +20,8 @@ from fairseq_levt.plugin.criterion import (
     FamilyCriterion,
     Log,
     LossFlags,
+    TemperedRewardFlags,
+    check_reward_flags,
     head_sums,
     log_heads,
     log_mean,
@@ -86,11 +88,8 @@ class LevtLoss(FamilyCriterion):
 
 
 @dataclass
-class LevtRewardConfig(LevtLossConfig):
-    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
-    reward_samples: int = flag(4, "trajectories for each sentence; they are each other's baseline")
+class LevtRewardConfig(LevtLossConfig, TemperedRewardFlags):
     reward_iterations: int = flag(2, "iterations in a trajectory")
-    reward_temperature: float = flag(0.5, "the temperature of the policy that is sampled")
     imitation_weight: float = flag(0.2, "how much of levt_loss to keep beside the reward")
 
 
@@ -98,10 +97,8 @@ class LevtRewardConfig(LevtLossConfig):
 class LevtReward(LevtLoss):
     def __init__(self, cfg: LevtRewardConfig, task: Any) -> None:
         super().__init__(cfg, task)
-        check_choice("--reward", cfg.reward, REWARDS)
-        check_range("--reward-samples", cfg.reward_samples, 2, 100)
+        check_reward_flags(cfg)
         check_range("--reward-iterations", cfg.reward_iterations, 1, 100)
-        check_range("--reward-temperature", cfg.reward_temperature, 0.01, 100)
         check_range("--imitation-weight", cfg.imitation_weight, 0, 100)
         self.imitation_weight = cfg.imitation_weight
         self.trajectories = TrajectoryObjective(
