@@ -2,6 +2,7 @@
 # after an interruption. The recipe sets $out, its working folder.
 
 plugin=(--user-dir "$(fairseq-levt path)" --task levt)
+smoothing=(--label-smoothing 0.1)
 
 # train NAME DATA UPDATES FLAGS...: leaves $out/NAME/checkpoint_last.pt, and the mean of the last
 # checkpoints as $out/NAME.pt.
@@ -11,7 +12,7 @@ train() {
     [ -e "$out/$name.pt" ] && return
     echo "Training $name; the log is $out/$name.log" >&2
     fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
-        --optimizer adam --adam-betas '(0.9,0.98)' --lr-scheduler inverse_sqrt --label-smoothing 0.1 \
+        --optimizer adam --adam-betas '(0.9,0.98)' --lr-scheduler inverse_sqrt "${smoothing[@]}" \
         --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 --no-epoch-checkpoints \
         --save-interval 1000000 --disable-validation --num-workers 0 --log-format simple --seed 1 "$@" >>"$out/$name.log"
     local last

@@ -38,8 +38,8 @@ for run in "$@"; do
         ;;
     multipass-[123]) multipass --passes "${run#*-}" ;;
     multipass-adaptive)
-        fine_tune data "$out/multipass-3.pt" --arch multipass_tiny --halting \
-            --criterion halting_loss --pass-cost 0.01 --lr 0.003
+        (smoothing=() && fine_tune data "$out/multipass-3.pt" --arch multipass_tiny --halting \
+            --criterion halting_loss --pass-cost 0.01 --lr 0.003)
         ;;
     *)
         search=()
