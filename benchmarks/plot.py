@@ -23,21 +23,20 @@ def plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
         )
         point = (row["median ms"], row["BLEU"])
         axes.plot(*point, marker, color=colour)
-        # An int8 twin lies just to the left of its float32 system.
-        left = row["system"].endswith("int8")
-        label = "int8" if left else row["system"]
+        # An int8 twin lies just beside its float32 system, so its label goes below.
+        twin = row["system"].endswith("int8")
         axes.annotate(
-            label,
+            "int8" if twin else row["system"],
             point,
-            (-6 if left else 6, -3),
+            (0, -13) if twin else (6, -3),
             textcoords="offset points",
             fontsize=8,
-            ha="right" if left else "left",
+            ha="center" if twin else "left",
         )
     axes.set(
         xscale="log", xlabel="median latency at batch size 1, ms", ylabel="sacreBLEU", title=title
     )
-    axes.set_xlim(axes.get_xlim()[0] / 1.3, axes.get_xlim()[1] * 2)
+    axes.set_xlim(axes.get_xlim()[0] / 1.3, axes.get_xlim()[1] * 2.5)
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

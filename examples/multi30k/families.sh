@@ -26,8 +26,10 @@ exposure() {
 for run in "$@"; do
     search=(--print-step)
     case $run in
-    insertion-tree) insertion ;;
-    insertion-uniform) insertion --insertion-order uniform ;;
+    insertion-tree | insertion-uniform)
+        insertion --insertion-order "${run#*-}"
+        search+=(--iter-decode-eos-penalty 4)
+        ;;
     insertion-left-to-right) insertion --insertion-order left_to_right --finalization sequence ;;
     fertility) fertility ;;
     fertility-uniform) fertility --copying uniform ;;

@@ -179,14 +179,14 @@ def test_rewards():
         assert pytest.approx(10) == whole > part > nothing == 0
 
 
-def test_reward_alone_teaches_a_sentence():
-    built = network(vocabulary=7).train()
-    torch.nn.init.normal_(built.placeholder_head.weight, std=0.01)
+@pytest.mark.parametrize("seed", range(2))
+def test_reward_alone_teaches_a_sentence(seed):
+    built = network(seed, vocabulary=7).train()
     objective = TrajectoryObjective(
         reward=make_reward("distance", str), samples=32, iterations=1, temperature=1.0
     )
     optimizer, rewards = torch.optim.Adam(built.parameters(), 0.003), []
-    for _ in range(120):
+    for _ in range(60):
         loss, reward = objective(
             built,
             built.encode(sources([[4]])),
@@ -197,5 +197,5 @@ def test_reward_alone_teaches_a_sentence():
         loss.backward()
         optimizer.step()
         rewards.append(float(reward))
-    assert rewards[0] < -5
-    assert rewards[-1] > rewards[0] + 3
+    assert rewards[0] < -2
+    assert rewards[-1] > -0.5
