@@ -22,6 +22,7 @@ exposure() {
     fine_tune data "$teacher" --arch transformer --share-all-embeddings \
         $(transformer_size 2 128 512 4) --criterion "$@"
 }
+sampled() { exposure sequence_policy_gradient --decay linear --decay-updates $(((tuning + 4) / 5)) "$@"; }
 
 for run in "$@"; do
     search=(--print-step)
@@ -53,10 +54,8 @@ for run in "$@"; do
             exposure oracle_words --oracle-level "${run#*-}" --decay-updates "$tuning" --least-reference 0.75
             ;;
         reward-augmented) exposure reward_augmented ;;
-        metric | critic | discriminator)
-            exposure sequence_policy_gradient --action-value "$run" --decay linear \
-                --decay-updates $(((tuning + 4) / 5))
-            ;;
+        metric | critic | discriminator) sampled --action-value "$run" ;;
+        metric-chrf) sampled --reward chrf ;;
         beam-margin) exposure beam_search_optimization --training-beam 3 ;;
         *) echo "There is no run $run; README.md lists them." >&2 && exit 1 ;;
         esac
