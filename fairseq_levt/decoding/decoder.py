@@ -93,7 +93,7 @@ class Decoder(abc.ABC):
 
         ranked: list[list[Hypothesis]] = [[] for _ in requests]
         copies = self.options.candidates
-        rows = torch.arange(len(owners), device=self.device).repeat_interleave(copies)
+        rows = apply.copies(state.tokens, copies)
         source_rows = torch.tensor(owners, device=self.device)
         for part in rows.split(max(1, _MAX_CANDIDATE_ROWS // copies) * copies):
             own_sources = sources[source_rows[part]]

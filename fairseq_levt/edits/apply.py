@@ -111,3 +111,8 @@ def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tens
     width = max(map(len, rows))
     padded = [[BOS, *row, EOS, *[PAD] * (width - len(row))] for row in rows]
     return torch.tensor(padded, device=device)
+
+
+def copies(like: Tensor, count: int) -> Tensor:
+    """`[B * count]`: each row's number, `count` times."""
+    return torch.arange(len(like), device=like.device).repeat_interleave(count)

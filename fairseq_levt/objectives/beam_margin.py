@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.objectives.writing import Writer, copies, cross_entropy, picked, shifted
+from fairseq_levt.objectives.writing import Writer, cross_entropy, picked, shifted
 
 
 class Violations(NamedTuple):
@@ -31,7 +31,7 @@ class BeamMargin:
         """The loss, summed over sentences, and the number of violations."""
         rows, starts, rivals = self.violations(writer, targets)
         both = torch.cat([targets, rivals])
-        scores = writer.select(torch.cat([copies(targets, 1), rows])).scores(shifted(both))
+        scores = writer.select(torch.cat([apply.copies(targets, 1), rows])).scores(shifted(both))
         references, theirs = picked(scores, both).split([len(targets), len(rows)])
         segment = (rivals != PAD) & (apply.positions(rivals) >= starts[:, None])
         lead = ((references[rows] - theirs) * segment).sum(1)
@@ -45,8 +45,8 @@ class BeamMargin:
         are dropped, so that the beam starts from it again.
         """
         (batch, width), slots = targets.shape, self.beam + 1
-        sentences = copies(targets, 1)
-        stepper = writer.select(copies(targets, slots)).stepper()
+        sentences = apply.copies(targets, 1)
+        stepper = writer.select(apply.copies(targets, slots)).stepper()
         written = targets.new_full((batch * slots, 1), EOS)
         totals = F.pad(
             torch.zeros(batch, 1, device=targets.device), (0, self.beam), value=-torch.inf

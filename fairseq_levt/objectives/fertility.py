@@ -49,7 +49,7 @@ class ReverseKl:
         and follow the policy gradient.
         """
         labelled = self.divergence(network, reading, counts).sum()
-        rows = torch.arange(len(counts), device=counts.device).repeat_interleave(self.samples)
+        rows = apply.copies(counts, self.samples)
         copies = reading.select(rows)
         classes = draw(copies.scores.detach().exp().flatten(0, 1)).view_as(copies.decides)
         chances = (copies.scores.gather(2, classes[..., None])[..., 0] * copies.decides).sum(1)

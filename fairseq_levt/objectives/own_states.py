@@ -11,7 +11,7 @@ from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.objectives.cross_entropy import draw
 from fairseq_levt.objectives.rewards import Reward
-from fairseq_levt.objectives.writing import Writer, copies
+from fairseq_levt.objectives.writing import Writer
 
 # Log-probabilities [B, V] to a word for each row.
 Choice = Callable[[Tensor], Tensor]
@@ -48,9 +48,9 @@ def mix_sentence(writer: Writer, targets: Tensor, own: Tensor, reward: Reward, b
         return targets
     lengths = apply.lengths(targets).clamp(min=2)  # There are no two ways to write nothing.
     candidates = apply.widen(writer.candidates(lengths, beam), targets.size(1))
-    sentences = map(apply.from_fairseq, (candidates, targets[copies(targets, beam)]))
+    sentences = map(apply.from_fairseq, (candidates, targets[apply.copies(targets, beam)]))
     best = reward(*sentences).view(-1, beam).argmax(1)
-    return torch.where(own, candidates[copies(targets, 1) * beam + best], targets)
+    return torch.where(own, candidates[apply.copies(targets, 1) * beam + best], targets)
 
 
 def substitution_rate(temperature: float, vocabulary: int) -> float:
@@ -65,7 +65,7 @@ def temperature_for(rate: float, vocabulary: int) -> float:
 def perturb(targets: Tensor, temperature: float, vocabulary: int) -> Tensor:
     """Draws among sentences of the same length, in proportion to exp(-substitutions / temperature).
 
-    That distribution factorises, so each word is replaced by itself.
+    That distribution factorises, so each word gets a coin of its own.
     """
     changed = own_places(targets, 1 - substitution_rate(temperature, vocabulary))
     words = vocabulary - UNK

@@ -10,7 +10,7 @@ from fairseq_levt.objectives.action_values import Samples, Valuer
 from fairseq_levt.objectives.own_states import continue_prefix, policy
 from fairseq_levt.objectives.policy_gradient import policy_gradient_loss
 from fairseq_levt.objectives.rewards import Reward
-from fairseq_levt.objectives.writing import Writer, copies, cross_entropy, picked, shifted
+from fairseq_levt.objectives.writing import Writer, cross_entropy, picked, shifted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class SequenceObjective:
     ) -> tuple[Tensor, Tensor]:
         """The loss and the mean reward, each summed over sentences. The prefix is a `share` of
         each target, and a sample has at most `limits` `[B]` words."""
-        kept, rows = (apply.lengths(targets) * share).long(), copies(targets, self.samples)
+        kept, rows = (apply.lengths(targets) * share).long(), apply.copies(targets, self.samples)
         outputs, drawn = continue_prefix(
             writer.select(rows), targets[rows], kept[rows], limits[rows], self.temperature
         )
@@ -35,7 +35,7 @@ class SequenceObjective:
         values = self.value(Samples(sources[rows], targets[rows], outputs, drawn, rewards))
 
         both = apply.stack([targets, outputs])
-        scores = writer.select(torch.cat([copies(targets, 1), rows])).scores(shifted(both))
+        scores = writer.select(torch.cat([apply.copies(targets, 1), rows])).scores(shifted(both))
         references, own = scores.split([len(targets), len(outputs)])
         likelihood = cross_entropy(references, both[: len(targets)], self.label_smoothing)
         in_prefix = apply.positions(likelihood) < kept[:, None]

@@ -26,7 +26,7 @@ class TrajectoryObjective:
         self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The loss and the mean reward, each summed over sentences."""
-        rows = torch.arange(len(targets), device=targets.device).repeat_interleave(self.samples)
+        rows = apply.copies(targets, self.samples)
         # One wild placeholder count must not blow up the batch.
         longest = network.config.decoder.max_positions
         limits = (2 * apply.lengths(targets) + 8).clamp(max=longest)[rows] - 2

@@ -53,8 +53,3 @@ def cross_entropy(scores: Tensor, outputs: Tensor, smoothing: float) -> Tensor:
         return -at_label
     others = (scores.sum(2).masked_fill(outputs == PAD, 0) - at_label) / (scores.size(2) - 1)
     return -torch.lerp(at_label, others, smoothing)
-
-
-def copies(like: Tensor, count: int) -> Tensor:
-    """`[B * count]`: each row's number, `count` times."""
-    return torch.arange(len(like), device=like.device).repeat_interleave(count)

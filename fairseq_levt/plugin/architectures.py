@@ -20,6 +20,11 @@ SIZES = {
     "big": (6, 1024, 4096, 16),
 }
 SIZE_FLAGS = ("layers", "embed_dim", "ffn_embed_dim", "attention_heads")
+# The flags that fairseq's Transformer has under the same name and meaning.
+STOCK_FLAGS = (
+    *(f"{side}_{name}" for side in ("encoder", "decoder") for name in (*SIZE_FLAGS, "learned_pos")),
+    *("dropout", "attention_dropout", "activation_dropout", "activation_fn", "no_scale_embedding"),
+)
 
 
 @dataclass

@@ -12,15 +12,14 @@ from torch import Tensor
 from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.errors import LevtError
 from fairseq_levt.nn.config import decoder_depths
-from fairseq_levt.plugin.architectures import SIZE_FLAGS
+from fairseq_levt.plugin.architectures import STOCK_FLAGS
 from fairseq_levt.plugin.families.levenshtein import LevtModelConfig, decoder_routing
 from fairseq_levt.plugin.flags import as_flag
 from fairseq_levt.plugin.model import FORMAT_VERSION
 from fairseq_levt.plugin.stock_weights import stack_weights, unsupported_flags
 
 _COPIED = (
-    *(f"{side}_{name}" for side in ("encoder", "decoder") for name in (*SIZE_FLAGS, "learned_pos")),
-    *("dropout", "attention_dropout", "activation_dropout", "activation_fn", "no_scale_embedding"),
+    *STOCK_FLAGS,
     *("share_all_embeddings", "share_decoder_input_output_embed"),
     *("no_share_discriminator", "no_share_maskpredictor", "share_discriminator_maskpredictor"),
 )

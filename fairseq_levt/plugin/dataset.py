@@ -140,7 +140,13 @@ def words_of(batch: Tensor) -> list[list[int]]:
     return [[token for token in row if token not in (PAD, EOS)] for row in batch.tolist()]
 
 
+def drafts_of(sample: dict[str, Any]) -> list[list[int]]:
+    """One for each sentence; empty where there is none."""
+    if "draft" in sample:
+        return words_of(sample["draft"])
+    return [[]] * len(sample["net_input"]["src_tokens"])
+
+
 def draft_requests(sample: dict[str, Any]) -> list[Request]:
     """One for each sentence of a training batch."""
-    drafts = words_of(sample["draft"]) if "draft" in sample else [[]] * sample["nsentences"]
-    return [Request(draft) for draft in drafts]
+    return [Request(draft) for draft in drafts_of(sample)]

@@ -14,7 +14,7 @@ from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin.autoregressive import is_autoregressive, sentence_scores
-from fairseq_levt.plugin.dataset import words_of
+from fairseq_levt.plugin.dataset import drafts_of, words_of
 from fairseq_levt.plugin.dictionary import TextDictionary
 from fairseq_levt.plugin.families.levenshtein import LevtModel
 from fairseq_levt.plugin.model import FamilyModel, SentenceDecoder
@@ -90,7 +90,7 @@ class LevtGenerator:
     ) -> list[Request]:
         sources = sample["net_input"]["src_tokens"]
         nothing: list[list[int]] = [[]] * len(sources)
-        drafts = words_of(sample["draft"]) if "draft" in sample else nothing
+        drafts = drafts_of(sample)
         starts = (
             nothing if prefixes is None else [[t for t in p if t != PAD] for p in prefixes.tolist()]
         )

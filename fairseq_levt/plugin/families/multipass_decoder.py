@@ -1,6 +1,7 @@
 """Runs fairseq's search once for each pass, until each sentence halts."""
 
 import argparse
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,22 +39,19 @@ class Pass:
     sources: Tensor
     previous: Glimpse | None
     goes_on: list[bool]
-    _glimpse: Glimpse | None = None
 
     @property
     def sentences(self) -> Tensor:
         return apply.sentences([best.tokens for best, *_ in self.ranked], self.sources.device)
 
-    @property
+    @functools.cached_property
     def glimpse(self) -> Glimpse:
         """The decoder's states along its own best output. The decoder is causal, so one parallel
         pass gives those that the search had."""
-        if self._glimpse is None:
-            outputs = self.sentences[:, 1:]
-            states = self.model.states(self.sources, self.previous, shifted(outputs))
-            means = [sum(h.token_scores) / len(h.token_scores) for h, *_ in self.ranked]
-            self._glimpse = Glimpse(states, outputs != PAD, states.new_tensor(means))
-        return self._glimpse
+        outputs = self.sentences[:, 1:]
+        states = self.model.states(self.sources, self.previous, shifted(outputs))
+        means = [sum(h.token_scores) / len(h.token_scores) for h, *_ in self.ranked]
+        return Glimpse(states, outputs != PAD, states.new_tensor(means))
 
 
 class MultipassDecoder:

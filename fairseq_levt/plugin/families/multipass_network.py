@@ -15,17 +15,13 @@ from torch import Tensor, nn
 
 from fairseq_levt.nn.halting import Glimpse
 from fairseq_levt.plugin.architectures import (
-    SIZE_FLAGS,
+    STOCK_FLAGS,
     TransformerFlags,
     shared_embeddings,
     stack_config,
 )
 
-_COPIED = (
-    *(f"{side}_{name}" for side in ("encoder", "decoder") for name in (*SIZE_FLAGS, "learned_pos")),
-    *("dropout", "attention_dropout", "activation_dropout", "activation_fn", "no_scale_embedding"),
-    *("max_source_positions", "max_target_positions"),
-)
+_COPIED = (*STOCK_FLAGS, "max_source_positions", "max_target_positions")
 
 
 def build_stacks(cfg: TransformerFlags, task: Any) -> tuple[Any, Any]:
