@@ -7,7 +7,7 @@ import torch
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-# By its path: importing the package would need fairseq.
+# By its path: the package is not installed yet.
 kernels = runpy.run_path(str(Path(__file__).parent / "fairseq_levt" / "ops" / "build.py"))
 device_types = ["cpu", *(["cuda"] if torch.version.cuda and kernels["find_nvcc"]() else [])]
 libraries = {f"fairseq_levt.{kernels['library_name'](kind)}": kind for kind in device_types}

@@ -8,16 +8,16 @@ import sacrebleu
 import torch
 
 from benchmarks.common import print_table
-from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
-from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules
 from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.families.levenshtein.policy import NetworkPolicy
+from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.ops import align
-from fairseq_levt.plugin.dataset import words_of
-from fairseq_levt.plugin.loading import load_edit_model
+from fairseq_levt.plugin.checkpoints.loading import load_edit_model
+from fairseq_levt.plugin.data.dataset import words_of
 
 
 @torch.inference_mode()

@@ -9,7 +9,7 @@ from benchmarks import decoding, training
 from benchmarks.common import describe_machine, print_table, write_json
 from benchmarks.plot import plot
 from benchmarks.systems import Setting, System, workers
-from fairseq_levt.plugin.conversion import convert_checkpoint
+from fairseq_levt.plugin.checkpoints.conversion import convert_checkpoint
 from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 

@@ -14,7 +14,7 @@ from fairseq.trainer import Trainer
 
 from benchmarks.common import peak_megabytes, settle_built_in_oracle, timed
 from benchmarks.systems import Setting
-from fairseq_levt.plugin.architectures import SIZE_FLAGS
+from fairseq_levt.plugin.models.architectures import SIZE_FLAGS
 
 WARM_UP = 3
 _OURS = "--task levt --arch levt_base --criterion levt_loss"

@@ -1,10 +1,15 @@
 """Exceptions that stand for a user's mistake."""
 
 from collections.abc import Sequence
+from typing import Any
 
 
 class LevtError(ValueError):
     """Bad input or flags. The message gives the cause and the cure, and needs no traceback."""
+
+
+class MissingFile(LevtError, FileNotFoundError):
+    """fairseq's own callers expect the second kind."""
 
 
 class SentenceError(LevtError):
@@ -13,6 +18,14 @@ class SentenceError(LevtError):
     def __init__(self, row: int, reason: str) -> None:
         super().__init__(f"Sentence {row + 1} is refused: {reason}.")
         self.row, self.reason = row, reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process sends its errors pickled."""
+        return type(self), (self.row, self.reason)
+
+
+def as_flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def check_range(flag: str, value: float, low: float, high: float) -> None:

@@ -5,8 +5,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.nn.config import LevenshteinConfig, StackConfig
-from fairseq_levt.nn.levenshtein import LevenshteinNetwork
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.families.levenshtein.network import LevenshteinConfig, StackConfig
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]

@@ -1,29 +1,55 @@
 """The `fairseq-levt` command: one module a subcommand, each with `configure` and `run`."""
 
 import argparse
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
 
-from fairseq_levt.cli import average, convert, demo, distill, explain, info, path, prepare, tune
-from fairseq_levt.errors import LevtError
+from fairseq_levt import process
+from fairseq_levt.registration import import_plugin
 
-_COMMANDS = (prepare, path, info, demo, convert, distill, average, tune, explain)
+# Only the chosen one is imported: torch and fairseq take seconds.
+_COMMANDS = {
+    "prepare": "Turn raw parallel text into a SentencePiece model and fairseq's binary data.",
+    "distill": "Replace the training targets with an autoregressive teacher's translations.",
+    "average": "Average the weights of several checkpoints of one run.",
+    "export": "Write a model as a folder that works without fairseq.",
+    "tune": "Find the decoding settings that do best on the validation set.",
+    "translate": "Translate or edit text, with one line out for each line in.",
+    "explain": "Show each iteration's edits.",
+    "convert": "Turn a checkpoint of fairseq's levenshtein_transformer into one for --task levt.",
+    "demo": "Train a toy model, and show it at work.",
+    "path": "Print the folder to give to --user-dir.",
+    "info": "Print versions, and which kernels are built.",
+}
+_NEED_FAIRSEQ = {"prepare", "distill", "average", "export", "convert", "demo"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    process.silence_dependencies()
+    try:
+        args = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        args.run(args)
+        sys.stdout.flush()
+    except (Exception, KeyboardInterrupt) as error:
+        if (status := process.report(error)) is None:
+            raise
+        return status
+    return 0
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="fairseq-levt", description="Edit models for fairseq.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
-        name, summary = module.__name__.rpartition(".")[2], module.__doc__
-        command = commands.add_parser(name, help=summary, description=summary)
-        module.configure(command)
-        command.set_defaults(run=module.run)
-    args = parser.parse_args(arguments)
-    logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    try:
-        args.run(args)
-    except (LevtError, OSError) as error:
-        print(f"fairseq-levt: error: {error}", file=sys.stderr)
-        return 1
-    return 0
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if arguments[:1] == [name]:
+            if name in _NEED_FAIRSEQ:
+                import_plugin(f"`fairseq-levt {name}`")
+            module = importlib.import_module(f"{__name__}.{name}")
+            command.description = module.__doc__
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(arguments)

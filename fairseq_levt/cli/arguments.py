@@ -2,6 +2,21 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
+
+from fairseq_levt.decoding.options import flag_of
+from fairseq_levt.errors import LevtError, as_flag
+from fairseq_levt.loaded_model import LoadedModel
+from fairseq_levt.opening import choose_device, open_model
+
+# The options that a model can store: a second name for the flag, the type and the help.
+_SETTINGS = {
+    "max_iterations": ("--max-iterations", int, "the most iterations"),
+    "max_length_b": ("--max-length", int, "the most tokens in an output"),
+    "candidates": ("--beam", int, "how many candidates to search"),
+    "eos_penalty": ("--eos-penalty", float, "the higher, the longer the outputs"),
+    "edit_threshold": (None, float, "the probability that an edit to a draft must exceed"),
+}
 
 
 def positive(text: str) -> int:
@@ -10,9 +25,62 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_model(parser: argparse.ArgumentParser, flag: str, description: str) -> None:
-    parser.add_argument("data", type=Path, help="a folder of prepared data")
-    parser.add_argument(flag, type=Path, required=True, metavar="CHECKPOINT", help=description)
+def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cpu", action="store_const", const="cpu", dest="device", help="use no GPU"
     )
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="an exported folder, or a checkpoint")
+    place = parser.add_mutually_exclusive_group().add_argument
+    place("--data", type=Path, metavar="DIR", help="a folder of prepared data, for a checkpoint")
+    place("--path", type=Path, help="the model, as in fairseq; MODEL is then the data folder")
+    add_device(parser)
+
+
+def model_and_data(args: argparse.Namespace) -> tuple[Path, Path | None]:
+    return (args.path, args.model) if args.path else (args.model, args.data)
+
+
+def chosen_model(args: argparse.Namespace) -> LoadedModel:
+    if args.data and args.model.is_dir():
+        raise LevtError(f"{args.model} is a folder; an exported model needs no --data, so drop it.")
+    return open_model(*model_and_data(args), choose_device(args.device))
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("decoding", "Each defaults to the model's own setting.")
+    for name, (alias, kind, description) in _SETTINGS.items():
+        flags = filter(None, (alias, flag_of(name)))
+        metavar = "N" if kind is int else "X"
+        group.add_argument(*flags, dest=name, type=kind, metavar=metavar, help=description)
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
+
+
+def add_terms(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("terms").add_argument
+    add(
+        "--constraints",
+        nargs="?",
+        const="ordered",
+        choices=["ordered", "unordered"],
+        help="read terms after each line's tabs",
+    )
+    add("--glossary", type=Path, metavar="FILE", help="TSV or CSV of source phrases and terms")
+    add("--soft-terms", action="store_true", help="let the model change the terms")
+    add("--unordered-terms", action="store_true", help="let the terms come in any order")
+
+
+def term_settings(args: argparse.Namespace, *, other_terms: bool = False) -> dict[str, Any]:
+    """`other_terms`: the command has a further source of terms."""
+    for name in ("soft_terms", "unordered_terms"):
+        if getattr(args, name) and not (args.constraints or args.glossary or other_terms):
+            flag = as_flag(name)
+            raise LevtError(f"{flag} needs --constraints or --glossary; add one, or drop it.")
+    unordered = args.unordered_terms or args.constraints == "unordered"
+    return {"soft_terms": args.soft_terms, "unordered_terms": unordered}

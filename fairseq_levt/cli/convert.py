@@ -3,10 +3,8 @@
 import argparse
 from pathlib import Path
 
-import torch
-
-from fairseq_levt.cli.outputs import add_output, staged
-from fairseq_levt.plugin.conversion import convert_checkpoint
+from fairseq_levt.cli.outputs import add_output, save_checkpoint, staged
+from fairseq_levt.plugin.checkpoints.conversion import convert_checkpoint
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,5 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with staged(args.out, overwrite=args.overwrite) as file:
-        torch.save(convert_checkpoint(args.checkpoint), file)
+        save_checkpoint(convert_checkpoint(args.checkpoint), file)
     print(f"Wrote {args.out}. To decode as the built-in model does, add --paper-decoding.")

@@ -11,20 +11,29 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from fairseq_levt.cli.arguments import add_model, positive
-from fairseq_levt.cli.outputs import add_output, check_free, staged
+from fairseq_levt.cli.arguments import add_device, positive
+from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, save_checkpoint, staged
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin import fertility_labels
-from fairseq_levt.plugin.autoregressive import is_autoregressive
-from fairseq_levt.plugin.binary import SplitWriter, copy_data
-from fairseq_levt.plugin.distillation import Teacher
-from fairseq_levt.plugin.loading import choose_device, load_model
+from fairseq_levt.opening import choose_device
+from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.plugin.data import fertility_labels
+from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
+from fairseq_levt.plugin.data.distillation import Teacher
+from fairseq_levt.plugin.models.autoregressive import is_autoregressive
 
 _TRAINING_FILE = re.compile(r"train\d*\.")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_model(parser, "--teacher", "an autoregressive model trained with the data's dictionaries")
+    parser.add_argument("data", type=Path, help="a folder of prepared data")
+    parser.add_argument(
+        "--teacher",
+        type=Path,
+        required=True,
+        metavar="CHECKPOINT",
+        help="an autoregressive model trained with the data's dictionaries",
+    )
+    add_device(parser)
     add_output(parser, "DIR", "the data folder to write")
     parser.add_argument("--beam", type=positive, default=5, help="the teacher's beam (5)")
     parser.add_argument(
@@ -51,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not 0 <= args.shard_id < args.num_shards:
         raise LevtError(f"--shard-id is {args.shard_id}; give one from 0 to {args.num_shards - 1}.")
-    check_free(args.out, overwrite=args.overwrite, folder=True)
+    check_free(args.out, overwrite=args.overwrite, folder=PREPARED_DATA)
     if args.out.resolve() == args.data.resolve():
         raise LevtError(
             "--out is the data folder itself, whose real targets would be lost; name another."
@@ -108,7 +117,7 @@ def _translate_share(teacher: Teacher, work: Path, share: range) -> None:
         for part in left:
             outputs = teacher.translate(part, progress)
             with staged(_part(work, part), overwrite=True) as file:
-                torch.save(
+                save_checkpoint(
                     [None if tokens is None else tokens.tolist() for tokens in outputs], file
                 )
 
@@ -119,7 +128,7 @@ def _assemble(teacher: Teacher, work: Path, args: argparse.Namespace) -> None:
     if args.draft_lang not in (None, cfg.source_lang):
         sides["draft"] = (args.draft_lang, task.tgt_dict)
     too_long = 0
-    with staged(args.out, overwrite=args.overwrite, folder=True) as folder:
+    with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
         copy_data(args.data, folder, without=_TRAINING_FILE)
         prefix = f"train.{cfg.source_lang}-{cfg.target_lang}"
         writers = {

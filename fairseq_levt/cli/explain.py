@@ -7,64 +7,36 @@ import os
 import sys
 from pathlib import Path
 
-from fairseq_levt.cli.arguments import add_model
+from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import check_free, staged
-from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.explanation import page, terminal
 from fairseq_levt.explanation.report import explain
-from fairseq_levt.plugin.loading import choose_device, load_edit_model
 from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms
-from fairseq_levt.translator import TextDecoder
+from fairseq_levt.text_decoder import TextDecoder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_model(parser, "--path", "the model")
+    arguments.add_model(parser)
     add = parser.add_argument
     add("--input", default="-", metavar="FILE", help="the lines to explain (standard input)")
     add("--html", type=Path, metavar="FILE", help="also write a self-contained page")
     add("--overwrite", action="store_true", help="replace an existing page")
     add("--json", action="store_true", help="print one JSON object a line")
-    add(
-        "--constraints",
-        nargs="?",
-        const="ordered",
-        choices=["ordered", "unordered"],
-        help="read terms after tabs",
-    )
-    add(
-        "--glossary", type=Path, metavar="FILE", help="TSV or CSV of source phrases and their terms"
-    )
-    add("--soft-terms", action="store_true", help="let the model change the terms")
-    add(
-        "--edit-threshold",
-        type=float,
-        default=0.5,
-        help="what an edit to a draft must exceed (0.5)",
-    )
-    add("--iter-decode-max-iter", type=int, help="the most iterations")
-    add("--max-len-b", type=int, default=200, help="the most tokens in an output (200)")
+    arguments.add_terms(parser)
+    arguments.add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.html:
-        check_free(args.html, overwrite=args.overwrite, folder=False)
+        check_free(args.html, overwrite=args.overwrite)
     elif args.overwrite:
         raise LevtError("--overwrite needs --html; add that, or drop it.")
-    if args.soft_terms and not (args.constraints or args.glossary):
-        raise LevtError("--soft-terms needs --constraints or --glossary; add one, or drop it.")
-    options = DecodeOptions(
-        max_iterations=args.iter_decode_max_iter,
-        max_length_b=args.max_len_b,
-        edit_threshold=args.edit_threshold,
-        soft_terms=args.soft_terms,
-        unordered_terms=args.constraints == "unordered",
-        history=True,
-    )
-    task, model = load_edit_model(args.path, args.data, choose_device(args.device))
-    decoder = TextDecoder(task, model, options, args.glossary)
+    settings = arguments.given_settings(args) | arguments.term_settings(args) | {"history": True}
+    decoder = TextDecoder(arguments.chosen_model(args), settings, args.glossary)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    reports, refused = [], 0
+    reports, refused, cut = [], 0, CutOutputs()
     for number, line in enumerate(scan_input(args.input), 1):
         try:
             if isinstance(line, LevtError):
@@ -77,6 +49,8 @@ def run(args: argparse.Namespace) -> None:
             )
             print(f"fairseq-levt: error: {named or error}", file=sys.stderr)
             report, refused = explain(decoder, "", "", []), refused + 1
+        if report.cut:
+            cut.add(number)
         if args.json:
             print(json.dumps(dataclasses.asdict(report)), flush=True)
         else:
@@ -86,5 +60,7 @@ def run(args: argparse.Namespace) -> None:
     if args.html:
         with staged(args.html, overwrite=args.overwrite) as file:
             file.write_text(page.render(reports), encoding="utf-8")
+    if cut.count:
+        print(f"fairseq-levt: warning: {cut.warning()}", file=sys.stderr)
     if refused:
         raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")

@@ -2,10 +2,8 @@
 
 import argparse
 import platform
+from importlib import metadata
 
-import fairseq
-import sacrebleu
-import sentencepiece
 import torch
 
 import fairseq_levt
@@ -18,8 +16,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     rows = {"python": platform.python_version()}
-    for module in (fairseq_levt, torch, fairseq, sacrebleu, sentencepiece):
-        rows[module.__name__.replace("_", "-")] = module.__version__
+    rows |= {"fairseq-levt": fairseq_levt.__version__, "torch": torch.__version__}
+    distributions = metadata.packages_distributions()
+    for package in ("fairseq", "sacrebleu", "sentencepiece"):
+        found = distributions.get(package)
+        rows[package] = metadata.version(found[0]) if found else "not installed"
     for device_type in ("cpu", "cuda"):
         usable = device_type == "cpu" or torch.version.cuda
         missing = (

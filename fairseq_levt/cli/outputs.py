@@ -2,12 +2,28 @@
 
 import argparse
 import contextlib
+import errno
+import io
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.binary import DATA_FILE
+from fairseq_levt.formats.exported import MODEL_FILES
+from fairseq_levt.formats.prepared import DATA_FILE
+
+
+class FolderKind(NamedTuple):
+    name: str
+    files: re.Pattern[str]  # all that such a folder holds
+
+
+PREPARED_DATA = FolderKind("prepared data", DATA_FILE)
+EXPORTED_MODEL = FolderKind("part of an exported model", MODEL_FILES)
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, description: str) -> None:
@@ -15,23 +31,23 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, description: str) 
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
 
 
-def check_free(path: Path, *, overwrite: bool, folder: bool) -> None:
+def check_free(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> None:
     if not path.exists():
         return
-    if path.is_dir() != folder:
+    if path.is_dir() != bool(folder):
         kind = "folder" if folder else "file"
         raise LevtError(f"{path} exists and is not a {kind}; choose another name.")
     names = sorted(entry.name for entry in path.iterdir()) if folder else []
-    if foreign := [name for name in names if not DATA_FILE.fullmatch(name)]:
+    if folder and (foreign := [name for name in names if not folder.files.fullmatch(name)]):
         raise LevtError(
-            f"{path} holds {foreign[0]}, which is not prepared data; choose another folder."
+            f"{path} holds {foreign[0]}, which is not {folder.name}; choose another folder."
         )
     if not overwrite and (names or not folder):
         raise LevtError(f"{path} exists; choose another name, or add --overwrite.")
 
 
 @contextlib.contextmanager
-def staged(path: Path, *, overwrite: bool, folder: bool = False) -> Iterator[Path]:
+def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> Iterator[Path]:
     """Yields a hidden place to write in, and renames it to `path` if all goes well."""
     check_free(path, overwrite=overwrite, folder=folder)
     path = path.resolve()
@@ -42,8 +58,19 @@ def staged(path: Path, *, overwrite: bool, folder: bool = False) -> Iterator[Pat
         draft = Path(stage, "new")
         if folder:
             draft.mkdir()
-        yield draft
+        try:
+            yield draft
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise LevtError(f"Cannot write {path}: {error.strerror}; free some space.") from None
         check_free(path, overwrite=overwrite, folder=folder)
         if folder and path.exists():
             path.rename(Path(stage, "old"))
         draft.replace(path)
+
+
+def save_checkpoint(state: Any, path: Path) -> None:
+    """torch's own writer reports a full disk as an unexpected position in a zip file."""
+    torch.save(state, buffer := io.BytesIO())
+    path.write_bytes(buffer.getbuffer())

@@ -9,13 +9,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fairseq_levt.cli.arguments import positive
-from fairseq_levt.cli.outputs import add_output, staged
+from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin import fertility_labels
-from fairseq_levt.plugin.binary import SplitWriter
-from fairseq_levt.plugin.dictionary import TextDictionary
+from fairseq_levt.plugin.data import fertility_labels
+from fairseq_levt.plugin.data.binary import SplitWriter
+from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.text import alignments
-from fairseq_levt.text.lines import count_parallel, read_lines
+from fairseq_levt.text.corpus import Corpus
+from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer, train_tokenizer
 
 SPLITS = ("train", "valid", "test")
@@ -27,7 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--draft", metavar="LANG", help="the drafts' file suffix, such as mt")
     for split in SPLITS:
         parser.add_argument(
-            f"--{split}", metavar="PREFIX", help=f"the {split} files, less the suffix"
+            f"--{split}",
+            metavar="PREFIX",
+            help=f"the {split} files, less the suffix; or a TSV file",
         )
     vocabulary = parser.add_mutually_exclusive_group()
     vocabulary.add_argument("--vocab-size", type=positive, help="at most this many pieces (8000)")
@@ -45,9 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     languages = _languages(args)
     files = {
-        split: [Path(f"{prefix}.{language}") for language in languages]
-        for split in SPLITS
-        if (prefix := getattr(args, split))
+        split: Corpus(prefix, languages) for split in SPLITS if (prefix := getattr(args, split))
     }
     if "train" not in files and not (args.vocab_from and files):
         raise LevtError("Give --train to learn a vocabulary from, or --vocab-from and any split.")
@@ -56,16 +57,14 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError("Only --train and --valid get fertilities; drop --align or --alignments.")
     if args.align:
         fertility_labels.load_aligner("--align")
-    with staged(args.out, overwrite=args.overwrite, folder=True) as folder:
-        counts = {split: count_parallel(paths) for split, paths in files.items()}
+    with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
+        counts = {split: _checked_count(split, corpus) for split, corpus in files.items()}
         for split in labelled if args.alignments else ():
-            count_parallel([files[split][0], Path(f"{getattr(args, split)}.{args.alignments}")])
-        for split, paths in files.items():
-            if not any(s and t for s, t in zip(*map(read_lines, paths[:2]), strict=True)) and (
-                split == "train" or not counts[split]
-            ):
+            links = files[split].beside(args.alignments)
+            if (found := sum(1 for _ in read_lines(links))) != counts[split]:
                 raise LevtError(
-                    f"{paths[0]} and {paths[1]} hold no pair of sentences; check the files."
+                    f"{files[split].paths[0]} has {counts[split]} lines but {links} has {found}; "
+                    "give a line of links for each pair."
                 )
         if args.vocab_from:
             _copy_vocabulary(args.vocab_from, folder, languages[:2])
@@ -76,16 +75,15 @@ def run(args: argparse.Namespace) -> None:
             TextDictionary.load(str(folder / f"dict.{name}.txt")) for name in languages[:2]
         )
         dictionaries = [source, target, target][: len(languages)]
-        for split, paths in files.items():
+        for split, corpus in files.items():
             prefixes = [
                 folder / f"{split}.{languages[0]}-{languages[1]}.{name}" for name in languages
             ]
-            kept = _binarise(split, paths, counts[split], prefixes, tokenizer, dictionaries)
+            kept = _binarise(split, corpus, counts[split], prefixes, tokenizer, dictionaries)
             dropped = f", {counts[split] - kept} dropped for an empty side" * (kept < counts[split])
             print(f"{split}: {kept} pairs{dropped}")
             if args.alignments and split in labelled:
-                links = Path(f"{getattr(args, split)}.{args.alignments}")
-                rows = _word_fertilities(split, paths, links, tokenizer)
+                rows = _word_fertilities(split, corpus, corpus.beside(args.alignments), tokenizer)
                 fertility_labels.write(folder, split, languages[0], languages[1], rows)
         if args.align:
             fertility_labels.align(folder, labelled, languages[0], languages[1])
@@ -109,8 +107,16 @@ def _languages(args: argparse.Namespace) -> list[str]:
     return languages
 
 
-def _learn_vocabulary(paths: list[Path], size: int, folder: Path, languages: list[str]) -> None:
-    sentences = (line for path in paths for line in read_lines(path) if line)
+def _checked_count(split: str, corpus: Corpus) -> int:
+    count = corpus.count()
+    if not count or (split == "train" and not any(row[0] and row[1] for row in corpus.rows())):
+        raise LevtError(f"{corpus} hold no pair of sentences; check the text.")
+    return count
+
+
+def _learn_vocabulary(corpus: Corpus, size: int, folder: Path, languages: list[str]) -> None:
+    columns = map(corpus.column, range(len(corpus.suffixes)))
+    sentences = (line for column in columns for line in column if line)
     with tqdm(sentences, desc="vocabulary", unit=" lines", leave=False) as progress:
         train_tokenizer(iter(progress), size, folder / MODEL_FILE)
     # Every piece is listed, used or not, so that no later text becomes <unk>.
@@ -130,7 +136,7 @@ def _copy_vocabulary(origin: Path, folder: Path, languages: list[str]) -> None:
 
 def _binarise(
     split: str,
-    paths: list[Path],
+    corpus: Corpus,
     count: int,
     prefixes: list[Path],
     tokenizer: Tokenizer,
@@ -139,8 +145,7 @@ def _binarise(
     """Returns how many lines it kept."""
     writers = [SplitWriter(p, len(d)) for p, d in zip(prefixes, dictionaries, strict=True)]
     kept = 0
-    rows = zip(*map(read_lines, paths), strict=True)
-    for lines in tqdm(rows, desc=split, total=count, unit=" lines", leave=False):
+    for lines in tqdm(corpus.rows(), desc=split, total=count, unit=" lines", leave=False):
         if _keeps(split, lines[0], lines[1]):
             kept += 1
             for line, writer, dictionary in zip(lines, writers, dictionaries, strict=True):
@@ -156,10 +161,10 @@ def _keeps(split: str, source: str, target: str) -> bool:
 
 
 def _word_fertilities(
-    split: str, paths: list[Path], links: Path, tokenizer: Tokenizer
+    split: str, corpus: Corpus, links: Path, tokenizer: Tokenizer
 ) -> Iterator[list[int]]:
-    rows = zip(*map(read_lines, [*paths[:2], links]), strict=True)
-    for number, (source, target, line) in enumerate(rows, 1):
+    rows = zip(corpus.rows(), read_lines(links), strict=True)
+    for number, ((source, target, *_), line) in enumerate(rows, 1):
         if _keeps(split, source, target):
             pieces = tokenizer.pieces(source), tokenizer.pieces(target)
             try:

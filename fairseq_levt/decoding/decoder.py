@@ -1,14 +1,17 @@
 """From sources and requests to ranked hypotheses: all that the families' decoders share."""
 
 import abc
+import collections
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import hiding
+from fairseq_levt.decoding import masking
+from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
@@ -22,13 +25,27 @@ from fairseq_levt.nn.backbone import Backbone
 Reranker = Callable[[Tensor, Tensor], Tensor]
 # Candidates decoded at once. A batch with more runs in parts, which bounds a search's memory.
 _MAX_CANDIDATE_ROWS = 256
+_RESCORED_TOKENS = 2048
+
+
+class SentenceDecoder(Protocol):
+    """What the generator and the Python API need of any family. `Decoder` explains the methods."""
+
+    device: torch.device
+    spelling: Spelling
+    has_phases: bool
+
+    def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]: ...
+
+    def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]: ...
+
+    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]: ...
 
 
 class Decoder(abc.ABC):
     """A family gives `_refine`, and those of the other hooks that it can serve."""
 
-    family: str  # as messages name it
-    lacks: tuple[str, ...]  # the options that do not apply
+    has_phases = False  # whether history shows an iteration's deletions and placeholders apart
 
     def __init__(
         self,
@@ -37,7 +54,6 @@ class Decoder(abc.ABC):
         options: DecodeOptions,
         reranker: Reranker | None,
     ) -> None:
-        options.refuse(self.lacks, self.family)
         self.spelling, self.options, self.reranker = spelling, options, reranker
         self.max_length = min(network.config.decoder.max_positions for network in networks) - 2
         weight = networks[0].embedding.weight
@@ -62,10 +78,12 @@ class Decoder(abc.ABC):
 
     def _token_scores(self, sources: Tensor, tokens: Tensor) -> Tensor:
         """`[B, L]`: the model's own log-probability for each token of given sentences."""
-        raise LevtError(f"{self.family} cannot rescore; add --iter-decode-with-external-reranker.")
+        raise LevtError(
+            f"{self.options.family} cannot rescore; add --iter-decode-with-external-reranker."
+        )
 
     def _attention(self, sources: Tensor, tokens: Tensor) -> Tensor:
-        """`[B, L, S]`, unless the family lacks that option."""
+        """`[B, L, S]`, for a family that supports that option."""
         raise NotImplementedError
 
     def _place(
@@ -82,32 +100,36 @@ class Decoder(abc.ABC):
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """Each source's hypotheses, best first. `sources` `[B, S]` are as fairseq gives them."""
         owners, state = self._begin(sources, requests)
-        if (
-            len(owners) == len(sources)
-            and self.options.candidates == 1
-            and not self.options.sampling
-        ):
-            hypotheses = self._refine(sources, state)
-            self._finish(sources, hypotheses, rescore=self.reranker is not None)
-            return [[hypothesis] for hypothesis in hypotheses]
-
+        searches = self.options.candidates > 1 or self.options.sampling is not None
+        starts = collections.Counter(owners)
         ranked: list[list[Hypothesis]] = [[] for _ in requests]
+        for part_owners, part_sources, part_state in self._parts(sources, owners, state, searches):
+            hypotheses = (self._search if searches else self._refine)(part_sources, part_state)
+            # Only rivals are rescored, so that a score does not depend on the rest of the batch.
+            rescored = [searches or bool(self.reranker) or starts[row] > 1 for row in part_owners]
+            self._finish(part_sources, hypotheses, rescored)
+            for owner, hypothesis in zip(part_owners, hypotheses, strict=True):
+                ranked[owner].append(hypothesis)
+        return [sorted(candidates, key=lambda h: -h.score) for candidates in ranked]
+
+    def _parts(
+        self, sources: Tensor, owners: list[int], state: State, searches: bool
+    ) -> Iterator[tuple[list[int], Tensor, State]]:
+        """Each start, once for each candidate, with its source and that source's number."""
+        if len(owners) == len(sources) and not searches:
+            yield owners, sources, state
+            return
         copies = self.options.candidates
         rows = apply.copies(state.tokens, copies)
-        source_rows = torch.tensor(owners, device=self.device)
         for part in rows.split(max(1, _MAX_CANDIDATE_ROWS // copies) * copies):
-            own_sources = sources[source_rows[part]]
-            hypotheses = self._search(own_sources, state.select(part))
-            self._finish(own_sources, hypotheses, rescore=True)
-            for row, hypothesis in zip(part.tolist(), hypotheses, strict=True):
-                ranked[owners[row]].append(hypothesis)
-        return [sorted(candidates, key=lambda h: -h.score) for candidates in ranked]
+            part_owners = [owners[row] for row in part.tolist()]
+            yield part_owners, sources[part_owners], state.select(part)
 
     @torch.inference_mode()
     def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]:
         """Rescores given sentences, as a search would its candidates."""
         hypotheses = [Hypothesis(target, [], steps=0, passes=0) for target in targets]
-        self._finish(sources, hypotheses, rescore=True)
+        self._finish(sources, hypotheses, [True] * len(hypotheses))
         return hypotheses
 
     def _begin(self, sources: Tensor, requests: Sequence[Request]) -> tuple[list[int], State]:
@@ -177,17 +199,24 @@ class Decoder(abc.ABC):
             tensor(tokens), scores, tensor(marks), tensor(limits), tensor(thresholds).float()
         )
 
-    def _finish(self, sources: Tensor, hypotheses: list[Hypothesis], *, rescore: bool) -> None:
-        """Gives each hypothesis its score, and its attention if that is wanted."""
-        if rescore or self.options.attention:
-            tokens = apply.sentences([h.tokens for h in hypotheses], self.device)
-        if rescore:
-            scores = (self.reranker or self._token_scores)(sources, tokens)
-            for hypothesis, row in zip(hypotheses, scores.tolist(), strict=True):
+    def _rescore(self, sources: Tensor, hypotheses: list[Hypothesis], rows: list[int]) -> None:
+        """Scores `rows` in groups of similar length, as their logits must all exist at once."""
+        for group in by_length([len(hypotheses[row].tokens) for row in rows], _RESCORED_TOKENS):
+            members = [rows[index] for index in group]
+            tokens = apply.sentences([hypotheses[row].tokens for row in members], self.device)
+            scores = (self.reranker or self._token_scores)(sources[members], tokens)
+            for row, row_scores in zip(members, scores.tolist(), strict=True):
+                hypothesis = hypotheses[row]
                 # A teacher also scores the end of the sentence.
-                hypothesis.token_scores = row[1 : len(hypothesis.tokens) + 1 + bool(self.reranker)]
-                hypothesis.passes += 0 if self.reranker else hiding.PASSES
+                count = len(hypothesis.tokens) + bool(self.reranker)
+                hypothesis.token_scores = row_scores[1 : count + 1]
+                hypothesis.passes += 0 if self.reranker else masking.PASSES
+
+    def _finish(self, sources: Tensor, hypotheses: list[Hypothesis], rescored: list[bool]) -> None:
+        """Gives each hypothesis its score, and its attention if that is wanted."""
+        self._rescore(sources, hypotheses, [row for row, wanted in enumerate(rescored) if wanted])
         if self.options.attention:
+            tokens = apply.sentences([h.tokens for h in hypotheses], self.device)
             attention = self._attention(sources, tokens).cpu()
             for hypothesis, rows in zip(hypotheses, attention, strict=True):
                 hypothesis.attention = rows[1 : len(hypothesis.tokens) + 1]

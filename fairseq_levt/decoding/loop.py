@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import seating
+from fairseq_levt.decoding import term_placement
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.state import Edit, Hypothesis, Iteration, State
 from fairseq_levt.edits import apply
@@ -48,12 +48,15 @@ def refine(
         earlier, tokens = _widen_seen(seen, width), apply.widen(tokens, width)[:, None]
         same = (earlier == tokens).all(2)
         ends = same.any(1) if iteration.halted is None else same.any(1) | iteration.halted
-        ended, unchanged, wanted = torch.stack([ends, same[:, -1], iteration.wanted]).tolist()
+        at_limit = (iteration.wanted - 2 >= state.limits) & (state.limits > 0)
+        answers = torch.stack([ends, same[:, -1], at_limit, iteration.wanted])
+        ended, unchanged, met_limit, wanted = answers.tolist()
         if max(wanted) > iteration.state.tokens.size(1):
             state = state.widened(max(wanted))
             continue
 
-        for result, stayed in zip(active, unchanged, strict=True):
+        for result, stayed, met in zip(active, unchanged, met_limit, strict=True):
+            result.met_limit |= bool(met)
             result.steps += not stayed
             result.passes += iteration.passes
         if options.history:
@@ -79,7 +82,7 @@ def refine(
 
 
 def read_edits(before: State, iteration: Iteration) -> list[Edit]:
-    before, _ = seating.lift(before)  # Floating terms are not in the sentence yet.
+    before, _ = term_placement.set_aside(before)  # They are not in the sentence yet.
     tensors = (before.tokens, iteration.deleted, iteration.opened, iteration.state.tokens)
     return [
         Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new))

@@ -1,32 +1,49 @@
 """What a user can choose about decoding."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, TypeVar
 
-from fairseq_levt.errors import LevtError, check_choice, check_range
+from fairseq_levt.errors import LevtError, as_flag, check_range
 
 MAX_ITERATIONS = 1000
 MAX_CANDIDATES = 100
 MAX_TERM_ORDERS = 120
 MAX_TERMS = 64
 
-# The options that not every family has.
+# The options whose flag has another name.
 _FLAGS = {
     "max_iterations": "--iter-decode-max-iter",
     "force_max_iterations": "--iter-decode-force-max-iter",
+    "max_length_a": "--max-len-a",
+    "max_length_b": "--max-len-b",
+    "min_length": "--min-len",
     "eos_penalty": "--iter-decode-eos-penalty",
+    "unk_penalty": "--unkpen",
+    "length_penalty": "--lenpen",
     "rules": "--paper-decoding",
-    "edit_threshold": "--edit-threshold",
     "candidates": "--iter-decode-with-beam",
-    "sampling": "--sampling",
-    "soft_terms": "--soft-terms",
     "unordered_terms": "--constraints",
+    "term_orders": "--max-term-orders",
+    "history": "--retain-iter-history",
     "attention": "--print-alignment",
-    "int8": "--int8",
     "plain": "--plain-decoder",
-    "insertion": "--insertion-decoding",
-    "fertility": "--fertility-decoding",
 }
+# Groups of options, for a family to declare.
+BASIC = frozenset(
+    {"max_length_a", "max_length_b", "min_length", "unk_penalty", "length_penalty", "history"}
+)
+EDITING = frozenset({"edit_threshold", "soft_terms", "unordered_terms", "term_orders"})
+
+# Options by name. One that is left out keeps its default.
+Settings = Mapping[str, Any]
+# For each option that `tune` may set, the values to try. The first wins a tie.
+Grid = dict[str, Sequence[float]]
+Options = TypeVar("Options", bound="DecodeOptions")
+
+
+def flag_of(option: str) -> str:
+    return _FLAGS.get(option) or as_flag(option)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +70,12 @@ PAPER_RULES = Rules(quantile=0.5, mode_counts=True, repeat_penalty=0.0)
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeOptions:
+    """The options that shared code reads. A family's subclass adds its own, and lists in
+    `supported` all that it honours; any other is refused."""
+
+    family: ClassVar[str]  # as messages name it
+    supported: ClassVar[frozenset[str]]
+
     max_iterations: int | None = None  # None: the family's own
     force_max_iterations: bool = False
     max_length_a: float = 0.0
@@ -72,8 +95,20 @@ class DecodeOptions:
     attention: bool = False
     int8: bool = False
     plain: bool = False
-    insertion: str | None = None
-    fertility: str | None = None
+
+    @classmethod
+    def from_settings(cls: type[Options], settings: Settings) -> Options:
+        defaults = {item.name: item.default for item in fields(cls)}
+        for name, value in settings.items():
+            is_default = name in defaults and value == defaults[name]
+            if name not in cls.supported and not is_default:
+                raise LevtError(f"{flag_of(name)} does not apply to {cls.family}; drop it.")
+        return cls(**settings)
+
+    @classmethod
+    def grid(cls, config: Any) -> Grid:
+        """What to tune for translating from nothing, with a network of this `config`."""
+        return {}
 
     def __post_init__(self) -> None:
         sampling = self.sampling or Sampling()
@@ -83,6 +118,7 @@ class DecodeOptions:
             (candidates, self.candidates, 1, MAX_CANDIDATES),
             ("--max-term-orders", self.term_orders, 1, MAX_TERM_ORDERS),
             ("--edit-threshold", self.edit_threshold, 0.5, 1),
+            ("--iter-decode-eos-penalty", self.eos_penalty, -1e9, 1e9),
             ("--max-len-a", self.max_length_a, 0, 1e6),
             ("--max-len-b", self.max_length_b, 0, 1e9),
             ("--min-len", self.min_length, 0, 1e9),
@@ -90,14 +126,6 @@ class DecodeOptions:
             ("--temperature", sampling.temperature, 1e-9, 1e9),
         ]:
             check_range(flag, value, low, high)
-        check_choice("--insertion-decoding", self.insertion, ("parallel", "sequential"))
-        check_choice("--fertility-decoding", self.fertility, ("argmax", "average", "noisy"))
 
     def iterations(self, default: int) -> int:
         return default if self.max_iterations is None else self.max_iterations
-
-    def refuse(self, names: Iterable[str], family: str) -> None:
-        """Raises if one of these options is not at its default."""
-        for name in names:
-            if getattr(self, name) != getattr(DecodeOptions, name):
-                raise LevtError(f"{_FLAGS[name]} does not apply to {family}; drop it.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import DRAFTED, FLOATING, JOINED, LOCKED, TERM_END, TERM_START
+from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.edits.symbols import BOS, EOS, UNK
 
 
@@ -18,9 +18,22 @@ class Request:
     prefix: Sequence[int] = ()  # if it ends in </s>, it is the whole sentence
 
 
-def with_glossary(typed: list[list[int]], found: list[list[int]]) -> list[list[int]]:
-    """The terms that a user gave, then those of a glossary that are not among them."""
-    return typed + [term for term in found if term not in typed]
+# A source's tokens to the target terms that a glossary calls for.
+TermFinder = Callable[[list[int]], list[list[int]]]
+
+
+@dataclass(frozen=True)
+class RequestCompleter:
+    """Adds what the user need not give with each sentence. Every route goes through it."""
+
+    find_terms: TermFinder | None = None
+    source_is_draft: bool = False
+
+    def __call__(self, source: list[int], given: Request) -> Request:
+        typed = [list(term) for term in given.terms]
+        found = self.find_terms(source) if self.find_terms else []
+        draft = given.draft or (source if self.source_is_draft else ())
+        return Request(draft, typed + [term for term in found if term not in typed], given.prefix)
 
 
 @dataclass
@@ -88,7 +101,7 @@ def build_start(
         start.marks = free_marks
     if not request.draft and not request.prefix:
         for span in filter(None, spans):
-            start.marks[span.start] |= FLOATING
+            start.marks[span.start] |= UNPLACED
     return start
 
 

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 
-# A token's marks. csrc/refine.h holds the same values.
+# A token's marks. csrc/runtime/levenshtein.h holds the same values.
 LOCKED: Final = 1  # never deleted
 JOINED: Final = 2  # nothing is inserted before it
 TERM_START: Final = 4  # nothing may fuse with it from the left
 TERM_END: Final = 8  # nothing may fuse with it from the right
 DRAFTED: Final = 16  # came with the draft, so its score is that of being kept
-FLOATING: Final = 32  # starts a term that the first iteration is to find a place for
+UNPLACED: Final = 32  # starts a term that the first iteration is to find a place for
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Iteration:
     state: State
     deleted: Tensor  # [B, L] over the tokens that went in
     opened: Tensor  # [B, L'] before the fill
-    wanted: Tensor  # [B] lengths; past the state's width, a static iteration was too narrow
+    wanted: Tensor  # [B] lengths after inserting; a static state may be too narrow for them
     passes: int
     halted: Tensor | None = None  # [B] a halting policy wants no more
 
@@ -76,6 +76,7 @@ class Hypothesis:
     token_scores: list[float]
     steps: int  # iterations that changed the sentence
     passes: int  # decoder passes
+    met_limit: bool = False  # it grew as long as it may, so words may be missing
     edits: list[Edit] = field(default_factory=list)
     score: float = 0.0
     attention: Tensor | None = None  # [T, S]

@@ -4,9 +4,10 @@ import itertools
 from dataclasses import dataclass
 from typing import Literal
 
+from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.state import Edit
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER
-from fairseq_levt.translator import TextDecoder
+from fairseq_levt.text_decoder import TextDecoder
 
 Action = Literal["keep", "delete", "insert"]
 
@@ -38,6 +39,7 @@ class Report:
     score: float | None  # None for an empty output
     steps: list[Step]
     draft_words: list[DraftWord]
+    cut: bool  # words may be missing
 
 
 def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> Report:
@@ -58,12 +60,13 @@ def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> 
             draft_words.append(DraftWord(decoder.text(request.draft[pieces]), min(beliefs[pieces])))
     return Report(
         source=source,
-        draft=draft or None,
+        draft=(draft or source) if request.draft else None,
         terms=[decoder.text(term) for term in request.terms],
         text=decoder.text(best.tokens),
         score=best.score if best.tokens else None,
         steps=steps,
         draft_words=draft_words,
+        cut=may_be_cut(best, len(tokens), decoder.model.longest_source),
     )
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Glimpse(NamedTuple):
+class PassStates(NamedTuple):
     """What the policy sees of one pass."""
 
     states: Tensor  # [B, L, D]
@@ -23,9 +23,9 @@ class Halting(nn.Module):
         self.cell = nn.GRUCell(width + 1, width)
         self.head = nn.Linear(width, 1)
 
-    def forward(self, glimpse: Glimpse, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, pass_states: PassStates, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
         """The log-odds of halting `[B]`, and the `hidden` `[B, D]` for the next pass."""
-        states, present, confidence = glimpse
+        states, present, confidence = pass_states
         weights = self.attention(states).masked_fill(~present[..., None], -torch.inf).softmax(1)
         summary = (weights * states).sum(1)
         hidden = self.cell(torch.cat([summary, confidence[:, None].to(summary.dtype)], 1), hidden)

@@ -26,7 +26,7 @@ class BuildError(RuntimeError):
 def library_name(device_type: str) -> str:
     """Names a library after its sources, so that one built from older sources is never loaded."""
     digest = hashlib.sha256()
-    for path in [*sorted(SOURCES.iterdir()), Path(__file__)]:
+    for path in [*sorted(SOURCES.glob("*/*")), Path(__file__)]:
         digest.update(path.read_bytes())
     return f"_{device_type}_{digest.hexdigest()[:16]}"
 
@@ -39,9 +39,9 @@ def find_nvcc() -> str | None:
 def compile_command(device_type: str) -> list[str]:
     """The compiler, its flags and the sources; the caller adds what to produce."""
     include = f"-I{Path(torch.__file__).parent / 'include'}"
-    sources = [str(path) for path in sorted(SOURCES.glob(f"*{_SUFFIX[device_type]}"))]
+    sources = [str(path) for path in sorted(SOURCES.glob(f"bindings/*{_SUFFIX[device_type]}"))]
     compiler = _cxx() if device_type == "cpu" else _nvcc()
-    return [*compiler, *_COMMON_FLAGS, include, *sources]
+    return [*compiler, *_COMMON_FLAGS, include, f"-I{SOURCES}", *sources]
 
 
 def build_library(device_type: str, output: Path) -> None:

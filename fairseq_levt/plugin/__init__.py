@@ -1,26 +1,25 @@
 """Everything that touches fairseq. Importing it registers the task, models and criteria."""
 
-from fairseq_levt.plugin import compat, exposure, task
-from fairseq_levt.plugin.families import (
-    fertility,
-    halting,
-    insertion,
-    levenshtein,
-    levenshtein_criteria,
-    multipass,
-    rnn,
-)
+import importlib
+import logging
+import pkgutil
 
-compat.install()
+# Importing fairseq turns on INFO logging for the whole program, unless a handler is there already.
+logging.root.addHandler(_stand_in := logging.NullHandler())
+try:
+    importlib.import_module("fairseq")
+finally:
+    logging.root.removeHandler(_stand_in)
 
-__all__ = [
-    "exposure",
-    "fertility",
-    "halting",
-    "insertion",
-    "levenshtein",
-    "levenshtein_criteria",
-    "multipass",
-    "rnn",
-    "task",
-]
+
+def _register() -> None:
+    patches = importlib.import_module(f"{__name__}.patches")
+    importlib.import_module(f"{__name__}.task")
+    for folder in ("models", "criteria"):
+        package = importlib.import_module(f"{__name__}.{folder}")
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{package.__name__}.{module.name}")
+    patches.install()
+
+
+_register()

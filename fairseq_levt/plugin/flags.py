@@ -8,10 +8,6 @@ def flag(default: Any, description: str) -> Any:
     return dataclasses.field(default=default, metadata={"help": description})
 
 
-def as_flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def changed(values: Any, defaults: type) -> list[str]:
     """The fields of the dataclass `defaults` that `values` sets otherwise."""
     return [

@@ -8,12 +8,14 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sampling
-from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.flags import as_flag, changed, flag
+from fairseq_levt.errors import LevtError, as_flag
+from fairseq_levt.plugin.flags import changed, flag
 
 
 @dataclass
 class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
+    """A flag sets the option of its own name, unless `decode_options` reads it itself."""
+
     edit_threshold: float = flag(0.5, "the probability that an edit to a draft must exceed")
     glossary: Optional[str] = flag(None, "TSV or CSV of source phrases and their target terms")
     soft_terms: bool = flag(False, "put the terms in, but let the model change them")
@@ -59,37 +61,40 @@ def complete(args: Any) -> GenerationConfig:
     )
 
 
-def decode_options(args: GenerationConfig, task: Any, *, beam_search: bool) -> DecodeOptions:
-    """`task` is the task's config. A model with fairseq's `beam_search` reads `args` as well."""
-    _refuse_what_has_no_effect(args, task, beam_search)
+def decode_options(
+    kind: type[DecodeOptions], args: GenerationConfig, task: Any, *, source_is_draft: bool
+) -> DecodeOptions:
+    """A family's `kind` of options, from fairseq's flags and the task's config."""
+    beam_search = "search_flags" in kind.supported
+    _refuse_what_has_no_effect(args, task, beam_search, source_is_draft)
     sampling = Sampling(
         top_k=max(args.sampling_topk, 0),
         top_p=1.0 if args.sampling_topp < 0 else args.sampling_topp,
         temperature=args.temperature,
     )
-    return DecodeOptions(
-        max_iterations=None if args.iter_decode_max_iter == UNSET else args.iter_decode_max_iter,
-        force_max_iterations=args.iter_decode_force_max_iter,
-        max_length_a=args.max_len_a,
-        max_length_b=args.max_len_b,
-        min_length=args.min_len,
-        eos_penalty=args.iter_decode_eos_penalty,
-        unk_penalty=args.unkpen,
-        length_penalty=0.0 if args.unnormalized else args.lenpen,
-        rules=PAPER_RULES if task.paper_decoding else Rules(),
-        edit_threshold=task.edit_threshold,
-        candidates=args.nbest if args.sampling else args.iter_decode_with_beam,
-        sampling=sampling if args.sampling else None,
-        soft_terms=task.soft_terms,
-        unordered_terms=args.constraints == "unordered",
-        term_orders=task.max_term_orders,
-        history=args.retain_iter_history,
-        attention=bool(args.print_alignment),
-        int8=task.int8,
-        plain=task.plain_decoder,
-        insertion=task.insertion_decoding,
-        fertility=task.fertility_decoding,
-    )
+    settings = {
+        "max_iterations": None if args.iter_decode_max_iter == UNSET else args.iter_decode_max_iter,
+        "force_max_iterations": args.iter_decode_force_max_iter,
+        "max_length_a": args.max_len_a,
+        "max_length_b": args.max_len_b,
+        "min_length": args.min_len,
+        "eos_penalty": args.iter_decode_eos_penalty,
+        "unk_penalty": args.unkpen,
+        "length_penalty": 0.0 if args.unnormalized else args.lenpen,
+        "rules": PAPER_RULES if task.paper_decoding else Rules(),
+        "candidates": args.nbest if args.sampling else args.iter_decode_with_beam,
+        "sampling": sampling if args.sampling else None,
+        "unordered_terms": args.constraints == "unordered",
+        "term_orders": task.max_term_orders,
+        "history": args.retain_iter_history,
+        "attention": bool(args.print_alignment),
+        "plain": task.plain_decoder,
+    }
+    read_above = ("glossary", "max_term_orders", "paper_decoding", "plain_decoder")
+    settings |= {
+        name: getattr(task, name) for name in changed(task, DecodingFlags) if name not in read_above
+    }
+    return kind.from_settings(settings | ({"search_flags": args} if beam_search else {}))
 
 
 def refuse_edit_flags(args: Any, task: Any) -> None:
@@ -107,7 +112,9 @@ def _given(args: GenerationConfig) -> list[str]:
     return [name for name in names if not (unset and name == "iter_decode_max_iter")]
 
 
-def _refuse_what_has_no_effect(args: GenerationConfig, task: Any, beam_search: bool) -> None:
+def _refuse_what_has_no_effect(
+    args: GenerationConfig, task: Any, beam_search: bool, source_is_draft: bool
+) -> None:
     given = _given(args)
     for name in given:
         if name not in (_HONOURED_BY_BEAM_SEARCH if beam_search else _HONOURED):
@@ -115,7 +122,7 @@ def _refuse_what_has_no_effect(args: GenerationConfig, task: Any, beam_search: b
     given += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
     for names, met, need in [
         (("sampling_topk", "sampling_topp", "temperature"), args.sampling, "--sampling"),
-        (("edit_threshold",), task.draft_lang, "--draft-lang"),
+        (("edit_threshold",), task.draft_lang or source_is_draft, "--draft-lang"),
         (("soft_terms",), args.constraints or task.glossary, "--constraints or --glossary"),
         (("max_term_orders",), args.constraints == "unordered", "--constraints unordered"),
         (("iter_decode_with_beam",), not args.sampling, "a search without --sampling"),

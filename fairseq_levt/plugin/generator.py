@@ -2,25 +2,23 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.start import Request, with_glossary
+from fairseq_levt.decoding.cut import may_be_cut
+from fairseq_levt.decoding.decoder import SentenceDecoder
+from fairseq_levt.decoding.start import Request, RequestCompleter
 from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.autoregressive import is_autoregressive, sentence_scores
-from fairseq_levt.plugin.dataset import drafts_of, words_of
-from fairseq_levt.plugin.dictionary import TextDictionary
-from fairseq_levt.plugin.families.levenshtein import LevtModel
-from fairseq_levt.plugin.model import FamilyModel, SentenceDecoder
-
-# A source's tokens to the target terms that a glossary calls for.
-TermFinder = Callable[[list[int]], list[list[int]]]
+from fairseq_levt.plugin.data.dataset import drafts_of, words_of
+from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.generation_flags import decode_options
+from fairseq_levt.plugin.models.autoregressive import is_autoregressive, sentence_scores
+from fairseq_levt.plugin.models.base import FamilyModel
 
 
 class LevtGenerator:
@@ -30,12 +28,13 @@ class LevtGenerator:
         self,
         models: Sequence[Any],
         dictionary: TextDictionary,
-        options: DecodeOptions,
         args: Any,
-        find_terms: TermFinder | None = None,
+        task_config: Any,
+        complete: RequestCompleter,
+        longest_source: int | None,
     ) -> None:
-        self.models, self.dictionary, self.options = list(models), dictionary, options
-        self.args, self.find_terms = args, find_terms
+        self.models, self.dictionary = list(models), dictionary
+        self.args, self.complete, self.longest_source = args, complete, longest_source
         reranks = args.iter_decode_with_external_reranker
         self.teacher = self.models.pop() if reranks else None
         if reranks and not (self.models and is_autoregressive(self.teacher)):
@@ -49,6 +48,10 @@ class LevtGenerator:
                 "--path mixes edit models with another kind; to rerank with a teacher, put it last "
                 "and add --iter-decode-with-external-reranker."
             )
+        self.family = first.family
+        self.options = decode_options(
+            self.family.options, args, task_config, source_is_draft=complete.source_is_draft
+        )
         self._decoder: SentenceDecoder | None = None
 
     @property
@@ -56,8 +59,8 @@ class LevtGenerator:
         """Built on first use: in training, the model has moved and learned by then."""
         if self._decoder is None:
             reranker = self.teacher and functools.partial(sentence_scores, self.teacher)
-            self._decoder = self.models[0].build_decoder(
-                self.models, self.dictionary, self.options, reranker, self.args
+            self._decoder = self.family.decoder(
+                self.models, self.dictionary.spelling, self.options, reranker
             )
         return self._decoder
 
@@ -100,9 +103,7 @@ class LevtGenerator:
             # fairseq packs a count, then each term with a 0 after it. Its own reader is slow.
             runs = itertools.groupby(packed[row][1:], key=bool)
             terms = [list(tokens) for is_term, tokens in runs if is_term]
-            if self.find_terms:
-                terms = with_glossary(terms, self.find_terms(source))
-            requests.append(Request(drafts[row], terms, starts[row]))
+            requests.append(self.complete(source, Request(drafts[row], terms, starts[row])))
         return requests
 
     def _as_fairseq(self, hypothesis: Hypothesis, source: list[int]) -> dict[str, Any]:
@@ -115,13 +116,14 @@ class LevtGenerator:
             "attention": None,
             "steps": hypothesis.steps,
             "passes": hypothesis.passes,
+            "cut": may_be_cut(hypothesis, len(source), self.longest_source),
         }
         if self.options.history:
             states = [hypothesis.edits[0].before if hypothesis.edits else hypothesis.tokens]
-            has_stages = isinstance(self.models[0], LevtModel)
             for edit in hypothesis.edits:
                 left = [t for t, gone in zip(edit.before, edit.deleted, strict=True) if not gone]
-                states += [left, edit.opened, edit.after] if has_stages else [edit.after]
+                states += [left, edit.opened] if self.decoder.has_phases else []
+                states.append(edit.after)
             result["history"] = [{"tokens": torch.tensor([*state, EOS])} for state in states]
         return result
 

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.plugin.autoregressive import longest_first
 from fairseq_levt.plugin.generator import LevtGenerator
+from fairseq_levt.plugin.models.autoregressive import longest_first
 from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms
 from fairseq_levt.text.pieces import WORD_MARK
 
@@ -103,6 +103,7 @@ class InteractiveSession:
             del self.drafts[number]
             if isinstance(generator, LevtGenerator):
                 self._print_progress(number - 1, hypotheses[0])
+        self.task.count_cut_outputs(numbers, results)
         return results
 
     def _refuse(self, number: int, reason: str) -> None:

@@ -6,12 +6,12 @@ from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.models.nat import FairseqNATModel
 
-from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.criterion import FamilyCriterion
-from fairseq_levt.plugin.families.halting import HaltingLoss
-from fairseq_levt.plugin.flags import as_flag, changed
+from fairseq_levt.errors import LevtError, as_flag
+from fairseq_levt.plugin.criteria.base import FamilyCriterion
+from fairseq_levt.plugin.criteria.halting import HaltingLoss
+from fairseq_levt.plugin.flags import changed
 from fairseq_levt.plugin.generation_flags import DecodingFlags
-from fairseq_levt.plugin.model import ANOTHER_DICTIONARY, FamilyModel
+from fairseq_levt.plugin.models.base import ANOTHER_DICTIONARY, FamilyModel
 
 
 def check_architecture(model_cfg: Any) -> None:

@@ -1,6 +1,8 @@
 """The `levt` task."""
 
+import atexit
 import functools
+import glob
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,17 +18,20 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 from torch import Tensor
 
-from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.plugin import compat, generation_flags, pairing
+from fairseq_levt.decoding.cut import CutOutputs
+from fairseq_levt.decoding.start import RequestCompleter, TermFinder
+from fairseq_levt.errors import LevtError, SentenceError, as_flag
+from fairseq_levt.formats import prepared
+from fairseq_levt.plugin import generation_flags, pairing, patches
 from fairseq_levt.plugin.bleu import log_bleu
-from fairseq_levt.plugin.dataset import EditDataset, load_beside, load_drafts
-from fairseq_levt.plugin.dictionary import TextDictionary
-from fairseq_levt.plugin.fertility_labels import SUFFIX as FERTILITY
-from fairseq_levt.plugin.flags import as_flag, flag
+from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
+from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
+from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
-from fairseq_levt.plugin.generator import LevtGenerator, TermFinder
+from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
-from fairseq_levt.plugin.model import FamilyModel
+from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.text.glossary import Glossary
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 
@@ -50,7 +55,10 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         super().__init__(cfg, source, target)
         model = Path(utils.split_paths(cfg.data)[0], MODEL_FILE)
         self.prepared_tokenizer = Tokenizer(model) if model.exists() else None
-        if self.prepared_tokenizer and cfg.eval_bleu_remove_bpe is None:
+        if self.prepared_tokenizer:
+            self.prepared_tokenizer.check_fits(source.vocabulary)
+        # A bare --eval-bleu-remove-bpe means subword-nmt's marks, which this data does not have.
+        if self.prepared_tokenizer and cfg.eval_bleu_remove_bpe in (None, "@@ ", "subword_nmt"):
             cfg.eval_bleu_remove_bpe = "sentencepiece"
         if cfg.draft_lang == cfg.source_lang and source.digest() != target.digest():
             raise LevtError(
@@ -66,7 +74,11 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.session: InteractiveSession | None = None
         self.generation: Any = None
         self.models: list[Any] = []
-        compat.replace_interactive_reader(self._read_interactively)
+        self.source_is_draft = cfg.draft_lang == cfg.source_lang
+        self.longest_source: int | None = None  # in training
+        self.cut_outputs = CutOutputs()
+        patches.install()
+        patches.replace_interactive_reader(self._read_interactively)
 
     @classmethod
     def add_args(cls, parser: Any) -> None:
@@ -99,21 +111,33 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         """Lets a checkpoint work with a folder that holds only dictionaries."""
-        return {"languages": [self.cfg.source_lang, self.cfg.target_lang]}
+        languages = [self.cfg.source_lang, self.cfg.target_lang]
+        return {"languages": languages, "longest_source": self.longest_source}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """What a model that is loaded for decoding remembers of its training."""
+        self.longest_source = state_dict.get("longest_source") or self.longest_source
+        self.source_is_draft |= bool(state_dict.get("source_is_draft"))
 
     # Data
 
     def load_dataset(
         self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
     ) -> None:
+        folders = utils.split_paths(self.cfg.data)
+        folder = folders[(epoch - 1) % len(folders) if split == self.cfg.train_subset else 0]
+        for index in Path(folder).glob(f"{glob.escape(split)}*.idx"):
+            if prepared.is_memory_mapped(index):
+                prepared.line_lengths(index)  # fairseq would stumble over a cut file much later.
         try:
             super().load_dataset(split, epoch, combine)
         except FileNotFoundError:
             raise LevtError(
                 f"{self.cfg.data} has no {split} split; prepare one, or name another."
             ) from None
-        folders = utils.split_paths(self.cfg.data)
-        folder = folders[(epoch - 1) % len(folders) if split == self.cfg.train_subset else 0]
+        if split == self.cfg.train_subset:
+            longest = int(self.datasets[split].src_sizes.max(initial=1)) - 1
+            self.longest_source = max(self.longest_source or 0, longest)
         place = (folder, split, self.cfg, self.tgt_dict, combine)
         drafts = load_drafts(*place) if self.cfg.draft_lang else None
         fertilities = load_beside(FERTILITY, *place)
@@ -186,6 +210,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             args, "sentencepiece_enable_sampling", False
         )
         bpe = Tokenizer(Path(args.sentencepiece_model)) if ours else super().build_bpe(args)
+        if ours:
+            bpe.check_fits(self.src_dict.vocabulary)
         self.encoders["bpe"] = bpe
         return bpe
 
@@ -196,12 +222,19 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             return super().build_generator(models, args, **kwargs)
         if kwargs.get("prefix_allowed_tokens_fn"):
             raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
-        searches = getattr(models[0], "uses_beam_search", False)
-        options = generation_flags.decode_options(self.generation, self.cfg, beam_search=searches)
-        if hasattr(args, "beam") and not (searches or options.sampling):
-            logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")
         find_terms = self.term_finder(Path(self.cfg.glossary)) if self.cfg.glossary else None
-        return LevtGenerator(models, self.tgt_dict, options, self.generation, find_terms)
+        generator = LevtGenerator(
+            models,
+            self.tgt_dict,
+            self.generation,
+            self.cfg,
+            RequestCompleter(find_terms, self.source_is_draft),
+            self.longest_source,
+        )
+        options = generator.options
+        if hasattr(args, "beam") and not ("search_flags" in options.supported or options.sampling):
+            logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")
+        return generator
 
     def term_finder(self, path: Path) -> TermFinder:
         glossary = Glossary.read(path, (self.cfg.source_lang, self.cfg.target_lang))
@@ -241,12 +274,22 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
                 "--constraints has no terms here; add --glossary, or use fairseq-interactive."
             )
         try:
-            return generator.generate(
+            results = generator.generate(
                 models, sample, prefix_tokens=prefix_tokens, constraints=constraints
             )
         except SentenceError as error:
             line = int(sample["id"][error.row]) if "id" in sample else error.row
             raise LevtError(f"Line {line + 1} is refused: {error.reason}.") from None
+        if patches.running_command() in ("generate", "interactive"):
+            self.count_cut_outputs((sample["id"] + 1).tolist(), results)
+        return results
+
+    def count_cut_outputs(self, lines: list[int], results: list[list[dict[str, Any]]]) -> None:
+        for line, hypotheses in zip(lines, results, strict=True):
+            if hypotheses and hypotheses[0].get("cut"):
+                if not self.cut_outputs.count:  # fairseq has no hook for the end of a run.
+                    atexit.register(lambda: logger.warning(self.cut_outputs.warning()))
+                self.cut_outputs.add(line)
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]

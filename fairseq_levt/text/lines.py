@@ -1,14 +1,17 @@
 """The one reader of users' text. Only a line feed ends a line."""
 
+import gzip
 import sys
 import unicodedata
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from fairseq_levt.errors import LevtError
 
 MAX_LINE_BYTES = 100_000
+_GZIP_START = b"\x1f\x8b"
 
 
 def clean(text: str) -> str:
@@ -33,6 +36,8 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
             line = raw.decode("utf-8-sig")
         except UnicodeDecodeError:
             line = "\0"
+        if number == 1 and raw.startswith(_GZIP_START):
+            raise LevtError(f"{name} is compressed; unpack it, or end its name in .gz.")
         if "\0" in line:  # UTF-16 can pass for UTF-8, but for its zero bytes.
             yield LevtError(
                 f"{name}, line {number} is not UTF-8 text; save the file as UTF-8, "
@@ -45,13 +50,15 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
 
 
 def scan_input(name: str | Path) -> Iterator[str | LevtError]:
-    """`scan_lines` of a file, or of standard input for the string `-`."""
+    """`scan_lines` of a file, which is unpacked if it ends in .gz. `-` is standard input."""
     if name == "-":
         yield from scan_lines(sys.stdin.buffer, "standard input")
         return
     try:
-        with open(name, "rb") as stream:
-            yield from scan_lines(stream, str(name))
+        with (gzip.open if str(name).endswith(".gz") else open)(name, "rb") as stream:
+            yield from scan_lines(cast(BinaryIO, stream), str(name))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise LevtError(f"{name} is cut short or is not a gzip file; copy it again.") from None
     except OSError as error:
         raise LevtError(f"Cannot read {name}: {error.strerror}; check the path.") from None
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import sentencepiece
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.lines import clean
-from fairseq_levt.text.pieces import WORD_MARK, WORD_MARK_BYTES, join_pieces
+from fairseq_levt.text.lines import MAX_LINE_BYTES, clean
+from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, WORD_MARK_BYTES, join_pieces
+from fairseq_levt.text.vocabulary import Vocabulary
 
 MODEL_FILE = "spm.model"
 SAMPLE_SENTENCES = 2_000_000  # A larger corpus is sampled, which bounds memory.
@@ -19,6 +20,7 @@ class Tokenizer:
     """Has the `encode` and `decode` of fairseq's BPE objects."""
 
     def __init__(self, model: Path) -> None:
+        self.path = model
         try:
             self.processor = sentencepiece.SentencePieceProcessor(model_file=str(model))
         except (OSError, RuntimeError):
@@ -53,13 +55,35 @@ class Tokenizer:
             if not (model.is_control(index) or model.is_unknown(index))
         ]
 
+    def check_fits(self, vocabulary: Vocabulary) -> None:
+        """Another corpus's tokenizer would turn text into unknown or unfamiliar pieces."""
+        own = set(self.vocabulary())
+        listed = {symbol for symbol in vocabulary.symbols if symbol.startswith(WORD_MARK)}
+        # `prepare` lists every piece, bytes too; fairseq-preprocess only those that occur.
+        is_complete = sum(map(bool, map(BYTE_PIECE.fullmatch, vocabulary.symbols))) == 256
+        if listed - own or (is_complete and own - set(vocabulary.symbols)) or not listed:
+            raise LevtError(
+                f"{self.path} does not belong to this model's dictionary; "
+                "use the SentencePiece model that the training data was prepared with."
+            )
+
 
 def train_tokenizer(sentences: Iterator[str], vocabulary_size: int, model: Path) -> None:
     """Learns a BPE model from cleaned text. A small corpus gives a smaller vocabulary."""
+    failures: list[BaseException] = []
+
+    def watched() -> Iterator[str]:
+        """SentencePiece would report the reader's error, or Ctrl-C, as one of its own."""
+        try:
+            yield from sentences
+        except (Exception, KeyboardInterrupt) as failure:
+            failures.append(failure)
+            raise
+
     with model.open("wb") as writer:
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=sentences,
+                sentence_iterator=watched(),
                 model_writer=writer,
                 model_type="bpe",
                 # fairseq adds <pad> to SentencePiece's three special pieces.
@@ -69,9 +93,12 @@ def train_tokenizer(sentences: Iterator[str], vocabulary_size: int, model: Path)
                 byte_fallback=True,
                 normalization_rule_name="identity",
                 input_sentence_size=SAMPLE_SENTENCES,
+                max_sentence_length=MAX_LINE_BYTES,
                 minloglevel=2,
             )
         except RuntimeError as error:
+            if failures:
+                raise failures[0] from None
             raise LevtError(
                 f"SentencePiece could not learn {vocabulary_size} pieces; --vocab-size must exceed "
                 f"260 plus the number of distinct characters. It said: {error}"

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.plugin import distillation
-from fairseq_levt.plugin.loading import load_model
+from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.plugin.data import distillation
 from tests.commands import MODEL, generate, levt, lines_of, rows, texts, train
 
 

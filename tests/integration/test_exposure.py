@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.objectives.writing import shifted
-from fairseq_levt.plugin.autoregressive import StockWriter
-from fairseq_levt.plugin.loading import load_model
+from fairseq_levt.losses.autoregressive import shifted
+from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.plugin.models.autoregressive import FairseqAutoregressive
 from tests.commands import (
     MODEL,
     TEACHER_FLAGS,
@@ -111,15 +111,15 @@ def test_the_schedule_and_the_critic_survive_a_resume(task, data, tmp_path, logg
 def test_a_writer_takes_sources_in_any_order(model, data, teacher, rnn):
     task, loaded = load_model(teacher if model == "transformer" else rnn, data, CPU)
     sources = torch.tensor([[1, 1, 300, 2], [301, 302, 303, 2], [304, 305, 2, 1]])
-    writer, lengths = StockWriter(loaded, sources, task.tgt_dict), torch.tensor([5, 2, 3])
-    outputs = writer.candidates(lengths, 2)
+    model, lengths = FairseqAutoregressive(loaded, sources, task.tgt_dict), torch.tensor([5, 2, 3])
+    outputs = model.candidates(lengths, 2)
     assert outputs.ne(1).sum(1).tolist() == [5, 5, 2, 2, 3, 3]
-    inputs, stepper = shifted(outputs[::2]), writer.stepper()
-    together = writer.scores(inputs)
-    stepped = torch.stack([stepper.next(inputs[:, : step + 1]) for step in range(5)], 1)
+    inputs, decoder = shifted(outputs[::2]), model.incremental_decoder()
+    together = model.scores(inputs)
+    stepped = torch.stack([decoder.next(inputs[:, : step + 1]) for step in range(5)], 1)
     torch.testing.assert_close(stepped[inputs != 1], together[inputs != 1], atol=1e-4, rtol=0)
     for row in range(3):
-        alone = writer.select(torch.tensor([row])).scores(inputs[row : row + 1, :1])
+        alone = model.select(torch.tensor([row])).scores(inputs[row : row + 1, :1])
         torch.testing.assert_close(alone[0, 0], together[row, 0], atol=1e-4, rtol=0)
 
 

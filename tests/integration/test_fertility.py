@@ -6,7 +6,7 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.plugin.loading import load_model
+from fairseq_levt.plugin.checkpoints.loading import load_model
 from tests.commands import (
     MODEL,
     SIZE_FLAGS,

@@ -7,9 +7,9 @@ import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.plugin.criterion import LossFlags
-from fairseq_levt.plugin.families.multipass import MultipassLoss
-from fairseq_levt.plugin.loading import load_model
+from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.plugin.criteria.base import LossFlags
+from fairseq_levt.plugin.models.multipass import MultipassLoss
 from tests.commands import (
     EDIT_FLAGS,
     SIZE_FLAGS,
@@ -83,11 +83,11 @@ def test_a_pass_hands_on_the_states_of_its_own_search(data, model):
     sources, scores = batch(task)["net_input"]["src_tokens"], []
     with torch.no_grad():
         for each in decoder.passes(sources, [Request()] * len(sources)):
-            words = loaded.decoder.output_layer(each.glimpse.states).log_softmax(2)
+            words = loaded.decoder.output_layer(each.pass_states.states).log_softmax(2)
             for row, (best, *_) in enumerate(each.ranked):
                 again = words[row, range(len(best.tokens)), best.tokens]
                 assert again.tolist() == pytest.approx(best.token_scores[:-1], abs=1e-4)
-            scores.append(each.glimpse.confidence)
+            scores.append(each.pass_states.confidence)
     assert len(scores) == 3 and not scores[0].allclose(scores[1])
 
 
@@ -147,9 +147,9 @@ def test_the_cost_of_a_pass_decides_where_the_policy_halts(family, data, model, 
 def test_each_sentence_halts_by_itself(data, model):
     task, loaded = load_model(model, data, CPU)
 
-    def by_length(glimpse, hidden):
-        seen = 1 + (torch.zeros(len(glimpse.present)) if hidden is None else hidden)
-        return seen - glimpse.present.sum(1) % 3 - 0.5, seen
+    def by_length(pass_states, hidden):
+        seen = 1 + (torch.zeros(len(pass_states.present)) if hidden is None else hidden)
+        return seen - pass_states.present.sum(1) % 3 - 0.5, seen
 
     decoder = loaded.build_decoder([loaded], task.tgt_dict, DecodeOptions(max_length_b=16))
     decoder.halting = by_length

@@ -6,7 +6,7 @@ import torch
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.cli import prepare
-from fairseq_levt.plugin.loading import load_model
+from fairseq_levt.plugin.checkpoints.loading import load_model
 from tests.commands import MODEL, STORED, generate, levt, texts
 
 ENGLISH, GERMAN = "five cafés\ntwelve <s> m²\nsix\n", "fünf Cafés\nzwölf <unk> 😀\nsechs\n"

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.plugin.families.levenshtein import LevtModel, LevtModelConfig
-from fairseq_levt.plugin.loading import load_model
+from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.plugin.models.levenshtein import LevtModel, LevtModelConfig
 from tests.commands import (
     EDIT_FLAGS,
     MODEL,

@@ -6,7 +6,7 @@
 #include <functional>
 #include <random>
 
-#include "lcs.h"
+#include "oracle/lcs.h"
 
 #define __host__
 #define __device__
@@ -36,7 +36,7 @@ unsigned __ballot_sync(unsigned, bool vote) {
   return warp_barriers[threadIdx.x / 32].meet(32, unsigned{vote} << threadIdx.x % 32);
 }
 
-#include "lcs.cuh"
+#include "oracle/lcs.cuh"
 
 std::function<void()> kernel;
 bool finished[kThreads];

@@ -9,20 +9,26 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_levt.edits import apply, copying
+from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.nn.config import FertilityConfig
-from fairseq_levt.nn.fertility import FertilityNetwork
-from fairseq_levt.nn.halting import Glimpse, Halting
-from fairseq_levt.objectives import own_states
-from fairseq_levt.objectives.action_values import ByCritic, ByDiscriminator, Samples, by_metric
-from fairseq_levt.objectives.beam_margin import BeamMargin
-from fairseq_levt.objectives.fertility import ReverseKl
-from fairseq_levt.objectives.halting import depth_scores, halting_loss
-from fairseq_levt.objectives.rewards import make_reward
-from fairseq_levt.objectives.schedules import Schedule
-from fairseq_levt.objectives.sequence_level import SequenceObjective
-from fairseq_levt.objectives.writing import picked, shifted
+from fairseq_levt.families.exposure_bias import own_states
+from fairseq_levt.families.exposure_bias.action_values import (
+    ByCritic,
+    ByDiscriminator,
+    Samples,
+    by_metric,
+)
+from fairseq_levt.families.exposure_bias.beam_margin import BeamMargin
+from fairseq_levt.families.exposure_bias.schedules import Schedule
+from fairseq_levt.families.exposure_bias.sequence_level import SequenceObjective
+from fairseq_levt.families.fertility import copying
+from fairseq_levt.families.fertility.loss import ReverseKl
+from fairseq_levt.families.fertility.network import FertilityNetwork
+from fairseq_levt.losses.autoregressive import picked, shifted
+from fairseq_levt.losses.halting import depth_scores, halting_loss
+from fairseq_levt.losses.rewards import make_reward
+from fairseq_levt.families.fertility.network import FertilityConfig
+from fairseq_levt.nn.halting import Halting, PassStates
 from tests.networks import PIECES, other_network, sources
 
 A, B = 3, 4
@@ -33,14 +39,14 @@ REWARD = make_reward("distance", str)
 
 @dataclass
 class Bigram:
-    """A writer whose next token depends on the last one alone."""
+    """A model whose next token depends on the last one alone."""
 
     logits: torch.Tensor
 
     def select(self, rows):
         return self
 
-    def stepper(self):
+    def incremental_decoder(self):
         return self
 
     reorder = select
@@ -60,11 +66,11 @@ def assert_agree(estimate, exact, inputs):
     assert (sampled - wanted).norm() < 0.06 * wanted.norm()
 
 
-def every_output(writer, prefix):
+def every_output(model, prefix):
     """All outputs that go on from `prefix`, and their probabilities."""
     tails = [t for n in range(LIMIT - len(prefix) + 1) for t in itertools.product((A, B), repeat=n)]
     outputs = sources([[*prefix, *tail] for tail in tails])
-    scores = picked(own_states.policy(writer.scores(shifted(outputs)), TEMPERATURE), outputs)
+    scores = picked(own_states.policy(model.scores(shifted(outputs)), TEMPERATURE), outputs)
     chances = scores[:, len(prefix) : LIMIT].sum(1).exp()
     assert float(chances.detach().sum()) == pytest.approx(1)
     return outputs, chances
@@ -74,9 +80,9 @@ def rewards_of(outputs):
     return REWARD(apply.from_fairseq(outputs), apply.sentences([TARGET] * len(outputs), "cpu"))
 
 
-def perfect_critic(writer):
+def perfect_critic(model):
     """The expected final reward after each token, less the reward before it."""
-    outputs, chances = every_output(writer, [])
+    outputs, chances = every_output(model, [])
     rewards, chances = rewards_of(outputs), chances.detach()
 
     def judge(_, samples):
@@ -95,10 +101,10 @@ def counts_b(_, outputs):
 @pytest.mark.parametrize("kept", [0, 1])
 @pytest.mark.parametrize("kind", ["metric", "critic", "discriminator"])
 def test_the_sequence_level_gradient(kind, kept):
-    writer, count = Bigram(torch.randn(VOCABULARY, VOCABULARY, requires_grad=True)), 6000
+    model, count = Bigram(torch.randn(VOCABULARY, VOCABULARY, requires_grad=True)), 6000
     value = {
         "metric": by_metric,
-        "critic": ByCritic(perfect_critic(writer), REWARD),
+        "critic": ByCritic(perfect_critic(model), REWARD),
         "discriminator": ByDiscriminator(counts_b),
     }[kind]
     objective = SequenceObjective(
@@ -110,13 +116,13 @@ def test_the_sequence_level_gradient(kind, kept):
         rest_weight=0,
     )
     targets = sources([TARGET] * count)
-    loss, _ = objective(writer, targets, targets, kept / 4, torch.full((count,), LIMIT))
+    loss, _ = objective(model, targets, targets, kept / 4, torch.full((count,), LIMIT))
 
-    outputs, chances = every_output(writer, TARGET[:kept])
+    outputs, chances = every_output(model, TARGET[:kept])
     beliefs = 10 * counts_b(None, outputs)[:, -1].sigmoid()
     exact = -chances @ (beliefs if kind == "discriminator" else rewards_of(outputs))
-    prefix = -picked(writer.scores(shifted(targets[:1])), targets[:1])[0, :kept].sum()
-    assert_agree(loss / count - prefix, exact, [writer.logits])
+    prefix = -picked(model.scores(shifted(targets[:1])), targets[:1])[0, :kept].sum()
+    assert_agree(loss / count - prefix, exact, [model.logits])
 
 
 def test_a_critic_learns_the_gain_from_each_token_on():
@@ -138,10 +144,10 @@ def test_a_discriminator_learns_to_favour_the_reference():
 
 def test_the_halting_gradient():
     halting = Halting(6)
-    glimpses = [
-        Glimpse(torch.randn(2, 3, 6), torch.rand(2, 3) < 2, torch.randn(2)) for _ in range(4)
+    passes = [
+        PassStates(torch.randn(2, 3, 6), torch.rand(2, 3) < 2, torch.randn(2)) for _ in range(4)
     ]
-    scores, rewards = depth_scores(halting, glimpses), torch.randn(2, 4)
+    scores, rewards = depth_scores(halting, passes), torch.randn(2, 4)
     torch.testing.assert_close(scores.exp().sum(1), torch.ones(2))
     estimate = halting_loss(scores.repeat(8000, 1), rewards.repeat(8000, 1), 4) / 8000
     assert_agree(estimate, -(scores.exp() * rewards).sum(), list(halting.parameters()))
@@ -152,14 +158,14 @@ def test_the_fertilities_gradient():
     built.count_head.bias.data[3:] = -50
     teacher = Bigram(torch.randn(len(PIECES), len(PIECES)))
     objective = ReverseKl(lambda _, outputs: teacher.scores(shifted(outputs)))
-    reading = built.read(sources([[4, 5]]))
+    encoded = built.read(sources([[4, 5]]))
     loss, _ = objective(
         built,
-        reading.select(torch.zeros(count, dtype=torch.long)),
+        encoded.select(torch.zeros(count, dtype=torch.long)),
         torch.tensor([[1, 1, 0]] * count),
     )
     every = torch.tensor([[a, b, 0] for a in range(3) for b in range(3)])
-    nine = reading.select(torch.zeros(9, dtype=torch.long))
+    nine = encoded.select(torch.zeros(9, dtype=torch.long))
     chances = nine.scores.gather(2, every[..., None])[:, :2, 0].sum(1).exp()
     costs = objective.divergence(
         built, nine, copying.fit_total(nine.tokens, every, 1, torch.full((9,), 9))
@@ -203,10 +209,10 @@ def test_the_noisy_oracle_is_the_best_word_under_gumbel_noise():
 
 
 def test_the_sentence_oracle_is_the_best_rewarded_candidate():
-    writer, targets = Bigram(None), sources([TARGET])
-    writer.candidates = lambda lengths, beam: sources([[A, A, A], [B, B, B]])
+    model, targets = Bigram(None), sources([TARGET])
+    model.candidates = lambda lengths, beam: sources([[A, A, A], [B, B, B]])
     own = torch.tensor([[True, False, False, False]])
-    assert own_states.mix_sentence(writer, targets, own, REWARD, 2).tolist() == [[B, B, B, EOS]]
+    assert own_states.mix_sentence(model, targets, own, REWARD, 2).tolist() == [[B, B, B, EOS]]
 
 
 def test_the_beam_restarts_where_the_reference_falls_off():
@@ -214,12 +220,12 @@ def test_the_beam_restarts_where_the_reference_falls_off():
     chances[EOS, EOS:] = torch.tensor([0.1, 0.2, 0.7])
     chances[A, EOS:] = torch.tensor([0.05, 0.05, 0.9])
     chances[B, EOS:] = torch.tensor([0.3, 0.6, 0.1])
-    writer = Bigram(chances.log())
+    model = Bigram(chances.log())
     margins = BeamMargin(beam=1, margin=0.5, label_smoothing=0, likelihood_weight=0)
     targets = sources([[A, B]])
-    _, starts, rivals = margins.violations(writer, targets)
+    _, starts, rivals = margins.violations(model, targets)
     assert (starts.tolist(), rivals.tolist()) == ([0, 1], [[B, PAD, PAD], [A, B, A]])
-    loss, _ = margins(writer, targets)
+    loss, _ = margins(model, targets)
     assert float(loss) == pytest.approx(1 + math.log(0.7 / 0.2) + math.log(0.6 / 0.3), abs=1e-5)
 
 

@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import graphs
-from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
-from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
-from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
+from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.families.levenshtein.graphs import GraphedStep
+from fairseq_levt.families.levenshtein.policy import NetworkPolicy
+from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.nn.config import StackConfig
 from tests.networks import PIECES, SPELLING, SUBWORDS, network, sources
 

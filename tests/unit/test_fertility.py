@@ -5,16 +5,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_levt.decoding.fertility import FertilityDecoder
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits import copying
 from fairseq_levt.edits.symbols import PAD
-from fairseq_levt.nn.config import FertilityConfig
-from fairseq_levt.nn.fertility import LENGTH_OFFSETS, FertilityNetwork
+from fairseq_levt.families.fertility import copying
+from fairseq_levt.families.fertility.decoder import FertilityDecoder
+from fairseq_levt.families.fertility.loss import likelihood
+from fairseq_levt.families.fertility.network import LENGTH_OFFSETS, FertilityNetwork
+from fairseq_levt.families.fertility.network import FertilityConfig
 from fairseq_levt.nn.layers import self_attention_mask
 from fairseq_levt.nn.layout import Layout
-from fairseq_levt.objectives.fertility import likelihood
 from fairseq_levt.text import alignments
 from tests.networks import PIECES, SPELLING, other_network, sources
 
@@ -69,9 +69,9 @@ def test_a_position_does_not_attend_to_itself_unless_it_is_alone():
 @pytest.mark.parametrize("uniform", [False, True])
 def test_outputs_of_one_token_and_of_none_stay_finite(uniform, dtype, device):
     built = network(uniform=uniform).to(device, dtype).train()
-    reading = built.read(sources([[4, 5], [6], [7]]).to(device))
+    encoded = built.read(sources([[4, 5], [6], [7]]).to(device))
     counts = torch.tensor([[0, 1, 0], [0, 0, 0], [3, 0, 0]], device=device)
-    heads = likelihood(built, reading, sources([[8], [], [4, 5, 6]]).to(device), counts, 0.1)
+    heads = likelihood(built, encoded, sources([[8], [], [4, 5, 6]]).to(device), counts, 0.1)
     sum(head.loss for head in heads.values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in built.parameters())
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from fairseq_levt.decoding.insertion import InsertionDecoder, InsertionStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
@@ -14,20 +13,21 @@ from fairseq_levt.decoding.state import State
 from fairseq_levt.edits.apply import is_gap, sentences
 from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.nn.config import InsertionConfig
-from fairseq_levt.nn.insertion import InsertionNetwork, SlotScores
-from fairseq_levt.objectives.insertion import InsertionObjective
+from fairseq_levt.families.insertion.decoder import InsertionDecoder, InsertionStep
+from fairseq_levt.families.insertion.loss import InsertionObjective
+from fairseq_levt.families.insertion.network import InsertionNetwork, SlotScores
+from fairseq_levt.families.insertion.network import InsertionConfig
 from tests.networks import SPECIAL, SPELLING, other_network, sources
 
 A, B, C, D = 4, 5, 6, 7
 VARIANTS = [{}, {"conditional": True}, {"vocabulary_bias": True, "softmaxes": 3}]
 
 
-def lesson(words, kept=(), *, slots_end=True, order="tree", **settings):
+def labels(words, kept=(), *, slots_end=True, order="tree", **settings):
     """The total weight of each slot and word."""
     targets = sentences([words], "cpu")
     survivors = torch.tensor([[True, *(i in kept for i in range(len(words))), True]])
-    _, found = InsertionObjective(order=order, **settings).lesson(
+    _, found = InsertionObjective(order=order, **settings).labels(
         targets, survivors, slots_end=slots_end
     )
     totals = collections.Counter()
@@ -41,25 +41,25 @@ def near(expected):
 
 
 def test_tree_weights_worked_out_by_hand():
-    assert lesson([A, B, C]) == near({(0, A): 0.212, (0, B): 0.576, (0, C): 0.212})
+    assert labels([A, B, C]) == near({(0, A): 0.212, (0, B): 0.576, (0, C): 0.212})
     # Distances 1.5 and 0.5 at temperature 2: e^-0.75 and e^-0.25, over twice their sum.
     expected = {(0, A): 0.1888, (0, B): 0.3112, (0, C): 0.3112, (0, D): 0.1888}
-    assert lesson([A, B, C, D], temperature=2) == near(expected)
-    assert lesson([A, B, C, D], temperature=0.001) == near({(0, B): 0.5, (0, C): 0.5})
+    assert labels([A, B, C, D], temperature=2) == near(expected)
+    assert labels([A, B, C, D], temperature=0.001) == near({(0, B): 0.5, (0, C): 0.5})
 
 
 def test_a_repeated_word_gets_both_weights():
-    assert lesson([A, B, A]) == near({(0, A): 0.424, (0, B): 0.576})
-    assert lesson([A, A, B]) == near({(0, A): 0.788, (0, B): 0.212})
+    assert labels([A, B, A]) == near({(0, A): 0.424, (0, B): 0.576})
+    assert labels([A, A, B]) == near({(0, A): 0.788, (0, B): 0.212})
 
 
 def test_slots_are_averaged_and_end_as_the_finalisation_says():
     words = [A, B, C, D]
     by_slot = {(0, EOS): 1 / 3, (1, B): 1 / 6, (1, C): 1 / 6, (2, EOS): 1 / 3}
-    assert lesson(words, (0, 3), order="uniform") == near(by_slot)
-    assert lesson(words, (0, 3), slots_end=False) == near({(1, B): 0.5, (1, C): 0.5})
-    assert lesson([A], (0,), slots_end=False) == near({(0, EOS): 0.5, (1, EOS): 0.5})
-    assert lesson(words, (0,), order="left_to_right", slots_end=False) == {(1, B): 1}
+    assert labels(words, (0, 3), order="uniform") == near(by_slot)
+    assert labels(words, (0, 3), slots_end=False) == near({(1, B): 0.5, (1, C): 0.5})
+    assert labels([A], (0,), slots_end=False) == near({(0, EOS): 0.5, (1, EOS): 0.5})
+    assert labels(words, (0,), order="left_to_right", slots_end=False) == {(1, B): 1}
 
 
 @pytest.mark.parametrize("order", ["tree", "left_to_right"])

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
+from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
+from fairseq_levt.families.levenshtein.network import Head
+from fairseq_levt.families.levenshtein.roll_in import RollIn
+from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
+from fairseq_levt.losses import cross_entropy
+from fairseq_levt.losses.policy_gradient import policy_gradient_loss
+from fairseq_levt.losses.rewards import make_reward
 from fairseq_levt.nn.dropout import Dropout
-from fairseq_levt.nn.levenshtein import Head
-from fairseq_levt.objectives import cross_entropy
-from fairseq_levt.objectives.levenshtein import LevenshteinObjective
-from fairseq_levt.objectives.policy_gradient import policy_gradient_loss
-from fairseq_levt.objectives.rewards import make_reward
-from fairseq_levt.objectives.roll_in import RollIn
-from fairseq_levt.objectives.trajectories import TrajectoryObjective
 from tests.networks import network, sources
 
 ROLL_IN = RollIn(alpha=0.5, beta=0.5, draft_dropout=0.0, own_output=0.3, glancing=0.5, paper=False)

@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.distributions import sample
-from fairseq_levt.decoding.levenshtein import rescoring
-from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
-from fairseq_levt.decoding.levenshtein.search import best_counts
 from fairseq_levt.decoding.options import DecodeOptions, Sampling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import PLACEHOLDER
+from fairseq_levt.families.levenshtein import rescoring
+from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.families.levenshtein.policy import NetworkPolicy
+from fairseq_levt.families.levenshtein.search import best_counts
 from tests.networks import SPELLING, network, sources
 from tests.unit.test_loop import A, B, C, Scripted
 

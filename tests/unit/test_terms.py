@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.decoding.options import DecodeOptions, Sampling
-from fairseq_levt.decoding.seating import best_seats
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
 from fairseq_levt.decoding.state import LOCKED
+from fairseq_levt.decoding.term_placement import best_slots
 from fairseq_levt.edits.symbols import EOS, UNK
+from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.text.pieces import join_pieces
 from tests.networks import PIECES, SPELLING, SUBWORDS, ids, network, sources
 
@@ -117,8 +117,8 @@ def test_an_order_that_the_prefix_breaks_is_kept_after_it():
 
 def test_seats_keep_the_order_and_maximise_the_total():
     one, two = [[-5], [-1], [-9], [0], [-9]], [[0, 0], [-9, 0], [-2, -9], [-9, -2], [0, -9]]
-    assert best_seats([one, two]) == [1, 2]
-    assert best_seats([two, one]) == [0, 3]
+    assert best_slots([one, two]) == [1, 2]
+    assert best_slots([two, one]) == [0, 3]
 
 
 def test_soft_terms_are_not_locked():

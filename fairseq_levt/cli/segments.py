@@ -1,0 +1,95 @@
+"""The input of `fairseq-levt translate`: plain lines or JSON Lines, as they arrive."""
+
+import itertools
+import json
+import queue
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.text.lines import scan_input, split_terms
+from fairseq_levt.text_decoder import Segment
+
+T = TypeVar("T")
+_JSON_FORM = 'write {"source": "...", "draft": "...", "terms": ["..."]}'
+_PAUSE_SECONDS = 0.002  # A writer that is silent for this long may be waiting for its answer.
+
+
+def read_segments(
+    name: str, drafts: Path | None, *, as_json: bool, with_terms: bool
+) -> Iterator[Segment | LevtError]:
+    """Each line's segment, or why it is refused."""
+    draft_lines = scan_input(drafts) if drafts else None
+    for number, line in enumerate(scan_input(name), 1):
+        draft = next(draft_lines, None) if draft_lines else ""
+        if draft is None:
+            raise LevtError(f"{drafts} ends before line {number}; give a draft for each line.")
+        if isinstance(line, LevtError):
+            yield line
+        elif isinstance(draft, LevtError):
+            yield draft
+        elif as_json:
+            yield _from_json(number, line)
+        else:
+            source, terms = split_terms(line) if with_terms else (line.strip(), [])
+            yield Segment(source, draft.strip(), terms)
+    if draft_lines and next(draft_lines, None) is not None:
+        raise LevtError(f"{drafts} has more lines than the input; give a draft for each line.")
+
+
+def _from_json(number: int, line: str) -> Segment | LevtError:
+    if not line.strip():
+        return Segment("")
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict) or "source" not in fields:
+        reason = "it is not a JSON object with a source"
+    elif unknown := sorted(fields.keys() - {"source", "draft", "terms"}):
+        reason = f"it has the unknown key {unknown[0]!r}"
+    elif not isinstance(fields.get("terms"), list | None):
+        reason = "its terms are not a list"
+    elif not isinstance(fields.get("draft"), str | None):
+        reason = "its draft is not text"
+    else:
+        return Segment(**fields)
+    return LevtError(f"Line {number} is refused: {reason}; {_JSON_FORM}.")
+
+
+def in_chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """For a file, which never keeps a reader waiting."""
+    while chunk := list(itertools.islice(items, size)):
+        yield chunk
+
+
+def as_they_arrive(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Chunks of up to `size`, none of which waits for a writer that has paused."""
+    waiting: queue.Queue[T] = queue.Queue(size)
+    failures: list[Exception] = []
+
+    def read() -> None:
+        try:
+            for item in items:
+                waiting.put(item)
+        except Exception as failure:
+            failures.append(failure)
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    chunk: list[T] = []
+    while reader.is_alive() or not waiting.empty():
+        try:
+            chunk.append(waiting.get(timeout=_PAUSE_SECONDS if chunk else 0.1))
+            is_ready = len(chunk) == size
+        except queue.Empty:
+            is_ready = bool(chunk)
+        if is_ready:
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk
+    if failures:
+        raise failures[0]

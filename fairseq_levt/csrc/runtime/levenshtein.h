@@ -1,0 +1,391 @@
+// The whole refinement loop for a group of sentences. families/levenshtein/step.py and
+// decoding/loop.py define what it must give; this one also skips passes whose answer is known.
+#pragma once
+
+#include <numeric>
+
+#include "runtime/transformer.h"
+
+namespace levt {
+
+constexpr int64_t kLocked = 1, kJoined = 2, kTermStart = 4, kTermEnd = 8, kDrafted = 16;
+constexpr int64_t kUnplaced = 32;
+
+struct LevenshteinNetwork : Network {
+  Route deletion_route, placeholder_route, token_route;
+  Linear deletion_head, placeholder_head, token_head;
+
+  explicit LevenshteinNetwork(const Weights& weights)
+      : Network(weights),
+        deletion_route(Route::named(weights, "deletion_route")),
+        placeholder_route(Route::named(weights, "placeholder_route")),
+        token_route(Route::named(weights, "token_route")),
+        deletion_head(weights, "deletion_head"),
+        placeholder_head(weights, "placeholder_head"),
+        token_head(weights, "token_head") {
+    placeholder = weights.array<float>("placeholder", decoder.width);
+    repeat = weights.array<float>("repeat", decoder.width);
+  }
+};
+
+struct Rules {
+  int64_t iterations, min_length;
+  bool force_iterations, mode_counts;
+  float quantile, repeat_penalty, eos_penalty;
+  const float* word_bias;
+  const bool *glues_left, *glues_right;
+
+  Rules(const Weights& weights, int vocabulary, int64_t iterations)
+      : iterations(iterations),
+        min_length(weights.number("min_length")),
+        force_iterations(weights.number("force_iterations")),
+        mode_counts(weights.number("mode_counts")),
+        quantile(weights.number("quantile")),
+        repeat_penalty(weights.number("repeat_penalty")),
+        eos_penalty(weights.number("eos_penalty")),
+        word_bias(weights.array<float>("word_bias", vocabulary)),
+        glues_left(weights.array<bool>("glues_left", vocabulary)),
+        glues_right(weights.array<bool>("glues_right", vocabulary)) {}
+};
+
+struct Sentence {
+  Tokens source, tokens, marks;
+  Floats scores;
+  int64_t limit = 0, steps = 0, passes = 0;
+  float threshold = 0;
+  bool met_limit = false;
+
+  Memory memory;
+  Tokens unplaced, unplaced_marks;  // Terms, end to end, that wait for the first fill.
+  std::vector<Tokens> seen;
+  Floats states;  // What the placeholder head would read of `tokens`; empty if not known.
+  // The last insertion: what it started from, and what it did.
+  Tokens inserted_into, inserted_marks, counts, words;
+  Floats word_scores;
+};
+
+class Refiner {
+ public:
+  Refiner(const LevenshteinNetwork& network, const Rules& rules, Parallel parallel)
+      : network_(network),
+        rules_(rules),
+        parallel_(parallel),
+        transformer_(network, parallel),
+        width_(network.decoder.width) {}
+
+  void operator()(Sentence* first, Sentence* last) {
+    Group active;
+    for (Sentence* s = first; s != last; ++s) active.push_back(s);
+    transformer_.encode(members(active, &Sentence::source), memories(active));
+    for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
+      for (Sentence* s : active) {
+        s->seen.push_back(s->tokens);
+        set_terms_aside(*s);
+      }
+      delete_words(those(active, can_delete));
+      // Deleting just what was inserted last time leads to the same insertion again.
+      const Group fresh = those(active, [](const Sentence& s) {
+        return s.tokens != s.inserted_into || s.marks != s.inserted_marks;
+      });
+      count_placeholders(fresh);
+      for (Sentence* s : active) open_gaps(*s);
+      choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
+      for (Sentence* s : active) {
+        write_words(*s);
+        s->steps += s->tokens != s->seen.back();
+        s->met_limit |= s->limit > 0 && int64_t(s->tokens.size()) - 2 >= s->limit;
+      }
+      active = those(active, [&](const Sentence& s) {
+        return rules_.force_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
+      });
+    }
+    for (Sentence* s = first; s != last; ++s) s->memory = Memory{};
+  }
+
+ private:
+  using Group = std::vector<Sentence*>;
+
+  template <class Test>
+  static Group those(const Group& group, const Test& test) {
+    Group chosen;
+    std::copy_if(group.begin(), group.end(), std::back_inserter(chosen),
+                 [&](const Sentence* s) { return test(*s); });
+    return chosen;
+  }
+
+  static std::vector<const Tokens*> members(const Group& group, Tokens Sentence::* member) {
+    std::vector<const Tokens*> found;
+    for (const Sentence* s : group) found.push_back(&(s->*member));
+    return found;
+  }
+
+  static std::vector<Memory*> memories(const Group& group) {
+    std::vector<Memory*> found;
+    for (Sentence* s : group) found.push_back(&s->memory);
+    return found;
+  }
+
+  float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }
+
+  static bool deletable(const Sentence& s, size_t i) {
+    return i > 0 && i + 1 < s.tokens.size() && !(s.marks[i] & kLocked);
+  }
+
+  static bool can_delete(const Sentence& s) {
+    for (size_t i = 0; i < s.tokens.size(); ++i) {
+      if (deletable(s, i)) return true;
+    }
+    return false;
+  }
+
+  // One decoder pass; `use` gets each sentence with its states, and may change its length.
+  template <class Use>
+  void pass(Route route, const Group& group, const Use& use) {
+    if (group.empty()) return;
+    const float* states =
+        transformer_.decode(route, members(group, &Sentence::tokens), memories(group));
+    for (Sentence* s : group) {
+      const int64_t size = s->tokens.size() * width_;
+      ++s->passes;
+      use(*s, states);
+      states += size;
+    }
+  }
+
+  float* logits(const Linear& head, const float* states, int rows, int stride) {
+    return transformer_.logits(head, states, width_, rows, stride);
+  }
+
+  static void set_terms_aside(Sentence& s) {
+    if (!(s.marks[1] & kUnplaced)) return;
+    s.unplaced.assign(s.tokens.begin() + 1, s.tokens.end() - 1);
+    s.unplaced_marks.assign(s.marks.begin() + 1, s.marks.end() - 1);
+    s.tokens = {kBos, kEos};
+    s.marks = {0, 0};
+    s.scores = {0, 0};
+  }
+
+  // decoding/term_placement.py explains it. `score(slot, token)` is a log-probability.
+  template <class Score>
+  static void place_terms(Sentence& s, const Score& score) {
+    struct Placement {
+      double total;
+      std::vector<int> positions;  // one for each token
+    };
+    const int slots = s.tokens.size() - 2, count = s.unplaced.size();
+    std::vector<Placement> best(slots + 1);
+    for (int first = 0, taken; first < count; first = taken) {
+      taken = first + 1;
+      while (taken < count && !(s.unplaced_marks[taken] & kUnplaced)) ++taken;
+      const std::vector<Placement> earlier = best;
+      for (int end = taken; end <= slots; ++end) {
+        const int start = end - (taken - first);
+        Placement here = earlier[start];
+        for (int slot = start; slot < end; ++slot) {
+          here.total += score(slot, s.unplaced[first + slot - start]);
+          here.positions.push_back(slot + 1);
+        }
+        best[end] = end == taken || here.total > best[end - 1].total ? here : best[end - 1];
+      }
+    }
+    for (int i = 0; i < count; ++i) {
+      s.tokens[best[slots].positions[i]] = s.unplaced[i];
+      s.marks[best[slots].positions[i]] = s.unplaced_marks[i] & ~kUnplaced;
+    }
+    s.unplaced.clear();
+    s.inserted_into.clear();  // Emptied again, the sentence would be filled without them.
+  }
+
+  void delete_words(const Group& group) {
+    pass(network_.deletion_route, group, [&](Sentence& s, const float* states) {
+      const int length = s.tokens.size();
+      const float* pairs = logits(network_.deletion_head, states, length, 2);
+      std::vector<char> doomed(length), glued(length);
+      for (int i = 0; i < length; ++i) {
+        if (!deletable(s, i)) continue;
+        const float odds = pairs[2 * i + 1] - pairs[2 * i];
+        doomed[i] = 1 / (1 + std::exp(-odds)) > std::max(quantile(s), s.threshold);
+        if (s.marks[i] & kDrafted) {
+          s.scores[i] = -std::max(odds, 0.0f) - std::log1p(std::exp(-std::fabs(odds)));
+        }
+      }
+      // Pieces of words that the deletions would leave stuck to a term go too.
+      const auto sweep = [&](int from, int step, const bool* glues, int64_t edge) {
+        bool at_term = false;
+        for (int i = from; i >= 0 && i < length; i += step) {
+          const bool sticky = glues[s.tokens[i]];
+          if (!deletable(s, i) || !(doomed[i] || sticky)) {
+            at_term = s.marks[i] & edge;
+          } else if (sticky && at_term) {
+            glued[i] = true;
+          }
+        }
+      };
+      sweep(0, 1, rules_.glues_left, kTermEnd);
+      sweep(length - 1, -1, rules_.glues_right, kTermStart);
+      int kept = 0;
+      for (int i = 0; i < length; ++i) {
+        if (doomed[i] || glued[i]) continue;
+        s.tokens[kept] = s.tokens[i];
+        s.marks[kept] = s.marks[i];
+        s.scores[kept] = s.scores[i];
+        ++kept;
+      }
+      s.tokens.resize(kept);
+      s.marks.resize(kept);
+      s.scores.resize(kept);
+      if (kept == length && network_.deletion_route == network_.placeholder_route) {
+        s.states.assign(states, states + length * width_);
+      }
+    });
+  }
+
+  void count_placeholders(const Group& group) {
+    pass(network_.placeholder_route,
+         those(group, [](const Sentence& s) { return s.states.empty(); }),
+         [&](Sentence& s, const float* states) {
+           s.states.assign(states, states + s.tokens.size() * width_);
+         });
+    const int classes = network_.placeholder_head.outputs, stride = round_up(classes, kPanel);
+    for (Sentence* s : group) {
+      const int gaps = s->tokens.size() - 1;
+      // A gap's two neighbours lie side by side in `states`, so its rows simply overlap.
+      float* rows = logits(network_.placeholder_head, s->states.data(), gaps, stride);
+      s->counts.assign(gaps, 0);
+      for (int gap = 0; gap < gaps; ++gap) {
+        if (!(s->marks[gap + 1] & kJoined))
+          s->counts[gap] = count(rows + gap * stride, classes, *s);
+      }
+      fit_counts(*s);
+      s->inserted_into = s->tokens;
+      s->inserted_marks = s->marks;
+      s->words.clear();
+      s->word_scores.clear();
+    }
+  }
+
+  // Makes room for the terms and the least length, then takes what exceeds the limit off the right.
+  void fit_counts(Sentence& s) const {
+    s.counts[0] = std::max<int64_t>(s.counts[0], s.unplaced.size());
+    const int64_t words = s.tokens.size() - 2;
+    const int64_t length = std::accumulate(s.counts.begin(), s.counts.end(), words);
+    if (!(s.marks.back() & kJoined)) {
+      s.counts.back() += std::max<int64_t>(0, rules_.min_length - length);
+    }
+    int64_t room = std::max<int64_t>(0, s.limit - words);
+    for (int64_t& count : s.counts) {
+      count = std::min(count, room);
+      room -= count;
+    }
+  }
+
+  int count(float* row, int classes, const Sentence& s) const {
+    row[0] -= rules_.eos_penalty;
+    const int mode = rules_.mode_counts ? std::max_element(row, row + classes) - row : 0;
+    vectorised([&] { softmax(row, classes); });
+    if (s.threshold > 0 && 1 - row[0] <= s.threshold) return 0;
+    if (rules_.mode_counts) return mode;
+    int count = 0;
+    float cumulative = row[0];
+    while (cumulative < quantile(s) && count + 1 < classes) {
+      ++count;
+      cumulative += row[count];
+    }
+    return count;
+  }
+
+  static void open_gaps(Sentence& s) {
+    s.states.clear();
+    for (size_t gap = s.counts.size(); gap-- > 0;) {
+      s.tokens.insert(s.tokens.begin() + gap + 1, s.counts[gap], kPlaceholder);
+      s.marks.insert(s.marks.begin() + gap + 1, s.counts[gap], 0);
+      s.scores.insert(s.scores.begin() + gap + 1, s.counts[gap], 0);
+    }
+  }
+
+  void choose_words(const Group& group) {
+    std::vector<std::pair<Sentence*, size_t>> slots;
+    gathered_.clear();
+    pass(network_.token_route, group, [&](Sentence& s, const float* states) {
+      for (size_t i = 0; i < s.tokens.size(); ++i) {
+        if (s.tokens[i] != kPlaceholder) continue;
+        slots.emplace_back(&s, i);
+        gathered_.insert(gathered_.end(), states + i * width_, states + (i + 1) * width_);
+      }
+    });
+    const int words = network_.token_head.outputs, stride = round_up(words, kPanel);
+    for (size_t first = 0, last; first < slots.size(); first = last) {
+      // A sentence with unplaced terms needs all of its rows at once, and gets a chunk to itself.
+      Sentence& owner = *slots[first].first;
+      const bool has_terms = !owner.unplaced.empty();
+      for (last = first + 1; last < slots.size(); ++last) {
+        const Sentence& next = *slots[last].first;
+        if (has_terms ? &next != &owner : last - first == kLogitRows || !next.unplaced.empty())
+          break;
+      }
+      const int count = last - first;
+      const float* rows = logits(network_.token_head, &gathered_[first * width_], count, stride);
+      const auto each_row = [&](const auto& work) {
+        parallel_(count, 2, [&](int64_t begin, int64_t end) {
+          vectorised([&] {
+            for (int64_t r = begin; r < end; ++r) work(r, rows + r * stride);
+          });
+        });
+      };
+      Tokens best(count);
+      Floats totals(count);
+      if (has_terms) {
+        each_row([&](int r, const float* row) { totals[r] = log_sum_exp(row, words); });
+        place_terms(owner,
+                    [&](int r, int64_t word) { return rows[r * stride + word] - totals[r]; });
+      }
+      each_row([&](int r, const float* row) {
+        const auto [s, i] = slots[first + r];
+        if (!has_terms) totals[r] = log_sum_exp(row, words);
+        if (s->tokens[i] == kPlaceholder) best[r] = best_word(row, words, *s, i);
+      });
+      for (int r = 0; r < count; ++r) {
+        const auto [s, i] = slots[first + r];
+        if (s->tokens[i] != kPlaceholder) continue;
+        s->words.push_back(best[r]);
+        s->word_scores.push_back(rows[r * stride + best[r]] - totals[r]);
+      }
+    }
+  }
+
+  int best_word(const float* row, int words, const Sentence& s, size_t i) const {
+    const bool after_term = s.marks[i - 1] & kTermEnd, before_term = s.marks[i + 1] & kTermStart;
+    int best = kUnk;
+    float top = kNever;
+    for (int word = 0; word < words; ++word) {
+      float score = row[word] + rules_.word_bias[word];
+      if (__builtin_expect(score <= top, 1)) continue;
+      score -= rules_.repeat_penalty * ((word == s.tokens[i - 1]) + (word == s.tokens[i + 1]));
+      const bool glued =
+          (after_term && rules_.glues_left[word]) || (before_term && rules_.glues_right[word]);
+      if (score > top && !glued) {
+        best = word;
+        top = score;
+      }
+    }
+    return best;
+  }
+
+  static void write_words(Sentence& s) {
+    for (size_t i = 0, next = 0; i < s.tokens.size(); ++i) {
+      if (s.tokens[i] != kPlaceholder) continue;
+      s.tokens[i] = s.words[next];
+      s.scores[i] = s.word_scores[next];
+      ++next;
+    }
+  }
+
+  const LevenshteinNetwork& network_;
+  const Rules& rules_;
+  Parallel parallel_;
+  Transformer transformer_;
+  int64_t width_;
+  Floats gathered_;
+};
+
+}  // namespace levt

@@ -1,1 +1,0 @@
-"""Decoding with the Levenshtein Transformer."""

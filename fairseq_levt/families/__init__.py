@@ -1,0 +1,43 @@
+"""One folder for each family of models, with its network, loss, decoder and options."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torch import nn
+
+from fairseq_levt.decoding.decoder import Reranker, SentenceDecoder
+from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.nn.config import NetworkConfig
+from fairseq_levt.nn.halting import Halting
+
+
+class Member(Protocol):
+    """One model of an ensemble, whether fairseq holds it or not."""
+
+    @property
+    def network(self) -> Any: ...
+
+    @property
+    def halting(self) -> Halting | None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """All that shared code knows of a family. Its folder's `__init__.py` holds one, as `FAMILY`."""
+
+    name: str  # the folder's
+    # Both are None for a family that needs fairseq's layers, and so cannot be exported.
+    config: type[NetworkConfig] | None
+    network: Callable[[Any], nn.Module] | None  # from a config
+    options: type[DecodeOptions]
+    decoder: Callable[[Sequence[Member], Spelling, Any, Reranker | None], SentenceDecoder]
+
+
+def find_family(name: str) -> Family | None:
+    if name not in (module.name for module in pkgutil.iter_modules(__path__)):
+        return None
+    return getattr(importlib.import_module(f"{__name__}.{name}"), "FAMILY", None)

@@ -1,0 +1,1 @@
+"""Losses against exposure bias. They train fairseq's own autoregressive models."""

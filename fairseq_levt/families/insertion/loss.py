@@ -1,0 +1,85 @@
+"""The Insertion Transformer's losses: one insertion step from a random part of the target."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.edits import apply, expert, noise
+from fairseq_levt.edits.symbols import EOS, PAD
+from fairseq_levt.families.insertion.network import InsertionNetwork
+from fairseq_levt.nn.encoder import Memory
+
+ORDERS = ("tree", "uniform", "left_to_right")
+
+
+class InsertionLabels(NamedTuple):
+    """The insertions to learn. A sentence's weights add up to 1: its slots are averaged."""
+
+    slots: Tensor  # [M] counted over all gaps of the batch, in order
+    words: Tensor  # [M]
+    weights: Tensor  # [M]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InsertionObjective:
+    order: str
+    temperature: float = 1.0
+    label_smoothing: float = 0.0
+
+    def __call__(
+        self, network: InsertionNetwork, memory: Memory, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The loss and its unsmoothed twin, summed over the sentences `targets` `[B, T]`."""
+        survivors = self.survivors(targets)
+        canvas, labels = self.labels(targets, survivors, slots_end=network.config.slots_end)
+        scores = network.slots(canvas, memory)
+        at_slot = scores.slots[labels.slots]
+        nll = -labels.weights @ (at_slot + scores.words[labels.slots, labels.words])
+        if not self.label_smoothing:
+            return nll, nll.detach()
+        spread = -labels.weights @ (at_slot + scores.words.mean(1)[labels.slots])
+        return torch.lerp(nll, spread, self.label_smoothing), nll.detach()
+
+    def survivors(self, targets: Tensor) -> Tensor:
+        """`[B, T]`: the boundaries and k words, with k uniform from none to all."""
+        dropped = noise.random_words(targets)
+        if self.order == "left_to_right":
+            first = apply.lengths(targets) - 1 - dropped.sum(1)
+            dropped = apply.is_word(targets) & (apply.positions(targets) >= first[:, None])
+        return ~dropped & (targets != PAD)
+
+    def labels(
+        self, targets: Tensor, survivors: Tensor, *, slots_end: bool
+    ) -> tuple[Tensor, InsertionLabels]:
+        """The sentences `[B, L]` that `survivors` `[B, T]` leave, and what to insert in them."""
+        canvas, kept = expert.subsequence(targets, survivors)
+        gaps, sizes = apply.is_gap(canvas), expert.expert_counts(kept)
+        numbers = gaps.flatten().cumsum(0).view_as(gaps) - 1
+        ended = gaps & (sizes == 0)
+        if not slots_end:
+            ended &= sizes.sum(1, keepdim=True) == 0
+        share = 1 / (ended | (sizes > 0)).sum(1)
+
+        rows, places = (apply.is_word(targets) & ~survivors).nonzero().T
+        gap = survivors.cumsum(1)[rows, places] - 1
+        slots = numbers[rows, gap]
+        weights = self._weights(places - kept[rows, gap] - 1, sizes[rows, gap])
+        totals = weights.new_zeros(gaps.numel()).index_add(0, slots, weights)
+        end_slots = numbers[ended]
+        return canvas, InsertionLabels(
+            torch.cat([slots, end_slots]),
+            torch.cat([targets[rows, places], torch.full_like(end_slots, EOS)]),
+            torch.cat([weights / totals[slots] * share[rows], share[ended.nonzero()[:, 0]]]),
+        )
+
+    def _weights(self, offsets: Tensor, sizes: Tensor) -> Tensor:
+        """Unnormalised, for the missing words at `offsets` in spans of `sizes`."""
+        if self.order == "left_to_right":
+            return (offsets == 0).float()
+        if self.order == "uniform":
+            return torch.ones_like(offsets).float()
+        # Counted from the middle word, not the middle, so that no temperature underflows.
+        distances = (2 * offsets - (sizes - 1)).abs() // 2
+        return (-distances / self.temperature).exp()

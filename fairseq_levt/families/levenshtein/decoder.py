@@ -1,0 +1,136 @@
+"""The Levenshtein Transformer's decoder, on the quickest path that serves the options."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.decoder import Decoder, Reranker
+from fairseq_levt.decoding.graphs import CudaCapture
+from fairseq_levt.decoding.loop import Step, read_edits, refine
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.state import UNPLACED, Hypothesis, State
+from fairseq_levt.edits import apply
+from fairseq_levt.errors import LevtError
+from fairseq_levt.families import Member
+from fairseq_levt.families.levenshtein import halting, rescoring
+from fairseq_levt.families.levenshtein.graphs import GraphedStep
+from fairseq_levt.families.levenshtein.native import NativeRefiner
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
+from fairseq_levt.families.levenshtein.policy import NetworkPolicy
+from fairseq_levt.families.levenshtein.search import branch
+from fairseq_levt.families.levenshtein.step import LevenshteinStep
+from fairseq_levt.nn.halting import Halting, PassStates
+
+
+class LevenshteinDecoder(Decoder):
+    has_phases = True
+
+    @classmethod
+    def for_ensemble(
+        cls,
+        models: Sequence[Member],
+        spelling: Spelling,
+        options: LevenshteinOptions,
+        reranker: Reranker | None,
+    ) -> "LevenshteinDecoder":
+        if len(models) > 1 and any(model.halting for model in models):
+            raise LevtError("A halting policy serves one model; leave it out of the ensemble.")
+        networks = [model.network for model in models]
+        return cls(networks, spelling, options, reranker, models[0].halting)
+
+    def __init__(
+        self,
+        networks: Sequence[LevenshteinNetwork],
+        spelling: Spelling,
+        options: LevenshteinOptions,
+        reranker: Reranker | None = None,
+        halting: Halting | None = None,
+    ) -> None:
+        super().__init__(networks, spelling, options, reranker)
+        self.networks, self.iterations = networks, options.iterations(10)
+        self.step = LevenshteinStep(options, spelling, self.device)
+        self.halting = None if options.force_max_iterations else halting
+        self.native = self.graphed = None
+        if self.halting:
+            if options.int8:
+                raise LevtError("--int8 does not apply to a model with a halting policy; drop it.")
+        elif self.can_go_native:
+            self.native = NativeRefiner(networks[0], self.step)
+        elif self.fast and self.device.type == "cuda":
+            self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
+
+    @torch.inference_mode()
+    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
+        scores = self._policy(source).deletion(apply.sentences([draft], self.device))
+        return scores[0, 1:-1, 0].exp().tolist()
+
+    @torch.no_grad()
+    def trace(
+        self, sources: Tensor, requests: Sequence[Request]
+    ) -> list[tuple[Tensor, PassStates]]:
+        """After each of all iterations: the sentences, and what a halting policy would see."""
+        policy, (_, state) = self._policy(sources), self._begin(sources, requests)
+        seen = []
+        for _ in range(self.iterations):
+            state = self.step(policy, state).state
+            seen.append((state.tokens, halting.pass_states(policy, state)))
+        return seen
+
+    def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        places_terms = not self.native and bool(state.has(UNPLACED).any())
+        return self._run(sources, state, self.iterations, branches=places_terms)
+
+    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        if self.iterations == 0:
+            return self._refine(sources, state)
+        if self.halting:
+            return self._run(sources, state, self.iterations, branches=True)
+        first = branch(self.step, self._policy(sources), state)
+        hypotheses = self._run(sources, first.state, self.iterations - 1, branches=False)
+        edits, limits = read_edits(state, first), state.limits.tolist()
+        for hypothesis, edit, limit in zip(hypotheses, edits, limits, strict=True):
+            hypothesis.met_limit |= 0 < limit <= len(edit.after)
+            hypothesis.steps += edit.before != edit.after
+            hypothesis.passes += first.passes
+            if self.options.history:
+                hypothesis.edits.insert(0, edit)
+        return hypotheses
+
+    def _run(
+        self, sources: Tensor, state: State, iterations: int, *, branches: bool
+    ) -> list[Hypothesis]:
+        if self.native:
+            return self.native(sources, state, iterations)
+        step: Step[NetworkPolicy] = self.graphed or self.step
+        first = functools.partial(branch, self.step) if branches else step
+        if not self.halting:
+            return refine(step, self._policy(sources), state, iterations, self.options, first)
+        bound = halting.HaltingPolicy(self._policy(sources), self.halting)
+        return refine(
+            halting.with_halting(step),
+            bound,
+            state,
+            iterations,
+            self.options,
+            halting.with_halting(first),
+        )
+
+    def _policy(self, sources: Tensor) -> NetworkPolicy:
+        if self.graphed:
+            return self.graphed.encode(sources)
+        return NetworkPolicy.encode(self.networks, sources)
+
+    def _token_scores(self, sources: Tensor, tokens: Tensor) -> Tensor:
+        return rescoring.token_scores(self._policy(sources), tokens)
+
+    def _attention(self, sources: Tensor, tokens: Tensor) -> Tensor:
+        return rescoring.token_attention(self._policy(sources), tokens)
+
+    def _place(
+        self, source: Tensor, sentence: list[int], term: Sequence[int], places: list[int]
+    ) -> int:
+        return rescoring.best_place(self._policy(source), self.device, sentence, term, places)

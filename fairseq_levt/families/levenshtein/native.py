@@ -1,0 +1,44 @@
+"""The CPU's fast path: encoder, decoder and the whole refinement loop in one native call."""
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.step import LevenshteinStep
+from fairseq_levt.runtime.weights import NamedWeights, unpack_hypotheses
+
+
+class NativeRefiner:
+    """Works on a copy of the weights, so it does not follow later training."""
+
+    def __init__(self, network: LevenshteinNetwork, step: LevenshteinStep) -> None:
+        options = step.options
+        weights = NamedWeights(network, network.embedding, int8=options.int8)
+        weights.add_linears(
+            deletion_head=network.deletion_head,
+            placeholder_head=network.placeholder_head,
+            token_head=network.token_head,
+        )
+        for head, route in zip(Head, network.routes, strict=True):
+            weights.add(f"{head.name.lower()}_route.", begin=route.start, end=route.stop)
+        weights.add(
+            placeholder=network.placeholder,
+            repeat=network.repeat,
+            min_length=options.min_length,
+            force_iterations=options.force_max_iterations,
+            mode_counts=options.rules.mode_counts,
+            quantile=options.rules.quantile,
+            repeat_penalty=options.rules.repeat_penalty,
+            eos_penalty=options.eos_penalty,
+            word_bias=step.word_bias,
+            glues_left=step.guard.glues_left,
+            glues_right=step.guard.glues_right,
+        )
+        self.weights = weights.packed()
+
+    def __call__(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
+        """`sources` `[B, S]` are fairseq's, one for each row of the `state`."""
+        inputs = (tensor.contiguous() for tensor in (sources, *state.tensors()))
+        outputs = torch.ops.fairseq_levt.refine.default(*self.weights, *inputs, iterations)
+        return unpack_hypotheses(*outputs)

@@ -1,0 +1,79 @@
+"""The Levenshtein Transformer's network: an encoder, decoders and three policy heads."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_levt.edits.symbols import PAD, PLACEHOLDER
+from fairseq_levt.nn.backbone import Backbone
+from fairseq_levt.nn.config import NetworkConfig
+from fairseq_levt.nn.encoder import Memory
+from fairseq_levt.nn.layout import Layout
+
+MAX_INSERTIONS = 255  # in one gap, in one iteration
+
+
+class Head(enum.IntEnum):
+    DELETION = 0
+    PLACEHOLDER = 1
+    TOKEN = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevenshteinConfig(NetworkConfig):
+    # How many decoder layers the deletion, placeholder and token heads read.
+    exits: tuple[int, ...]
+    # Which decoder each of them reads; the token head's is 0.
+    decoders: tuple[int, ...] = (0, 0, 0)
+
+
+def decoder_depths(exits: Sequence[int], decoders: Sequence[int]) -> list[int]:
+    """Each decoder is as deep as its deepest head: a layer that no head reads would never train."""
+    return [
+        max(depth for depth, reads in zip(exits, decoders, strict=True) if reads == decoder)
+        for decoder in range(max(decoders) + 1)
+    ]
+
+
+class LevenshteinNetwork(Backbone):
+    config: LevenshteinConfig
+
+    def __init__(self, config: LevenshteinConfig) -> None:
+        # All decoders' layers lie in one list; a route names those that one head reads.
+        depths = decoder_depths(config.exits, config.decoders)
+        super().__init__(config, sum(depths))
+        self.routes = [
+            range(sum(depths[:decoder]), sum(depths[:decoder]) + depth)
+            for decoder, depth in zip(config.decoders, config.exits, strict=True)
+        ]
+        width = config.decoder.width
+        self.placeholder = nn.Parameter(torch.randn(width) * width**-0.5)
+        # Marks a token that equals its left neighbour: the commonest fault of a parallel fill.
+        self.repeat = nn.Parameter(torch.randn(width) * width**-0.5)
+        self.deletion_head = nn.Linear(width, 2, bias=False)
+        self.placeholder_head = nn.Linear(2 * width, MAX_INSERTIONS + 1, bias=False)
+        self.token_head = self.output_table()
+
+    def states(
+        self,
+        head: Head,
+        tokens: Tensor,
+        memory: Memory,
+        *,
+        static: bool = False,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        """One decoder pass: `[B, L]` sentences to the `[B, L, D]` states that `head` reads."""
+        layout = Layout.of(tokens != PAD, static=static)
+        vectors = self._embed(tokens, layout)
+        return self.decode(vectors, layout, memory, self.routes[head], attention)
+
+    def _embed(self, tokens: Tensor, layout: Layout) -> Tensor:
+        repeats = layout.pack(F.pad(tokens[:, 1:] == tokens[:, :-1], (1, 0)))[:, None]
+        packed = layout.pack(tokens)
+        words = self.embedding(packed.clamp(min=0)) + repeats * self.repeat
+        return torch.where(packed[:, None] == PLACEHOLDER, self.placeholder, words)

@@ -1,0 +1,1 @@
+"""What is stored on disk: exported models and prepared data."""

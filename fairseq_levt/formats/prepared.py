@@ -1,0 +1,69 @@
+"""Reads a data folder's splits, in fairseq's memory-mapped format, without fairseq."""
+
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.text.lines import raw_lines
+
+# Everything that `prepare`, `distill` or fairseq-preprocess leaves in a data folder.
+DATA_FILE = re.compile(r"dict\..+\.txt|spm\.model|preprocess\.log|.+\..+-.+\..+\.(bin|idx)")
+
+# An index starts with a signature, a version, the code of the tokens' type and a count of lines.
+# Each line's length follows as int32, and then each line's offset as int64.
+_HEADER = struct.Struct("<9sQBQ")
+_SIGNATURE = b"MMIDIDX\0\0"
+_TOKEN_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4", 10: "<u8"}
+
+
+def read_symbols(dictionary: Path) -> list[str]:
+    """All symbols, in the order of their tokens. A line of the file is a symbol and its count."""
+    entries = (line.rstrip().removesuffix(" #fairseq:overwrite") for line in raw_lines(dictionary))
+    return ["<s>", "<pad>", "</s>", "<unk>", *(entry.rpartition(" ")[0] for entry in entries)]
+
+
+def find_index(folder: Path, split: str, languages: tuple[str, str], suffix: str) -> Path | None:
+    """One side's index. A folder serves both directions."""
+    names = (f"{split}.{'-'.join(pair)}.{suffix}.idx" for pair in (languages, languages[::-1]))
+    return next((folder / name for name in names if (folder / name).exists()), None)
+
+
+def is_memory_mapped(index: Path) -> bool:
+    """An index that was cut within its signature counts too."""
+    with index.open("rb") as file:
+        return _SIGNATURE.startswith(file.read(len(_SIGNATURE)))
+
+
+def line_lengths(index: Path) -> np.ndarray:
+    """Each counts the `</s>`. Refuses an index, or the tokens beside it, that was cut short."""
+    return _layout(index)[1]
+
+
+def read_sentences(index: Path) -> list[list[int]]:
+    """Each line's tokens, without the `</s>`."""
+    token_type, lengths = _layout(index)
+    tokens = np.fromfile(index.with_suffix(".bin"), token_type)
+    return [line[:-1].tolist() for line in np.split(tokens, lengths.cumsum())[:-1]]
+
+
+def _layout(index: Path) -> tuple[np.dtype, np.ndarray]:
+    def check(path: Path, *, is_whole: bool) -> None:
+        if not is_whole:
+            raise LevtError(f"{path} is cut short or damaged; copy or prepare the data again.")
+
+    with index.open("rb") as file:
+        header = file.read(_HEADER.size)
+    check(index, is_whole=len(header) == _HEADER.size)
+    _, _, code, count = _HEADER.unpack(header)
+    check(
+        index, is_whole=code in _TOKEN_TYPES and index.stat().st_size >= _HEADER.size + 12 * count
+    )
+    token_type = np.dtype(_TOKEN_TYPES[code])
+    lengths = np.fromfile(index, "<i4", count, offset=_HEADER.size)
+    tokens = index.with_suffix(".bin")
+    size = int(lengths.sum(dtype=np.int64)) * token_type.itemsize
+    check(tokens, is_whole=tokens.exists() and tokens.stat().st_size == size)
+    return token_type, lengths

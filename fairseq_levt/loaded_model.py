@@ -1,0 +1,48 @@
+"""A trained model with all that it needs to work on text, however it was stored."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from fairseq_levt.decoding.options import DecodeOptions, Settings
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.errors import LevtError
+from fairseq_levt.families import Family
+from fairseq_levt.nn.halting import Halting
+from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedModel:
+    family: Family
+    network: Any
+    halting: Halting | None
+    languages: tuple[str, str]
+    source: Vocabulary
+    target: Vocabulary
+    tokenizer: Tokenizer | None  # None: text is split at spaces
+    max_source: int  # tokens that the encoder has positions for
+    longest_source: int | None  # tokens of the longest source in training, if that is known
+    source_is_draft: bool
+    decoding: Settings = field(default_factory=dict)  # its own defaults
+
+    @functools.cached_property
+    def spelling(self) -> Spelling:
+        return Spelling(self.target.symbols)
+
+    def options(self, settings: Settings) -> DecodeOptions:
+        return self.family.options.from_settings({**self.decoding, **settings})
+
+
+def check_finite(weights: Mapping[str, Tensor], origin: object) -> None:
+    for name, weight in weights.items():
+        # fairseq's position embeddings keep an uninitialised number, only to know their type.
+        if not name.endswith("_float_tensor") and not weight.isfinite().all():
+            raise LevtError(
+                f"{origin} has NaN or infinite weights, in {name}; its training diverged, "
+                "so use an earlier checkpoint, or train with a lower --lr."
+            )

@@ -1,0 +1,1 @@
+"""Loss functions, rewards and estimators that several families share."""

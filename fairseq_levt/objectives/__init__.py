@@ -1,1 +1,0 @@
-"""Roll-in and losses."""

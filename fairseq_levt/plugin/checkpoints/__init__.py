@@ -1,0 +1,1 @@
+"""Opening, averaging and converting fairseq's checkpoints."""

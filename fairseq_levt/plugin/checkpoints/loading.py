@@ -1,0 +1,87 @@
+"""Opens a data folder and checkpoints outside fairseq's commands."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils
+from fairseq.data import data_utils
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.formats import prepared
+from fairseq_levt.loaded_model import LoadedModel
+from fairseq_levt.plugin.checkpoints.averaging import mean_checkpoint
+from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
+from fairseq_levt.plugin.models.base import FamilyModel
+from fairseq_levt.plugin.task import LevtTask, LevtTaskConfig
+from fairseq_levt.text.tokenizer import MODEL_FILE
+
+
+def load_model(
+    checkpoint: Path, data: Path, device: torch.device, draft_lang: str | None = None
+) -> tuple[LevtTask, Any]:
+    """The task for a data folder, and a model of any kind, ready to decode."""
+    return _build(read_checkpoint(checkpoint), checkpoint, data, device, draft_lang)
+
+
+def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.device) -> LoadedModel:
+    """One model with the checkpoints' mean weights."""
+    task, model = _build(mean_checkpoint(checkpoints), checkpoints[0], data, device, None)
+    if not isinstance(model, FamilyModel):
+        raise LevtError(
+            f"{checkpoints[0]} holds a {type(model).__name__}; use fairseq-generate for it."
+        )
+    if task.tgt_dict.vocabulary.has_pieces and not task.prepared_tokenizer:
+        raise LevtError(f"{data} has no {MODEL_FILE}; copy the SentencePiece model there.")
+    languages = (task.cfg.source_lang, task.cfg.target_lang)
+    return LoadedModel(
+        family=model.family,
+        network=model.network,
+        halting=model.halting,
+        languages=languages,
+        source=task.src_dict.vocabulary,
+        target=task.tgt_dict.vocabulary,
+        tokenizer=task.prepared_tokenizer,
+        max_source=model.max_positions()[0] - 1,
+        longest_source=task.longest_source or _longest_source(data, languages),
+        source_is_draft=task.source_is_draft,
+    )
+
+
+def _longest_source(data: Path, languages: tuple[str, str]) -> int | None:
+    """For a checkpoint that does not remember it."""
+    index = prepared.find_index(data, "train", languages, languages[0])
+    if index is None or not prepared.is_memory_mapped(index):
+        return None
+    return int(prepared.line_lengths(index).max(initial=1)) - 1
+
+
+def _build(
+    state: dict[str, Any],
+    checkpoint: Path,
+    data: Path,
+    device: torch.device,
+    draft_lang: str | None,
+) -> tuple[LevtTask, Any]:
+    languages = data_utils.infer_language_pair(str(data)) if data.is_dir() else (None, None)
+    stored = state.get("task_state", {}).get("languages")
+    if stored and (None in languages or set(stored) == set(languages)):
+        languages = stored
+    cfg = LevtTaskConfig(
+        data=str(data),
+        source_lang=languages[0],
+        target_lang=languages[1],
+        draft_lang=draft_lang,
+        train_subset="train",
+        dataset_impl=None,
+        required_seq_len_multiple=1,
+        num_shards=1,
+        shard_id=0,
+    )
+    task = LevtTask.setup_task(cfg)
+    with torch.random.fork_rng(devices=[]):  # Initialisation would use up the host's randomness.
+        (model,), _ = checkpoint_utils.load_model_ensemble(
+            [str(checkpoint)], task=task, state=state
+        )
+    return task, model.eval().to(device)

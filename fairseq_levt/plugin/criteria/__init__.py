@@ -1,0 +1,1 @@
+"""Each family's loss as a registered criterion."""

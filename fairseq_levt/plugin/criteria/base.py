@@ -1,0 +1,111 @@
+"""What the criteria share: checks, and logging that adds up over workers."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.criterions import FairseqCriterion
+from fairseq.dataclass import FairseqDataclass
+from fairseq.logging import metrics
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_levt.errors import LevtError, check_choice, check_range
+from fairseq_levt.losses.cross_entropy import HeadLoss
+from fairseq_levt.losses.rewards import REWARDS
+from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.flags import flag
+
+Log = dict[str, Any]
+BITS = 1 / math.log(2)
+
+
+@dataclass
+class LossFlags(FairseqDataclass):  # type: ignore[misc]
+    label_smoothing: float = flag(0.1, "label smoothing of the words")
+    sentence_avg: bool = II("optimization.sentence_avg")
+
+
+@dataclass
+class RewardFlags(FairseqDataclass):  # type: ignore[misc]
+    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
+    reward_samples: int = flag(4, "samples for each sentence; they are each other's baseline")
+
+
+@dataclass
+class TemperedRewardFlags(RewardFlags):
+    reward_temperature: float = flag(0.5, "the temperature of the policy that is sampled")
+
+
+def check_reward_flags(cfg: RewardFlags) -> None:
+    check_choice("--reward", cfg.reward, REWARDS)
+    check_range("--reward-samples", cfg.reward_samples, 2, 100)
+    check_range("--reward-temperature", getattr(cfg, "reward_temperature", 1), 0.01, 100)
+
+
+class Criterion(FairseqCriterion):  # type: ignore[misc]
+    """Sums over one count for the whole batch: however that is split, the gradient is the same."""
+
+    count = "ntokens"
+
+    def __init__(self, cfg: LossFlags | None, task: Any) -> None:
+        super().__init__(task)
+        if cfg is not None:
+            check_range("--label-smoothing", cfg.label_smoothing, 0, 1)
+            self.smoothing = cfg.label_smoothing
+            if cfg.sentence_avg:
+                self.count = "nsentences"
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
+        loss, log = self.loss(model, sample)
+        log |= {key: sample[key] for key in ("ntokens", "nsentences")} | {"loss": loss.detach()}
+        return loss, sample[self.count], log
+
+    def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        raise NotImplementedError
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        log_mean(logging_outputs, "loss", "loss", cls.count, BITS)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True
+
+
+class FamilyCriterion(Criterion):
+    """For the models of this package only."""
+
+    arch: str  # one that it trains
+    takes_drafts = False
+
+    def __init__(self, cfg: LossFlags | None, task: Any) -> None:
+        if not isinstance(task.target_dictionary, TextDictionary):
+            raise LevtError(
+                f"This criterion does not work with {type(task).__name__}; "
+                f"use --task levt and --arch {self.arch} or another size."
+            )
+        super().__init__(cfg, task)
+
+
+def head_sums(heads: Mapping[str, HeadLoss]) -> Log:
+    return {
+        f"{name}_{key}": getattr(sums, key)
+        for name, sums in heads.items()
+        for key in ("nll", "correct", "decisions")
+    }
+
+
+def log_heads(logs: list[Log], names: Iterable[str]) -> None:
+    for name in names:
+        log_mean(logs, f"{name}_loss", f"{name}_nll", f"{name}_decisions", BITS)
+        log_mean(logs, f"{name}_accuracy", f"{name}_correct", f"{name}_decisions")
+
+
+def log_mean(logs: list[Log], name: str, total: str, count: str, scale: float = 1.0) -> None:
+    if any(total in log for log in logs):
+        value, weight = (float(sum(log.get(key, 0) for log in logs)) for key in (total, count))
+        metrics.log_scalar(name, scale * value / max(weight, 1), weight, round=3)

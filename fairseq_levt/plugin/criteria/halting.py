@@ -1,0 +1,77 @@
+"""`halting_loss` teaches a trained multi-pass or Levenshtein model when to stop."""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+import torch
+from fairseq.criterions import register_criterion
+from torch import Tensor
+
+from fairseq_levt.edits import apply
+from fairseq_levt.errors import LevtError, check_range
+from fairseq_levt.losses.halting import depth_scores, halting_loss
+from fairseq_levt.losses.rewards import make_reward
+from fairseq_levt.plugin.criteria.base import (
+    FamilyCriterion,
+    Log,
+    RewardFlags,
+    check_reward_flags,
+    log_mean,
+)
+from fairseq_levt.plugin.data.dataset import draft_requests
+from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.models.autoregressive import evaluating, unwrapped
+
+_LEVENSHTEIN_PASSES = 4
+
+
+@dataclass
+class HaltingFlags(RewardFlags):
+    reward_samples: int = flag(16, "depths drawn for each sentence; each other's baseline")
+    pass_cost: float = flag(0.0, "taken off the reward for each pass; 0.1 is one BLEU point")
+    halting_passes: Optional[int] = flag(None, "the most passes: --passes, or 4 for levt_*")
+
+
+@register_criterion("halting_loss", dataclass=HaltingFlags)
+class HaltingLoss(FamilyCriterion):
+    arch = "multipass_base"
+    count = "nsentences"
+    takes_drafts = True
+
+    def __init__(self, cfg: HaltingFlags, task: Any) -> None:
+        super().__init__(None, task)
+        check_reward_flags(cfg)
+        check_range("--pass-cost", cfg.pass_cost, 0, 100)
+        if cfg.halting_passes is not None:
+            check_range("--halting-passes", cfg.halting_passes, 2, 100)
+        self.cfg, self.reward = cfg, make_reward(cfg.reward, task.target_dictionary.text)
+
+    def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        if not model.is_loaded:
+            raise LevtError(
+                "A halting policy learns on a trained model; add --finetune-from-model."
+            )
+        depth = self.cfg.halting_passes or getattr(model, "passes", _LEVENSHTEIN_PASSES)
+        options = model.family.options(max_iterations=depth, max_length_a=2, max_length_b=200)
+        spelling = self.task.target_dictionary.spelling
+        with evaluating(model):
+            decoder = model.family.decoder([unwrapped(model)], spelling, options, None)
+            trace = decoder.trace(sample["net_input"]["src_tokens"], draft_requests(sample))
+        targets = apply.from_fairseq(sample["target"])
+        rewards = torch.stack([self.reward(sentences, targets) for sentences, _ in trace], 1)
+        passes = apply.positions(rewards) + 1
+        net = rewards - self.cfg.pass_cost * passes
+
+        scores = model(
+            lambda: depth_scores(model.halting, [pass_states for _, pass_states in trace])
+        )
+        chances = scores.detach().exp()
+        log = {"reward": (chances * rewards).sum(), "passes": (chances * passes).sum()}
+        estimate = halting_loss(scores, net, self.cfg.reward_samples)
+        # Its value is minus the expected reward, so that the lowest loss is the best policy.
+        return estimate - estimate.detach() - (chances * net).sum(), log
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        for name in ("loss", "reward", "passes"):
+            log_mean(logging_outputs, name, name, "nsentences")

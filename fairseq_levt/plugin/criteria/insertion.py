@@ -1,0 +1,54 @@
+"""`insertion_loss` trains the Insertion Transformer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.criterions import register_criterion
+from torch import Tensor
+
+from fairseq_levt.edits.apply import from_fairseq
+from fairseq_levt.errors import LevtError, check_choice, check_range
+from fairseq_levt.families.insertion.loss import ORDERS, InsertionObjective
+from fairseq_levt.plugin.criteria.base import (
+    BITS,
+    FamilyCriterion,
+    Log,
+    LossFlags,
+    log_mean,
+)
+from fairseq_levt.plugin.flags import flag
+
+
+@dataclass
+class InsertionLossFlags(LossFlags):
+    insertion_order: str = flag("tree", "tree, uniform or left_to_right")
+    tree_temperature: float = flag(1.0, "the lower, the more the tree loss wants the middle word")
+
+
+@register_criterion("insertion_loss", dataclass=InsertionLossFlags)
+class InsertionLoss(FamilyCriterion):
+    arch = "insertion_base"
+    count = "nsentences"  # A sentence's slots are averaged.
+
+    def __init__(self, cfg: InsertionLossFlags, task: Any) -> None:
+        super().__init__(cfg, task)
+        check_choice("--insertion-order", cfg.insertion_order, ORDERS)
+        check_range("--tree-temperature", cfg.tree_temperature, 1e-3, 1e6)
+        if cfg.insertion_order != "tree" and cfg.tree_temperature != 1:
+            raise LevtError("--tree-temperature needs --insertion-order tree; drop one of them.")
+        self.objective = InsertionObjective(
+            order=cfg.insertion_order,
+            temperature=cfg.tree_temperature,
+            label_smoothing=cfg.label_smoothing,
+        )
+
+    def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        network, sources = model.network, sample["net_input"]["src_tokens"]
+        targets = from_fairseq(sample["target"])
+        loss, nll = model(lambda: self.objective(network, network.encode(sources), targets))
+        return loss, {"nll": nll}
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        super().reduce_metrics(logging_outputs)
+        log_mean(logging_outputs, "slot_loss", "nll", "nsentences", BITS)

@@ -1,0 +1,121 @@
+"""`levt_loss` imitates the expert, and `levt_reward` adds a policy gradient."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fairseq.criterions import register_criterion
+from torch import Tensor
+
+from fairseq_levt.edits.apply import from_fairseq
+from fairseq_levt.errors import LevtError, as_flag, check_range
+from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
+from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.roll_in import RollIn
+from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
+from fairseq_levt.losses.rewards import make_reward
+from fairseq_levt.nn.encoder import Memory
+from fairseq_levt.ops.library import load_kernels
+from fairseq_levt.plugin.criteria.base import (
+    FamilyCriterion,
+    Log,
+    LossFlags,
+    TemperedRewardFlags,
+    check_reward_flags,
+    head_sums,
+    log_heads,
+    log_mean,
+)
+from fairseq_levt.plugin.flags import changed, flag
+
+
+@dataclass
+class LevtLossConfig(LossFlags):
+    roll_in_alpha: float = flag(0.7, "how often deletion learns on the draft, where there is one")
+    roll_in_beta: float = flag(
+        0.5, "how often insertion learns on the empty sentence, or on what is right in the draft"
+    )
+    draft_dropout: float = flag(0.1, "how often a draft is hidden, to learn to translate as well")
+    roll_in_own_output: float = flag(0.25, "how often insertion learns on the model's own output")
+    glancing: float = flag(0.5, "placeholders revealed to the token head for each wrong guess")
+    paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
+
+
+@register_criterion("levt_loss", dataclass=LevtLossConfig)
+class LevtLoss(FamilyCriterion):
+    arch = "levt_base"
+    takes_drafts = True
+
+    def __init__(self, cfg: LevtLossConfig, task: Any) -> None:
+        super().__init__(cfg, task)
+        for name in changed(cfg, LevtLossConfig):
+            check_range(as_flag(name), getattr(cfg, name), 0, 1)
+            if name in ("roll_in_alpha", "draft_dropout") and not task.cfg.draft_lang:
+                raise LevtError(f"{as_flag(name)} needs --draft-lang; add that, or drop it.")
+            if name in ("roll_in_own_output", "glancing") and cfg.paper_roll_in:
+                raise LevtError(
+                    f"{as_flag(name)} is not part of --paper-roll-in; drop one of them."
+                )
+        load_kernels("cpu")  # A missing compiler should stop the run now.
+        roll_in = RollIn(
+            alpha=cfg.roll_in_alpha,
+            beta=cfg.roll_in_beta,
+            draft_dropout=cfg.draft_dropout,
+            own_output=cfg.roll_in_own_output,
+            glancing=cfg.glancing,
+            paper=cfg.paper_roll_in,
+        )
+        self.imitation = LevenshteinObjective(roll_in, cfg.label_smoothing)
+
+    def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        targets = from_fairseq(sample["target"])
+        drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
+        initial = self.imitation.roll_in.initial(targets, drafts)
+        network, sources = model.network, sample["net_input"]["src_tokens"]
+        return model(lambda: self.objective(network, network.encode(sources), initial, targets))
+
+    def objective(
+        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Log]:
+        heads = self.imitation(network, memory, initial, targets)
+        log = head_sums({head.name.lower(): sums for head, sums in heads.items()})
+        return torch.stack([sums.loss for sums in heads.values()]).sum(), log
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        super().reduce_metrics(logging_outputs)
+        log_heads(logging_outputs, (head.name.lower() for head in Head))
+
+
+@dataclass
+class LevtRewardConfig(LevtLossConfig, TemperedRewardFlags):
+    reward_iterations: int = flag(2, "iterations in a trajectory")
+    imitation_weight: float = flag(0.2, "how much of levt_loss to keep beside the reward")
+
+
+@register_criterion("levt_reward", dataclass=LevtRewardConfig)
+class LevtReward(LevtLoss):
+    def __init__(self, cfg: LevtRewardConfig, task: Any) -> None:
+        super().__init__(cfg, task)
+        check_reward_flags(cfg)
+        check_range("--reward-iterations", cfg.reward_iterations, 1, 100)
+        check_range("--imitation-weight", cfg.imitation_weight, 0, 100)
+        self.imitation_weight = cfg.imitation_weight
+        self.trajectories = TrajectoryObjective(
+            reward=make_reward(cfg.reward, task.target_dictionary.text),
+            samples=cfg.reward_samples,
+            iterations=cfg.reward_iterations,
+            temperature=cfg.reward_temperature,
+        )
+
+    def objective(
+        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Log]:
+        imitation, log = super().objective(network, memory, initial, targets)
+        loss, reward = self.trajectories(network, memory, initial, targets)
+        return loss + self.imitation_weight * imitation, log | {"reward": reward}
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        super().reduce_metrics(logging_outputs)
+        log_mean(logging_outputs, "reward", "reward", "nsentences")

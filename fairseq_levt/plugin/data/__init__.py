@@ -1,0 +1,1 @@
+"""Dictionaries, datasets and the writing of prepared data."""

@@ -1,0 +1,71 @@
+"""fairseq's dictionary, made safe for any text."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary, data_utils
+from torch import Tensor
+
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER, UNK
+from fairseq_levt.text.pieces import join_pieces
+from fairseq_levt.text.vocabulary import Vocabulary
+
+
+class TextDictionary(Dictionary):  # type: ignore[misc]
+    def add_from_file(self, file: Any) -> None:
+        super().add_from_file(file)
+        # Scoring with --post-process appends whole words later on.
+        self.vocabulary = Vocabulary(self.symbols)
+
+    @classmethod
+    def like(cls, stock: Dictionary) -> "TextDictionary":
+        """For reading the tokens of a task that is not ours."""
+        own = cls()
+        own.symbols, own.vocabulary = stock.symbols, Vocabulary(stock.symbols)
+        return own
+
+    def digest(self) -> bytes:
+        return self.vocabulary.digest()
+
+    def index(self, symbol: str) -> int:
+        """Also knows the words that scoring appended. A literal `</s>` is an unknown word."""
+        return max(self.indices.get(symbol, UNK), UNK)
+
+    def encode(self, symbols: str) -> Tensor:
+        """Symbols parted by spaces, to `[L]` tokens that end in `</s>`."""
+        return torch.tensor([*map(self.vocabulary.index, symbols.split()), EOS])
+
+    @functools.cached_property
+    def spelling(self) -> Spelling:
+        return Spelling(self.vocabulary.symbols)
+
+    def text(self, tokens: Tensor | Sequence[int]) -> str:
+        """Plain text, under whichever kind of subword the dictionary holds."""
+        return self.vocabulary.text(tokens.tolist() if isinstance(tokens, Tensor) else tokens)
+
+    def string(
+        self,
+        tensor: Tensor | Sequence[int],
+        bpe_symbol: str | None = None,
+        escape_unk: bool = False,
+        extra_symbols_to_ignore: Any = None,
+        unk_string: str | None = None,
+        include_eos: bool = False,
+        separator: str = " ",
+    ) -> str:
+        """As fairseq's, but it reads byte pieces, shows placeholders and ends at `</s>`."""
+        if isinstance(tensor, Tensor) and tensor.dim() == 2:
+            options = (bpe_symbol, escape_unk, extra_symbols_to_ignore, unk_string, include_eos)
+            return "\n".join(self.string(row, *options, separator) for row in tensor)
+        tokens = tensor.tolist() if isinstance(tensor, Tensor) else list(tensor)
+        if EOS in tokens:
+            tokens = tokens[: tokens.index(EOS) + include_eos]
+        ignored = {BOS, *(extra_symbols_to_ignore or ())}
+        names = {PLACEHOLDER: "<plh>", UNK: unk_string or self.unk_string(escape_unk)}
+        symbols = [names.get(token) or self[token] for token in tokens if token not in ignored]
+        if bpe_symbol == "sentencepiece":
+            return join_pieces(symbols)
+        return str(data_utils.post_process(separator.join(symbols), bpe_symbol))

@@ -1,1 +1,0 @@
-"""The registered models and criteria of each family."""

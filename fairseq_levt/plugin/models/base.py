@@ -1,0 +1,99 @@
+"""What the models of all families share."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from fairseq.models import BaseFairseqModel, register_model_architecture
+from torch import Tensor
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.families import Family
+from fairseq_levt.nn.halting import Halting
+from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.models.architectures import apply_preset
+
+FORMAT_VERSION = 1
+ANOTHER_DICTIONARY = (
+    "This checkpoint was trained with another dictionary; use its own data folder, "
+    "or prepare the new text with --vocab-from that folder."
+)
+T = TypeVar("T")
+
+
+class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
+    """Holds a family's `network` for fairseq. A subclass gives `create`."""
+
+    name: ClassVar[str]  # its architectures are this, an underscore and a size
+    family: ClassVar[Family]
+    criteria: ClassVar[tuple[str, ...]]
+    halting: Halting | None
+
+    @classmethod
+    def create(cls, cfg: Any, task: Any) -> "FamilyModel":
+        raise NotImplementedError
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "FamilyModel":
+        source, target = task.source_dictionary, task.target_dictionary
+        if not isinstance(target, TextDictionary):
+            raise LevtError(
+                f"The {cls.name}_* architectures do not work with {type(task).__name__}; "
+                "use --task levt."
+            )
+        apply_preset("base", cfg)
+        model = cls.create(cfg, task)
+        # Small integers, so that they survive half precision and checkpoint averaging.
+        model.register_buffer("format_version", torch.tensor([FORMAT_VERSION]))
+        model.register_buffer("dictionaries", torch.tensor([*source.digest(), *target.digest()]))
+        model.is_loaded, model.halting = False, None
+        if getattr(cfg, "halting", False):
+            model.requires_grad_(False)  # The policy learns on a finished translator.
+            model.halting = Halting(cfg.decoder_embed_dim)
+        return model
+
+    def start_training(self) -> None:
+        """Runs before a training, and before any checkpoint is loaded into the model."""
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        """fairseq's hub interface, with the tokenizer of the data folder."""
+        hub = super().from_pretrained(*args, **kwargs)
+        hub.bpe = hub.task.build_bpe(hub.cfg.bpe) or hub.task.prepared_tokenizer
+        return hub
+
+    def forward(self, objective: Callable[[], T]) -> T:
+        """Runs all of an objective's passes in the one call that data-parallel wrappers require."""
+        return objective()
+
+    def max_positions(self) -> tuple[int, int]:
+        config = self.network.config
+        return config.encoder.max_positions - 1, config.decoder.max_positions - 1
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        if "format_version" not in state_dict:
+            raise LevtError(
+                f"This checkpoint is not of a {self.name}_* model; if it is fairseq's "
+                "levenshtein_transformer, run `fairseq-levt convert` on it."
+            )
+        if state_dict["format_version"].item() > FORMAT_VERSION:
+            raise LevtError("This checkpoint comes from a later release; upgrade fairseq-levt.")
+        if not state_dict["dictionaries"].any():  # A converted checkpoint never saw its own.
+            state_dict["dictionaries"] = self.dictionaries
+        if state_dict["dictionaries"].tolist() != self.dictionaries.tolist():
+            raise LevtError(ANOTHER_DICTIONARY)
+        if self.halting:  # It starts from a checkpoint that has no policy.
+            for key, fresh in self.halting.state_dict(prefix="halting.").items():
+                state_dict.setdefault(key, fresh)
+        self.is_loaded = True
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        if cfg.common.bf16:  # fairseq casts for --fp16 only
+            self.to(torch.bfloat16)
+        super().prepare_for_inference_(cfg)
+
+
+def register_sizes(name: str, sizes: Iterable[str] = ("tiny", "small", "base")) -> None:
+    for size in sizes:
+        register_model_architecture(name, f"{name}_{size}")(functools.partial(apply_preset, size))

@@ -1,0 +1,59 @@
+"""The fertility model as a fairseq model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Optional
+
+from fairseq.models import register_model
+
+from fairseq_levt.errors import check_choice
+from fairseq_levt.families import fertility
+from fairseq_levt.families.fertility.network import FertilityConfig, FertilityNetwork
+from fairseq_levt.plugin.checkpoints.stock_weights import copy_encoder
+from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.models.architectures import (
+    BackboneFlags,
+    backbone_settings,
+    check_equal_widths,
+)
+from fairseq_levt.plugin.models.base import FamilyModel, register_sizes
+
+
+@dataclass
+class FertilityFlags(BackboneFlags):
+    copying: str = flag("fertility", "fertility, or uniform: spread over a predicted length")
+    no_self_masking: bool = flag(False, "let a decoder position attend to itself")
+    no_positional_attention: bool = flag(False, "leave out each layer's positional attention")
+    encoder_from: Optional[str] = flag(None, "start the encoder from this Transformer's")
+
+
+@register_model("fertility_nat", dataclass=FertilityFlags)
+class FertilityModel(FamilyModel):
+    name = "fertility_nat"
+    criteria = ("fertility_loss",)
+    family = fertility.FAMILY
+
+    @classmethod
+    def create(cls, cfg: FertilityFlags, task: Any) -> "FertilityModel":
+        check_choice("--copying", cfg.copying, ("fertility", "uniform"))
+        check_equal_widths(cfg, "The fertility model's decoder reads the source's embeddings")
+        config = FertilityConfig(**backbone_settings(cfg, task), uniform=cfg.copying == "uniform")
+        decoder = replace(
+            config.decoder,
+            hides_self=not cfg.no_self_masking,
+            positional_attention=not cfg.no_positional_attention,
+        )
+        encoder = config.encoder
+        if cfg.encoder_from:  # A teacher has neither.
+            encoder = replace(encoder, end_positions=False, neighbour_heads=False)
+        model = cls()
+        model.network = FertilityNetwork(replace(config, encoder=encoder, decoder=decoder))
+        model.encoder_from = cfg.encoder_from
+        return model
+
+    def start_training(self) -> None:
+        if self.encoder_from:
+            copy_encoder(Path(self.encoder_from), self.network.encoder)
+
+
+register_sizes("fertility_nat")

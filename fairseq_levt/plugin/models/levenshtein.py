@@ -1,0 +1,70 @@
+"""The Levenshtein Transformer as a fairseq model."""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from fairseq.models import register_model
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.families import levenshtein
+from fairseq_levt.families.levenshtein.network import LevenshteinConfig, LevenshteinNetwork
+from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.models.architectures import SIZES, BackboneFlags, backbone_settings
+from fairseq_levt.plugin.models.base import FamilyModel, register_sizes
+
+
+@dataclass
+class LevtModelConfig(BackboneFlags):
+    source_bos: bool = flag(False, "put <s> before the source, as fairseq's built-in model does")
+    early_exit: Optional[str] = flag(
+        None, "decoder layers under the deletion, placeholder and token heads, such as 2,2,6"
+    )
+    no_share_discriminator: bool = flag(False, "a separate decoder for deletion")
+    no_share_maskpredictor: bool = flag(False, "a separate decoder for placeholders")
+    share_discriminator_maskpredictor: bool = flag(
+        False, "one separate decoder for both deletion and placeholders"
+    )
+    halting: bool = flag(False, "add a policy that stops refinement; halting_loss trains it")
+
+
+@register_model("levt", dataclass=LevtModelConfig)
+class LevtModel(FamilyModel):
+    name = "levt"
+    family = levenshtein.FAMILY
+    criteria = ("levt_loss", "levt_reward")
+
+    @classmethod
+    def create(cls, cfg: LevtModelConfig, task: Any) -> "LevtModel":
+        settings = backbone_settings(cfg, task)
+        exits, decoders = decoder_routing(cfg)
+        config = LevenshteinConfig(
+            **settings, source_bos=cfg.source_bos, exits=exits, decoders=decoders
+        )
+        model = cls()
+        model.network = LevenshteinNetwork(config)
+        return model
+
+
+def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """For the deletion, placeholder and token heads: the depth that each reads, and its decoder."""
+    deletion = int(cfg.no_share_discriminator or cfg.share_discriminator_maskpredictor)
+    own = deletion + 1 if cfg.no_share_maskpredictor else 0
+    decoders = (deletion, deletion if cfg.share_discriminator_maskpredictor else own, 0)
+    layers = cfg.decoder_layers or 0
+    if cfg.early_exit is None:
+        return (layers,) * 3, decoders
+    exits = tuple(
+        int(part) if part.strip().isdecimal() else 0 for part in cfg.early_exit.split(",")
+    )
+    if len(exits) != 3 or any(
+        depth < 1 or (depth > layers and not separate)
+        for depth, separate in zip(exits, decoders, strict=True)
+    ):
+        raise LevtError(
+            f"--early-exit is {cfg.early_exit}; give three depths from 1 to {layers}, "
+            f"such as 1,1,{layers}."
+        )
+    return exits, decoders
+
+
+register_sizes("levt", SIZES)

@@ -1,0 +1,84 @@
+"""The adaptive multi-pass decoder as a fairseq model."""
+
+import argparse
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.models import FairseqEncoderDecoderModel, register_model
+from fairseq.tasks import FairseqTask
+from torch import Tensor
+
+from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.errors import check_range
+from fairseq_levt.families import multipass
+from fairseq_levt.families.multipass.network import Search
+from fairseq_levt.families.multipass.options import MultipassOptions
+from fairseq_levt.nn.halting import PassStates
+from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.models.architectures import TransformerFlags, check_equal_widths
+from fairseq_levt.plugin.models.autoregressive import sentence_scores
+from fairseq_levt.plugin.models.base import FamilyModel, register_sizes
+from fairseq_levt.plugin.models.multipass_layers import build_stacks
+
+
+@dataclass
+class MultipassFlags(TransformerFlags):
+    passes: int = flag(3, "the depth that is trained, and decoded by default")
+    halting: bool = flag(False, "add a policy that picks the depth; halting_loss trains it")
+
+
+@register_model("multipass", dataclass=MultipassFlags)
+class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[misc]
+    name = "multipass"
+    family = multipass.FAMILY
+    criteria = ("multipass_loss",)
+
+    @classmethod
+    def create(cls, cfg: MultipassFlags, task: Any) -> "MultipassModel":
+        check_range("--passes", cfg.passes, 1 + cfg.halting, 100)
+        check_equal_widths(cfg, "The multi-pass decoder attends to its own states and the source's")
+        model = cls(*build_stacks(cfg, task))
+        model.passes = cfg.passes
+        return model
+
+    @property
+    def network(self) -> "MultipassModel":
+        """The stacks stand directly under the model, where fairseq's search looks for them."""
+        return self
+
+    def max_positions(self) -> tuple[int, int]:
+        return self.encoder.max_positions(), self.decoder.max_positions()
+
+    def states(self, sources: Tensor, previous: PassStates | None, inputs: Tensor) -> Tensor:
+        """`[B, T, D]`: one pass along `inputs` `[B, T]`."""
+        encoded = self.encoder(sources, previous=previous)
+        return self.decoder(inputs, encoder_out=encoded, features_only=True)[0]
+
+    def first_pass_scores(self, sources: Tensor, sentences: Tensor) -> Tensor:
+        return sentence_scores(self, sources, sentences)
+
+    def beam_search(self, options: MultipassOptions) -> Search:
+        flags = options.search_flags or argparse.Namespace(
+            beam=options.candidates, max_len_a=options.max_length_a, max_len_b=options.max_length_b
+        )
+        task = argparse.Namespace(target_dictionary=self.decoder.dictionary)
+        generator = FairseqTask.build_generator(task, [self], flags)
+
+        def search(sources: Tensor, previous: PassStates | None) -> list[list[Hypothesis]]:
+            sample = {"net_input": {"src_tokens": sources, "previous": previous}}
+            return [list(map(_as_hypothesis, ranked)) for ranked in generator.generate([], sample)]
+
+        return search
+
+
+def _as_hypothesis(found: dict[str, Tensor]) -> Hypothesis:
+    return Hypothesis(
+        tokens=found["tokens"].tolist()[:-1],
+        token_scores=found["positional_scores"].tolist(),
+        steps=1,
+        passes=len(found["tokens"]),
+        score=float(found["score"]),
+    )
+
+
+register_sizes("multipass")

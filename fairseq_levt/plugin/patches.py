@@ -1,0 +1,115 @@
+"""Every change that this package makes to fairseq or to the interpreter, with its reason.
+
+A program that merely imports the package gets only the first. The changes to fairseq wait until one
+of its commands is imported, and those to the process apply only if that command is the program.
+"""
+
+import argparse
+import functools
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq import checkpoint_utils
+from fairseq.file_io import PathManager
+from fairseq.tasks import FairseqTask
+
+from fairseq_levt import process
+from fairseq_levt.plugin import training_patches
+from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
+
+
+def install() -> None:
+    """May be called again, since a program can import fairseq's commands at any time."""
+    _allow_fairseq_checkpoints()
+    if "fairseq_cli" in sys.modules or running_command():
+        _patch_fairseq()
+    if running_command():
+        _patch_process()
+
+
+def running_command() -> str | None:
+    """Such as `train`, if the program is one of fairseq's commands."""
+    main = sys.modules["__main__"]
+    module = getattr(getattr(main, "__spec__", None), "name", "")
+    script = Path(getattr(main, "__file__", None) or "")
+    if module.startswith("fairseq_cli."):
+        return module.removeprefix("fairseq_cli.")
+    if script.parent.name == "fairseq_cli":
+        return script.stem
+    if script.name.startswith("fairseq-") and script.name != "fairseq-levt":
+        return script.name.removeprefix("fairseq-")
+    return None
+
+
+@functools.cache
+def _patch_fairseq() -> None:
+    checkpoint_utils.load_checkpoint_to_cpu = read_checkpoint
+    _copy_checkpoints_atomically()
+    training_patches.install()
+
+
+@functools.cache
+def _patch_process() -> None:
+    process.silence_dependencies()
+    process.report_mistakes_in_one_line()
+
+
+def replace_interactive_reader(read: Callable[[str, int], Iterator[list[str]]]) -> None:
+    """fairseq-interactive has no hook for reading, and its reader splits at a lone CR."""
+    for module in (sys.modules.get("fairseq_cli.interactive"), sys.modules["__main__"]):
+        if getattr(getattr(module, "__spec__", None), "name", "") == "fairseq_cli.interactive":
+            vars(module)["buffered_read"] = read
+
+
+@functools.cache
+def _allow_fairseq_checkpoints() -> None:
+    """Safe loading refuses the flags in a checkpoint, and the stock --eval-bleu's counts."""
+    allowed: list[Any] = [argparse.Namespace, np.ndarray, np.dtype]
+    for example in (np.zeros(1, np.int64), np.float64(0)):
+        rebuild: Any = example.__reduce__()[0]
+        # A checkpoint names the function as the numpy that wrote it did.
+        names = [f"numpy.{core}.multiarray.{rebuild.__name__}" for core in ("core", "_core")]
+        allowed += [type(example.dtype), *((rebuild, name) for name in names)]
+    torch.serialization.add_safe_globals(allowed)
+
+
+def _copy_checkpoints_atomically() -> None:
+    """checkpoint_last.pt is a plain copy, so a kill in the middle would lose the run."""
+    copy = PathManager.copy
+
+    def copy_whole(src_path: str, dst_path: str, overwrite: bool = False) -> Any:
+        if not (overwrite and os.path.isfile(src_path) and "://" not in str(dst_path)):
+            return copy(src_path, dst_path, overwrite)
+        os.replace(shutil.copyfile(src_path, f"{dst_path}.tmp"), dst_path)
+        return True
+
+    PathManager.copy = staticmethod(copy_whole)
+
+
+@functools.cache
+def tell_criteria_the_update() -> None:
+    """fairseq tells only models, and under its own tasks a criterion has no other way to know."""
+    train_step = FairseqTask.train_step
+
+    @functools.wraps(train_step)
+    def tell_and_train(
+        self: Any,
+        sample: Any,
+        model: Any,
+        criterion: Any,
+        optimizer: Any,
+        update_num: int,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if hasattr(criterion, "follow_update"):
+            criterion.follow_update(update_num)
+        return train_step(self, sample, model, criterion, optimizer, update_num, *args, **kwargs)
+
+    FairseqTask.train_step = tell_and_train

@@ -1,0 +1,5 @@
+"""What `patches` changes in fairseq's trainer."""
+
+
+def install() -> None:
+    pass

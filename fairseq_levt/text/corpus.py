@@ -1,0 +1,57 @@
+"""Parallel text on disk: a file for each language, or one table. Either may be gzipped."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.text.lines import clean, count_parallel, raw_lines, read_lines
+
+_TABLE_ENDINGS = (".tsv", ".tsv.gz")
+
+
+class Corpus:
+    def __init__(self, name: str, suffixes: Sequence[str]) -> None:
+        """`name` is a table with a column for each of the `suffixes`, or the files' prefix."""
+        self.suffixes = suffixes
+        self.prefix = name
+        paths = [self.beside(suffix) for suffix in suffixes]
+        self.is_table = not paths[0].exists() and (
+            name.lower().endswith(_TABLE_ENDINGS) or Path(name).is_file()
+        )
+        self.paths = [Path(name)] if self.is_table else paths
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.paths[:2]))
+
+    def beside(self, suffix: str) -> Path:
+        plain, packed = Path(f"{self.prefix}.{suffix}"), Path(f"{self.prefix}.{suffix}.gz")
+        return packed if packed.exists() and not plain.exists() else plain
+
+    def count(self) -> int:
+        """Checks all the text, and gives its number of rows."""
+        return sum(1 for _ in self.rows()) if self.is_table else count_parallel(self.paths)
+
+    def rows(self) -> Iterator[Sequence[str]]:
+        """A cleaned sentence for each suffix."""
+        if self.is_table:
+            return self._table_rows()
+        return zip(*map(read_lines, self.paths), strict=True)
+
+    def column(self, index: int) -> Iterator[str]:
+        return (
+            (row[index] for row in self.rows()) if self.is_table else read_lines(self.paths[index])
+        )
+
+    def _table_rows(self) -> Iterator[Sequence[str]]:
+        """Quotes are text, as in the tables that corpora come in."""
+        width = len(self.suffixes)
+        for number, line in enumerate(raw_lines(self.paths[0]), 1):
+            cells = [clean(cell) for cell in line.split("\t")] if clean(line) else [""] * width
+            if len(cells) < width or any(cells[width:]):
+                raise LevtError(
+                    f"{self}, line {number} has {len(cells)} columns; give {width}, "
+                    f"parted by tabs: {', '.join(self.suffixes)}."
+                )
+            heading = [cell.lower() for cell in cells[:2]] if number == 1 else None
+            if heading not in (["source", "target"], [name.lower() for name in self.suffixes[:2]]):
+                yield cells[:width]
