@@ -1,5 +1,6 @@
 """Builds the kernels. pyproject.toml holds everything else."""
 
+import contextlib
 import runpy
 from pathlib import Path
 
@@ -9,7 +10,10 @@ from setuptools.command.build_ext import build_ext
 
 # By its path: the package is not installed yet.
 kernels = runpy.run_path(str(Path(__file__).parent / "fairseq_levt" / "ops" / "build.py"))
-device_types = ["cpu", *(["cuda"] if torch.version.cuda and kernels["find_nvcc"]() else [])]
+device_types = ["cpu"]
+# Without a suitable nvcc, the first use of a GPU says what is missing.
+with contextlib.suppress(kernels["BuildError"]):
+    device_types += ["cuda"] if torch.version.cuda and kernels["find_nvcc"]() else []
 libraries = {f"fairseq_levt.{kernels['library_name'](kind)}": kind for kind in device_types}
 
 

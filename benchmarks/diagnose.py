@@ -9,14 +9,15 @@ import torch
 
 from benchmarks.common import print_table
 from fairseq_levt.decoding.loop import refine
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules
+from fairseq_levt.decoding.options import PAPER_RULES, Rules
 from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.ops import align
-from fairseq_levt.plugin.checkpoints.loading import load_edit_model
+from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data.dataset import words_of
 
 
@@ -28,9 +29,9 @@ def main() -> None:
     parser.add_argument("--paper-decoding", action="store_true")
     args = parser.parse_args()
     cpu = torch.device("cpu")
-    task, model = load_edit_model(args.path, args.data, cpu)
+    task, model = load_model(args.path, args.data, cpu)
     task.load_dataset("valid")
-    options = DecodeOptions(rules=PAPER_RULES if args.paper_decoding else Rules())
+    options = LevenshteinOptions(rules=PAPER_RULES if args.paper_decoding else Rules())
     step = LevenshteinStep(options, task.tgt_dict.spelling, cpu)
 
     outputs, tally = collections.defaultdict(list), collections.Counter()

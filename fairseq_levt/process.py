@@ -9,13 +9,15 @@ from fairseq_levt.errors import LevtError
 
 # Modules whose warnings a user can do nothing about.
 _DEPENDENCIES = r"(fairseq|fairseq_cli|hydra|omegaconf|torch|pkg_resources|importlib)(\.|$)"
+_NOISE = r"(?s).*(deprecated in Hydra|pkg_resources is deprecated|'pin_memory' argument is set)"
 
 
 def silence_dependencies() -> None:
     if not sys.warnoptions:
         for category in (DeprecationWarning, FutureWarning):
             warnings.filterwarnings("ignore", category=category, module=_DEPENDENCIES)
-        warnings.filterwarnings("ignore", ".*deprecated", UserWarning, _DEPENDENCIES)
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"hydra(\.|$)")
+        warnings.filterwarnings("ignore", _NOISE, UserWarning)
 
 
 def report(error: BaseException) -> int | None:

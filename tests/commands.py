@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import json
 import math
 import os
 import shlex
@@ -15,11 +16,13 @@ from fairseq import checkpoint_utils
 
 import fairseq_levt
 from fairseq_levt import cli
+from fairseq_levt.plugin import patches
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = f"--user-dir {Path(fairseq_levt.__file__).parent} --task levt"
 STORED = ROOT / "tests" / "stored" / "v1"
 MODEL = STORED / "model.pt"
+EXPORTED = ROOT / "tests" / "stored" / "exported-v1"
 
 SIZE_FLAGS = " ".join(
     f"--{side}-layers 2 --{side}-embed-dim 32 --{side}-ffn-embed-dim 48 --{side}-attention-heads 2"
@@ -39,6 +42,7 @@ TRAIN_FLAGS = (
 def fairseq(command, arguments, stdin=b""):
     """Returns what the command printed."""
     module = importlib.import_module(f"fairseq_cli.{command}")
+    patches.install()  # In a process of its own, --user-dir would come after the command.
     vars(checkpoint_utils.save_checkpoint).pop("best", None)  # It outlives a run.
     with mock.patch.object(sys, "argv", [command, *shlex.split(arguments)]):
         return _printed(module.cli_main, stdin)
@@ -93,6 +97,12 @@ def texts(output):
     return [fields[-1] for fields in rows(output, "D")]
 
 
+def statistics(output, tag):
+    """What a training in a process of its own logged under a tag."""
+    lines = (line for line in output.splitlines() if f"| {tag} | {{" in line)
+    return [json.loads(line[line.index("{") :]) for line in lines]
+
+
 def lines_of(path):
     return path.read_text("utf-8").splitlines()
 
@@ -120,10 +130,10 @@ def finish(process, status=0, stdin=None):
 
 
 def _printed(main, stdin):
-    output = io.StringIO()
+    output = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
     with (
         mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin))),
         contextlib.redirect_stdout(output),
     ):
         main()
-    return output.getvalue()
+    return output.buffer.getvalue().decode()

@@ -1,12 +1,15 @@
 """Small untrained networks and vocabularies."""
 
+from types import SimpleNamespace
+
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.families.levenshtein.network import LevenshteinConfig, StackConfig
+from fairseq_levt.families import levenshtein
+from fairseq_levt.families.levenshtein.network import LevenshteinConfig, LevenshteinNetwork
+from fairseq_levt.nn.config import StackConfig
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]
@@ -41,7 +44,7 @@ def other_network(kind, config, stack=(), seed=0, **settings):
     return built
 
 
-def network(seed=0, stack=None, vocabulary=None, **config):
+def network(seed=0, stack=None, vocabulary=None, noise=0.1, **config):
     """Its weights are large enough to give varied edits, and it inserts a few words at a time."""
     torch.manual_seed(seed)
     vocabulary = vocabulary or len(PIECES)
@@ -51,10 +54,16 @@ def network(seed=0, stack=None, vocabulary=None, **config):
     built = LevenshteinNetwork(LevenshteinConfig(**defaults | sizes | config)).eval()
     with torch.no_grad():
         for parameter in built.parameters():
-            parameter += 0.1 * torch.randn_like(parameter)
+            parameter += noise * torch.randn_like(parameter)
         # Channel 0 of the states becomes a constant, which gives the placeholder head a bias.
         last = [layer.ffn_norm for layer in built.layers]
         for norm in [built.norm] if built.config.decoder.pre_norm else last:
             norm.weight[0], norm.bias[0] = 0, 1
         built.placeholder_head.weight[:, 0] = torch.tensor([2.5, 0, 0, 0] + [-20] * 252)
     return built
+
+
+def levenshtein_decoder(networks, spelling=SPELLING, reranker=None, **settings):
+    members = [SimpleNamespace(network=built, halting=None) for built in networks]
+    family = levenshtein.FAMILY
+    return family.decoder(members, spelling, family.options(**settings), reranker)

@@ -15,6 +15,8 @@ _SETTINGS = {
     "max_length_b": ("--max-length", int, "the most tokens in an output"),
     "candidates": ("--beam", int, "how many candidates to search"),
     "eos_penalty": ("--eos-penalty", float, "the higher, the longer the outputs"),
+    "blank_penalty": (None, float, "the higher, the longer a first pass"),
+    "skip_threshold": (None, float, "do not refine a first pass whose every token is likelier"),
     "edit_threshold": (None, float, "the probability that an edit to a draft must exceed"),
 }
 

@@ -46,6 +46,7 @@ class Decoder(abc.ABC):
     """A family gives `_refine`, and those of the other hooks that it can serve."""
 
     has_phases = False  # whether history shows an iteration's deletions and placeholders apart
+    has_first_pass = False  # whether it writes a sentence before its first iteration
 
     def __init__(
         self,
@@ -172,6 +173,11 @@ class Decoder(abc.ABC):
                 "use data from `fairseq-levt prepare`",
             )
         options = self.options
+        is_empty = limit and not (request.draft or request.terms or request.prefix)
+        if is_empty and options.max_iterations == 0 and not self.has_first_pass:
+            raise SentenceError(
+                row, "--iter-decode-max-iter 0 would leave it empty; one iteration is 1"
+            )
         lay_out = functools.partial(
             build_start, ordered=not options.unordered_terms, soft=options.soft_terms
         )

@@ -1,13 +1,17 @@
 """CUDA graphs on static buffers, one for each bucket of sizes."""
 
-from collections import OrderedDict
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-MAX_GRAPHS = 32
+# Freeing one graph frees the cuBLAS workspace that the others use (pytorch 193402). So none is ever
+# dropped, and shapes past this many run without a graph.
+MAX_GRAPHS = 128
+# Graphs share their buffers and their memory pool, and a capture must not meet other work.
+_ONE_AT_A_TIME = threading.RLock()
 
 Replay = Callable[[], Any]
 Capture = Callable[[Replay], Replay]
@@ -48,24 +52,25 @@ class CudaCapture:
 
 
 class Graphs:
-    """One function's graphs. The least recently used makes way for a new one."""
+    """One function's graphs."""
 
     def __init__(self, capture: Capture) -> None:
         self.capture = capture
-        self.graphs: OrderedDict[tuple[Any, ...], tuple[list[Tensor], Replay]] = OrderedDict()
+        self.graphs: dict[tuple[Any, ...], tuple[list[Tensor], Replay]] = {}
 
     def __call__(self, function: Callable[..., list[Tensor]], inputs: list[Tensor]) -> list[Tensor]:
         """`function(*inputs)`. All tensors are `[B, ...]`, and the caller has bucketed the rest."""
         rows = len(inputs[0])
         key = (bucket(rows), *(tensor.shape[1:] for tensor in inputs))
-        if key not in self.graphs:
-            if len(self.graphs) == MAX_GRAPHS:
-                self.graphs.popitem(last=False)
-            # Spare rows always hold some real sentence, so they stay finite.
-            fresh = [tensor[:1].repeat_interleave(bucket(rows), 0) for tensor in inputs]
-            self.graphs[key] = fresh, self.capture(lambda: function(*fresh))
-        self.graphs.move_to_end(key)
-        buffers, replay = self.graphs[key]
-        for buffer, tensor in zip(buffers, inputs, strict=True):
-            buffer[:rows].copy_(tensor)
-        return [output[:rows].clone() for output in replay()]  # The next replay overwrites them.
+        with _ONE_AT_A_TIME:
+            if key not in self.graphs:
+                if len(self.graphs) >= MAX_GRAPHS:
+                    return function(*inputs)
+                # Spare rows always hold some real sentence, so they stay finite.
+                fresh = [tensor[:1].repeat_interleave(bucket(rows), 0) for tensor in inputs]
+                self.graphs[key] = fresh, self.capture(lambda: function(*fresh))
+            buffers, replay = self.graphs[key]
+            for buffer, tensor in zip(buffers, inputs, strict=True):
+                buffer[:rows].copy_(tensor)
+            # The next replay overwrites the outputs.
+            return [output[:rows].clone() for output in replay()]

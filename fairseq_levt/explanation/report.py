@@ -39,7 +39,7 @@ class Report:
     score: float | None  # None for an empty output
     steps: list[Step]
     draft_words: list[DraftWord]
-    cut: bool  # words may be missing
+    cut: bool = False  # words may be missing
 
 
 def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> Report:

@@ -108,8 +108,8 @@ def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
     settings: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in config["network"].items()
     }
-    stacks = {side: StackConfig(**settings[side]) for side in ("encoder", "decoder")}
-    shape = family.config(**settings | stacks)
+    settings.update((side, StackConfig(**settings[side])) for side in ("encoder", "decoder"))
+    shape = family.config(**settings)
     with torch.random.fork_rng(devices=[]):  # Initialisation would use up the host's randomness.
         network = family.network(shape)
         halting = Halting(shape.decoder.width) if config["halting"] else None

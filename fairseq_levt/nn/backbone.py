@@ -1,6 +1,7 @@
 """What every parallel family is built on: embeddings, an encoder and a non-causal decoder."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -15,7 +16,8 @@ from fairseq_levt.nn.layout import Layout
 
 
 class Backbone(nn.Module):
-    def __init__(self, config: NetworkConfig, decoder_layers: int) -> None:
+    def __init__(self, config: NetworkConfig, decoder_layers: int, lattice_length: int = 0) -> None:
+        """The decoder also gets positions for a lattice of that length."""
         super().__init__()
         self.config = config
         self.embedding = token_table(config.target_vocabulary, config.decoder.width)
@@ -25,7 +27,8 @@ class Backbone(nn.Module):
             if config.share_source_embedding
             else token_table(config.source_vocabulary, config.encoder.width),
         )
-        self.positions = Positions(config.decoder)
+        longest = max(config.decoder.max_positions, lattice_length)
+        self.positions = Positions(replace(config.decoder, max_positions=longest))
         self.layers = nn.ModuleList(
             Layer(config.decoder, config.encoder.width) for _ in range(decoder_layers)
         )

@@ -3,12 +3,14 @@
 fairseq's layers project the source again in every pass and work on padding, so they do not serve.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.nn.dropout import Dropout
@@ -141,8 +143,18 @@ class Layer(nn.Module):
             weights = F.dropout(_attention_weights(queries, keys, mask), dropout)
             mixed = weights @ values
         else:
-            mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
+            with attention_kernels(queries.device):
+                mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
         return layout.pack(mixed.transpose(1, 2).flatten(2))
+
+
+def attention_kernels(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Leaves out cuDNN's, which builds a plan for each new shape; ours change with every batch."""
+    if device.type != "cuda":
+        return contextlib.nullcontext()
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
 
 
 def _attention_weights(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:

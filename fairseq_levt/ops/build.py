@@ -5,6 +5,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -31,22 +32,48 @@ def library_name(device_type: str) -> str:
     return f"_{device_type}_{digest.hexdigest()[:16]}"
 
 
-def find_nvcc() -> str | None:
+def find_nvcc() -> str:
+    """One that suits this torch."""
     home = os.environ.get("CUDA_HOME")
-    return shutil.which("nvcc", path=f"{home}/bin" if home else None)
+    places = [f"{home}/bin"] if home else [None, "/usr/local/cuda/bin"]
+    found = [nvcc for place in places if (nvcc := shutil.which("nvcc", path=place))]
+    if not found:
+        raise BuildError(
+            "The CUDA kernels are not built and nvcc was not found; "
+            "install the CUDA toolkit or set CUDA_HOME."
+        )
+    wanted = int(torch.version.cuda.partition(".")[0]) if torch.version.cuda else sys.maxsize
+    # A later toolkit builds without complaint, and its runtime then finds the driver too old.
+    if suitable := [nvcc for nvcc in found if _major_version(nvcc) <= wanted]:
+        return suitable[0]
+    raise BuildError(
+        f"{found[0]} is of CUDA {_major_version(found[0])}, but this torch is for CUDA "
+        f"{torch.version.cuda}; set CUDA_HOME to a toolkit of version {wanted}."
+    )
+
+
+def _major_version(nvcc: str) -> int:
+    said = subprocess.run([nvcc, "--version"], capture_output=True, text=True, check=False).stdout
+    return int(release[1]) if (release := re.search(r"release (\d+)", said)) else 0
 
 
 def compile_command(device_type: str) -> list[str]:
     """The compiler, its flags and the sources; the caller adds what to produce."""
-    include = f"-I{Path(torch.__file__).parent / 'include'}"
+    from torch.utils import cpp_extension  # It imports setuptools, which only a build needs.
+
+    # conda keeps the headers outside the package.
+    includes = [f"-I{folder}" for folder in [*cpp_extension.include_paths(), SOURCES]]
     sources = [str(path) for path in sorted(SOURCES.glob(f"bindings/*{_SUFFIX[device_type]}"))]
     compiler = _cxx() if device_type == "cpu" else _nvcc()
-    return [*compiler, *_COMMON_FLAGS, include, f"-I{SOURCES}", *sources]
+    return [*compiler, *_COMMON_FLAGS, *includes, *sources]
 
 
 def build_library(device_type: str, output: Path) -> None:
+    from torch.utils import cpp_extension
+
+    folders = [f"-L{folder}" for folder in cpp_extension.library_paths()]
     libraries = ["-ltorch_cpu", *(["-ltorch_cuda"] if device_type == "cuda" else [])]
-    link = ["-shared", f"-L{Path(torch.__file__).parent / 'lib'}", *libraries]
+    link = ["-shared", *folders, *libraries]
     output.parent.mkdir(parents=True, exist_ok=True)
     command = [*compile_command(device_type), *link, "-o", str(output)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -69,11 +96,9 @@ def _cxx() -> list[str]:
 
 
 def _nvcc() -> list[str]:
-    nvcc = find_nvcc()
-    if not nvcc:
-        raise BuildError(
-            "The CUDA kernels are not built and nvcc was not found; "
-            "install the CUDA toolkit or set CUDA_HOME."
-        )
+    # The last word of CXX is the compiler; any before it, such as ccache, only launch that.
+    words = [word for word in shlex.split(os.environ.get("CXX", "")) if not word.startswith("-")]
+    host = ["-ccbin", words[-1]] if words else []
     # all-major needs no visible GPU, and includes PTX for later ones.
-    return [nvcc, "-arch=all-major", "-DUSE_CUDA", "-Xcompiler", "-fPIC,-fvisibility=hidden"]
+    flags = ["-arch=all-major", "-DUSE_CUDA", "-Xcompiler", "-fPIC,-fvisibility=hidden"]
+    return [find_nvcc(), *host, *flags]

@@ -23,6 +23,10 @@ class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
     paper_decoding: bool = flag(False, "take each head's likeliest choice, as the paper does")
     int8: bool = flag(False, "decode with int8 weights, on the CPU")
     plain_decoder: bool = flag(False, "decode with the reference implementation, in plain torch")
+    blank_penalty: Optional[float] = flag(None, "the higher, the longer a first pass (1)")
+    skip_threshold: Optional[float] = flag(
+        None, "do not refine a first pass whose every token is likelier than this"
+    )
     insertion_decoding: Optional[str] = flag(None, "parallel (where it applies) or sequential")
     fertility_decoding: Optional[str] = flag(None, "argmax, average (the default) or noisy")
 

@@ -1,5 +1,6 @@
 """Checks that a run's architecture, checkpoint, criterion and task flags belong together."""
 
+import importlib.util
 from typing import Any
 
 from fairseq.criterions import CRITERION_REGISTRY
@@ -14,6 +15,28 @@ from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.models.base import ANOTHER_DICTIONARY, FamilyModel
 
 
+def check_command_line(args: Any) -> None:
+    """Refuses fairseq's flags that would crash, or do nothing, before the task exists."""
+    if getattr(args, "replace_unk", None):
+        raise LevtError(
+            "--replace-unk does not apply to --task levt; drop it. "
+            "Data from `fairseq-levt prepare` has no unknown words."
+        )
+    has_tensorboard = any(map(importlib.util.find_spec, ("tensorboard", "tensorboardX")))
+    if getattr(args, "tensorboard_logdir", None) and not has_tensorboard:
+        raise LevtError("--tensorboard-logdir needs TensorBoard; run `pip install tensorboard`.")
+    if not issubclass(ARCH_MODEL_REGISTRY.get(getattr(args, "arch", None), object), FamilyModel):
+        return
+    for flag, given in [
+        ("--ddp-backend fully_sharded", args.ddp_backend == "fully_sharded"),
+        ("--model-parallel-size", args.model_parallel_size > 1),
+        ("--pipeline-model-parallel", args.pipeline_model_parallel),
+        ("--quantization-config-path", args.quantization_config_path),
+    ]:
+        if given:
+            raise LevtError(f"{flag} does not apply to --arch {args.arch}; drop it.")
+
+
 def check_architecture(model_cfg: Any) -> None:
     name = getattr(model_cfg, "_name", None) or getattr(model_cfg, "arch", None)
     if issubclass(ARCH_MODEL_REGISTRY.get(name, object), FairseqNATModel):
@@ -23,8 +46,27 @@ def check_architecture(model_cfg: Any) -> None:
         )
 
 
-def check_vocabulary(model: Any, weights: dict[str, Any], *_: Any) -> None:
-    """Runs before any model loads. Teachers and converted models show only a vocabulary's size."""
+def check_weights(model: Any, weights: dict[str, Any], *_: Any) -> None:
+    """Runs before any model loads."""
+    _check_vocabulary(model, weights)
+    _check_ties(model, weights)
+
+
+def _check_ties(model: Any, weights: dict[str, Any]) -> None:
+    """Of two tables that the model ties, the second would silently overwrite the first."""
+    first_names: dict[int, str] = {}
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        first = first_names.setdefault(id(parameter), name)
+        if first != name and {first, name} <= weights.keys():
+            if not weights[first].equal(weights[name]):
+                raise LevtError(
+                    f"The checkpoint keeps {first} and {name} apart, but this model ties them; "
+                    "use the --share-* or --no-share-embeddings flags that it was trained with."
+                )
+
+
+def _check_vocabulary(model: Any, weights: dict[str, Any]) -> None:
+    """Teachers and converted models show only a vocabulary's size."""
     for name, own in model.state_dict().items():
         is_table = name.endswith(("embed_tokens.weight", "embedding.weight"))
         if is_table and len(weights.get(name, own)) != len(own):
@@ -42,6 +84,7 @@ def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
                 + ", or add --halting" * isinstance(criterion, HaltingLoss)
                 + "."
             )
+        criterion.check_model(model)
     elif isinstance(criterion, FamilyCriterion):
         raise LevtError(
             f"{type(criterion).__name__} cannot train a {type(model).__name__}; "

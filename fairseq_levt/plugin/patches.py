@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq import checkpoint_utils
+from fairseq import checkpoint_utils, options
 from fairseq.file_io import PathManager
 from fairseq.tasks import FairseqTask
 
 from fairseq_levt import process
-from fairseq_levt.plugin import training_patches
+from fairseq_levt.plugin import pairing, training_patches
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
+from fairseq_levt.plugin.models.architectures import undo_tpu
 
 
 def install() -> None:
@@ -51,7 +52,23 @@ def running_command() -> str | None:
 def _patch_fairseq() -> None:
     checkpoint_utils.load_checkpoint_to_cpu = read_checkpoint
     _copy_checkpoints_atomically()
+    _review_command_lines()
     training_patches.install()
+
+
+def _review_command_lines() -> None:
+    """Some flags take effect before there is a task to check them."""
+    parse = options.parse_args_and_arch
+
+    @functools.wraps(parse)
+    def parse_and_review(*args: Any, **kwargs: Any) -> Any:
+        parsed = parse(*args, **kwargs)
+        if getattr(parsed, "task", None) == "levt":
+            undo_tpu(parsed)
+            pairing.check_command_line(parsed)
+        return parsed
+
+    options.parse_args_and_arch = parse_and_review
 
 
 @functools.cache

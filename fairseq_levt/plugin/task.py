@@ -83,6 +83,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     @classmethod
     def add_args(cls, parser: Any) -> None:
         super().add_args(parser)
+        patches.install()
         parser.set_defaults(iter_decode_max_iter=generation_flags.UNSET)
 
     @classmethod
@@ -179,7 +180,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         pairing.check_architecture(cfg)
         model = super().build_model(cfg, from_checkpoint)
-        model.register_load_state_dict_pre_hook(pairing.check_vocabulary)
+        model.register_load_state_dict_pre_hook(pairing.check_weights)
         self.models.append(model)
         return model
 

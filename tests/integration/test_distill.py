@@ -68,7 +68,7 @@ def test_shards_and_interruptions_change_nothing(distill, tmp_path, monkeypatch)
 
     monkeypatch.setattr(distillation.Teacher, "translate", watched)
     assert "other 3 parts" in distill("parts", "--num-shards 2 --shard-id 1")
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(LevtError, match="interrupted"):
         distill("parts", "--num-shards 2 --shard-id 0")
     assert not (tmp_path / "parts").exists()
     distill("parts", "--num-shards 2 --shard-id 0")

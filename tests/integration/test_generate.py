@@ -242,10 +242,7 @@ def test_an_empty_output_has_the_worst_score(data):
     ],
 )
 def test_a_flag_without_effect_is_refused_by_name(flags, data):
-    # fairseq itself refuses --replace-unk on binary data.
-    with pytest.raises(
-        AssertionError if "replace-unk" in flags else LevtError, match=flags.split()[0]
-    ):
+    with pytest.raises(LevtError, match=flags.split()[0]):
         generate(data, flags)
 
 

@@ -5,11 +5,12 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.start import Request
+from fairseq_levt.families.multipass.decoder import MultipassDecoder
+from fairseq_levt.families.multipass.options import MultipassOptions
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.criteria.base import LossFlags
-from fairseq_levt.plugin.models.multipass import MultipassLoss
+from fairseq_levt.plugin.criteria.multipass import MultipassLoss
 from tests.commands import (
     EDIT_FLAGS,
     SIZE_FLAGS,
@@ -77,8 +78,8 @@ def test_the_reference_does_not_leak(data, model):
 
 def test_a_pass_hands_on_the_states_of_its_own_search(data, model):
     task, loaded = load_model(model, data, CPU)
-    decoder = loaded.build_decoder(
-        [loaded], task.tgt_dict, DecodeOptions(candidates=2, max_length_b=40)
+    decoder = MultipassDecoder(
+        loaded, task.tgt_dict.spelling, MultipassOptions(candidates=2, max_length_b=40)
     )
     sources, scores = batch(task)["net_input"]["src_tokens"], []
     with torch.no_grad():
@@ -151,7 +152,7 @@ def test_each_sentence_halts_by_itself(data, model):
         seen = 1 + (torch.zeros(len(pass_states.present)) if hidden is None else hidden)
         return seen - pass_states.present.sum(1) % 3 - 0.5, seen
 
-    decoder = loaded.build_decoder([loaded], task.tgt_dict, DecodeOptions(max_length_b=16))
+    decoder = MultipassDecoder(loaded, task.tgt_dict.spelling, MultipassOptions(max_length_b=16))
     decoder.halting = by_length
     sources = batch(task)["net_input"]["src_tokens"]
     together = [best for (best,) in decoder.decode(sources, [Request()] * len(sources))]

@@ -89,7 +89,7 @@ def test_overwrites_only_when_told_and_only_prepared_data(tmp_path, monkeypatch)
     before = contents(tmp_path)
     with pytest.raises(LevtError, match="add --overwrite"):
         run(tmp_path, german="a\nb\nc\n")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(LevtError, match="interrupted"):
         patch.setattr(
             prepare, "_binarise", lambda *arguments: (_ for _ in ()).throw(KeyboardInterrupt)
         )

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import fairseq_levt
-from fairseq_levt import LevtError, translator
+from fairseq_levt import LevtError, text_decoder
 from tests.commands import MODEL, generate, levt, lines_of, rows, texts
 from tests.integration.test_interactive import SOURCE, TARGET
 
@@ -14,7 +14,7 @@ def model(data):
 
 
 def test_agrees_with_generate_in_the_inputs_order(model, data, corpus, monkeypatch):
-    monkeypatch.setattr(translator, "BATCH_TOKENS", 30)
+    monkeypatch.setattr(text_decoder, "BATCH_TOKENS", 30)
     results = model.translate(lines_of(corpus / "test.en"))
     output = generate(data, "--print-step")
     assert [result.text for result in results] == texts(output)

@@ -100,7 +100,8 @@ def test_update_freq_does_not_change_the_gradient(data, tmp_path):
     whole = weights(train(data, tmp_path / "whole", fixed))
     split = weights(train(data, tmp_path / "split", f"{fixed} --batch-size 3 --update-freq 5"))
     torch.testing.assert_close(split, whole, atol=1e-5, rtol=0)
-    assert not whole["network.repeat"].equal(whole["network.placeholder"])
+    unmoved = weights(train(data, tmp_path / "unmoved", f"{fixed} --lr 1e-12"))
+    assert (whole["network.placeholder"] - unmoved["network.placeholder"]).abs().max() > 1e-3
 
 
 def test_fine_tunes_a_translation_model_on_drafts(data, tmp_path):

@@ -1,4 +1,4 @@
-"""The Levenshtein Transformer's ancestors learn the demo's corpus, through fairseq's commands."""
+"""The parallel families learn the demo's corpus, through fairseq's commands."""
 
 import pytest
 
@@ -18,6 +18,8 @@ FLAGS = (
 @pytest.mark.parametrize(
     ("model", "preparing", "updates", "decoding"),
     [
+        ("--arch levt_tiny --criterion levt_loss", "", 800, ""),
+        ("--arch levt_tiny --criterion levt_loss --first-pass ctc", "", 400, ""),
         (
             "--arch insertion_tiny --criterion insertion_loss",
             "",
@@ -26,7 +28,7 @@ FLAGS = (
         ),
         ("--arch fertility_nat_tiny --criterion fertility_loss", "--align", 300, ""),
     ],
-    ids=["insertion", "fertility"],
+    ids=["levenshtein", "first pass", "insertion", "fertility"],
 )
 def test_unseen_numbers_are_translated(model, preparing, updates, decoding, tmp_path):
     if preparing:

@@ -1,10 +1,9 @@
-"""Real processes: kills, several workers, Hydra, and a clone that was never built."""
+"""Real processes: kills, Hydra, and a clone that was never built."""
 
 import json
 import os
 import shutil
 import signal
-import socket
 import time
 
 import pytest
@@ -12,29 +11,20 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.ops import library
+from fairseq_levt.ops import build, library
 from tests.commands import (
     EDIT_FLAGS,
     MODEL,
     PLUGIN,
-    SIZE_FLAGS,
-    TEACHER_FLAGS,
     TRAIN_FLAGS,
     finish,
     generate,
     levt,
     start,
+    statistics,
     texts,
     train,
 )  # fmt: skip
-
-
-def statistics(output, tag):
-    return [
-        json.loads(line[line.index("{") :])
-        for line in output.splitlines()
-        if f"| {tag} | {{" in line
-    ]
 
 
 def wait_for(condition):
@@ -72,55 +62,6 @@ def test_a_killed_run_resumes_to_the_same_losses(data, tmp_path):
         for name in ("unbroken", "killed")
     )
     torch.testing.assert_close(first, second, atol=0, rtol=0)
-
-
-def train_two_workers(data, folder, flags):
-    """Checks that their parameters stay equal, and returns the first one's output."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = (
-        f"{data} {PLUGIN} {TRAIN_FLAGS} {flags} --save-dir {folder} "
-        f"--distributed-init-method tcp://127.0.0.1:{port} --distributed-world-size 2 "
-        "--distributed-no-spawn --distributed-backend gloo --ddp-backend legacy_ddp"
-    )
-    ranks = [
-        start(
-            "tests.system.train_and_dump",
-            f"{folder}/rank{rank}.pt {flags} --distributed-rank {rank}",
-            {"GLOO_SOCKET_IFNAME": "lo"},
-        )
-        for rank in range(2)
-    ]
-    outputs = [finish(rank) for rank in ranks]
-    torch.testing.assert_close(
-        *(torch.load(folder / f"rank{rank}.pt") for rank in range(2)), atol=0, rtol=0
-    )
-    return outputs[0]
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        f"{TEACHER_FLAGS} --criterion sequence_policy_gradient --action-value discriminator "
-        "--decay-updates 1",
-        f"--arch multipass_tiny --criterion multipass_loss {SIZE_FLAGS}",
-    ],
-    ids=["policy gradient", "multipass"],
-)
-def test_two_workers_that_decode_while_they_train(model, data, tmp_path):
-    output = train_two_workers(data, tmp_path, f"{model} --max-update 4 --max-tokens 100")
-    assert len(statistics(output, "train_inner")) == 4
-
-
-def test_two_workers_stay_equal_and_sum_their_bleu(data, tmp_path):
-    flags = f"{EDIT_FLAGS} --max-update 60 --eval-bleu --batch-size-valid 5"
-    output = train_two_workers(data, tmp_path, flags)
-    bleu = float(statistics(output, "valid")[-1]["valid_bleu"])
-    assert bleu > 0
-    assert f"BLEU = {bleu:.2f}" in generate(
-        data, "--gen-subset valid --scoring sacrebleu", tmp_path / "checkpoint_last.pt"
-    )
 
 
 def test_hydra_builds_the_same_model_as_flags(data, tmp_path):
@@ -213,6 +154,35 @@ def test_a_bare_clone_builds_once_and_outlives_a_killed_build(data, tmp_path):
         ["zwölf"]
     ] * 3
     assert calls.read_text() == "\n" * 2
+
+
+def fake_nvcc(folder, release):
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin" / "nvcc").write_text(f"#!/bin/sh\necho 'tools, release {release}, V1'\n")
+    (folder / "bin" / "nvcc").chmod(0o755)
+    return str(folder)
+
+
+def test_nvcc_must_suit_torch_and_gets_the_chosen_compiler(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    monkeypatch.setenv("CXX", "ccache g++-12 -pipe")
+    monkeypatch.setenv("CUDA_HOME", fake_nvcc(tmp_path / "new", "13.0"))
+    with pytest.raises(build.BuildError, match=r"is of CUDA 13, but this torch is for CUDA 12\.8"):
+        build.compile_command("cuda")
+    monkeypatch.setenv("CUDA_HOME", fake_nvcc(tmp_path / "old", "12.4"))
+    assert build.compile_command("cuda")[:3] == [f"{tmp_path}/old/bin/nvcc", "-ccbin", "g++-12"]
+
+
+def test_headers_are_sought_where_torch_says(monkeypatch):
+    monkeypatch.setattr("torch.utils.cpp_extension.include_paths", lambda: ["/conda/include"])
+    assert "-I/conda/include" in build.compile_command("cpu")
+
+
+def test_fairseqs_commands_count_cut_outputs_once_and_print_no_warnings_of_others(data):
+    flags = f"{data} {PLUGIN} --path {MODEL} --cpu --max-len-b 2 --num-workers 0 --batch-size 4"
+    output = finish(start("fairseq_cli.generate", flags))
+    assert output.count("of the outputs may be cut") == 1
+    assert "Warning:" not in output
 
 
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):

@@ -129,11 +129,11 @@ def test_cuda_uses_the_current_stream_and_never_waits():
     assert result.cpu().equal(align(*pair, PAD))
 
 
-@pytest.mark.skipif(not build.find_nvcc(), reason="needs nvcc")
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_the_cuda_source_compiles(tmp_path):
     command = [part for part in build.compile_command("cuda") if not part.startswith("-arch")]
-    subprocess.run([*command, "-c", "-o", tmp_path / "align.o"], check=True)
-    assert (tmp_path / "align.o").stat().st_size
+    subprocess.run([*command, "-c"], check=True, cwd=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["align_cuda.o", "ctc_cuda.o"]
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a compiler")

@@ -23,11 +23,10 @@ from fairseq_levt.families.exposure_bias.schedules import Schedule
 from fairseq_levt.families.exposure_bias.sequence_level import SequenceObjective
 from fairseq_levt.families.fertility import copying
 from fairseq_levt.families.fertility.loss import ReverseKl
-from fairseq_levt.families.fertility.network import FertilityNetwork
+from fairseq_levt.families.fertility.network import FertilityConfig, FertilityNetwork
 from fairseq_levt.losses.autoregressive import picked, shifted
 from fairseq_levt.losses.halting import depth_scores, halting_loss
 from fairseq_levt.losses.rewards import make_reward
-from fairseq_levt.families.fertility.network import FertilityConfig
 from fairseq_levt.nn.halting import Halting, PassStates
 from tests.networks import PIECES, other_network, sources
 

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import graphs
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
+from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
-from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.families.levenshtein.graphs import GraphedStep
+from fairseq_levt.families.levenshtein.graphs import GraphedStep, static_iteration
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.nn.config import StackConfig
-from tests.networks import PIECES, SPELLING, SUBWORDS, network, sources
+from tests.networks import PIECES, SPELLING, SUBWORDS, levenshtein_decoder, network, sources
 
 WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)
 BUILT_IN = {
@@ -29,6 +29,8 @@ NETWORKS = {
     "built-in": {"stack": BUILT_IN, "source_bos": True, "share_source_embedding": True},
     "gelu": {"stack": {"activation": "gelu", "scale_embedding": False, "width": 18}},
     "early-exit": {"exits": (1, 1, 2), "share_output_embedding": False},
+    "first pass": {"ctc": True, "ctc_layers": 1},
+    "shared first pass": {"ctc": True, "stack": BUILT_IN, "source_bos": True},
     "separate": {"exits": (1, 2, 2), "decoders": (1, 2, 0), "encoder": WIDER},
 }
 OPTIONS = {
@@ -58,7 +60,7 @@ def batch(size=12, seed=0):
 
 
 def decoder(built, spelling=SPELLING, **settings):
-    return LevenshteinDecoder([built], spelling, DecodeOptions(**{"max_length_b": 40} | settings))
+    return levenshtein_decoder([built], spelling, **{"max_length_b": 40} | settings)
 
 
 def assert_same(found, expected):
@@ -84,6 +86,22 @@ def test_subword_nmt_vocabularies(seed):
     expected = decoder(built, spelling, plain=True).decode(*batch(seed=seed))
     assert_same(decoder(built, spelling).decode(*batch(seed=seed)), expected)
     assert not any(SUBWORDS.index("madeupword0000") in best.tokens for (best,) in expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"blank_penalty": -2.0, "min_length": 3}, {"skip_threshold": 0.2}, {"max_length_b": 4}],
+)
+def test_the_native_best_path(settings):
+    """A batch with no drafts or terms runs its first pass natively too."""
+    built, (source, _) = network(ctc=True), batch(30)
+    fast, expected = (
+        decoder(built, plain=plain, **settings).decode(source, [Request()] * 30)
+        for plain in (False, True)
+    )
+    assert_same(fast, expected)
+    assert [best.met_limit for (best,) in fast] == [best.met_limit for (best,) in expected]
+    assert len({tuple(best.tokens) for (best,) in expected}) > 10
 
 
 def test_native_output_is_the_same_to_the_bit_in_any_batch():
@@ -115,16 +133,21 @@ def test_int8_stays_close():
 
 
 @pytest.mark.parametrize("settings", OPTIONS.values(), ids=OPTIONS)
-def test_static_buffers_without_a_capture(settings, monkeypatch):
-    """All of the GPU's path but the recording of a graph."""
+@pytest.mark.parametrize("ctc", [False, True])
+def test_static_buffers_without_a_capture(ctc, settings, monkeypatch):
+    """All of the GPU's path but the recording of a graph. No graph may ever be dropped."""
     monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
-    built = network()
+    built, captured = network(ctc=ctc), []
     static = decoder(built, plain=True, **settings)
-    static.graphed = GraphedStep(built, static.step, capture=lambda run: run)
-    for size in (12, 1, 5):
+    static.graphed = GraphedStep(
+        built, static.step, capture=lambda run: captured.append(run) or run
+    )
+    for size in (12, 1, 5, 2):
         expected = decoder(built, plain=True, **settings).decode(*batch(size, size))
         assert_same(static.decode(*batch(size, size)), expected)
+    kinds = (static.graphed.encoders, static.graphed.first_passes, static.graphed.iterations)
     assert len(static.graphed.iterations.graphs) == 3
+    assert sum(len(kind.graphs) for kind in kinds) == len(captured)
 
 
 def test_a_static_iteration_never_reads_a_value():
@@ -133,7 +156,9 @@ def test_a_static_iteration_never_reads_a_value():
     tokens = torch.zeros(3, 16, dtype=torch.long, device=meta)
     state = State(tokens, tokens.float(), tokens, tokens[:, 0], tokens[:, 0].float())
     policy = NetworkPolicy.encode([built], tokens, static=True)
-    iteration = LevenshteinStep(DecodeOptions(), SPELLING, meta)(policy, state, static=True)
+    iteration = static_iteration(
+        LevenshteinStep(LevenshteinOptions(), SPELLING, meta), policy, state
+    )
     assert iteration.state.tokens.shape == (3, 16)
 
 

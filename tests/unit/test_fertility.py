@@ -5,14 +5,18 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions
+from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.families.fertility import copying
 from fairseq_levt.families.fertility.decoder import FertilityDecoder
 from fairseq_levt.families.fertility.loss import likelihood
-from fairseq_levt.families.fertility.network import LENGTH_OFFSETS, FertilityNetwork
-from fairseq_levt.families.fertility.network import FertilityConfig
+from fairseq_levt.families.fertility.network import (
+    LENGTH_OFFSETS,
+    FertilityConfig,
+    FertilityNetwork,
+)
+from fairseq_levt.families.fertility.options import FertilityOptions
 from fairseq_levt.nn.layers import self_attention_mask
 from fairseq_levt.nn.layout import Layout
 from fairseq_levt.text import alignments
@@ -78,7 +82,10 @@ def test_outputs_of_one_token_and_of_none_stay_finite(uniform, dtype, device):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"fertility": "argmax", "min_length": 6, "rules": PAPER_RULES, "unk_penalty": -2}],
+    [
+        {},
+        {"fertility_decoding": "argmax", "min_length": 6, "rules": PAPER_RULES, "unk_penalty": -2},
+    ],
 )
 @pytest.mark.parametrize("config", [{}, {"uniform": True}, {"stack": {"pre_norm": False}}])
 def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, device):
@@ -86,11 +93,11 @@ def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, d
     rows = [[draw.randrange(4, len(PIECES)) for _ in range(size)] for size in range(24)]
     source, requests = sources(rows), [Request()] * len(rows)
     plain = FertilityDecoder(
-        [built], SPELLING, DecodeOptions(max_length_b=20, plain=True, **settings)
+        [built], SPELLING, FertilityOptions(max_length_b=20, plain=True, **settings)
     )
     expected = [best for (best,) in plain.decode(source, requests)]
     fast = FertilityDecoder(
-        [built.to(device)], SPELLING, DecodeOptions(max_length_b=20, **settings)
+        [built.to(device)], SPELLING, FertilityOptions(max_length_b=20, **settings)
     )
     assert bool(fast.native) == (device.type == "cpu")
     for (found,), best in zip(fast.decode(source.to(device), requests), expected, strict=True):

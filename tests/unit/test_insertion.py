@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.loop import refine
-from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
@@ -15,8 +14,8 @@ from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families.insertion.decoder import InsertionDecoder, InsertionStep
 from fairseq_levt.families.insertion.loss import InsertionObjective
-from fairseq_levt.families.insertion.network import InsertionNetwork, SlotScores
-from fairseq_levt.families.insertion.network import InsertionConfig
+from fairseq_levt.families.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
+from fairseq_levt.families.insertion.options import InsertionOptions
 from tests.networks import SPECIAL, SPELLING, other_network, sources
 
 A, B, C, D = 4, 5, 6, 7
@@ -110,7 +109,7 @@ class Perfect:
 
 
 def run(size, *, slots_end=True, **settings):
-    options = DecodeOptions(**settings)
+    options = InsertionOptions(**settings)
     spelling = Spelling([*SPECIAL, *map(str, range(size))])
     tokens = sentences([[]], "cpu")
     state = State(tokens, tokens * 0.0, tokens * 0, torch.tensor([200]), torch.zeros(1))
@@ -123,19 +122,19 @@ def test_a_perfect_policy_takes_logarithmically_many_steps(size):
     result = run(size)
     assert result.tokens == list(range(4, size + 4))
     assert (result.steps, result.passes) == (math.floor(math.log2(size)) + 1, result.steps + 1)
-    assert run(size, insertion="sequential").steps == size
+    assert run(size, insertion_decoding="sequential").steps == size
 
 
 def test_sequence_finalisation_cannot_go_parallel():
     with pytest.raises(LevtError, match="needs a model trained with --finalization slot"):
-        run(3, slots_end=False, insertion="parallel")
+        run(3, slots_end=False, insertion_decoding="parallel")
 
 
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
 def test_batched_output_equals_unbatched_and_keeps_its_limits(mode, device):
     built = other_network(InsertionNetwork, InsertionConfig).to(device)
     decoder = InsertionDecoder(
-        [built], SPELLING, DecodeOptions(max_length_a=2, max_length_b=3, insertion=mode)
+        [built], SPELLING, InsertionOptions(max_length_a=2, max_length_b=3, insertion_decoding=mode)
     )
     source = sources([[A], [B, C, D, A], [], [C, C]]).to(device)
     requests = [Request(), Request(draft=[B, A]), Request(), Request(terms=[[D, 12]])]

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.loop import refine
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules
+from fairseq_levt.decoding.options import PAPER_RULES, Rules
 from fairseq_levt.decoding.state import State
 from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from tests.networks import PIECES, SPELLING, ids
 
@@ -53,7 +54,7 @@ class Scripted:
 
 
 def run(policy, starts=((),), limit=50, threshold=0.0, **settings):
-    options = DecodeOptions(**{"rules": Rules(repeat_penalty=0)} | settings)
+    options = LevenshteinOptions(**{"rules": Rules(repeat_penalty=0)} | settings)
     tokens = sentences(starts, "cpu")
     per_row = (torch.full((len(starts),), value) for value in (limit, threshold))
     state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)

@@ -5,12 +5,13 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.distributions import sample
-from fairseq_levt.decoding.options import DecodeOptions, Sampling
+from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.families.levenshtein import rescoring
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.families.levenshtein.search import best_counts
 from tests.networks import SPELLING, network, sources
@@ -54,7 +55,7 @@ def test_sampling_follows_its_distribution(sampling, expected):
 
 def test_a_search_holds_the_plain_output_and_ranks_by_rescoring():
     plain, wide = (
-        LevenshteinDecoder([network()], SPELLING, DecodeOptions(candidates=k, max_length_b=30))
+        LevenshteinDecoder([network()], SPELLING, LevenshteinOptions(candidates=k, max_length_b=30))
         for k in (1, 4)
     )
     requests = [Request()] * 2
@@ -78,7 +79,7 @@ def test_rescoring_hides_each_token_and_shows_its_neighbours():
 
 
 def test_an_empty_output_does_not_win():
-    decoder = LevenshteinDecoder([network()], SPELLING, DecodeOptions())
+    decoder = LevenshteinDecoder([network()], SPELLING, LevenshteinOptions())
     empty, other = decoder.score(SOURCES, [[], [4, 4, 4]])
     assert empty.score == -math.inf < other.score
 

@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.options import DecodeOptions, Sampling
+from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
 from fairseq_levt.decoding.state import LOCKED
 from fairseq_levt.decoding.term_placement import best_slots
 from fairseq_levt.edits.symbols import EOS, UNK
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.text.pieces import join_pieces
 from tests.networks import PIECES, SPELLING, SUBWORDS, ids, network, sources
 
@@ -19,7 +20,7 @@ SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling"
 
 
 def decode(request, seed=0, spelling=SPELLING, **settings):
-    decoder = LevenshteinDecoder([network(seed)], spelling, DecodeOptions(**settings))
+    decoder = LevenshteinDecoder([network(seed)], spelling, LevenshteinOptions(**settings))
     return decoder.decode(sources([[4, 5, 6]]), [request])[0]
 
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
 namespace levt {
@@ -22,8 +23,13 @@ inline int round_up(int value, int multiple) {
 }
 
 #if defined(__x86_64__)
+// torch's own switch, ATEN_CPU_CAPABILITY=default, turns AVX2 off here too.
 inline bool has_avx2() {
-  static const bool found = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  static const bool found = [] {
+    const char* forced = std::getenv("ATEN_CPU_CAPABILITY");
+    if (forced && std::strcmp(forced, "default") == 0) return false;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  }();
   return found;
 }
 
@@ -80,6 +86,32 @@ inline float row_max(const float* row, int count) {
   Vec top = load(row);
   for (int i = kLanes; i < count; i += kLanes) top = larger(top, load(row + i));
   return lane_max(top);
+}
+
+// The first place where `row + bias` is largest. Neither need be padded.
+inline int biased_argmax(const float* row, const float* bias, int count) {
+  constexpr int kBlock = 8 * kLanes;
+  int block = 0, whole = count / kBlock * kBlock;
+  float top = -INFINITY;
+  for (int start = 0; start < whole; start += kBlock) {
+    Vec tops = load(row + start) + load(bias + start);
+    for (int i = start + kLanes; i < start + kBlock; i += kLanes) {
+      tops = larger(tops, load(row + i) + load(bias + i));
+    }
+    if (const float found = lane_max(tops); found > top) {
+      top = found;
+      block = start;
+    }
+  }
+  int best = block;
+  const auto search = [&](int begin, int end) {
+    for (int i = begin; i < end; ++i) {
+      if (row[i] + bias[i] > row[best] + bias[best]) best = i;
+    }
+  };
+  search(block, std::min(block + kBlock, whole));
+  search(whole, count);
+  return best;
 }
 
 inline float log_sum_exp(const float* row, int count) {

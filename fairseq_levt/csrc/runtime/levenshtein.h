@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "runtime/transformer.h"
+#include "runtime/first_pass.h"
 
 namespace levt {
 
@@ -66,8 +66,11 @@ struct Sentence {
 
 class Refiner {
  public:
-  Refiner(const LevenshteinNetwork& network, const Rules& rules, Parallel parallel)
+  // With a `first_pass`, the sentences are empty, and start from what it writes.
+  Refiner(const LevenshteinNetwork& network, const FirstPassWeights* first_pass, const Rules& rules,
+          Parallel parallel)
       : network_(network),
+        first_pass_(first_pass),
         rules_(rules),
         parallel_(parallel),
         transformer_(network, parallel),
@@ -76,7 +79,11 @@ class Refiner {
   void operator()(Sentence* first, Sentence* last) {
     Group active;
     for (Sentence* s = first; s != last; ++s) active.push_back(s);
-    transformer_.encode(members(active, &Sentence::source), memories(active));
+    if (first_pass_) {
+      active = write_first(active);
+    } else {
+      transformer_.encode(members(active, &Sentence::source), memories(active));
+    }
     for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
       for (Sentence* s : active) {
         s->seen.push_back(s->tokens);
@@ -123,6 +130,39 @@ class Refiner {
     std::vector<Memory*> found;
     for (Sentence* s : group) found.push_back(&s->memory);
     return found;
+  }
+
+  // Returns the sentences that want refinement.
+  Group write_first(const Group& group) {
+    FirstPass first_pass(network_, *first_pass_, transformer_, parallel_);
+    std::vector<Written> written = first_pass(members(group, &Sentence::source), memories(group));
+    Group doubtful;
+    for (size_t row = 0; row < group.size(); ++row) {
+      Sentence& s = *group[row];
+      if (s.limit == 0 || s.marks.back() & kJoined) {
+        doubtful.push_back(&s);  // A blank line, or a whole prefix, stays as it is.
+        continue;
+      }
+      auto& [tokens, scores] = written[row];
+      s.met_limit = int64_t(tokens.size()) >= s.limit;
+      tokens.resize(std::min<int64_t>(tokens.size(), s.limit));
+      scores.resize(tokens.size());
+      s.tokens.insert(s.tokens.begin() + 1, tokens.begin(), tokens.end());
+      s.scores.insert(s.scores.begin() + 1, scores.begin(), scores.end());
+      s.marks.assign(s.tokens.size(), 0);
+      s.steps = !tokens.empty();
+      s.passes = 1;
+      if (!is_confident(written[row])) doubtful.push_back(&s);
+    }
+    return doubtful;
+  }
+
+  bool is_confident(const Written& written) const {
+    const auto& [tokens, scores] = written;
+    return int64_t(tokens.size()) >= std::max<int64_t>(1, rules_.min_length) &&
+           !rules_.force_iterations &&
+           std::adjacent_find(tokens.begin(), tokens.end()) == tokens.end() &&
+           std::exp(*std::min_element(scores.begin(), scores.end())) > first_pass_->skip_threshold;
   }
 
   float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }
@@ -381,6 +421,7 @@ class Refiner {
   }
 
   const LevenshteinNetwork& network_;
+  const FirstPassWeights* first_pass_;
   const Rules& rules_;
   Parallel parallel_;
   Transformer transformer_;

@@ -42,7 +42,8 @@ class Transformer {
   const float* encode(const std::vector<const Tokens*>& sources,
                       const std::vector<Memory*>& memories) {
     const Stack& encoder = network_.encoder;
-    run(encoder, Route{0, int(encoder.layers.size())}, sources, nullptr);
+    embed(encoder, sources, false);
+    run(encoder, Route{0, int(encoder.layers.size())}, nullptr);
     const int width = network_.decoder.width;
     for (const Layer& layer : network_.decoder.layers) {
       const float* fused = project(layer.source_kv, x_.data(), wide_);
@@ -64,7 +65,20 @@ class Transformer {
   // Returns the states of all sentences, one after another. They last until the next pass.
   const float* decode(Route route, const std::vector<const Tokens*>& sentences,
                       const std::vector<Memory*>& memories) {
-    run(network_.decoder, route, sentences, &memories);
+    embed(network_.decoder, sentences, true);
+    run(network_.decoder, route, &memories);
+    return x_.data();
+  }
+
+  // The same for inputs that are vectors already, as wide as the decoder.
+  const float* decode(Route route, const std::vector<const Floats*>& inputs,
+                      const std::vector<Memory*>& memories) {
+    const int64_t width = network_.decoder.width;
+    std::vector<int> lengths;
+    for (const Floats* vectors : inputs) lengths.push_back(vectors->size() / width);
+    lay_out(network_.decoder, lengths,
+            [&](size_t sentence, size_t i) { return inputs[sentence]->data() + i * width; });
+    run(network_.decoder, route, &memories);
     return x_.data();
   }
 
@@ -162,25 +176,46 @@ class Transformer {
     if (!stack.pre_norm) normalise(norm, stack.width, x_);
   }
 
-  void embed(const Stack& stack, const std::vector<const Tokens*>& sentences, bool is_decoder) {
+  static float input_scale(const Stack& stack) {
+    return stack.scale_embedding ? std::sqrt(float(stack.width)) : 1;
+  }
+
+  // Starts a pass: each position's input is its place and `vector_at(sentence, position)`.
+  template <class VectorAt>
+  void lay_out(const Stack& stack, const std::vector<int>& lengths, const VectorAt& vector_at) {
     starts_.assign(1, 0);
-    for (const Tokens* tokens : sentences) starts_.push_back(rows() + tokens->size());
+    for (int length : lengths) starts_.push_back(rows() + length);
     const int64_t width = stack.width;
-    const float scale = stack.scale_embedding ? std::sqrt(float(width)) : 1;
+    const float scale = input_scale(stack);
     float* x = at_least(x_, rows() * width);
     float* places = stack.positional_attention ? at_least(places_, rows() * width) : nullptr;
-    for (const Tokens* sentence : sentences) {
-      const Tokens& tokens = *sentence;
-      for (size_t i = 0; i < tokens.size(); ++i, x += width) {
-        const bool open = tokens[i] == kPlaceholder;
-        const float* word = open ? network_.placeholder : stack.embedding + tokens[i] * width;
+    for (size_t sentence = 0; sentence < lengths.size(); ++sentence) {
+      for (int i = 0; i < lengths[sentence]; ++i, x += width) {
+        const float* vector = vector_at(sentence, i);
         const float* before = stack.from_start + i * width;
-        const float* after = stack.from_end + (tokens.size() - 1 - i) * width;
-        for (int d = 0; d < width; ++d) x[d] = before[d] + after[d] + scale * word[d];
+        const float* after = stack.from_end + (lengths[sentence] - 1 - i) * width;
+        for (int d = 0; d < width; ++d) x[d] = before[d] + after[d] + scale * vector[d];
         for (int d = 0; places && d < width; ++d) *places++ = before[d] + after[d];
-        if (is_decoder && network_.repeat && !open && i > 0 && tokens[i] == tokens[i - 1]) {
-          for (int d = 0; d < width; ++d) x[d] += scale * network_.repeat[d];
-        }
+      }
+    }
+  }
+
+  void embed(const Stack& stack, const std::vector<const Tokens*>& sentences, bool is_decoder) {
+    const int64_t width = stack.width;
+    std::vector<int> lengths;
+    for (const Tokens* tokens : sentences) lengths.push_back(tokens->size());
+    lay_out(stack, lengths, [&](size_t sentence, size_t i) {
+      const int64_t token = (*sentences[sentence])[i];
+      return token == kPlaceholder ? network_.placeholder : stack.embedding + token * width;
+    });
+    if (!is_decoder || !network_.repeat) return;
+    const float scale = input_scale(stack);
+    for (size_t sentence = 0; sentence < sentences.size(); ++sentence) {
+      const Tokens& tokens = *sentences[sentence];
+      for (size_t i = 1; i < tokens.size(); ++i) {
+        if (tokens[i] == kPlaceholder || tokens[i] != tokens[i - 1]) continue;
+        float* x = &x_[(starts_[sentence] + i) * width];
+        for (int d = 0; d < width; ++d) x[d] += scale * network_.repeat[d];
       }
     }
   }
@@ -230,17 +265,17 @@ class Transformer {
     });
   }
 
-  void run(const Stack& stack, Route route, const std::vector<const Tokens*>& sentences,
-           const std::vector<Memory*>* memories) {
+  // Takes what `lay_out` left through the layers.
+  void run(const Stack& stack, Route route, const std::vector<Memory*>* memories) {
     const int64_t width = stack.width;
-    embed(stack, sentences, memories != nullptr);
+    const size_t sentences = starts_.size() - 1;
     for (int index = route.begin; index < route.end; ++index) {
       const Layer& layer = stack.layers[index];
       residual(stack, layer.self_norm, layer.self_out, [&](const float* x) {
         const float* fused = project(layer.self_qkv, x, wide_);
-        for (size_t s = 0; s < sentences.size(); ++s) {
+        for (size_t s = 0; s < sentences; ++s) {
           const float* own = fused + starts_[s] * 3 * width;
-          const int length = sentences[s]->size();
+          const int length = starts_[s + 1] - starts_[s];
           transpose(own + width, 3 * width, length, width, keys_);
           attend(stack, s,
                  {own, 3 * width, keys_.data(), own + 2 * width, 3 * width, length,
@@ -252,9 +287,9 @@ class Transformer {
         residual(stack, layer.position_norm, layer.position_out, [&](const float* x) {
           const float* fused = project(layer.position_qk, places_.data(), by_place_);
           const float* values = project(layer.position_v, x, wide_);
-          for (size_t s = 0; s < sentences.size(); ++s) {
+          for (size_t s = 0; s < sentences; ++s) {
             const float* own = fused + starts_[s] * 2 * width;
-            const int length = sentences[s]->size();
+            const int length = starts_[s + 1] - starts_[s];
             transpose(own + width, 2 * width, length, width, keys_);
             attend(stack, s,
                    {own, 2 * width, keys_.data(), values + starts_[s] * width, width, length});
@@ -265,7 +300,7 @@ class Transformer {
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
           const float* queries = project(layer.source_q, x, wide_);
-          for (size_t s = 0; s < sentences.size(); ++s) {
+          for (size_t s = 0; s < sentences; ++s) {
             const SourceView& view = (*memories)[s]->layers[index];
             attend(stack, s,
                    {queries + starts_[s] * width, width, view.keys.data(), view.values.data(),

@@ -14,7 +14,6 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import UNPLACED, Hypothesis, State
 from fairseq_levt.edits import apply
 from fairseq_levt.errors import LevtError
-from fairseq_levt.families import Member
 from fairseq_levt.families.levenshtein import halting, rescoring
 from fairseq_levt.families.levenshtein.graphs import GraphedStep
 from fairseq_levt.families.levenshtein.native import NativeRefiner
@@ -28,19 +27,6 @@ from fairseq_levt.nn.halting import Halting, PassStates
 
 class LevenshteinDecoder(Decoder):
     has_phases = True
-
-    @classmethod
-    def for_ensemble(
-        cls,
-        models: Sequence[Member],
-        spelling: Spelling,
-        options: LevenshteinOptions,
-        reranker: Reranker | None,
-    ) -> "LevenshteinDecoder":
-        if len(models) > 1 and any(model.halting for model in models):
-            raise LevtError("A halting policy serves one model; leave it out of the ensemble.")
-        networks = [model.network for model in models]
-        return cls(networks, spelling, options, reranker, models[0].halting)
 
     def __init__(
         self,
@@ -74,15 +60,24 @@ class LevenshteinDecoder(Decoder):
     ) -> list[tuple[Tensor, PassStates]]:
         """After each of all iterations: the sentences, and what a halting policy would see."""
         policy, (_, state) = self._policy(sources), self._begin(sources, requests)
-        seen = []
+        state, seen = self._initial(sources, state), []
         for _ in range(self.iterations):
             state = self.step(policy, state).state
             seen.append((state.tokens, halting.pass_states(policy, state)))
         return seen
 
+    def _initial(self, sources: Tensor, state: State) -> State:
+        """What the first iteration starts from."""
+        return state
+
     def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        return self._edit(sources, state, None)
+
+    def _edit(
+        self, sources: Tensor, state: State, policy: NetworkPolicy | None
+    ) -> list[Hypothesis]:
         places_terms = not self.native and bool(state.has(UNPLACED).any())
-        return self._run(sources, state, self.iterations, branches=places_terms)
+        return self._run(sources, state, self.iterations, branches=places_terms, policy=policy)
 
     def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if self.iterations == 0:
@@ -101,15 +96,23 @@ class LevenshteinDecoder(Decoder):
         return hypotheses
 
     def _run(
-        self, sources: Tensor, state: State, iterations: int, *, branches: bool
+        self,
+        sources: Tensor,
+        state: State,
+        iterations: int,
+        *,
+        branches: bool,
+        policy: NetworkPolicy | None = None,
     ) -> list[Hypothesis]:
+        """A `policy` saves encoding the sources again."""
         if self.native:
             return self.native(sources, state, iterations)
         step: Step[NetworkPolicy] = self.graphed or self.step
         first = functools.partial(branch, self.step) if branches else step
+        policy = policy or self._policy(sources)
         if not self.halting:
-            return refine(step, self._policy(sources), state, iterations, self.options, first)
-        bound = halting.HaltingPolicy(self._policy(sources), self.halting)
+            return refine(step, policy, state, iterations, self.options, first)
+        bound = halting.HaltingPolicy(policy, self.halting)
         return refine(
             halting.with_halting(step),
             bound,

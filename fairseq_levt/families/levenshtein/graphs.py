@@ -10,6 +10,7 @@ from fairseq_levt.decoding.graphs import Capture, Graphs, bucket
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
@@ -36,11 +37,16 @@ class GraphedStep:
         self, network: LevenshteinNetwork, step: LevenshteinStep, capture: Capture
     ) -> None:
         self.network, self.step = network, step
-        self.encoders, self.iterations = Graphs(capture), Graphs(capture)
+        self.encoders, self.first_passes, self.iterations = (Graphs(capture) for _ in range(3))
 
     def encode(self, sources: Tensor) -> NetworkPolicy:
-        padded = F.pad(sources, (0, bucket(sources.size(1), 16) - sources.size(1)), value=PAD)
-        return self._policy(*self.encoders(self._encode, [padded]))
+        return self._policy(*self.encoders(self._encode, [_bucketed(sources)]))
+
+    def with_lattices(self, sources: Tensor) -> tuple[NetworkPolicy, Lattices]:
+        """The encoder and the first pass are one graph."""
+        states, lengths, *memory = self.first_passes(self._first_pass, [_bucketed(sources)])
+        lattices = Lattices([states], [self.network.token_head.weight], lengths.tolist())
+        return self._policy(*memory), lattices
 
     def __call__(self, policy: NetworkPolicy, state: State) -> Iteration:
         """The `policy` comes from `encode`."""
@@ -62,6 +68,15 @@ class GraphedStep:
         memory = self.network.encode(sources, static=True)
         return [memory.mask, *memory.keys_values]
 
+    def _first_pass(self, sources: Tensor) -> list[Tensor]:
+        memory, upsampled = self.network.encode_and_upsample(sources, static=True)
+        states = self.network.first_pass_states(upsampled, memory, static=True)
+        return [states, upsampled.present.sum(1), memory.mask, *memory.keys_values]
+
     def _iterate(self, *inputs: Tensor) -> list[Tensor]:
         result = static_iteration(self.step, self._policy(*inputs[5:]), State(*inputs[:5]))
         return [*result.state.tensors()[:3], result.deleted, result.opened, result.wanted]
+
+
+def _bucketed(sources: Tensor) -> Tensor:
+    return F.pad(sources, (0, bucket(sources.size(1), 16) - sources.size(1)), value=PAD)

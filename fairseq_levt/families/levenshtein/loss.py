@@ -40,35 +40,17 @@ class LevenshteinObjective:
 
         on_initial = self.roll_in.on_initial(initial)
         faulty = apply.choose(on_initial, initial, filled)
-        states = network.states(Head.DELETION, faulty, memory)
-        kept, words = align(faulty, targets, PAD), apply.is_word(faulty)
-        doomed = (kept[words] < 0).long()
-        deletion = predict(states[words], network.deletion_head.weight, doomed)
-
-        gaps, counts = _gaps(network, memory, *expert.subsequence(targets, survivors))
-        if (
-            not self.roll_in.paper
-            and network.routes[Head.DELETION] == network.routes[Head.PLACEHOLDER]
-        ):
-            # A cautious decoder leaves some faults in a draft, so insertion must know such states.
-            at = apply.is_gap(faulty) & on_initial[:, None]
-            gaps = torch.cat([gaps, gap_states(states)[at]])
-            counts = torch.cat([counts, expert.expert_counts(kept)[at]])
-        counts = counts.clamp(max=MAX_INSERTIONS)
-        placeholder = predict(
-            gaps, network.placeholder_head.weight, counts, smoothing=PLACEHOLDER_SMOOTHING
+        uncleaned = None if self.roll_in.paper else on_initial
+        heads, _ = deletion_and_placeholder_losses(
+            network, memory, faulty, targets, survivors, uncleaned
         )
-        return {
-            Head.DELETION: HeadLoss.of(deletion, doomed),
-            Head.PLACEHOLDER: HeadLoss.of(placeholder, counts),
-            Head.TOKEN: token,
-        }
+        return heads | {Head.TOKEN: token}
 
     def _token_loss(
         self, network: LevenshteinNetwork, memory: Memory, targets: Tensor, survivors: Tensor
     ) -> tuple[HeadLoss, Tensor]:
         """Also returns the targets with the model's own tokens in the placeholders."""
-        missing, states = _placeholder_states(network, memory, targets, survivors)
+        missing, states = placeholder_states(network, memory, targets, survivors)
         labels = targets[missing]
         prediction = predict(
             states,
@@ -80,7 +62,41 @@ class LevenshteinObjective:
         return HeadLoss.of(prediction, labels), _filled(targets, missing, prediction.sampled)
 
 
-def _placeholder_states(
+def deletion_and_placeholder_losses(
+    network: LevenshteinNetwork,
+    memory: Memory,
+    faulty: Tensor,
+    targets: Tensor,
+    survivors: Tensor,
+    uncleaned: Tensor | None,
+) -> tuple[dict[Head, HeadLoss], Tensor]:
+    """Deletion learns on the `faulty` sentences `[B, L]`, whose states `[B, L, D]` also come back.
+
+    Placeholders learn on the `survivors` `[B, T]` of the targets, and on the faulty sentences of
+    the `uncleaned` rows `[B]`: a cautious decoder leaves some faults, so insertion will meet them.
+    """
+    states = network.states(Head.DELETION, faulty, memory)
+    kept, words = align(faulty, targets, PAD), apply.is_word(faulty)
+    doomed = (kept[words] < 0).long()
+    deletion = predict(states[words], network.deletion_head.weight, doomed)
+
+    gaps, counts = _gaps(network, memory, *expert.subsequence(targets, survivors))
+    if uncleaned is not None and network.routes[Head.DELETION] == network.routes[Head.PLACEHOLDER]:
+        at = apply.is_gap(faulty) & uncleaned[:, None]
+        gaps = torch.cat([gaps, gap_states(states)[at]])
+        counts = torch.cat([counts, expert.expert_counts(kept)[at]])
+    counts = counts.clamp(max=MAX_INSERTIONS)
+    placeholder = predict(
+        gaps, network.placeholder_head.weight, counts, smoothing=PLACEHOLDER_SMOOTHING
+    )
+    heads = {
+        Head.DELETION: HeadLoss.of(deletion, doomed),
+        Head.PLACEHOLDER: HeadLoss.of(placeholder, counts),
+    }
+    return heads, states
+
+
+def placeholder_states(
     network: LevenshteinNetwork, memory: Memory, targets: Tensor, survivors: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Where words are missing, `[B, T]`, and the token policy's states there, `[N, D]`."""
@@ -99,7 +115,7 @@ def _guess(
     network: LevenshteinNetwork, memory: Memory, targets: Tensor, survivors: Tensor
 ) -> Tensor:
     """The targets with the missing words as decoding would fill them."""
-    missing, states = _placeholder_states(network, memory, targets, survivors)
+    missing, states = placeholder_states(network, memory, targets, survivors)
     return _filled(targets, missing, likeliest(states, network.token_head.weight))
 
 

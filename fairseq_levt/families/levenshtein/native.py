@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.runtime.weights import NamedWeights, unpack_hypotheses
@@ -35,10 +36,27 @@ class NativeRefiner:
             glues_left=step.guard.glues_left,
             glues_right=step.guard.glues_right,
         )
-        self.weights = weights.packed()
+        if network.config.ctc:
+            route = network.first_pass_route
+            weights.add("first_pass_route.", begin=route.start, end=route.stop)
+            weights.add(blank_penalty=options.blank_penalty, skip_threshold=options.skip_threshold)
+            weights.add_linears(upsample=network.upsample)
+        self.weights, self.token_head = weights.packed(), network.token_head.weight
 
-    def __call__(self, sources: Tensor, state: State, iterations: int) -> list[Hypothesis]:
-        """`sources` `[B, S]` are fairseq's, one for each row of the `state`."""
+    def lattices(self, sources: Tensor) -> Lattices:
+        """The first pass alone, for a caller that wants more than its best path."""
+        states, lengths = torch.ops.fairseq_levt.first_pass.default(
+            *self.weights, sources.contiguous()
+        )
+        return Lattices([states], [self.token_head], lengths.tolist())
+
+    def __call__(
+        self, sources: Tensor, state: State, iterations: int, *, first_pass: bool = False
+    ) -> list[Hypothesis]:
+        """`sources` `[B, S]` are fairseq's, one for each row of the `state`. With `first_pass`,
+        the empty sentences start from that pass's best path."""
         inputs = (tensor.contiguous() for tensor in (sources, *state.tensors()))
-        outputs = torch.ops.fairseq_levt.refine.default(*self.weights, *inputs, iterations)
+        outputs = torch.ops.fairseq_levt.refine.default(
+            *self.weights, *inputs, iterations, first_pass
+        )
         return unpack_hypotheses(*outputs)

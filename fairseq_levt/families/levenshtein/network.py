@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,9 +13,16 @@ from fairseq_levt.edits.symbols import PAD, PLACEHOLDER
 from fairseq_levt.nn.backbone import Backbone
 from fairseq_levt.nn.config import NetworkConfig
 from fairseq_levt.nn.encoder import Memory
+from fairseq_levt.nn.layers import linear
 from fairseq_levt.nn.layout import Layout
 
 MAX_INSERTIONS = 255  # in one gap, in one iteration
+UPSAMPLING = 2  # positions of a first pass for each source token
+BLANK = PAD  # No sentence holds padding, so its row of the token head is free for CTC's blank.
+
+
+# Decoding's default, and so the roll-in's. CTC's likeliest path is too short without it.
+BLANK_PENALTY = 1.0
 
 
 class Head(enum.IntEnum):
@@ -29,6 +37,15 @@ class LevenshteinConfig(NetworkConfig):
     exits: tuple[int, ...]
     # Which decoder each of them reads; the token head's is 0.
     decoders: tuple[int, ...] = (0, 0, 0)
+    ctc: bool = False  # a CTC pass writes the initial sentence
+    ctc_layers: int = 0  # that pass's own; 0 if it reads the token head's
+
+
+class Upsampled(NamedTuple):
+    """What a first pass reads."""
+
+    vectors: Tensor  # [B, T, D], where T is UPSAMPLING times the source's length
+    present: Tensor  # [B, T] bool
 
 
 def decoder_depths(exits: Sequence[int], decoders: Sequence[int]) -> list[int]:
@@ -45,7 +62,8 @@ class LevenshteinNetwork(Backbone):
     def __init__(self, config: LevenshteinConfig) -> None:
         # All decoders' layers lie in one list; a route names those that one head reads.
         depths = decoder_depths(config.exits, config.decoders)
-        super().__init__(config, sum(depths))
+        lattice_length = UPSAMPLING * config.encoder.max_positions if config.ctc else 0
+        super().__init__(config, sum(depths) + config.ctc_layers, lattice_length)
         self.routes = [
             range(sum(depths[:decoder]), sum(depths[:decoder]) + depth)
             for decoder, depth in zip(config.decoders, config.exits, strict=True)
@@ -57,6 +75,29 @@ class LevenshteinNetwork(Backbone):
         self.deletion_head = nn.Linear(width, 2, bias=False)
         self.placeholder_head = nn.Linear(2 * width, MAX_INSERTIONS + 1, bias=False)
         self.token_head = self.output_table()
+        self.first_pass_route = range(sum(depths), len(self.layers)) or self.routes[Head.TOKEN]
+        if config.ctc:
+            self.upsample = linear(width, width, UPSAMPLING)
+
+    def encode_and_upsample(
+        self, sources: Tensor, *, static: bool = False
+    ) -> tuple[Memory, Upsampled]:
+        """As `encode`, for a network with a first pass."""
+        sentences = self.source_sentences(sources)
+        states, layout = self.encoder(sentences, static=static)
+        # An embedding is this much shorter than a state.
+        spread = self.upsample(states) * self.config.decoder.width**-0.5
+        words = self.encoder.embedding(layout.pack(sentences)).repeat(1, UPSAMPLING)
+        vectors = layout.unpack(spread + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
+        present = layout.present[..., None].expand(-1, -1, UPSAMPLING).flatten(1)
+        return self.memorise(states, layout), Upsampled(vectors, present)
+
+    def first_pass_states(
+        self, upsampled: Upsampled, memory: Memory, *, static: bool = False
+    ) -> Tensor:
+        """`[B, T, D]`, which the token head turns into a token or a blank each."""
+        layout = Layout.of(upsampled.present, static=static)
+        return self.decode(layout.pack(upsampled.vectors), layout, memory, self.first_pass_route)
 
     def states(
         self,

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairseq_levt.decoding.options import BASIC, EDITING, DecodeOptions, Grid
+from fairseq_levt.errors import check_range
+from fairseq_levt.families.levenshtein.network import BLANK_PENALTY
+
+FIRST_PASS = ("blank_penalty", "skip_threshold")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,9 +15,24 @@ class LevenshteinOptions(DecodeOptions):
     family = "the Levenshtein Transformer"
     supported = frozenset(
         {*BASIC, *EDITING, "max_iterations", "force_max_iterations", "eos_penalty", "rules"}
-        | {"candidates", "sampling", "attention", "int8", "plain"}
+        | {"candidates", "sampling", "attention", "int8", "plain", *FIRST_PASS}
     )
+
+    blank_penalty: float = BLANK_PENALTY  # taken off the blank's log-probability
+    # A first pass is not refined if each of its tokens is likelier than this.
+    skip_threshold: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("--blank-penalty", self.blank_penalty, -100, 100)
+        check_range("--skip-threshold", self.skip_threshold, 0, 1)
 
     @classmethod
     def grid(cls, config: Any) -> Grid:
-        return {"eos_penalty": (0.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0)}
+        if not config.ctc:
+            return {"eos_penalty": (0.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0)}
+        return {
+            "blank_penalty": (1.0, 0.0, 0.5, 1.5, 2.0, 3.0),
+            "eos_penalty": (0.0, -1.0, -0.5, 0.5, 1.0),
+            "skip_threshold": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 1.0),
+        }

@@ -7,6 +7,7 @@ from typing import Protocol
 from torch import Tensor
 
 from fairseq_levt.decoding.distributions import mean_probability
+from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
 from fairseq_levt.nn.backbone import gap_states
 from fairseq_levt.nn.encoder import Memory
@@ -41,6 +42,22 @@ class NetworkPolicy:
         cls, networks: Sequence[LevenshteinNetwork], sources: Tensor, *, static: bool = False
     ) -> "NetworkPolicy":
         return cls(networks, [n.encode(sources, static=static) for n in networks], static)
+
+    @classmethod
+    def with_lattices(
+        cls, networks: Sequence[LevenshteinNetwork], sources: Tensor
+    ) -> tuple["NetworkPolicy", Lattices]:
+        """`encode`, and the first pass of those networks that have one."""
+        memories, states, heads = [], [], []
+        for network in networks:
+            if network.config.ctc:
+                memory, upsampled = network.encode_and_upsample(sources)
+                states.append(network.first_pass_states(upsampled, memory))
+                heads.append(network.token_head.weight)
+            else:
+                memory = network.encode(sources)
+            memories.append(memory)
+        return cls(networks, memories), Lattices(states, heads, upsampled.present.sum(1).tolist())
 
     def select(self, rows: Tensor) -> "NetworkPolicy":
         return replace(self, memories=[memory.select(rows) for memory in self.memories])

@@ -10,11 +10,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import BOS, PLACEHOLDER
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import Policy
 from fairseq_levt.families.levenshtein.terms import TermGuard
 
@@ -23,7 +23,9 @@ Choice = Callable[[Tensor], Tensor]
 
 
 class LevenshteinStep:
-    def __init__(self, options: DecodeOptions, spelling: Spelling, device: torch.device) -> None:
+    def __init__(
+        self, options: LevenshteinOptions, spelling: Spelling, device: torch.device
+    ) -> None:
         self.options = options
         self.guard = TermGuard(spelling, device)
         self.word_bias = spelling.word_bias(options.unk_penalty).to(device)

@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
+from fairseq_levt.plugin.checkpoints.settings import check_same_settings
 
 
 def average_checkpoints(paths: Sequence[Path], *, ema: bool = False) -> dict[str, Any]:
@@ -31,7 +32,8 @@ def mean_checkpoint(paths: Sequence[Path], *, ema: bool = False) -> dict[str, An
         if weight.is_floating_point()
     }
     for path in paths[1:]:
-        weights = _read(path, ema)["model"]
+        other = _read(path, ema)
+        weights = other["model"]
         if weights.keys() != first.keys() or not all(
             weight.shape == first[name].shape and (name in sums or weight.equal(first[name]))
             for name, weight in weights.items()
@@ -40,6 +42,7 @@ def mean_checkpoint(paths: Sequence[Path], *, ema: bool = False) -> dict[str, An
                 f"{path} has another architecture or dictionary than {paths[0]}; "
                 "average checkpoints of one run."
             )
+        check_same_settings(other["cfg"].model, state["cfg"].model, path)
         for name, total in sums.items():
             total += weights[name]
     for name, total in sums.items():

@@ -1,10 +1,12 @@
 """What the criteria share: checks, and logging that adds up over workers."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from fairseq.criterions import FairseqCriterion
 from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
@@ -60,9 +62,15 @@ class Criterion(FairseqCriterion):  # type: ignore[misc]
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
-        loss, log = self.loss(model, sample)
+        # Roll-ins run without gradient. Autocast would cache their detached copies of the weights,
+        # and then train on those.
+        with without_cast_cache():
+            loss, log = self.loss(model, sample)
         log |= {key: sample[key] for key in ("ntokens", "nsentences")} | {"loss": loss.detach()}
         return loss, sample[self.count], log
+
+    def check_model(self, model: Any) -> None:
+        """Refuses flags that do not apply to this model."""
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         raise NotImplementedError
@@ -89,6 +97,16 @@ class FamilyCriterion(Criterion):
                 f"use --task levt and --arch {self.arch} or another size."
             )
         super().__init__(cfg, task)
+
+
+@contextlib.contextmanager
+def without_cast_cache() -> Iterator[None]:
+    was_enabled = torch.is_autocast_cache_enabled()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(was_enabled)
 
 
 def head_sums(heads: Mapping[str, HeadLoss]) -> Log:

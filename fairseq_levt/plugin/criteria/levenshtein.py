@@ -7,12 +7,16 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
+from fairseq_levt.edits import apply
 from fairseq_levt.edits.apply import from_fairseq
 from fairseq_levt.errors import LevtError, as_flag, check_range
+from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
+from fairseq_levt.families.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
 from fairseq_levt.families.levenshtein.roll_in import RollIn
 from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
+from fairseq_levt.losses.cross_entropy import HeadLoss
 from fairseq_levt.losses.rewards import make_reward
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.ops.library import load_kernels
@@ -37,8 +41,16 @@ class LevtLossConfig(LossFlags):
     )
     draft_dropout: float = flag(0.1, "how often a draft is hidden, to learn to translate as well")
     roll_in_own_output: float = flag(0.25, "how often insertion learns on the model's own output")
-    glancing: float = flag(0.5, "placeholders revealed to the token head for each wrong guess")
+    glancing: float = flag(0.5, "placeholders, or a first pass's positions, shown for each mistake")
+    glancing_updates: int = flag(2000, "over these, a first pass's glancing falls by two fifths")
+    roll_in_first_pass: float = flag(
+        0.55, "how often the policies learn on the first pass's output"
+    )
     paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
+
+
+_ONLY_WITH_FIRST_PASS = ("glancing_updates", "roll_in_first_pass")
+_ONLY_WITHOUT = ("roll_in_beta", "roll_in_own_output", "paper_roll_in")
 
 
 @register_criterion("levt_loss", dataclass=LevtLossConfig)
@@ -48,8 +60,10 @@ class LevtLoss(FamilyCriterion):
 
     def __init__(self, cfg: LevtLossConfig, task: Any) -> None:
         super().__init__(cfg, task)
+        self.cfg = cfg
         for name in changed(cfg, LevtLossConfig):
-            check_range(as_flag(name), getattr(cfg, name), 0, 1)
+            limits = (1, 1e12) if name == "glancing_updates" else (0, 1)
+            check_range(as_flag(name), getattr(cfg, name), *limits)
             if name in ("roll_in_alpha", "draft_dropout") and not task.cfg.draft_lang:
                 raise LevtError(f"{as_flag(name)} needs --draft-lang; add that, or drop it.")
             if name in ("roll_in_own_output", "glancing") and cfg.paper_roll_in:
@@ -66,25 +80,75 @@ class LevtLoss(FamilyCriterion):
             paper=cfg.paper_roll_in,
         )
         self.imitation = LevenshteinObjective(roll_in, cfg.label_smoothing)
+        self.editing = EditorObjective(
+            on_first_pass=cfg.roll_in_first_pass,
+            on_draft=cfg.roll_in_alpha,
+            label_smoothing=cfg.label_smoothing,
+        )
+
+    def check_model(self, model: Any) -> None:
+        has_first_pass = model.network.config.ctc
+        for name in changed(self.cfg, LevtLossConfig):
+            if name in (_ONLY_WITHOUT if has_first_pass else _ONLY_WITH_FIRST_PASS):
+                need = "does not apply with" if has_first_pass else "needs"
+                raise LevtError(f"{as_flag(name)} {need} --first-pass ctc; change one of the two.")
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         targets = from_fairseq(sample["target"])
         drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
         initial = self.imitation.roll_in.initial(targets, drafts)
         network, sources = model.network, sample["net_input"]["src_tokens"]
-        return model(lambda: self.objective(network, network.encode(sources), initial, targets))
 
-    def objective(
-        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+        def objective() -> tuple[Tensor, Log]:
+            if network.config.ctc:
+                return self._with_first_pass(network, sources, initial, targets, model.updates)
+            memory = network.encode(sources)
+            imitation, log = _summed(self.imitation(network, memory, initial, targets))
+            return self.beyond_imitation(imitation, log, network, memory, initial, targets)
+
+        return model(objective)
+
+    def _with_first_pass(
+        self,
+        network: LevenshteinNetwork,
+        sources: Tensor,
+        drafts: Tensor,
+        targets: Tensor,
+        updates: int,
     ) -> tuple[Tensor, Log]:
-        heads = self.imitation(network, memory, initial, targets)
-        log = head_sums({head.name.lower(): sums for head, sums in heads.items()})
-        return torch.stack([sums.loss for sums in heads.values()]).sum(), log
+        memory, upsampled = network.encode_and_upsample(sources)
+        glancing = self.cfg.glancing * (1 - 0.4 * min(1, updates / self.cfg.glancing_updates))
+        first = first_pass_loss(
+            network, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
+        )
+        imitation, log = _summed(self.editing(network, memory, first.sentences, drafts, targets))
+        log |= head_sums({"first_pass": first.sums}) | {"too_long": first.too_long}
+        initial = apply.choose(apply.lengths(drafts) > 2, drafts, first.sentences)
+        imitation = imitation + first.sums.loss
+        return self.beyond_imitation(imitation, log, network, memory, initial, targets)
+
+    def beyond_imitation(
+        self,
+        imitation: Tensor,
+        log: Log,
+        network: LevenshteinNetwork,
+        memory: Memory,
+        initial: Tensor,
+        targets: Tensor,
+    ) -> tuple[Tensor, Log]:
+        """The whole loss. `initial` holds the sentences that decoding would start to edit."""
+        return imitation, log
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
         super().reduce_metrics(logging_outputs)
-        log_heads(logging_outputs, (head.name.lower() for head in Head))
+        log_heads(logging_outputs, ("first_pass", *(head.name.lower() for head in Head)))
+        log_mean(logging_outputs, "too_long", "too_long", "nsentences")
+
+
+def _summed(heads: dict[Head, HeadLoss]) -> tuple[Tensor, Log]:
+    log = head_sums({head.name.lower(): sums for head, sums in heads.items()})
+    return torch.stack([sums.loss for sums in heads.values()]).sum(), log
 
 
 @dataclass
@@ -108,10 +172,15 @@ class LevtReward(LevtLoss):
             temperature=cfg.reward_temperature,
         )
 
-    def objective(
-        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+    def beyond_imitation(
+        self,
+        imitation: Tensor,
+        log: Log,
+        network: LevenshteinNetwork,
+        memory: Memory,
+        initial: Tensor,
+        targets: Tensor,
     ) -> tuple[Tensor, Log]:
-        imitation, log = super().objective(network, memory, initial, targets)
         loss, reward = self.trajectories(network, memory, initial, targets)
         return loss + self.imitation_weight * imitation, log | {"reward": reward}
 

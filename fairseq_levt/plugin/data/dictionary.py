@@ -31,12 +31,12 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         return self.vocabulary.digest()
 
     def index(self, symbol: str) -> int:
-        """Also knows the words that scoring appended. A literal `</s>` is an unknown word."""
-        return max(self.indices.get(symbol, UNK), UNK)
+        """Not a word that scoring appended: the model has no embedding for that."""
+        return self.vocabulary.index(symbol)
 
     def encode(self, symbols: str) -> Tensor:
         """Symbols parted by spaces, to `[L]` tokens that end in `</s>`."""
-        return torch.tensor([*map(self.vocabulary.index, symbols.split()), EOS])
+        return torch.tensor([*map(self.index, symbols.split()), EOS])
 
     @functools.cached_property
     def spelling(self) -> Spelling:

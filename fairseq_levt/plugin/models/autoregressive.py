@@ -1,6 +1,7 @@
 """fairseq's autoregressive models as teachers, rerankers and subjects of our criteria."""
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,10 @@ def is_autoregressive(model: Any) -> bool:
 
 
 def load_teacher(path: str, task: Any) -> Any:
-    (model,), _ = checkpoint_utils.load_model_ensemble([path], task=task)
+    # Building a model changes a task: its generator for --eval-bleu would become the teacher's.
+    borrowed = copy.copy(task)
+    borrowed.models = []
+    (model,), _ = checkpoint_utils.load_model_ensemble([path], task=borrowed)
     if not is_autoregressive(model):
         raise LevtError(f"{path} is an edit model; give an autoregressive teacher.")
     return model.eval().requires_grad_(False)
@@ -36,22 +40,11 @@ def evaluating(model: Any) -> Iterator[None]:
     """No dropout and no gradients, in the middle of an update."""
     training = model.training
     try:
-        # Autocast would keep the weights that it casts here, cut off from their gradients.
-        with torch.no_grad(), _without_cast_cache():
+        with torch.no_grad():
             model.eval()
             yield
     finally:
         model.train(training)
-
-
-@contextlib.contextmanager
-def _without_cast_cache() -> Iterator[None]:
-    cached = torch.is_autocast_cache_enabled()
-    torch.set_autocast_cache_enabled(False)
-    try:
-        yield
-    finally:
-        torch.set_autocast_cache_enabled(cached)
 
 
 def longest_first(sources: Tensor) -> tuple[dict[str, Tensor], Tensor]:
@@ -72,7 +65,7 @@ def sentence_scores(model: Any, sources: Tensor, sentences: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class FairseqAutoregressive:
-    """An `objectives.writing.Autoregressive`. Its sources may come in any order."""
+    """An `exposure_bias.network.Autoregressive`. Its sources may come in any order."""
 
     model: Any
     sources: Tensor

@@ -1,11 +1,13 @@
 """What the models of all families share."""
 
+import argparse
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
 
 import torch
-from fairseq.models import BaseFairseqModel, register_model_architecture
+from fairseq.models import MODEL_DATACLASS_REGISTRY, BaseFairseqModel, register_model_architecture
 from torch import Tensor
 
 from fairseq_levt.errors import LevtError
@@ -19,6 +21,12 @@ ANOTHER_DICTIONARY = (
     "This checkpoint was trained with another dictionary; use its own data folder, "
     "or prepare the new text with --vocab-from that folder."
 )
+# Flags that a later run may change. Whether weights are tied is checked on the weights themselves.
+_FREE_FLAGS = {
+    *("_name", "dropout", "attention_dropout", "activation_dropout", "halting", "passes"),
+    *("max_source_positions", "max_target_positions"),
+    *("share_all_embeddings", "share_decoder_input_output_embed", "no_share_embeddings"),
+}
 T = TypeVar("T")
 
 
@@ -29,10 +37,22 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
     family: ClassVar[Family]
     criteria: ClassVar[tuple[str, ...]]
     halting: Halting | None
+    updates = 0  # so far, in this training
 
     @classmethod
     def create(cls, cfg: Any, task: Any) -> "FamilyModel":
         raise NotImplementedError
+
+    @classmethod
+    def complete_flags(cls, cfg: Any) -> argparse.Namespace:
+        """A checkpoint lacks the flags that came after its release."""
+        fields = dataclasses.fields(MODEL_DATACLASS_REGISTRY[cls.name])
+        return argparse.Namespace(**{f.name: getattr(cfg, f.name, f.default) for f in fields})
+
+    @classmethod
+    def fixed_settings(cls, flags: Any) -> dict[str, Any]:
+        """What a run must share with the checkpoint that it goes on from, by flag."""
+        return {name: value for name, value in vars(flags).items() if name not in _FREE_FLAGS}
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "FamilyModel":
@@ -43,7 +63,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
                 "use --task levt."
             )
         apply_preset("base", cfg)
-        model = cls.create(cfg, task)
+        model = cls.create(cls.complete_flags(cfg), task)
         # Small integers, so that they survive half precision and checkpoint averaging.
         model.register_buffer("format_version", torch.tensor([FORMAT_VERSION]))
         model.register_buffer("dictionaries", torch.tensor([*source.digest(), *target.digest()]))
@@ -52,6 +72,10 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
             model.requires_grad_(False)  # The policy learns on a finished translator.
             model.halting = Halting(cfg.decoder_embed_dim)
         return model
+
+    def set_num_updates(self, num_updates: int) -> None:
+        super().set_num_updates(num_updates)
+        self.updates = num_updates
 
     def start_training(self) -> None:
         """Runs before a training, and before any checkpoint is loaded into the model."""
@@ -70,6 +94,14 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
     def max_positions(self) -> tuple[int, int]:
         config = self.network.config
         return config.encoder.max_positions - 1, config.decoder.max_positions - 1
+
+    def load_state_dict(
+        self, state_dict: dict[str, Tensor], strict: bool = True, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not strict:  # A part of the weights, such as a moving average's, has neither.
+            own = {"format_version": self.format_version, "dictionaries": self.dictionaries}
+            state_dict = own | state_dict
+        return super().load_state_dict(state_dict, strict, *args, **kwargs)
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         if "format_version" not in state_dict:

@@ -51,6 +51,11 @@ class FertilityModel(FamilyModel):
         model.encoder_from = cfg.encoder_from
         return model
 
+    @classmethod
+    def fixed_settings(cls, flags: Any) -> dict[str, Any]:
+        """The file may move, but the encoder keeps a teacher's shape."""
+        return super().fixed_settings(flags) | {"encoder_from": bool(flags.encoder_from)}
+
     def start_training(self) -> None:
         if self.encoder_from:
             copy_encoder(Path(self.encoder_from), self.network.encoder)

@@ -5,11 +5,16 @@ from typing import Any, Optional
 
 from fairseq.models import register_model
 
-from fairseq_levt.errors import LevtError
+from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.families import levenshtein
 from fairseq_levt.families.levenshtein.network import LevenshteinConfig, LevenshteinNetwork
 from fairseq_levt.plugin.flags import flag
-from fairseq_levt.plugin.models.architectures import SIZES, BackboneFlags, backbone_settings
+from fairseq_levt.plugin.models.architectures import (
+    SIZES,
+    BackboneFlags,
+    backbone_settings,
+    check_equal_widths,
+)
 from fairseq_levt.plugin.models.base import FamilyModel, register_sizes
 
 
@@ -25,6 +30,10 @@ class LevtModelConfig(BackboneFlags):
         False, "one separate decoder for both deletion and placeholders"
     )
     halting: bool = flag(False, "add a policy that stops refinement; halting_loss trains it")
+    first_pass: Optional[str] = flag(None, "ctc: a CTC pass writes what the policies then refine")
+    first_pass_layers: Optional[int] = flag(
+        None, "its own decoder layers (--decoder-layers); 0 shares the token head's"
+    )
 
 
 @register_model("levt", dataclass=LevtModelConfig)
@@ -38,11 +47,36 @@ class LevtModel(FamilyModel):
         settings = backbone_settings(cfg, task)
         exits, decoders = decoder_routing(cfg)
         config = LevenshteinConfig(
-            **settings, source_bos=cfg.source_bos, exits=exits, decoders=decoders
+            **settings,
+            source_bos=cfg.source_bos,
+            exits=exits,
+            decoders=decoders,
+            ctc=cfg.first_pass == "ctc",
+            ctc_layers=_first_pass_layers(cfg),
         )
         model = cls()
         model.network = LevenshteinNetwork(config)
         return model
+
+    @classmethod
+    def fixed_settings(cls, flags: Any) -> dict[str, Any]:
+        exits, _ = decoder_routing(flags)
+        return super().fixed_settings(flags) | {
+            "early_exit": ",".join(map(str, exits)),
+            "first_pass_layers": _first_pass_layers(flags),
+        }
+
+
+def _first_pass_layers(cfg: LevtModelConfig) -> int:
+    check_choice("--first-pass", cfg.first_pass, ("ctc",))
+    if not cfg.first_pass:
+        if cfg.first_pass_layers is not None:
+            raise LevtError("--first-pass-layers needs --first-pass ctc; add that, or drop it.")
+        return 0
+    check_equal_widths(cfg, "A first pass reads the source's embeddings")
+    layers = (cfg.decoder_layers or 0) if cfg.first_pass_layers is None else cfg.first_pass_layers
+    check_range("--first-pass-layers", layers, 0, 100)
+    return layers
 
 
 def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, ...]]:

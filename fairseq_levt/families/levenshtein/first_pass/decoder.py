@@ -1,0 +1,84 @@
+"""The decoder of a Levenshtein Transformer that has a first pass."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from fairseq_levt.decoding.state import Edit, Hypothesis, State
+from fairseq_levt.edits import apply
+from fairseq_levt.edits.symbols import PLACEHOLDER
+from fairseq_levt.errors import LevtError
+from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
+from fairseq_levt.families.levenshtein.first_pass.writing import (
+    FirstPass,
+    Sentence,
+    starts_from_nothing,
+    with_sentences,
+)
+from fairseq_levt.families.levenshtein.policy import NetworkPolicy
+
+
+class FirstPassDecoder(LevenshteinDecoder):
+    has_first_pass = True
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if len({net.config.source_bos for net in self.networks if net.config.ctc}) > 1:
+            raise LevtError("An ensemble's first passes must agree on --source-bos.")
+        self.first_pass = FirstPass(self.step.options, self.spelling, self.device)
+
+    def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        if self.native and state.tokens.size(1) == 2:
+            return self.native(sources, state, self.iterations, first_pass=True)
+        rows = starts_from_nothing(state)
+        if not rows:
+            return super()._refine(sources, state)
+        policy, lattices = self._lattices(sources)
+        return self._refine_written(sources, policy, state, self.first_pass(lattices, state, rows))
+
+    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        return self._refine(sources, state)
+
+    def _initial(self, sources: Tensor, state: State) -> State:
+        _, lattices = self._lattices(sources)
+        return with_sentences(state, self.first_pass(lattices, state, starts_from_nothing(state)))
+
+    def _lattices(self, sources: Tensor) -> tuple[NetworkPolicy | None, Lattices]:
+        """The native path keeps its encoder's output to itself."""
+        if self.native:
+            return None, self.native.lattices(sources)
+        if self.graphed:
+            return self.graphed.with_lattices(sources)
+        return NetworkPolicy.with_lattices(self.networks, sources)
+
+    def _refine_written(
+        self,
+        sources: Tensor,
+        policy: NetworkPolicy | None,
+        state: State,
+        written: dict[int, Sentence],
+    ) -> list[Hypothesis]:
+        limits = state.limits.tolist()
+        results = {
+            row: Hypothesis([t.token for t in sentence], [t.score for t in sentence], 0, 0)
+            for row, sentence in written.items()
+            if self.first_pass.is_confident(sentence)
+        }
+        if doubtful := [row for row in range(len(sources)) if row not in results]:
+            rows = state.limits.new_tensor(doubtful)
+            start = with_sentences(state, written).select(rows)
+            start = start.widened(int(apply.lengths(start.tokens).max()))
+            refined = self._edit(sources[rows], start, policy and policy.select(rows))
+            results.update(zip(doubtful, refined, strict=True))
+        for row, sentence in written.items():
+            self._count_first_pass(results[row], [t.token for t in sentence], limits[row])
+        return [results[row] for row in range(len(sources))]
+
+    def _count_first_pass(self, result: Hypothesis, tokens: Sequence[int], limit: int) -> None:
+        result.steps += bool(tokens)
+        result.passes += 1
+        result.met_limit |= len(tokens) >= limit
+        if self.options.history:
+            result.edits.insert(0, Edit([], [], [PLACEHOLDER] * len(tokens), list(tokens)))

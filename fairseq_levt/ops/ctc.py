@@ -1,0 +1,49 @@
+"""CTC's alignments between a lattice's positions and a target.
+
+Both functions take:
+    scores: `[B, T, U + 1]`, for each position the blank's score and then each target token's.
+        They need not be normalised, since a position's normaliser is the same on every path.
+    targets: `[B, U]` int64, right-padded. Only equality between neighbours matters.
+    lengths, target_lengths: `[B]` int64, each row's positions and tokens.
+
+A target with more tokens and repeats than there are positions has no alignment.
+"""
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.ops.library import load_kernels
+
+_ARGUMENTS = "(Tensor scores, Tensor targets, Tensor lengths, Tensor target_lengths)"
+torch.library.define("fairseq_levt::ctc_best_path", f"{_ARGUMENTS} -> Tensor")
+torch.library.define("fairseq_levt::ctc_occupancy", f"{_ARGUMENTS} -> (Tensor, Tensor)")
+
+
+def best_path(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor) -> Tensor:
+    """`[B, T]`: each position's column of `scores`; -1 in padding and without an alignment."""
+    arguments = _checked(scores, targets, lengths, target_lengths)
+    return torch.ops.fairseq_levt.ctc_best_path.default(*arguments)
+
+
+def posteriors(
+    scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each column's probability at each position, `[B, T, U + 1]`, and the logarithm of the sum
+    over all alignments, `[B]`. Without an alignment they are 0 and minus infinity."""
+    arguments = _checked(scores, targets, lengths, target_lengths)
+    states, totals = torch.ops.fairseq_levt.ctc_occupancy.default(*arguments)
+    return torch.cat([states[..., ::2].sum(2, keepdim=True), states[..., 1::2]], 2), totals
+
+
+def _checked(
+    scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor
+) -> list[Tensor]:
+    rows, _, columns = scores.shape
+    if (targets.shape, lengths.shape, target_lengths.shape) != (
+        (rows, columns - 1),
+        *[(rows,)] * 2,
+    ):
+        raise ValueError(f"The targets or lengths do not fit scores of shape {list(scores.shape)}.")
+    load_kernels(scores.device.type)
+    integers = (part.to(scores.device, torch.int64) for part in (targets, lengths, target_lengths))
+    return [part.contiguous() for part in (scores.detach().float(), *integers)]

@@ -1,0 +1,149 @@
+"""A model that ships alone."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+import fairseq_levt
+from fairseq_levt import LevtError
+from tests.commands import (
+    EDIT_FLAGS,
+    EXPORTED,
+    MODEL,
+    STORED,
+    generate,
+    interactive,
+    levt,
+    lines_of,
+    texts,
+    train,
+)
+
+
+def export(checkpoints, folder, flags="", data=STORED / "data"):
+    levt(f"export {checkpoints} --data {data} --out {folder} {flags}")
+    return folder
+
+
+def translated(model, sources, **settings):
+    return fairseq_levt.load(model, device="cpu", **settings).translate(sources)
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(EXPORTED / "model", tmp_path / "copy")
+
+
+@pytest.mark.parametrize("name", ["model", "first_pass"])
+def test_the_stored_folders_give_their_stored_output(name):
+    """Never make these files again: users hold files like them. A new format gets a new folder."""
+    output = levt(f"translate {EXPORTED / name} --input {EXPORTED / 'input.en'} --cpu")
+    assert output.splitlines() == lines_of(EXPORTED / f"{name}.de")
+
+
+@pytest.mark.parametrize("name", ["model", "insertion", "fertility_nat"])
+def test_the_text_is_the_checkpoints(name, corpus, tmp_path):
+    sources, checkpoint = lines_of(corpus / "test.en"), STORED / f"{name}.pt"
+    expected = translated(checkpoint, sources, data_dir=STORED / "data")
+    assert translated(export(checkpoint, tmp_path / "model"), sources) == expected
+    assert len({result.text for result in expected}) > 10
+    names = {path.name for path in (tmp_path / "model").iterdir()}
+    assert names == {
+        "config.json",
+        "model.safetensors",
+        "vocabulary.json",
+        "spm.model",
+        "README.md",
+    }
+
+
+def test_several_checkpoints_are_averaged_with_their_halting_policy(data, corpus, tmp_path):
+    flags = f"--finetune-from-model {train(data, tmp_path / 'base', '--first-pass ctc')} "
+    flags += "--first-pass ctc --halting --criterion halting_loss --disable-validation"
+    paths = " ".join(str(train(data, tmp_path / f"{n}", f"{flags} --seed {n}")) for n in (1, 2))
+    levt(f"average {paths} --out {tmp_path / 'mean.pt'}")
+    folder = export(paths, tmp_path / "model")
+    opened = [fairseq_levt.load(folder), fairseq_levt.load(tmp_path / "mean.pt", data)]
+    for part in ("network", "halting"):
+        weights = (getattr(each._decoder.model, part).state_dict() for each in opened)
+        torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+def test_stored_defaults_apply_until_the_user_gives_others(tmp_path):
+    folder, source = export(MODEL, tmp_path / "model", "--max-length 2"), ["three hundred two"]
+    assert translated(folder, source)[0].cut
+    assert translated(folder, source, max_length=50)[0].text == "dreihundertzwei"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("multipass", "", "built of fairseq's layers, so it cannot be exported"),
+        ("model", "--blank-penalty 2", "--blank-penalty needs a model with --first-pass"),
+        ("fertility_nat", "--edit-threshold 0.9", "--edit-threshold does not apply"),
+    ],
+)
+def test_what_cannot_work_is_refused_and_leaves_nothing(name, flags, message, tmp_path):
+    with pytest.raises(LevtError, match=message):
+        export(STORED / f"{name}.pt", tmp_path / "model", flags)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_an_exported_folder_is_overwritten(copy, own_data):
+    export(MODEL, copy, "--overwrite")
+    with pytest.raises(LevtError, match="not part of an exported model"):
+        export(MODEL, own_data, "--overwrite")
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "model.safetensors", "vocabulary.json", "spm.model"]
+)
+@pytest.mark.parametrize("damage", ["cut", "missing"])
+def test_a_damaged_file_is_named(name, damage, copy):
+    path = copy / name
+    path.unlink() if damage == "missing" else path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(LevtError, match=name):
+        fairseq_levt.load(copy)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "upgrade fairseq-levt"),
+        ({"family": "os.path"}, "upgrade fairseq-levt"),
+        ({"library_name": "transformers"}, "another library"),
+        ({"network": {}}, "is damaged"),
+        ({"decoding": {"edit_threshold": 7}}, "bad decoding default"),
+        ({"vocabulary_digest": ""}, "belongs to another model"),
+    ],
+)
+def test_a_config_that_does_not_fit(change, message, copy):
+    config = json.loads((copy / "config.json").read_text()) | change
+    (copy / "config.json").write_text(json.dumps(config), "utf-8-sig")
+    with pytest.raises(LevtError, match=message):
+        fairseq_levt.load(copy)
+
+
+def test_a_source_that_was_the_draft_in_training_is_so_on_every_route(data, tmp_path):
+    path, line = train(data, tmp_path, "--draft-lang en", EDIT_FLAGS), "twelve hundred"
+    folder, keep = export(path, tmp_path / "model"), "--edit-threshold 1"
+    for flags in (keep, f"{keep} --draft-lang en"):
+        assert texts(interactive(data, line, flags, path)) == [line]
+    assert texts(generate(data, keep, path)) == texts(
+        generate(data, f"{keep} --draft-lang en", path)
+    )
+    assert translated(path, [line], data_dir=data, edit_threshold=1)[0].text == line
+    assert levt(f"translate {folder} {keep}", line.encode()) == f"{line}\n"
+    assert json.loads(levt(f"explain {folder} {keep} --json", line.encode()))["draft"] == line
+
+
+def test_tune_reads_text_or_data_alike_and_stores_its_choice(copy, corpus, data):
+    from_data = levt(f"tune {data} --path {copy} --draft-lang mt")
+    from_text = levt(f"tune {copy} --valid {corpus / 'valid'} --draft-lang mt --save")
+    assert from_text.startswith(from_data)
+    levt(f"tune {copy} --data {data} --save")
+    stored = json.loads((copy / "config.json").read_text())["decoding"]
+    assert f"Best: --edit-threshold {stored['edit_threshold']}\n" in from_data
+    assert stored.keys() == {"edit_threshold", "eos_penalty"}

@@ -1,0 +1,154 @@
+// Runs the native code on plain threads, without torch, so that sanitizers see only our own code.
+// Usage: driver levenshtein|first_pass|fertility FOLDER. It prints each sentence's tokens twice:
+// with threads that share each product, and with threads that share the sentences.
+// With `oracles` alone, it runs the alignments, and fails if threads change them.
+#include <pthread.h>
+
+#include <fstream>
+#include <iostream>
+#include <random>
+#include <sstream>
+#include <thread>
+
+#include "oracle/ctc.h"
+#include "oracle/lcs.h"
+#include "runtime/fertility.h"
+#include "runtime/levenshtein.h"
+
+namespace {
+
+using Body = std::function<void(int64_t, int64_t)>;
+constexpr int kThreads = 3;
+
+void in_series(int64_t count, int64_t, const Body& body) { body(0, count); }
+
+void on_threads(int64_t count, int64_t, const Body& body) {
+  std::vector<std::thread> threads;
+  for (int i = 0; i < kThreads; ++i) {
+    const int64_t begin = count * i / kThreads, end = count * (i + 1) / kThreads;
+    if (begin < end) threads.emplace_back(body, begin, end);
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+std::string contents(const std::string& path) {
+  std::stringstream text;
+  text << std::ifstream(path, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+// Each line holds a source, a minus one, and a draft.
+std::vector<std::pair<levt::Tokens, levt::Tokens>> read_lines(const std::string& path) {
+  std::vector<std::pair<levt::Tokens, levt::Tokens>> lines;
+  std::istringstream file(contents(path));
+  for (std::string line; std::getline(file, line);) {
+    auto& [source, draft] = lines.emplace_back();
+    std::istringstream numbers(line);
+    for (int64_t token; numbers >> token && token >= 0;) source.push_back(token);
+    for (int64_t token; numbers >> token;) draft.push_back(token);
+  }
+  return lines;
+}
+
+template <class Item, class Make>
+void decode_both_ways(const std::vector<Item>& fresh, int margin, const Make& make) {
+  std::vector<Item> by_product = fresh, by_sentence = fresh;
+  make(on_threads)(by_product.data(), by_product.data() + fresh.size());
+  on_threads(fresh.size(), 1, [&](int64_t begin, int64_t end) {
+    make(in_series)(by_sentence.data() + begin, by_sentence.data() + end);
+  });
+  for (const auto& items : {by_product, by_sentence}) {
+    for (const Item& item : items) {
+      for (size_t i = margin; i + margin < item.tokens.size(); ++i) {
+        std::cout << item.tokens[i] << ' ';
+      }
+      std::cout << '\n';
+    }
+  }
+}
+
+// A block of a GPU, played by threads.
+struct Team {
+  int number;
+  pthread_barrier_t* barrier;
+  int rank() const { return number; }
+  int size() const { return kThreads; }
+  void wait() const { pthread_barrier_wait(barrier); }
+};
+
+bool oracles_agree() {
+  std::mt19937 random(0);
+  pthread_barrier_t barrier;
+  pthread_barrier_init(&barrier, nullptr, kThreads);
+  for (int round = 0; round < 60; ++round) {
+    const int64_t length = random() % 150, size = random() % 70, states = 2 * size + 1;
+    levt::Tokens target(size), hypothesis(length), kept(length);
+    for (int64_t& token : target) token = 4 + random() % 5;
+    for (int64_t& token : hypothesis) token = 4 + random() % 5;
+    levt::Aligner().align(hypothesis.data(), length, target.data(), size, 1, kept.data());
+
+    levt::Floats scores(length * (size + 1));
+    for (float& score : scores) score = random() % 1000 / 100.0f;
+    const levt::ctc::Batch batch{scores.data(), target.data(), &length, &size, length, size};
+    struct Answer {
+      levt::Floats table, occupancy, spare;
+      levt::Tokens path;
+    };
+    Answer alone{levt::Floats(length * states), levt::Floats(length * states),
+                 levt::Floats(2 * states), levt::Tokens(length)};
+    Answer together = alone;
+    const auto solve = [&](const auto& team, Answer& a) {
+      levt::ctc::best_path(team, batch, 0, a.table.data(), a.path.data());
+      levt::ctc::occupancy(team, batch, 0, a.occupancy.data(), a.spare.data());
+    };
+    solve(levt::ctc::Alone(), alone);
+    on_threads(kThreads, 1, [&](int64_t rank, int64_t) { solve(Team{int(rank), &barrier}, together); });
+    if (alone.path != together.path || alone.occupancy != together.occupancy) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+int main(int, char** arguments) {
+  const std::string kind = arguments[1];
+  if (kind == "oracles") return !oracles_agree();
+  const std::string folder = arguments[2], names = contents(folder + "/names"),
+                    spans = contents(folder + "/spans"), data = contents(folder + "/data");
+  const levt::Weights weights(names.data(), reinterpret_cast<const int64_t*>(spans.data()),
+                              spans.size() / 16, reinterpret_cast<const uint8_t*>(data.data()));
+  const auto lines = read_lines(folder + "/lines");
+  constexpr int kLimit = 30, kIterations = 2;
+
+  if (kind == "fertility") {
+    const levt::FertilityNetwork network(weights);
+    const levt::FertilityRules rules(weights, network.token_head.outputs);
+    std::vector<levt::Copies> sentences(lines.size());
+    for (size_t i = 0; i < lines.size(); ++i) {
+      sentences[i].source = lines[i].first;
+      sentences[i].limit = kLimit;
+    }
+    decode_both_ways(sentences, 0, [&](levt::Parallel p) { return levt::Copier(network, rules, p); });
+    return 0;
+  }
+
+  const levt::LevenshteinNetwork network(weights);
+  const levt::Rules rules(weights, network.decoder.vocabulary, kIterations);
+  std::vector<levt::FirstPassWeights> first_pass;
+  if (kind == "first_pass") first_pass.emplace_back(weights);
+  std::vector<levt::Sentence> sentences(lines.size());
+  for (size_t i = 0; i < lines.size(); ++i) {
+    levt::Sentence& s = sentences[i];
+    const auto& [source, draft] = lines[i];
+    s.source = source;
+    s.tokens = {levt::kBos, levt::kEos};
+    s.tokens.insert(s.tokens.begin() + 1, draft.begin(), draft.end());
+    s.marks.assign(s.tokens.size(), 0);
+    s.scores.assign(s.tokens.size(), 0);
+    s.limit = kLimit;
+    s.threshold = draft.empty() ? 0 : 0.5f;
+  }
+  decode_both_ways(sentences, 1, [&](levt::Parallel parallel) {
+    return levt::Refiner(network, first_pass.empty() ? nullptr : &first_pass[0], rules, parallel);
+  });
+}

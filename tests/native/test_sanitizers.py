@@ -1,0 +1,103 @@
+"""The native code on several threads, at a real width, with each instruction set."""
+
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.families import fertility
+from fairseq_levt.families.fertility.decoder import FertilityDecoder
+from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.ops import build
+from tests.networks import SPECIAL, levenshtein_decoder, network, sources
+
+WORDS = 1003  # no multiple of a panel
+SPELLING = Spelling([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
+BASE = {"layers": 1, "width": 512, "ffn_width": 2048, "heads": 8}
+KINDS = ["levenshtein", "first_pass", "fertility"]
+
+
+def job(kind, **settings):
+    """A decoder, sources and drafts."""
+    draw = random.Random(0)
+    rows = [[draw.randrange(4, WORDS) for _ in range(size)] for size in (1, 19, 4, 7, 2, 9, 3)]
+    drafts = [row[::2] * (kind == "levenshtein" and number % 2) for number, row in enumerate(rows)]
+    settings["max_length_b"] = 30
+    if kind == "fertility":
+        torch.manual_seed(0)
+        stack = StackConfig(**BASE, max_positions=65)
+        config = fertility.FAMILY.config(
+            encoder=stack, decoder=stack, source_vocabulary=WORDS, target_vocabulary=WORDS
+        )
+        built = fertility.FAMILY.network(config).eval()
+        options = fertility.FAMILY.options(**settings)
+        return FertilityDecoder([built], SPELLING, options), rows, drafts
+    built = network(
+        stack=BASE, vocabulary=WORDS, exits=(1, 1, 1), ctc=kind == "first_pass", noise=0
+    )
+    return levenshtein_decoder([built], SPELLING, max_iterations=2, **settings), rows, drafts
+
+
+def outputs(decoder, rows, drafts):
+    return [best.tokens for best, *_ in decoder.decode(sources(rows), list(map(Request, drafts)))]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_threads_give_the_plain_output(kind):
+    expected = outputs(*job(kind, plain=True))
+    assert len(set(map(len, expected))) > 1
+    decoder, rows, drafts = job(kind)
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:  # A full batch is shared by sentence, and a small one by product.
+        assert outputs(decoder, rows, drafts) == expected
+        assert outputs(decoder, rows[:2], drafts[:2]) == expected[:2]
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module", params=["address,undefined", "thread"])
+def driver(request, tmp_path_factory):
+    program = tmp_path_factory.mktemp("driver") / "driver"
+    flags = f"-std=c++17 -O1 -g -pthread -Wno-psabi -fsanitize={request.param}"
+    source = Path(__file__).with_name("driver.cpp")
+    command = ["c++", *flags.split(), "-fno-sanitize-recover=all", f"-I{build.SOURCES}", source]
+    subprocess.run([*command, "-o", program], check=True)
+
+    def run(*arguments, instructions="avx2"):
+        environment = os.environ | {"ATEN_CPU_CAPABILITY": instructions}
+        result = subprocess.run(
+            [program, *arguments], env=environment, capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result.stderr[-3000:]
+        return [list(map(int, line.split())) for line in result.stdout.splitlines()]
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("instructions", ["default", "avx2"])
+@pytest.mark.parametrize(("kind", "int8"), [*((kind, False) for kind in KINDS), (KINDS[0], True)])
+def test_the_decoders_are_clean(driver, kind, int8, instructions, tmp_path):
+    decoder, rows, drafts = job(kind, int8=int8)
+    rows, drafts = rows[2:5], drafts[2:5]
+    for name, tensor in zip(("names", "spans", "data"), decoder.native.weights, strict=True):
+        tensor.numpy().tofile(tmp_path / name)
+    lines = (
+        " ".join(map(str, [*row, 2, -1, *draft])) for row, draft in zip(rows, drafts, strict=True)
+    )
+    (tmp_path / "lines").write_text("\n".join(lines))
+    found = driver(kind, tmp_path, instructions=instructions)
+    assert found[:3] == found[3:]
+    if not int8:  # Its rounding magnifies the last bit, in which the instruction sets differ.
+        assert found[:3] == outputs(decoder, rows, drafts)
+
+
+@pytest.mark.slow
+def test_the_alignments_are_clean_and_a_team_gives_one_threads_answer(driver):
+    assert driver("oracles") == []

@@ -1,0 +1,159 @@
+"""The package inside other programs: with fairseq, without it, and in their child processes."""
+
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.commands import EXPORTED, MODEL, PLUGIN, ROOT, STORED, finish, start
+
+FOLDER = EXPORTED / "first_pass"
+
+
+def run(code, tmp_path, environment=()):
+    (tmp_path / "host.py").write_text(textwrap.dedent(code))
+    return finish(start("host", "", environment, cwd=tmp_path))
+
+
+def test_all_below_the_plugin_works_with_fairseq_blocked(corpus, data, tmp_path):
+    output = run(
+        f"""
+        import importlib, pathlib, sys
+        sys.modules["fairseq"] = None
+        import fairseq_levt
+        assert "torch" not in sys.modules
+        import torch
+        from fairseq_levt import cli
+
+        root = pathlib.Path(fairseq_levt.__path__[0])
+        for path in root.rglob("*.py"):
+            parts = path.relative_to(root).with_suffix("").parts
+            if parts[0] not in ("plugin", "cli", "__main__"):
+                importlib.import_module(".".join(["fairseq_levt", *parts]).removesuffix(".__init__"))
+        assert fairseq_levt.ops.align(torch.tensor([[5, 6]]), torch.tensor([[6]]), 1).tolist() == [[-1, 0]]
+        assert fairseq_levt.load("{FOLDER}").translate(["twelve"])[0].text == "zwölf"
+        for command, status in [
+            ("info", 0),
+            ("translate {FOLDER} --input {corpus}/valid.en", 0),
+            ("explain {FOLDER} --input {corpus}/valid.en", 0),
+            ("tune {FOLDER} --data {data}", 0),
+            ("translate {MODEL} --data {data}", 1),
+            ("prepare", 1),
+        ]:
+            assert cli.main(command.split()) == status, command
+        """,
+        tmp_path,
+    )
+    assert output.count("needs fairseq, which is not installed") == 2
+
+
+@pytest.mark.parametrize("order", ["fairseq_levt, fairseq", "fairseq, fairseq_levt"])
+def test_a_host_opens_a_checkpoint_through_fairseq_and_stays_as_it_was(order, tmp_path):
+    run(
+        f"""
+        import sys
+        hook = sys.excepthook
+        import {order}
+        from fairseq import checkpoint_utils, file_io, tasks
+
+        overrides = {{"data": "{STORED / "data"}", "user_dir": None}}
+        (model,), _, task = checkpoint_utils.load_model_ensemble_and_task(["{MODEL}"], overrides)
+        assert type(model) is fairseq_levt.LevtModel
+        fairseq_levt.load("{MODEL}", "{STORED / "data"}")
+
+        assert sys.excepthook is hook
+        for stock in (
+            checkpoint_utils.load_checkpoint_to_cpu,
+            file_io.PathManager.copy,
+            tasks.FairseqTask.train_step,
+        ):
+            assert "fairseq_levt" not in stock.__code__.co_filename
+        assert not any("fairseq_levt" in type(finder).__module__ for finder in sys.meta_path)
+        """,
+        tmp_path,
+    )
+
+
+def test_children_translate_and_their_errors_arrive(tmp_path):
+    run(
+        f"""
+        import multiprocessing
+        import fairseq_levt
+
+        def translate(model, source):
+            return (model or inherited).translate([source] * 40)[0].text
+
+        if __name__ == "__main__":
+            inherited = fairseq_levt.load("{FOLDER}", device="cpu")
+            translate(None, "twelve")  # This starts the threads that a child lacks.
+            for method, model in (("fork", None), ("spawn", inherited)):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    assert pool.apply_async(translate, (model, "twelve")).get(120) == "zwölf"
+                    try:
+                        pool.apply_async(translate, (model, "one " * 2000)).get(120)
+                    except fairseq_levt.LevtError as error:
+                        assert "Sentence 1 is refused" in str(error)
+                    else:
+                        raise SystemExit("It was not refused.")
+        """,
+        tmp_path,
+        {"OMP_NUM_THREADS": "2"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments"),
+    [
+        ("fairseq_levt", f"translate {FOLDER}"),
+        ("fairseq_cli.interactive", f"{STORED / 'data'} {PLUGIN} --path {MODEL} --cpu"),
+    ],
+    ids=["ours", "fairseq's"],
+)
+def test_a_closed_pipe_is_silent(module, arguments, tmp_path):
+    (tmp_path / "input").write_text("▁twelve\n" * 20000)
+    command = f"{sys.executable} -m {module} {arguments} --input {tmp_path / 'input'} | head -1"
+    result = subprocess.run(command, shell=True, capture_output=True, text=True, check=True)
+    assert [line for line in result.stderr.splitlines() if "| INFO |" not in line] == []
+
+
+def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path):
+    for language in ("en", "de"):
+        (tmp_path / f"big.{language}").write_bytes(
+            (corpus / f"train.{language}").read_bytes() * 500
+        )
+    process = start(
+        "fairseq_levt", f"prepare -s en -t de --train {tmp_path}/big --out {tmp_path}/out"
+    )
+    next(line for line in process.stdout if re.match("vocabulary: [1-9]", line))
+    process.send_signal(signal.SIGINT)
+    output = finish(process, 130)
+    assert output.endswith("fairseq-levt: interrupted.\n")
+    assert "Traceback" not in output
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["big.de", "big.en"]
+
+
+def test_a_family_touches_only_the_files_that_the_docs_list():
+    """Checked on the fertility model's network, loss, decoder and options. Only it has labels of
+    its own in the data, which the docs name apart."""
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    listed = re.findall(
+        r"^\| `([\w/.]+)` \|", page.split("## A new family")[1].split("##")[0], re.M
+    )
+    package = ROOT / "fairseq_levt"
+    for family, signs in {
+        "insertion": r"families\.insertion|import insertion|insertion_decoding",
+        "fertility": r"families\.fertility|import fertility$|fertility_decoding|Copier",
+    }.items():
+        touched = {
+            str(path.relative_to(package))
+            for path in package.rglob("*")
+            if path.suffix in (".py", ".h", ".cpp")
+            and re.search(signs, path.read_text("utf-8"), re.M)
+            and package / "families" / family not in path.parents
+        }
+        assert touched <= {name.replace("NAME", family) for name in listed}
+        assert len(touched) >= 3
+    assert len(listed) <= 5
