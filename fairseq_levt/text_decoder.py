@@ -13,7 +13,7 @@ from fairseq_levt.decoding.options import Settings
 from fairseq_levt.decoding.start import Request, RequestCompleter
 from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.errors import SentenceError
+from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.text.glossary import Glossary
 from fairseq_levt.text.lines import MAX_LINE_BYTES, clean
@@ -51,7 +51,10 @@ class TextDecoder:
         splits_sentences: bool = False,
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
-        self.decoder = model.family.decoder([model], model.spelling, model.options(settings), None)
+        options = model.options({**settings, "nbest": 1})
+        if "ngram_model" in settings and options.candidates == 1:
+            raise LevtError("--ngram-model needs a search; add --beam 8, or drop it.")
+        self.decoder = model.family.decoder([model], model.spelling, options, None)
         find_terms = None
         if glossary:
             entries = Glossary.read(glossary, model.languages)

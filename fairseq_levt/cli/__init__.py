@@ -14,6 +14,7 @@ _COMMANDS = {
     "prepare": "Turn raw parallel text into a SentencePiece model and fairseq's binary data.",
     "distill": "Replace the training targets with an autoregressive teacher's translations.",
     "average": "Average the weights of several checkpoints of one run.",
+    "ngrams": "Count an n-gram model of the training targets, to guide a first pass's search.",
     "export": "Write a model as a folder that works without fairseq.",
     "tune": "Find the decoding settings that do best on the validation set.",
     "translate": "Translate or edit text, with one line out for each line in.",

@@ -17,6 +17,9 @@ _SETTINGS = {
     "eos_penalty": ("--eos-penalty", float, "the higher, the longer the outputs"),
     "blank_penalty": (None, float, "the higher, the longer a first pass"),
     "skip_threshold": (None, float, "do not refine a first pass whose every token is likelier"),
+    "ngram_model": (None, Path, "from `fairseq-levt ngrams`; it guides a first pass's search"),
+    "ngram_weight": (None, float, "the n-gram model's weight"),
+    "length_bonus": (None, float, "what each token earns against the n-gram model's cost"),
     "edit_threshold": (None, float, "the probability that an edit to a draft must exceed"),
 }
 
@@ -56,7 +59,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("decoding", "Each defaults to the model's own setting.")
     for name, (alias, kind, description) in _SETTINGS.items():
         flags = filter(None, (alias, flag_of(name)))
-        metavar = "N" if kind is int else "X"
+        metavar = {int: "N", float: "X", Path: "FILE"}[kind]
         group.add_argument(*flags, dest=name, type=kind, metavar=metavar, help=description)
 
 

@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     with staged(args.out, overwrite=args.overwrite, folder=EXPORTED_MODEL) as folder:
         model = open_checkpoints(args.checkpoints, args.data, torch.device("cpu"))
         model = dataclasses.replace(model, decoding={**model.decoding, **given_settings(args)})
-        TextDecoder(model, {})  # It refuses settings that this model cannot honour.
+        # A decoder refuses what this model cannot honour. Only a search opens an n-gram model.
+        TextDecoder(model, {"candidates": 2} if args.ngram_model else {})
         write_model(model, folder)
     count = len(args.checkpoints)
     print(f"Wrote {args.out}" + (f", the mean of {count} checkpoints." if count > 1 else "."))

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
-from fairseq_levt.decoding.options import Grid, flag_of
+from fairseq_levt.decoding.options import Grid, Settings, flag_of
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.formats import prepared
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         raise LevtError("Give the text to tune on, with --valid PREFIX or --data DIR.")
     best = arguments.given_settings(args)
-    grid = _grid(model, has_drafts=bool(draft_lang), fixed=set(best))
+    grid = _grid(model, best, has_drafts=bool(draft_lang))
     by_bleu = (args.metric or ("ter" if draft_lang else "bleu")) == "bleu"
     for name, values in grid.items():  # One after the other, each with the best of the earlier.
         print(_heading(name, has_drafts=bool(draft_lang)))
@@ -58,12 +58,12 @@ def run(args: argparse.Namespace) -> None:
         best[name] = min(costs, key=costs.__getitem__)
     print("Best:", *(f"{flag_of(name)} {best[name]}" for name in grid))
     if args.save:
-        store_decoding(path, best)
+        store_decoding(path, {k: v for k, v in best.items() if k in grid or isinstance(v, Path)})
         print(f"Stored in {path}.")
 
 
-def _grid(model: LoadedModel, *, has_drafts: bool, fixed: set[str]) -> Grid:
-    options = model.family.options
+def _grid(model: LoadedModel, fixed: Settings, *, has_drafts: bool) -> Grid:
+    options = model.options(fixed)
     grid = EDITING_GRID if has_drafts else options.grid(getattr(model.network, "config", None))
     grid = {name: values for name, values in grid.items() if name not in fixed}
     if not grid:

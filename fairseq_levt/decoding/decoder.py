@@ -74,8 +74,11 @@ class Decoder(abc.ABC):
         """One hypothesis for each row."""
 
     def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        """The same, for rows that come as `options.candidates` equal copies of each sentence."""
+        """The same, for rows that come as `_copies` equal copies of each sentence."""
         return self._refine(sources, state)
+
+    def _copies(self, state: State) -> int:
+        return self.options.candidates
 
     def _token_scores(self, sources: Tensor, tokens: Tensor) -> Tensor:
         """`[B, L]`: the model's own log-probability for each token of given sentences."""
@@ -107,7 +110,10 @@ class Decoder(abc.ABC):
         for part_owners, part_sources, part_state in self._parts(sources, owners, state, searches):
             hypotheses = (self._search if searches else self._refine)(part_sources, part_state)
             # Only rivals are rescored, so that a score does not depend on the rest of the batch.
-            rescored = [searches or bool(self.reranker) or starts[row] > 1 for row in part_owners]
+            rescored = [
+                bool(self.reranker) or starts[row] > 1 or (searches and h.search_score is None)
+                for row, h in zip(part_owners, hypotheses, strict=True)
+            ]
             self._finish(part_sources, hypotheses, rescored)
             for owner, hypothesis in zip(part_owners, hypotheses, strict=True):
                 ranked[owner].append(hypothesis)
@@ -120,7 +126,7 @@ class Decoder(abc.ABC):
         if len(owners) == len(sources) and not searches:
             yield owners, sources, state
             return
-        copies = self.options.candidates
+        copies = self._copies(state)
         rows = apply.copies(state.tokens, copies)
         for part in rows.split(max(1, _MAX_CANDIDATE_ROWS // copies) * copies):
             part_owners = [owners[row] for row in part.tolist()]
@@ -226,8 +232,10 @@ class Decoder(abc.ABC):
             attention = self._attention(sources, tokens).cpu()
             for hypothesis, rows in zip(hypotheses, attention, strict=True):
                 hypothesis.attention = rows[1 : len(hypothesis.tokens) + 1]
-        for hypothesis in hypotheses:
-            count = len(hypothesis.token_scores) ** self.options.length_penalty
-            hypothesis.score = (
-                sum(hypothesis.token_scores) / count if hypothesis.tokens else -math.inf
-            )
+        for hypothesis, is_rescored in zip(hypotheses, rescored, strict=True):
+            searched = None if is_rescored else hypothesis.search_score
+            hypothesis.score = self._usual_score(hypothesis) if searched is None else searched
+
+    def _usual_score(self, hypothesis: Hypothesis) -> float:
+        count = len(hypothesis.token_scores) ** self.options.length_penalty
+        return sum(hypothesis.token_scores) / count if hypothesis.tokens else -math.inf

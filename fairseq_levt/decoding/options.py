@@ -31,7 +31,8 @@ _FLAGS = {
 }
 # Groups of options, for a family to declare.
 BASIC = frozenset(
-    {"max_length_a", "max_length_b", "min_length", "unk_penalty", "length_penalty", "history"}
+    {"max_length_a", "max_length_b", "min_length", "unk_penalty", "length_penalty"}
+    | {"history", "nbest"}
 )
 EDITING = frozenset({"edit_threshold", "soft_terms", "unordered_terms", "term_orders"})
 
@@ -87,6 +88,7 @@ class DecodeOptions:
     rules: Rules = Rules()
     edit_threshold: float = 0.5
     candidates: int = 1
+    nbest: int | None = None  # the caller reads only so many hypotheses; None for all
     sampling: Sampling | None = None
     soft_terms: bool = False
     unordered_terms: bool = False
@@ -105,8 +107,7 @@ class DecodeOptions:
                 raise LevtError(f"{flag_of(name)} does not apply to {cls.family}; drop it.")
         return cls(**settings)
 
-    @classmethod
-    def grid(cls, config: Any) -> Grid:
+    def grid(self, config: Any) -> Grid:
         """What to tune for translating from nothing, with a network of this `config`."""
         return {}
 

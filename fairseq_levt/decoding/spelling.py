@@ -8,6 +8,7 @@ import torch
 
 from fairseq_levt.edits.symbols import BOS, EOS, PAD, UNK
 from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.vocabulary import Vocabulary
 
 _FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries with these
 
@@ -16,7 +17,8 @@ class Spelling:
     """Reads SentencePiece (`▁Hund e`), subword-nmt (`Hund@@ e`) or whole-word symbols."""
 
     def __init__(self, symbols: Sequence[str]) -> None:
-        self.marks_starts = marks_starts = any(symbol.startswith(WORD_MARK) for symbol in symbols)
+        self.vocabulary = Vocabulary(symbols)
+        self.marks_starts = marks_starts = self.vocabulary.has_pieces
         if marks_starts:
             self.surfaces = [symbol.replace(WORD_MARK, " ") for symbol in symbols]
         else:

@@ -79,4 +79,5 @@ class Hypothesis:
     met_limit: bool = False  # it grew as long as it may, so words may be missing
     edits: list[Edit] = field(default_factory=list)
     score: float = 0.0
+    search_score: float | None = None  # from a search that needs no rescoring by the model
     attention: Tensor | None = None  # [T, S]

@@ -30,7 +30,10 @@ CONFIG, WEIGHTS, VOCABULARY, CARD = (
     "vocabulary.json",
     "README.md",
 )
-MODEL_FILES = re.compile("|".join(map(re.escape, (CONFIG, WEIGHTS, VOCABULARY, CARD, MODEL_FILE))))
+MODEL_FILES = re.compile(
+    "|".join([*map(re.escape, (CONFIG, VOCABULARY, CARD, MODEL_FILE)), r"\w*model\.safetensors"])
+)
+_A_FILE = "in this folder"
 _LIBRARY = "fairseq-levt"
 _UPGRADE = "comes from a later release; upgrade fairseq-levt."
 
@@ -52,7 +55,7 @@ def write_model(model: LoadedModel, folder: Path) -> None:
         "vocabulary_digest": _digest(model.source, model.target),
         "source_is_draft": model.source_is_draft,
         "longest_source": model.longest_source,
-        "decoding": dict(model.decoding),
+        "decoding": _with_files_copied(model.decoding, folder),
         "halting": model.halting is not None,
         "network": dataclasses.asdict(model.network.config),
     }
@@ -90,9 +93,21 @@ def read_model(folder: Path, device: torch.device) -> LoadedModel:
 def store_decoding(folder: Path, settings: Settings) -> None:
     """Adds to the folder's decoding defaults."""
     config = _read_config(folder)
-    config["decoding"] |= settings
+    config["decoding"] |= _with_files_copied(settings, folder)
     _write_json(partial := folder / f".{CONFIG}.partial", config)
     partial.replace(folder / CONFIG)
+
+
+def _with_files_copied(settings: Settings, folder: Path) -> dict[str, Any]:
+    """A setting that names a file, such as an n-gram model, brings that file along."""
+    files = {name: value for name, value in settings.items() if isinstance(value, Path)}
+    for name, path in files.items():
+        shutil.copyfile(path, _file_of(name, folder))
+    return {**settings, **dict.fromkeys(files, _A_FILE)}
+
+
+def _file_of(setting: str, folder: Path) -> Path:
+    return folder / f"{setting}.safetensors"
 
 
 def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
@@ -124,7 +139,10 @@ def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
         max_source=shape.encoder.max_positions - 2,
         longest_source=config["longest_source"],
         source_is_draft=config["source_is_draft"],
-        decoding=config["decoding"],
+        decoding={
+            name: _file_of(name, folder) if value == _A_FILE else value
+            for name, value in config["decoding"].items()
+        },
     )
     try:
         model.options({})

@@ -42,11 +42,13 @@ def line_lengths(index: Path) -> np.ndarray:
     return _layout(index)[1]
 
 
-def read_sentences(index: Path) -> list[list[int]]:
-    """Each line's tokens, without the `</s>`."""
+def read_sentences(index: Path, at_most: int | None = None) -> list[list[int]]:
+    """Each line's tokens, without the `</s>`; of more lines than `at_most`, an even selection."""
     token_type, lengths = _layout(index)
-    tokens = np.fromfile(index.with_suffix(".bin"), token_type)
-    return [line[:-1].tolist() for line in np.split(tokens, lengths.cumsum())[:-1]]
+    tokens, ends = np.memmap(index.with_suffix(".bin"), token_type, "r"), lengths.cumsum()
+    count = min(len(lengths), at_most or len(lengths))
+    rows = (number * len(lengths) // count for number in range(count))
+    return [tokens[ends[row] - lengths[row] : ends[row] - 1].tolist() for row in rows]
 
 
 def _layout(index: Path) -> tuple[np.dtype, np.ndarray]:

@@ -27,6 +27,9 @@ class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
     skip_threshold: Optional[float] = flag(
         None, "do not refine a first pass whose every token is likelier than this"
     )
+    ngram_model: Optional[str] = flag(None, "from `fairseq-levt ngrams`, for a first pass's search")
+    ngram_weight: Optional[float] = flag(None, "the n-gram model's weight (0.4)")
+    length_bonus: Optional[float] = flag(None, "what each token earns against its cost (2)")
     insertion_decoding: Optional[str] = flag(None, "parallel (where it applies) or sequential")
     fertility_decoding: Optional[str] = flag(None, "argmax, average (the default) or noisy")
 
@@ -87,6 +90,7 @@ def decode_options(
         "length_penalty": 0.0 if args.unnormalized else args.lenpen,
         "rules": PAPER_RULES if task.paper_decoding else Rules(),
         "candidates": args.nbest if args.sampling else args.iter_decode_with_beam,
+        "nbest": args.nbest,
         "sampling": sampling if args.sampling else None,
         "unordered_terms": args.constraints == "unordered",
         "term_orders": task.max_term_orders,
@@ -130,6 +134,7 @@ def _refuse_what_has_no_effect(
         (("soft_terms",), args.constraints or task.glossary, "--constraints or --glossary"),
         (("max_term_orders",), args.constraints == "unordered", "--constraints unordered"),
         (("iter_decode_with_beam",), not args.sampling, "a search without --sampling"),
+        (("ngram_model",), args.iter_decode_with_beam > 1, "--iter-decode-with-beam 2 or more"),
         (("lenpen",), not args.unnormalized, "scores without --unnormalized"),
         (
             ("nbest",),

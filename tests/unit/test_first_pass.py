@@ -12,8 +12,8 @@ from fairseq_levt import LevtError
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import JOINED, LOCKED, TERM_END, TERM_START
-from fairseq_levt.edits import apply
-from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective, similar_tokens
+from fairseq_levt.edits import apply, noise
+from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
 from fairseq_levt.families.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.families.levenshtein.first_pass.paths import collapse
 from fairseq_levt.families.levenshtein.first_pass.placement import Path, Token, place
@@ -70,11 +70,12 @@ def test_a_target_too_long_for_its_lattice_is_counted_and_still_teaches_the_edit
     assert heads[Head.TOKEN].decisions == len(long)
 
 
-def test_a_swapped_token_is_another_from_nearby():
-    angles = torch.arange(60) / 20
-    weight = torch.stack([angles.cos(), angles.sin()], 1) * torch.rand(60, 1).add(1)
-    swapped = similar_tokens(torch.full((300,), 30), weight)
-    assert set(swapped.tolist()) == {26, 27, 28, 29, 31, 32, 33, 34}
+def test_a_swapped_word_is_mostly_one_that_stands_between_the_same_neighbours():
+    tokens = apply.sentences([[A, 20, B], [A, 21, B], [C, 22, D]] * 100, "cpu")
+    spoilt, swapped = noise.swap_words(tokens, torch.tensor([1, 0, 0] * 100))
+    assert swapped.sum(1).tolist() == [1, 0, 0] * 100
+    assert set(spoilt[swapped[:, 2], 2].tolist()) == {21}
+    assert swapped[:, 2].sum() > 50
 
 
 def test_repeats_merge_unless_a_blank_parts_them():
@@ -99,11 +100,9 @@ def term(*tokens):
     ],
 )
 def test_a_term_goes_where_it_costs_least(wanted, cheap_at, expected):
-    path = Path([A, BLANK, B, B, BLANK, C], [0.0] * 6)
+    path = Path([A, BLANK, B, BLANK, BLANK, C], [0.0] * 6)
     regrets = [[1.0] + [0.5 if at == cheap else 9.0 for cheap in cheap_at] for at in range(6)]
-    if cheap_at == [2]:
-        path.labels[3] = BLANK
-    assert [token.token for token in place(wanted, path, regrets, SPELLING)] == expected
+    assert [token.token for token in place(wanted, path, regrets, SPELLING).tokens] == expected
 
 
 def test_terms_longer_than_the_lattice_do_not_fit():

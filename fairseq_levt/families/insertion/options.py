@@ -17,8 +17,7 @@ class InsertionOptions(DecodeOptions):
 
     insertion_decoding: str | None = None  # None: parallel, if the model allows it
 
-    @classmethod
-    def grid(cls, config: Any) -> Grid:
+    def grid(self, config: Any) -> Grid:
         return {"eos_penalty": (0.0, 1.0, 1.5, 2.0, 3.0, 3.5, 4.0, 4.5, 5.0)}
 
     def __post_init__(self) -> None:

@@ -1,13 +1,14 @@
 """The Levenshtein Transformer's decoding options."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from fairseq_levt.decoding.options import BASIC, EDITING, DecodeOptions, Grid
-from fairseq_levt.errors import check_range
+from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.families.levenshtein.network import BLANK_PENALTY
 
-FIRST_PASS = ("blank_penalty", "skip_threshold")
+FIRST_PASS = ("blank_penalty", "skip_threshold", "ngram_model", "ngram_weight", "length_bonus")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,14 +22,28 @@ class LevenshteinOptions(DecodeOptions):
     blank_penalty: float = BLANK_PENALTY  # taken off the blank's log-probability
     # A first pass is not refined if each of its tokens is likelier than this.
     skip_threshold: float = 1.0
+    # These guide its search: for each token, the weighted log-probability, and the bonus.
+    ngram_model: Path | str | None = None
+    ngram_weight: float = 0.4
+    length_bonus: float = 2.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range("--blank-penalty", self.blank_penalty, -100, 100)
         check_range("--skip-threshold", self.skip_threshold, 0, 1)
+        for name in ("ngram_weight", "length_bonus"):
+            check_range(
+                as_flag(name), getattr(self, name), 0 if name == "ngram_weight" else -100, 100
+            )
+            if getattr(self, name) != getattr(LevenshteinOptions, name) and not self.ngram_model:
+                raise LevtError(f"{as_flag(name)} needs --ngram-model; add that, or drop it.")
 
-    @classmethod
-    def grid(cls, config: Any) -> Grid:
+    def grid(self, config: Any) -> Grid:
+        if self.ngram_model and self.candidates > 1:
+            return {
+                "ngram_weight": (0.4, 0.2, 0.3, 0.5, 0.7),
+                "length_bonus": (2.0, 0.5, 1.0, 1.5, 2.5, 3.0),
+            }
         if not config.ctc:
             return {"eos_penalty": (0.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0)}
         return {

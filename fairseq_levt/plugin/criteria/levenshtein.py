@@ -43,9 +43,7 @@ class LevtLossConfig(LossFlags):
     roll_in_own_output: float = flag(0.25, "how often insertion learns on the model's own output")
     glancing: float = flag(0.5, "placeholders, or a first pass's positions, shown for each mistake")
     glancing_updates: int = flag(2000, "over these, a first pass's glancing falls by two fifths")
-    roll_in_first_pass: float = flag(
-        0.55, "how often the policies learn on the first pass's output"
-    )
+    roll_in_first_pass: float = flag(0.5, "how often the policies learn on the first pass's output")
     paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
 
 

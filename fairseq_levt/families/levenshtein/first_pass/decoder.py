@@ -11,9 +11,9 @@ from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
+from fairseq_levt.families.levenshtein.first_pass.placement import Written
 from fairseq_levt.families.levenshtein.first_pass.writing import (
     FirstPass,
-    Sentence,
     starts_from_nothing,
     with_sentences,
 )
@@ -38,8 +38,46 @@ class FirstPassDecoder(LevenshteinDecoder):
         policy, lattices = self._lattices(sources)
         return self._refine_written(sources, policy, state, self.first_pass(lattices, state, rows))
 
+    def _copies(self, state: State) -> int:
+        """Refinement does not change a prefix search's ranking, so only its winners need any."""
+        wanted = self.options.nbest
+        is_final = self.first_pass.search and not self.reranker and state.tokens.size(1) == 2
+        return (
+            min(wanted, self.options.candidates) if wanted and is_final else super()._copies(state)
+        )
+
     def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        return self._refine(sources, state)
+        copies, fresh = self._copies(state), starts_from_nothing(state)
+        results: dict[int, Hypothesis] = {}
+        if drafted := sorted(set(range(len(sources))) - set(fresh)):
+            rows = state.limits.new_tensor(drafted)
+            # With fewer copies than candidates, these are blank lines, with nothing to search.
+            search = super()._search if copies == self.options.candidates else super()._refine
+            results.update(zip(drafted, search(sources[rows], state.select(rows)), strict=True))
+        if fresh:
+            rows = state.limits.new_tensor(fresh)
+            found = self._search_lattices(sources[rows], state.select(rows), copies)
+            results.update(zip(fresh, found, strict=True))
+        return [results[row] for row in range(len(sources))]
+
+    def _search_lattices(self, sources: Tensor, state: State, copies: int) -> list[Hypothesis]:
+        distinct = state.map(lambda tensor: tensor[::copies])
+        policy, lattices = self._lattices(sources[::copies])
+        written = self.first_pass(lattices, distinct, list(range(len(distinct.tokens))), copies)
+        policy = policy and policy.select(apply.copies(distinct.tokens, copies))
+        results = self._refine_written(sources, policy, state, written)
+        for first in range(0, len(results), copies) if self.first_pass.search else ():
+            if first in written:
+                rivals = range(first, first + copies)
+                self._score_by_search({row: written[row].total for row in rivals}, results)
+        return results
+
+    def _score_by_search(self, totals: dict[int, float], results: list[Hypothesis]) -> None:
+        """The winner gets the usual score, and each rival less by what it lost in the search."""
+        winner = max(totals, key=totals.__getitem__)
+        best, length = self._usual_score(results[winner]), max(1, len(results[winner].tokens))
+        for row, total in totals.items():
+            results[row].search_score = best - (totals[winner] - total) / length
 
     def _initial(self, sources: Tensor, state: State) -> State:
         _, lattices = self._lattices(sources)
@@ -58,12 +96,12 @@ class FirstPassDecoder(LevenshteinDecoder):
         sources: Tensor,
         policy: NetworkPolicy | None,
         state: State,
-        written: dict[int, Sentence],
+        written: dict[int, Written],
     ) -> list[Hypothesis]:
         limits = state.limits.tolist()
         results = {
             row: Hypothesis([t.token for t in sentence], [t.score for t in sentence], 0, 0)
-            for row, sentence in written.items()
+            for row, (sentence, _) in written.items()
             if self.first_pass.is_confident(sentence)
         }
         if doubtful := [row for row in range(len(sources)) if row not in results]:
@@ -72,7 +110,7 @@ class FirstPassDecoder(LevenshteinDecoder):
             start = start.widened(int(apply.lengths(start.tokens).max()))
             refined = self._edit(sources[rows], start, policy and policy.select(rows))
             results.update(zip(doubtful, refined, strict=True))
-        for row, sentence in written.items():
+        for row, (sentence, _) in written.items():
             self._count_first_pass(results[row], [t.token for t in sentence], limits[row])
         return [results[row] for row in range(len(sources))]
 

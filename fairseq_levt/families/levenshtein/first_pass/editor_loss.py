@@ -1,24 +1,21 @@
 """The three imitation losses for policies that start from a first pass.
 
 They learn on what that pass wrote, on the user's drafts, and on references in which some words are
-swapped for similar ones. The last are fluent, so only the source can tell that they are wrong.
+swapped for those of similar sentences. The last are fluent, so only the source shows their faults.
 """
 
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_levt.edits import apply, expert, noise
-from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.families.levenshtein import loss
 from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
 from fairseq_levt.losses.cross_entropy import HeadLoss, predict
 from fairseq_levt.nn.encoder import Memory
 
-_MOST_SWAPS = 3  # in one reference; some get none, to teach leaving a sentence alone
-_NEIGHBOURS = 8  # a swapped word becomes one of its nearest, by the token head's vectors
+_MOST_SWAPS = 4  # in one reference; some get none, to teach leaving a sentence alone
 _DROPPED = 2 / 3  # how often a reference teaches insertion by random drops, rather than its swaps
 _MORE_HIDDEN = 1 / 3  # at most this share of further words is hidden from the token policy
 
@@ -42,8 +39,7 @@ class EditorObjective:
         on_draft = noise.coin(targets, self.on_draft) & (apply.lengths(drafts) > 2)
         on_reference = ~noise.coin(targets, self.on_first_pass) & ~on_draft
         swaps = torch.randint_like(targets[:, 0], _MOST_SWAPS + 1) * on_reference
-        swapped = noise.random_words(targets, swaps)
-        spoilt = targets.masked_scatter(swapped, similar_tokens(targets[swapped], weight))
+        spoilt, swapped = noise.swap_words(targets, swaps)
         faulty = apply.choose(on_reference, spoilt, apply.choose(on_draft, drafts, written))
 
         survivors = expert.expert_survivors(faulty, targets)
@@ -65,15 +61,3 @@ class EditorObjective:
             labels = torch.cat([labels, targets[swapped]])
         prediction = predict(states, weight, labels, smoothing=self.label_smoothing)
         return heads | {Head.TOKEN: HeadLoss.of(prediction, labels)}
-
-
-@torch.no_grad()
-def similar_tokens(tokens: Tensor, weight: Tensor) -> Tensor:
-    """`[N]`: for each token, another whose vector in `weight` `[V, D]` points a similar way."""
-    directions = F.normalize(weight.float(), dim=1)
-    likeness = (directions[tokens] @ directions.T).float()
-    likeness[:, : UNK + 1] = -torch.inf
-    likeness.scatter_(1, tokens[:, None], -torch.inf)
-    count = max(1, min(_NEIGHBOURS, len(weight) - UNK - 2))
-    choices = torch.randint_like(tokens, count)[:, None]
-    return likeness.topk(count).indices.gather(1, choices)[:, 0].clamp(min=UNK)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.state import JOINED, TERM_END, TERM_START, UNPLACED
-from fairseq_levt.edits.symbols import BOS
 from fairseq_levt.families.levenshtein.network import BLANK
 
 
@@ -19,38 +18,33 @@ class Token(NamedTuple):
 
 
 class Path(NamedTuple):
-    """For each position of a lattice:"""
+    """A way through a lattice."""
 
-    labels: list[int]  # a token or the blank
+    labels: list[int]  # for each position, the token that starts there, or the blank
     scores: list[float]  # its log-probability
-
-    def tokens(self) -> list[Token]:
-        return [token for _, token in self.emissions()]
+    total: float = 0.0  # what a search ranks it by
 
     def emissions(self) -> list[tuple[int, Token]]:
-        """Each token, with the position where it starts."""
-        steps = zip(self.labels, [BLANK, *self.labels], self.scores, strict=False)
-        return [
-            (position, Token(label, score))
-            for position, (label, before, score) in enumerate(steps)
-            if label not in (BLANK, before)
-        ]
+        steps = enumerate(zip(self.labels, self.scores, strict=True))
+        return [(at, Token(label, score)) for at, (label, score) in steps if label != BLANK]
+
+
+class Written(NamedTuple):
+    tokens: list[Token]
+    total: float
 
 
 def place(
-    given: Sequence[Token],
-    path: Path,
-    regrets: Sequence[Sequence[float]],
-    spelling: Spelling,
-) -> list[Token] | None:
+    given: Sequence[Token], path: Path, regrets: Sequence[Sequence[float]], spelling: Spelling
+) -> Written | None:
     """The `path`'s tokens with the `given` ones among them, in order; None if they do not fit.
 
     `regrets[position]` holds what it costs there to take the blank instead of the path's label, and
     then each given token. Only a prefix, whose first token is JOINED, is tied to the start.
     """
     is_tied = [_is_tied(token, spelling) for token in given]
-    positions = _cheapest_positions(is_tied, regrets)
-    if positions is None:
+    cost, positions = _cheapest_positions(is_tied, regrets)
+    if cost == math.inf:
         return None
     labels = list(path.labels)
     for token, tied, earlier, position in zip(
@@ -58,17 +52,16 @@ def place(
     ):
         if tied:
             labels[earlier + 1 : position] = [BLANK] * (position - earlier - 1)
-        # The path's own run of this token is this token, and no second one.
-        for step in (-1, 1):
-            at = position + step
-            while 0 <= at < len(labels) and labels[at] == token.token:
-                labels[at], at = BLANK, at + step
-        labels[position] = BLANK
+        # A token that lasts for two positions is this token, and no second one.
+        for beside in range(max(position - 1, 0), min(position + 2, len(labels))):
+            if beside == position or labels[beside] == token.token:
+                labels[beside] = BLANK
     placed = [
         (position, token._replace(marks=token.marks & ~UNPLACED))
         for position, token in zip(positions, given, strict=True)
     ]
-    return [token for _, token in sorted(placed + Path(labels, path.scores).emissions())]
+    ordered = sorted(placed + path._replace(labels=labels).emissions())
+    return Written([token for _, token in ordered], path.total - cost)
 
 
 def within_limit(tokens: list[Token], limit: int, spelling: Spelling) -> list[Token]:
@@ -89,13 +82,13 @@ def _is_tied(token: Token, spelling: Spelling) -> bool:
     if token.marks & JOINED:
         return True
     starts_term = token.marks & (TERM_START | UNPLACED)
-    return not starts_term and spelling.continues[token.token] and token.token != BOS
+    return not starts_term and spelling.continues[token.token]
 
 
 def _cheapest_positions(
     is_tied: Sequence[bool], regrets: Sequence[Sequence[float]]
-) -> list[int] | None:
-    """Viterbi over how many of the given tokens are placed."""
+) -> tuple[float, tuple[int, ...]]:
+    """The least cost and its positions, by Viterbi over how many of the given tokens are placed."""
     count = len(is_tied)
     best: list[tuple[float, tuple[int, ...]]] = [(0.0, ()), *[(math.inf, ())] * count]
     for position, costs in enumerate(regrets):
@@ -106,4 +99,4 @@ def _cheapest_positions(
             if placed and (arriving := best[placed - 1][0] + costs[placed]) < total:
                 total, positions = arriving, (*best[placed - 1][1], position)
             best[placed] = total, positions
-    return list(best[count][1]) if best[count][0] < math.inf else None
+    return best[count]

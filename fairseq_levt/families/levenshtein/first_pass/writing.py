@@ -4,7 +4,7 @@ This is the reference. csrc/runtime/levenshtein.h takes the best path natively.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -16,7 +16,15 @@ from fairseq_levt.decoding.state import JOINED, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import BOS, EOS, PAD
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
-from fairseq_levt.families.levenshtein.first_pass.placement import Path, Token, place, within_limit
+from fairseq_levt.families.levenshtein.first_pass.paths import emits
+from fairseq_levt.families.levenshtein.first_pass.placement import (
+    Path,
+    Token,
+    Written,
+    place,
+    within_limit,
+)
+from fairseq_levt.families.levenshtein.first_pass.search import PrefixSearch
 from fairseq_levt.families.levenshtein.network import BLANK
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 
@@ -37,15 +45,28 @@ class FirstPass:
         self.options, self.spelling = options, spelling
         self.bias = spelling.word_bias(options.unk_penalty).to(device)
         self.bias[BLANK] = -options.blank_penalty
+        searches = options.candidates > 1 and not options.sampling
+        self.search = PrefixSearch(options, spelling) if searches else None
 
-    def __call__(self, lattices: Lattices, state: State, rows: list[int]) -> dict[int, Sentence]:
-        """A sentence for each of the `rows`, but those whose terms do not fit their lattice."""
+    def __call__(
+        self, lattices: Lattices, state: State, rows: list[int], count: int = 1
+    ) -> dict[int, Written]:
+        """`count` sentences for each of the `rows`, numbered as if each row came that often.
+
+        A row whose terms do not fit its lattice gets none.
+        """
         given, limits = _given_tokens(state), state.limits.tolist()
         written = {}
-        for row, scores, path in self._paths(lattices, rows):
-            tokens = self._with_given(given[row], path, scores) if given[row] else path.tokens()
-            if tokens is not None:
-                written[row] = within_limit(tokens, limits[row], self.spelling)
+        for group, scores in lattices.scores(rows):
+            lengths = [lattices.lengths[row] for row in group]
+            each_row = zip(
+                group, scores.split(lengths), self._paths(scores, lengths, count), strict=True
+            )
+            for row, own_scores, paths in each_row:
+                for number, path in enumerate(paths, row * count):
+                    if found := self._with_given(given[row], path, own_scores):
+                        tokens = within_limit(found.tokens, limits[row], self.spelling)
+                        written[number] = Written(tokens, found.total)
         return written
 
     def is_confident(self, sentence: Sentence) -> bool:
@@ -59,36 +80,44 @@ class FirstPass:
             and math.exp(min(token.score for token in sentence)) > self.options.skip_threshold
         )
 
-    def _paths(self, lattices: Lattices, rows: list[int]) -> Iterator[tuple[int, Tensor, Path]]:
-        """Each row, with its log-probabilities `[T, V]` and its best or sampled path."""
-        sampling = self.options.sampling
-        for group, scores in lattices.scores(rows):
-            labels = (
-                sample(sampling, scores + self.bias) if sampling else (scores + self.bias).argmax(1)
-            )
-            path = Path(labels.tolist(), scores.gather(1, labels[:, None])[:, 0].tolist())
-            start = 0
-            for row in group:
-                own = slice(start, start := start + lattices.lengths[row])
-                yield row, scores[own], Path(path.labels[own], path.scores[own])
+    def _paths(self, scores: Tensor, lengths: list[int], count: int) -> Sequence[Sequence[Path]]:
+        """For each lattice in `scores` `[N, V]`: those of a search, samples, or the best."""
+        if self.search:
+            return self.search(scores, self.bias, lengths, count)
+        biased, sampling = scores + self.bias, self.options.sampling
+        draws = [sample(sampling, biased) if sampling else biased.argmax(1) for _ in range(count)]
+        labels = torch.stack(draws)
+        chosen = scores.gather(1, labels.T).T
+        return [
+            [
+                Path(*rows)
+                for rows in zip(own.where(emits(own), BLANK).tolist(), values.tolist(), strict=True)
+            ]
+            for own, values in zip(labels.split(lengths, 1), chosen.split(lengths, 1), strict=True)
+        ]
 
-    def _with_given(self, given: Sentence, path: Path, scores: Tensor) -> Sentence | None:
+    def _with_given(self, given: Sentence, path: Path, scores: Tensor) -> Written | None:
+        if not given:
+            return Written([token for _, token in path.emissions()], path.total)
         columns = [BLANK, *(token.token for token in given)]
         labels = torch.tensor(path.labels, device=scores.device)
-        chosen = scores.gather(1, labels[:, None]) + self.bias[labels, None]
+        # Where no token starts, the path holds a blank or goes on with the token before.
+        holding = torch.stack([labels, labels.roll(1).where(labels == BLANK, labels)], 1)
+        chosen = (scores.gather(1, holding) + self.bias[holding]).amax(1, keepdim=True)
         # A user may ask for a token that decoding never writes by itself.
         regrets = chosen - scores[:, columns] - self.bias[columns].nan_to_num(neginf=0)
         return place(given, path, regrets.tolist(), self.spelling)
 
 
-def with_sentences(state: State, written: dict[int, Sentence]) -> State:
+def with_sentences(state: State, written: dict[int, Written]) -> State:
     """The `state`, with these rows' sentences replaced."""
     if not written:
         return state
-    width = max(state.tokens.size(1), *(len(sentence) + 2 for sentence in written.values()))
+    sentences = [found.tokens for found in written.values()]
+    width = max(state.tokens.size(1), *(len(sentence) + 2 for sentence in sentences))
     rows = [
         [Token(BOS, 0), *sentence, Token(EOS, 0), *[Token(PAD, 0)] * (width - len(sentence) - 2)]
-        for sentence in written.values()
+        for sentence in sentences
     ]
     state, at = state.widened(width), (torch.tensor(list(written), device=state.tokens.device),)
 

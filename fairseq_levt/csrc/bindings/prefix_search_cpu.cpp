@@ -1,0 +1,55 @@
+// Binds the prefix beam search. Its Python wrapper passes contiguous tensors of the right types.
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <tuple>
+
+#include "runtime/prefix_search.h"
+
+namespace {
+
+using torch::stable::Tensor;
+
+// The lattices lie one after another. Returns totals [B, beam], which are minus infinity where
+// there are fewer results, and paths [beam, N], which are -1 where no token starts.
+std::tuple<Tensor, Tensor> prefix_search(const Tensor& blanks, const Tensor& tokens,
+                                         const Tensor& scores, const Tensor& starts, int64_t beam,
+                                         const Tensor& keys, const Tensor& weights, int64_t order,
+                                         int64_t vocabulary, double weight, double length_bonus) {
+  STD_TORCH_CHECK(order <= levt::Ngrams::kMostOrder, "the n-gram model's order is too high");
+  const int64_t count = starts.size(0) - 1, positions = tokens.size(0), choices = tokens.size(1);
+  const levt::Ngrams ngrams{keys.const_data_ptr<int64_t>(), weights.const_data_ptr<float>(),
+                            keys.size(0), order, vocabulary};
+  const levt::Fusion fusion{order ? &ngrams : nullptr, float(weight), float(length_bonus)};
+  Tensor totals = torch::stable::new_empty(scores, {count, beam});
+  Tensor paths = torch::stable::new_empty(tokens, {beam, positions});
+  float* total = totals.mutable_data_ptr<float>();
+  int64_t* path = paths.mutable_data_ptr<int64_t>();
+  std::fill_n(total, count * beam, -INFINITY);
+  std::fill_n(path, beam * positions, -1);
+  const int64_t* start = starts.const_data_ptr<int64_t>();
+  torch::stable::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const levt::SparseLattice lattice{blanks.const_data_ptr<float>() + start[row],
+                                        tokens.const_data_ptr<int64_t>() + start[row] * choices,
+                                        scores.const_data_ptr<float>() + start[row] * choices,
+                                        start[row + 1] - start[row], choices};
+      levt::PrefixSearch(lattice, fusion, beam)(total + row * beam, path + start[row], positions);
+    }
+  });
+  return {totals, paths};
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_FRAGMENT(fairseq_levt, m) {
+  m.def(
+      "prefix_search(Tensor blanks, Tensor tokens, Tensor scores, Tensor starts, int beam, "
+      "Tensor keys, Tensor weights, int order, int vocabulary, float weight, float length_bonus) "
+      "-> (Tensor, Tensor)");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(fairseq_levt, CPU, m) {
+  m.impl("prefix_search", TORCH_BOX(&prefix_search));
+}

@@ -1,0 +1,81 @@
+"""An n-gram model over a vocabulary's tokens, with interpolated Kneser-Ney smoothing.
+
+csrc/runtime/ngrams.h reads its table. An n-gram's key is a hash of its tokens, the latest first.
+"""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from fairseq_levt.edits.symbols import BOS, EOS
+from fairseq_levt.errors import LevtError
+
+MAX_ORDER = 6
+_FORMAT = "fairseq-levt n-grams 1"
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_DISCOUNT = 0.8
+
+
+@dataclass(frozen=True)
+class Ngrams:
+    keys: Tensor  # [N] int64, sorted
+    weights: Tensor  # [N, 2]: an n-gram's own share, and what it leaves as a context
+    order: int
+
+    @classmethod
+    def count(cls, sentences: Iterable[Sequence[int]], order: int) -> "Ngrams":
+        """`sentences` have no boundaries."""
+        padded = ([*[BOS] * order, *sentence, EOS] for sentence in sentences)
+        text = np.fromiter(itertools.chain.from_iterable(padded), np.uint64)
+        ends = np.flatnonzero(text != BOS)
+        entries = []
+        for length in range(order, 0, -1):
+            grams, first, counts = np.unique(
+                _keys(text, ends, length), return_index=True, return_counts=True
+            )
+            # One of each: the next order then counts the contexts that its n-grams continue.
+            ends = ends[first]
+            contexts, owners = np.unique(_keys(text, ends - 1, length - 1), return_inverse=True)
+            totals = np.bincount(owners, counts)
+            entries.append((0, grams, (counts - _DISCOUNT) / totals[owners]))
+            entries.append((1, contexts, _DISCOUNT * np.bincount(owners) / totals))
+        keys = np.unique(np.concatenate([keys for _, keys, _ in entries]))
+        weights = np.tile(np.array([0, 1], np.float32), (len(keys), 1))
+        for column, own_keys, values in entries:
+            weights[np.searchsorted(keys, own_keys), column] = values
+        return cls(torch.from_numpy(keys), torch.from_numpy(weights), order)
+
+    def write(self, path: Path, vocabulary_digest: bytes) -> None:
+        about = {"kind": _FORMAT, "order": str(self.order), "vocabulary": vocabulary_digest.hex()}
+        path.write_bytes(
+            safetensors.torch.save({"keys": self.keys, "weights": self.weights}, about)
+        )
+
+    @classmethod
+    def read(cls, path: Path, vocabulary_digest: bytes) -> "Ngrams":
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                about = file.metadata() or {}
+                if about.get("kind") != _FORMAT:
+                    raise LevtError(f"{path} is not a file that `fairseq-levt ngrams` wrote.")
+                keys, weights = file.get_tensor("keys"), file.get_tensor("weights")
+        except (OSError, safetensors.SafetensorError) as error:
+            raise LevtError(f"Cannot read the n-gram model {path} ({error}).") from None
+        if about["vocabulary"] != vocabulary_digest.hex() or weights.shape != (len(keys), 2):
+            raise LevtError(f"{path} has another vocabulary than the model; count its own data.")
+        return cls(keys, weights, int(about["order"]))
+
+
+def _keys(text: np.ndarray, ends: np.ndarray, length: int) -> np.ndarray:
+    """Of the n-grams that end at the positions `ends`."""
+    keys = np.zeros(len(ends), np.uint64)
+    for back in range(length):
+        keys = (keys + text[ends - back] + np.uint64(1)) * _MULTIPLIER
+    return keys.view(np.int64)

@@ -1,0 +1,85 @@
+"""The prefix beam search and its n-gram model, against every path and every count spelt out."""
+
+import collections
+import itertools
+import math
+
+import pytest
+import torch
+
+from fairseq_levt import LevtError
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.edits.symbols import BOS, EOS
+from fairseq_levt.families.levenshtein.first_pass.search import PrefixSearch
+from fairseq_levt.families.levenshtein.network import BLANK
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
+from fairseq_levt.formats.ngrams import Ngrams
+from tests.networks import SPECIAL, SPELLING, levenshtein_decoder, network, sources
+
+SMALL = Spelling([*SPECIAL, "▁a", "▁b"])
+TEXT = [[4, 5, 4], [4, 4], [5, 4, 5, 4], [4, 5]]
+
+
+def kneser_ney(order):
+    """The slow twin."""
+    padded = [(*[BOS] * order, *row, EOS) for row in TEXT]
+    grams = [row[at : at + order] for row in padded for at in range(1, len(row) - order + 1)]
+    counts = {order: collections.Counter(grams)}
+    for length in range(order - 1, 0, -1):
+        counts[length] = collections.Counter(gram[1:] for gram in counts[length + 1])
+
+    def probability(gram):
+        if not gram:
+            return 1 / 6
+        seen = [count for other, count in counts[len(gram)].items() if other[:-1] == gram[:-1]]
+        lower, own = probability(gram[1:]), max(counts[len(gram)][gram] - 0.8, 0)
+        return (own + 0.8 * len(seen) * lower) / sum(seen) if seen else lower
+
+    assert sum(probability((*[4] * (order - 1), token)) for token in range(6)) == pytest.approx(1)
+    return probability
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_beam_gives_every_sentence_its_exact_total(order, seed, tmp_path):
+    scores = torch.randn(7, 6, generator=torch.Generator().manual_seed(seed)).log_softmax(1)
+    bias = torch.tensor([-math.inf, -0.5, -math.inf, -math.inf, 0, 0])
+    settings = {}
+    if order:
+        Ngrams.count(TEXT, order).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
+        settings = {"ngram_model": tmp_path / "ngrams", "ngram_weight": 0.5, "length_bonus": 1.0}
+    search = PrefixSearch(LevenshteinOptions(candidates=100, **settings), SMALL)
+
+    for lattice, found in zip(scores.split([5, 2]), search(scores, bias, [5, 2], 100), strict=True):
+        sums = collections.Counter()
+        for path in itertools.product((BLANK, 4, 5), repeat=len(lattice)):
+            sentence = tuple(label for label, _ in itertools.groupby(path) if label != BLANK)
+            sums[sentence] += (lattice + bias)[range(len(path)), path].sum().exp().item()
+        expected = {sentence: math.log(total) for sentence, total in sums.items()}
+        for sentence in expected if order else ():
+            row, probability = (*[BOS] * order, *sentence, EOS), kneser_ney(order)
+            for at in range(1, len(sentence) + 2):
+                expected[sentence] += 0.5 * math.log(probability(row[at : at + order])) + 1
+        totals = {tuple(token.token for _, token in p.emissions()): p.total for p in found}
+        assert totals == pytest.approx(expected, abs=1e-4)
+        assert list(totals.values()) == sorted(totals.values(), reverse=True)
+
+
+def test_refining_only_the_winner_gives_the_winner_of_all():
+    batch = sources([[4, 5, 6], [], [7, 4]])
+    few, many = (
+        levenshtein_decoder([network(ctc=True)], candidates=5, nbest=nbest).decode(
+            batch, [Request()] * 3
+        )
+        for nbest in (1, None)
+    )
+    assert [len(ranked) for ranked in few + many] == [1, 1, 1, 5, 5, 5]
+    assert [(h.tokens, h.score) for h, *_ in few] == [(h.tokens, h.score) for h, *_ in many]
+    assert len({h.score for h in many[0]}) == 5
+
+
+def test_an_ngram_model_of_another_vocabulary_is_refused(tmp_path):
+    Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
+    with pytest.raises(LevtError, match="another vocabulary"):
+        PrefixSearch(LevenshteinOptions(ngram_model=tmp_path / "ngrams"), SPELLING)
