@@ -6,6 +6,7 @@ import platform
 import resource
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,25 @@ def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def settle_built_in_oracle() -> bool:
-    """Spares fairseq the failing import that it tries at every call. True if it runs on CUDA."""
-    library, is_cuda = levenshtein_utils.load_libnat()
+def settle_built_in_oracle() -> str | None:
+    """Spares fairseq the failing import that it tries at every call. Gives the oracle's device."""
+    try:
+        library, is_cuda = levenshtein_utils.load_libnat()
+    except ImportError:
+        return None
     levenshtein_utils.load_libnat = lambda: (library, is_cuda)
-    return is_cuda
+    return "cuda" if is_cuda else "cpu"
+
+
+def has_loaded(name: str, connection: Connection) -> Any:
+    """A process's first message. A peer that dies before it is skipped; one of ours may not."""
+    try:
+        return connection.recv()
+    except EOFError:
+        if name.startswith("ours"):
+            raise
+        print(f"Skipped {name}: it would not load, for the reason above.")
+        return None
 
 
 def peak_megabytes(device: str) -> float:

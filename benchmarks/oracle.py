@@ -23,8 +23,9 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=20)
     args = parser.parse_args()
-    if settle_built_in_oracle() != (args.device == "cuda"):
-        parser.error(f"this fairseq's oracle does not run on {args.device}")
+    has_peer = settle_built_in_oracle() == args.device
+    if not has_peer:
+        print(f"Skipped fairseq's oracle: it is not built for {args.device}.")
 
     torch.manual_seed(1)
     rows = []
@@ -35,21 +36,16 @@ def main() -> None:
             functools.partial(labels, hypotheses, targets, PAD)
             for labels in (our_labels, levenshtein_utils._get_del_targets)
         ]
-        assert oracles[0]().sum(1).equal(oracles[1]().sum(1)), "the oracles disagree"
-        seconds: list[list[float]] = [[], []]
+        oracles = oracles[: 1 + has_peer]
+        assert oracles[0]().sum(1).equal(oracles[-1]().sum(1)), "the oracles disagree"
+        seconds: list[list[float]] = [[] for _ in oracles]
         for _ in range(args.rounds):
             for times, oracle in zip(seconds, oracles, strict=True):
                 times += [timed(oracle, args.device)[0] for _ in range(5)]
-        ours, theirs = (1000 * statistics.median(times) for times in seconds)
-        name = f"{shape[0]} x {shape[1]}"
-        rows.append(
-            {
-                "batch x length": name,
-                "ours, ms": f"{ours:.3f}",
-                "built-in, ms": theirs,
-                "ratio": round(theirs / ours),
-            }
-        )
+        ours, *theirs = (1000 * statistics.median(times) for times in seconds)
+        rows.append({"batch x length": f"{shape[0]} x {shape[1]}", "ours, ms": f"{ours:.3f}"})
+        if theirs:
+            rows[-1] |= {"built-in, ms": theirs[0], "ratio": round(theirs[0] / ours)}
     print(describe_machine(args.device))
     print_table(rows)
 

@@ -1,27 +1,34 @@
 """Decoding and training speed beside the peers, in one interleaved run."""
 
 import argparse
+import importlib.util
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from benchmarks import decoding, training
 from benchmarks.common import describe_machine, print_table, write_json
-from benchmarks.plot import plot
 from benchmarks.systems import Setting, System, workers
 from fairseq_levt.plugin.checkpoints.conversion import convert_checkpoint
 from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 
 
-def systems(args: argparse.Namespace, converted: str) -> list[System]:
-    reranked = "--iter-decode-with-beam 5 --iter-decode-with-external-reranker"
+def systems(args: argparse.Namespace) -> list[System]:
+    path, _, flags = args.ours.partition(" ")
+    reranked = f"{flags} --iter-decode-with-beam 5 --iter-decode-with-external-reranker"
+    converted = args.out / "converted.pt"
+    if args.built_in:
+        torch.save(convert_checkpoint(Path(args.built_in)), converted)
     chosen = [
-        System("ours", "levt", args.ours),
-        System("ours, int8", "levt", args.ours, "--int8"),
-        System("ours, 5 lengths reranked", "levt", f"{args.ours}:{args.teacher}", reranked),
+        System("ours", "levt", path, flags),
+        System("ours, int8", "levt", path, f"{flags} --int8"),
+        System("ours, 5 reranked", "levt", f"{path}:{args.teacher}", reranked),
         *(System(f"ours, {name}", "levt", *model.split(" ", 1)) for name, model in args.also),
-        System("ours, built-in's weights", "levt", converted, "--paper-decoding"),
+        System(
+            "ours, built-in's weights", "levt", args.built_in and str(converted), "--paper-decoding"
+        ),
         System("built-in", "translation_lev", args.built_in),
         System("fairseq teacher, greedy", "translation", args.teacher, "--beam 1"),
         System("fairseq teacher, beam 5", "translation", args.teacher, "--beam 5"),
@@ -30,7 +37,19 @@ def systems(args: argparse.Namespace, converted: str) -> list[System]:
         System("CTranslate2, beam 5", "ctranslate2", args.teacher, "5"),
     ]
     plain_cpu = args.device == "cpu" and not args.fp16
-    return [system for system in chosen if plain_cpu or not system.name.endswith("int8")]
+    return [each for each in chosen if each.path and (plain_cpu or not each.name.endswith("int8"))]
+
+
+def measure_decoding(args: argparse.Namespace, setting: Setting) -> dict[str, Any]:
+    tokenizer = Tokenizer(args.data / MODEL_FILE)
+    sources = [tokenizer.pieces(line) for line in read_lines(args.source)]
+    with workers(systems(args), setting) as started:
+        references = list(read_lines(args.reference))
+        rows = decoding.measure(started, sources, references, args.latency_sentences)
+        print_table(rows)
+        memory = [decoding.memory_growth(started["ours"], sources)]
+        print_table(memory)
+    return {"decoding": rows, "memory": memory}
 
 
 def main() -> None:
@@ -39,8 +58,9 @@ def main() -> None:
     add("data", type=Path, help="prepared data in the vocabulary of all three models")
     add("--source", type=Path, required=True, help="test sentences, as raw text")
     add("--reference", type=Path, required=True, help="their references")
-    add("--ours", required=True, help="a levt_* checkpoint")
-    add("--built-in", required=True, help="a levenshtein_transformer checkpoint")
+    add("--ours", required=True, metavar="'CHECKPOINT FLAGS'", help="a levt_* model")
+    add("--only", choices=["decoding", "training"])
+    add("--built-in", help="a levenshtein_transformer checkpoint")
     add("--teacher", required=True, help="an autoregressive Transformer checkpoint")
     add(
         "--also",
@@ -61,27 +81,21 @@ def main() -> None:
 
     torch.set_num_threads(args.threads)
     setting = Setting(args.data, args.device, args.threads, args.fp16)
-    tokenizer = Tokenizer(args.data / MODEL_FILE)
-    sources = [tokenizer.pieces(line) for line in read_lines(args.source)]
     args.out.mkdir(parents=True, exist_ok=True)
-    torch.save(convert_checkpoint(Path(args.built_in)), args.out / "converted.pt")
 
     results = {"machine": describe_machine(args.device)}
     print(results["machine"])
-    with workers(systems(args, str(args.out / "converted.pt")), setting) as started:
-        references = list(read_lines(args.reference))
-        results["decoding"] = decoding.measure(started, sources, references, args.latency_sentences)
-        print_table(results["decoding"])
-        results["memory"] = [decoding.memory_growth(started["ours"], sources)]
-        print_table(results["memory"])
-    results["training"] = training.measure(setting, args.built_in, args.max_tokens, args.updates)
-    print_table(results["training"])
+    if args.only != "training":
+        results |= measure_decoding(args, setting)
+    if args.only != "decoding":
+        results["training"] = training.measure(setting, args.teacher, args.max_tokens, args.updates)
+        print_table(results["training"])
     write_json(args.out / "speed.json", results)
-    plot(
-        results["decoding"],
-        f"{results['machine']['device']}, {args.threads} threads",
-        args.out / "speed.png",
-    )
+    if "decoding" in results and importlib.util.find_spec("matplotlib"):
+        from benchmarks.plot import plot
+
+        title = f"{results['machine']['device']}, {args.threads} threads"
+        plot(results["decoding"], title, args.out / "speed.png")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ from fairseq import checkpoint_utils, options, tasks
 from fairseq.data import data_utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
-from benchmarks.common import peak_megabytes, timed
+from benchmarks.common import has_loaded, peak_megabytes, timed
+from fairseq_levt import process
 from fairseq_levt.edits.symbols import BOS, EOS, PAD
 
 Pieces = list[str]
@@ -63,15 +64,15 @@ class Worker:
 def workers(systems: list[System], setting: Setting) -> Iterator[dict[str, Worker]]:
     started = {system.name: Worker(system, setting) for system in systems}
     try:
-        for worker in started.values():
-            worker.connection.recv()  # None is timed while another still loads.
-        yield started
+        # None is timed while another still loads.
+        yield {name: each for name, each in started.items() if has_loaded(name, each.connection)}
     finally:
         for worker in started.values():
             worker.process.kill()
 
 
 def _serve(system: System, setting: Setting, connection: Connection) -> None:
+    process.silence_dependencies()
     torch.set_num_threads(setting.threads)
     translate = (_ctranslate2 if system.engine == "ctranslate2" else _fairseq)(system, setting)
     connection.send("ready")

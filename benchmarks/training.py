@@ -12,7 +12,7 @@ from fairseq import checkpoint_utils, options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from benchmarks.common import peak_megabytes, settle_built_in_oracle, timed
+from benchmarks.common import has_loaded, peak_megabytes, settle_built_in_oracle, timed
 from benchmarks.systems import Setting
 from fairseq_levt.plugin.models.architectures import SIZE_FLAGS
 
@@ -24,15 +24,16 @@ _BUILT_IN = (
     "--label-smoothing 0.1 --apply-bert-init --encoder-learned-pos --decoder-learned-pos"
 )
 RECIPES = {
+    "ours, --first-pass ctc": f"{_OURS} --first-pass ctc",
     "ours": _OURS,
     "ours, --paper-roll-in": f"{_OURS} --paper-roll-in",
     "built-in": _BUILT_IN,
 }
 
 
-def measure(setting: Setting, built_in: str, max_tokens: int, updates: int) -> list[dict[str, Any]]:
-    """Models of the size of the checkpoint `built_in` take turns, each in its own process."""
-    shape = checkpoint_utils.load_checkpoint_to_cpu(built_in)["cfg"].model
+def measure(setting: Setting, like: str, max_tokens: int, updates: int) -> list[dict[str, Any]]:
+    """Models of the size of the checkpoint `like` take turns, each in its own process."""
+    shape = checkpoint_utils.load_checkpoint_to_cpu(like)["cfg"].model
     names = [f"{side}_{name}" for side in ("encoder", "decoder") for name in SIZE_FLAGS]
     common = " ".join(f"--{name.replace('_', '-')} {getattr(shape, name)}" for name in names)
     common += (
@@ -52,9 +53,10 @@ def measure(setting: Setting, built_in: str, max_tokens: int, updates: int) -> l
             target=_serve, args=(f"{recipe} {common}", setting, theirs), daemon=True
         ).start()
         theirs.close()
-    loaded = {name: connection.recv() for name, connection in connections.items()}
+    loaded = {name: has_loaded(name, connection) for name, connection in connections.items()}
+    connections = {name: each for name, each in connections.items() if loaded[name] is not None}
 
-    results: dict[str, list[tuple[float, float]]] = {name: [] for name in RECIPES}
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in connections}
     for batch in _batches(setting, max_tokens, WARM_UP + updates):
         for name, connection in connections.items():
             connection.send(batch)
@@ -93,7 +95,8 @@ def _batches(setting: Setting, max_tokens: int, count: int) -> list[list[int]]:
 
 def _serve(flags: str, setting: Setting, connection: Connection) -> None:
     torch.set_num_threads(setting.threads)
-    settle_built_in_oracle()
+    if _BUILT_IN in flags and not settle_built_in_oracle():
+        raise SystemExit("This fairseq has no edit oracle.")
     cfg, task = _set_up(flags, setting)
     connection.send(peak_megabytes(setting.device))
     model = task.build_model(cfg.model)

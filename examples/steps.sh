@@ -14,7 +14,8 @@ train() {
     fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
         --optimizer adam --adam-betas '(0.9,0.98)' --lr-scheduler inverse_sqrt "${smoothing[@]}" \
         --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 --no-epoch-checkpoints \
-        --save-interval 1000000 --disable-validation --num-workers 0 --log-format simple --seed 1 "$@" >>"$out/$name.log"
+        --save-interval 1000000 --disable-validation --num-workers 0 --log-format simple --log-interval 20 \
+        --seed "${SEED:-1}" "$@" | python "$(dirname "${BASH_SOURCE[0]}")/progress.py" "$name" "$updates" >>"$out/$name.log"
     local last
     mapfile -t last < <(find "$out/$name" -name 'checkpoint_[0-9l]*.pt')
     fairseq-levt average "${last[@]}" --out "$out/$name.pt" >&2
@@ -31,6 +32,17 @@ decode() {
         { tail "$out/$name.err" >&2 && return 1; }
     grep -a '^D-' "$out/$name.out" | cut -c3- | sort -n | cut -f3 >"$out/$name.partial"
     mv "$out/$name.partial" "$out/$name.txt"
+}
+
+# tune NAME FLAGS...: stores in $out/NAME.pt the decoding settings that do best on the validation
+# set. A second call with the same flags does nothing.
+tune() {
+    local name=$1 report
+    shift
+    report=$out/$name.tuned-$(echo "$@" | cksum | cut -d' ' -f1)
+    [ -e "$report" ] && return
+    fairseq-levt tune "$out/$name.pt" --data "$out/data" --save "$@" | tee "$report.partial" >&2
+    mv "$report.partial" "$report"
 }
 
 # score NAME REFERENCE SACREBLEU_FLAGS...

@@ -13,7 +13,7 @@ from fairseq_levt.decoding.options import Settings
 from fairseq_levt.decoding.start import Request, RequestCompleter
 from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import LevtError, SentenceError, as_flag
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.text.glossary import Glossary
 from fairseq_levt.text.lines import MAX_LINE_BYTES, clean
@@ -54,6 +54,9 @@ class TextDecoder:
         options = model.options({**settings, "nbest": 1})
         if "ngram_model" in settings and options.candidates == 1:
             raise LevtError("--ngram-model needs a search; add --beam 8, or drop it.")
+        for name in {"ngram_weight", "length_bonus"} & settings.keys():
+            if options.candidates == 1 or "ngram_model" not in {*settings, *model.decoding}:
+                raise LevtError(f"{as_flag(name)} needs --ngram-model and --beam; add or drop.")
         self.decoder = model.family.decoder([model], model.spelling, options, None)
         find_terms = None
         if glossary:

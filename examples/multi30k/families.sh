@@ -27,6 +27,8 @@ sampled() { exposure sequence_policy_gradient --decay linear --decay-updates $((
 for run in "$@"; do
     search=(--print-step)
     case $run in
+    paper) learn data --arch levt_tiny --criterion levt_loss ;;
+    paper-distilled) learn data-distilled --arch levt_tiny --criterion levt_loss ;;
     insertion-tree | insertion-uniform)
         insertion --insertion-order "${run#*-}"
         search+=(--iter-decode-eos-penalty 4)

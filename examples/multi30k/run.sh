@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# English to German on Multi30k: teacher, distillation, student and scoring. See README.md here.
+# Translation: teacher, distillation, student, tuning, export and scoring. See README.md here.
 set -euo pipefail
-out=${1:?usage: run.sh OUT [TEXT]}
+out=${1:?usage: run.sh OUT [TEXT [SOURCE_LANG TARGET_LANG]]}
 text=${2:-$out/text}
+source=${3:-en} target=de
+[ $# -lt 3 ] || target=${4:?give both languages, or neither}
 source "$(dirname "$0")/../steps.sh"
 
 case ${BUDGET:-cpu} in
@@ -35,16 +37,38 @@ fi
 
 vocabulary=(--vocab-size 8000)
 [ -z "${VOCAB_FROM:-}" ] || vocabulary=(--vocab-from "$VOCAB_FROM")
-[ -d "$out/data" ] || fairseq-levt prepare -s en -t de --train "$text/train" --valid "$text/valid" \
+[ -d "$out/data" ] || fairseq-levt prepare -s "$source" -t "$target" --train "$text/train" --valid "$text/valid" \
     --test "$text/test" "${vocabulary[@]}" ${ALIGN:+--align} --out "$out/data"
 
-student=(--arch "levt_$size" --criterion levt_loss "${budget[@]}")
+ngrams=$out/ngrams.safetensors
+[ -e "$ngrams" ] || fairseq-levt ngrams "$out/data" -t "$target" --out "$ngrams"
+search=(--iter-decode-with-beam 8 --ngram-model "$ngrams")
+
+# student NAME DATA: leaves the tuned $out/NAME.pt, and the same exported as $out/NAME-model.
+student() {
+    train "$1" "$2" "$updates" --arch "levt_$size" --first-pass ctc --criterion levt_loss "${budget[@]}"
+    tune "$1"
+    tune "$1" "${search[@]}"
+    [ -d "$out/$1-model" ] ||
+        fairseq-levt export "$out/$1.pt" --data "$out/data" --ngram-model "$ngrams" --out "$out/$1-model"
+    decode "$1" "$out/data" --path "$out/$1.pt" --print-step
+    decode "$1-search" "$out/data" --path "$out/$1.pt" --print-step "${search[@]}"
+}
+
+# Prints the length penalty with which the teacher $1 does best on the validation set.
+best_length_penalty() {
+    local penalty
+    for penalty in ${LENGTH_PENALTIES:-1 0.6 1.4 1.8 2.2}; do
+        decode "teacher-valid-$penalty" "$out/data" --path "$1" --gen-subset valid --beam 5 --lenpen "$penalty"
+        echo "$(sacrebleu "$text/valid.$target" -i "$out/teacher-valid-$penalty.txt" -b -w 2) $penalty"
+    done | sort -srn -k1,1 | sed -n '1s/.* //p'
+}
+
 for expert in ${EXPERTS:-oracle distilled}; do
     case $expert in
     oracle)
-        train oracle "$out/data" "$updates" "${student[@]}"
-        decode oracle "$out/data" --path "$out/oracle.pt" --print-step
-        results=(oracle)
+        student oracle "$out/data"
+        results=(oracle oracle-search)
         ;;
     distilled)
         teacher=${TEACHER:-$out/teacher.pt}
@@ -53,16 +77,16 @@ for expert in ${EXPERTS:-oracle distilled}; do
             $(transformer_size "${shape[@]}") "${budget[@]}"
         [ -d "$out/data-distilled" ] ||
             fairseq-levt distill "$out/data" --teacher "$teacher" "${distilling[@]}" --out "$out/data-distilled"
-        train distilled "$out/data-distilled" "$updates" "${student[@]}"
-        decode teacher "$out/data" --path "$teacher" --beam 5
-        decode distilled "$out/data" --path "$out/distilled.pt" --print-step
+        student distilled "$out/data-distilled"
+        penalty=$(best_length_penalty "$teacher")
+        decode teacher "$out/data" --path "$teacher" --beam 5 --lenpen "$penalty"
         decode reranked "$out/data" --path "$out/distilled.pt:$teacher" --print-step \
-            --iter-decode-with-beam 5 --iter-decode-with-external-reranker
-        results=(teacher distilled reranked)
+            "${search[@]}" --iter-decode-with-external-reranker
+        results=(teacher distilled distilled-search reranked)
         ;;
     *) echo "EXPERTS has $expert; choose oracle, distilled or both." >&2 && exit 1 ;;
     esac
     for name in "${results[@]}"; do
-        score "$name" "$text/test.de" -m bleu chrf --chrf-word-order 2
+        score "$name" "$text/test.$target" -m bleu chrf --chrf-word-order 2
     done
 done

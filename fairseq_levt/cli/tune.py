@@ -6,7 +6,10 @@ With drafts, that is the --edit-threshold. Without, it is whatever sets the mode
 import argparse
 from pathlib import Path
 
+import torch
+
 from fairseq_levt.cli import arguments
+from fairseq_levt.cli.outputs import save_checkpoint, staged
 from fairseq_levt.decoding.options import Grid, Settings, flag_of
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import LevtError, SentenceError
@@ -28,14 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--draft-lang", metavar="LANG", help="the drafts' suffix")
     add("--metric", choices=["ter", "bleu"], help="what to optimise (ter with drafts, else bleu)")
-    add("--save", action="store_true", help="make the best settings the exported model's defaults")
+    add("--save", action="store_true", help="make the best settings the model's defaults")
     arguments.add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     path, data = arguments.model_and_data(args)
-    if args.save and not path.is_dir():
-        raise LevtError("--save needs an exported model; run `fairseq-levt export` first.")
     model = open_model(path, data, choose_device(args.device))
     draft_lang = args.draft_lang or (model.languages[0] if model.source_is_draft else None)
     suffixes = [*model.languages, *filter(None, [draft_lang])]
@@ -58,8 +59,19 @@ def run(args: argparse.Namespace) -> None:
         best[name] = min(costs, key=costs.__getitem__)
     print("Best:", *(f"{flag_of(name)} {best[name]}" for name in grid))
     if args.save:
-        store_decoding(path, {k: v for k, v in best.items() if k in grid or isinstance(v, Path)})
+        tuned = {name: best[name] for name in grid}
+        if path.is_dir():
+            store_decoding(path, tuned | {k: v for k, v in best.items() if isinstance(v, Path)})
+        else:
+            _store_in_checkpoint(path, {**model.decoding, **tuned})
         print(f"Stored in {path}.")
+
+
+def _store_in_checkpoint(path: Path, settings: Settings) -> None:
+    state = torch.load(path, map_location="cpu")
+    state["task_state"] = (state.get("task_state") or {}) | {"decoding": settings}
+    with staged(path, overwrite=True) as file:
+        save_checkpoint(state, file)
 
 
 def _grid(model: LoadedModel, fixed: Settings, *, has_drafts: bool) -> Grid:

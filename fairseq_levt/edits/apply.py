@@ -116,3 +116,13 @@ def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tens
 def copies(like: Tensor, count: int) -> Tensor:
     """`[B * count]`: each row's number, `count` times."""
     return torch.arange(len(like), device=like.device).repeat_interleave(count)
+
+
+def repeats(tokens: Tensor) -> Tensor:
+    """`[B, L]`: the second of two equal runs, of up to three tokens, that stand side by side."""
+    found = torch.zeros_like(tokens, dtype=torch.bool)
+    for size in range(1, min(3, tokens.size(1) // 2) + 1):
+        starts = (tokens[:, size:] == tokens[:, :-size]).unfold(1, size, 1).all(2)
+        for offset in range(size):
+            found = found | F.pad(starts, (size + offset, size - 1 - offset))
+    return found & is_word(tokens)

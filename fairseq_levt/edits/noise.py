@@ -30,7 +30,7 @@ def random_words(tokens: Tensor, counts: Tensor | None = None) -> Tensor:
 
 def swap_words(tokens: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """Replaces `counts` `[B]` words of each sentence by others that the batch has between the same
-    neighbours, so that the result is likely to be fluent. Returns it, and `[B, L]` where it differs.
+    neighbours, so the result is likely to be fluent. Returns it, and `[B, L]` where it differs.
 
     Waits for the device.
     """

@@ -3,6 +3,9 @@
 import dataclasses
 from typing import Any
 
+# The parser's default for a number that a model may store, so that any given value overrides that.
+LEFT_TO_MODEL = -1e30
+
 
 def flag(default: Any, description: str) -> Any:
     return dataclasses.field(default=default, metadata={"help": description})
@@ -13,5 +16,6 @@ def changed(values: Any, defaults: type) -> list[str]:
     return [
         item.name
         for item in dataclasses.fields(defaults)
-        if item.name != "_name" and getattr(values, item.name, item.default) != item.default
+        if item.name != "_name"
+        and getattr(values, item.name, item.default) not in (item.default, LEFT_TO_MODEL)
     ]

@@ -7,9 +7,9 @@ from typing import Any, Optional
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.configs import GenerationConfig
 
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sampling
+from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sampling, Settings
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.plugin.flags import changed, flag
+from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
 
 
 @dataclass
@@ -62,16 +62,21 @@ def complete(args: Any) -> GenerationConfig:
     given = dict(args) if hasattr(args, "keys") else vars(args)
     if unknown := sorted(given.keys() - names):
         raise LevtError(f"'{unknown[0]}' is not a generation setting; check its spelling.")
-    given = {"iter_decode_max_iter": UNSET} | given
+    given = {"iter_decode_max_iter": UNSET, "iter_decode_eos_penalty": LEFT_TO_MODEL} | given
     return GenerationConfig(
         **{name: getattr(value, "value", value) for name, value in given.items()}
     )
 
 
 def decode_options(
-    kind: type[DecodeOptions], args: GenerationConfig, task: Any, *, source_is_draft: bool
+    kind: type[DecodeOptions],
+    args: GenerationConfig,
+    task: Any,
+    stored: Settings,
+    *,
+    source_is_draft: bool,
 ) -> DecodeOptions:
-    """A family's `kind` of options, from fairseq's flags and the task's config."""
+    """A family's `kind` of options: the model's `stored` ones, then fairseq's and the task's."""
     beam_search = "search_flags" in kind.supported
     _refuse_what_has_no_effect(args, task, beam_search, source_is_draft)
     sampling = Sampling(
@@ -86,6 +91,7 @@ def decode_options(
         "max_length_b": args.max_len_b,
         "min_length": args.min_len,
         "eos_penalty": args.iter_decode_eos_penalty,
+        "edit_threshold": task.edit_threshold,
         "unk_penalty": args.unkpen,
         "length_penalty": 0.0 if args.unnormalized else args.lenpen,
         "rules": PAPER_RULES if task.paper_decoding else Rules(),
@@ -102,7 +108,10 @@ def decode_options(
     settings |= {
         name: getattr(task, name) for name in changed(task, DecodingFlags) if name not in read_above
     }
-    return kind.from_settings(settings | ({"search_flags": args} if beam_search else {}))
+    given = {name: value for name, value in settings.items() if value != LEFT_TO_MODEL}
+    return kind.from_settings(
+        dict(stored) | given | ({"search_flags": args} if beam_search else {})
+    )
 
 
 def refuse_edit_flags(args: Any, task: Any) -> None:
@@ -135,6 +144,7 @@ def _refuse_what_has_no_effect(
         (("max_term_orders",), args.constraints == "unordered", "--constraints unordered"),
         (("iter_decode_with_beam",), not args.sampling, "a search without --sampling"),
         (("ngram_model",), args.iter_decode_with_beam > 1, "--iter-decode-with-beam 2 or more"),
+        (("ngram_weight", "length_bonus"), getattr(task, "ngram_model", None), "--ngram-model"),
         (("lenpen",), not args.unnormalized, "scores without --unnormalized"),
         (
             ("nbest",),

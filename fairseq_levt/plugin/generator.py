@@ -29,12 +29,11 @@ class LevtGenerator:
         models: Sequence[Any],
         dictionary: TextDictionary,
         args: Any,
-        task_config: Any,
+        task: Any,
         complete: RequestCompleter,
-        longest_source: int | None,
     ) -> None:
         self.models, self.dictionary = list(models), dictionary
-        self.args, self.complete, self.longest_source = args, complete, longest_source
+        self.args, self.complete, self.longest_source = args, complete, task.longest_source
         reranks = args.iter_decode_with_external_reranker
         self.teacher = self.models.pop() if reranks else None
         if reranks and not (self.models and is_autoregressive(self.teacher)):
@@ -50,7 +49,11 @@ class LevtGenerator:
             )
         self.family = first.family
         self.options = decode_options(
-            self.family.options, args, task_config, source_is_draft=complete.source_is_draft
+            self.family.options,
+            args,
+            task.cfg,
+            task.decoding,
+            source_is_draft=complete.source_is_draft,
         )
         self._decoder: SentenceDecoder | None = None
 

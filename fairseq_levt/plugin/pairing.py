@@ -3,6 +3,7 @@
 import importlib.util
 from typing import Any
 
+import torch
 from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.models.nat import FairseqNATModel
@@ -22,6 +23,9 @@ def check_command_line(args: Any) -> None:
             "--replace-unk does not apply to --task levt; drop it. "
             "Data from `fairseq-levt prepare` has no unknown words."
         )
+    flattens_fp16 = args.fp16 and not (args.fp16_no_flatten_grads or args.memory_efficient_fp16)
+    if flattens_fp16 and hasattr(args, "save_dir") and (args.cpu or not torch.cuda.is_available()):
+        raise LevtError("--fp16 trains only on a GPU; use --bf16, or drop it.")
     has_tensorboard = any(map(importlib.util.find_spec, ("tensorboard", "tensorboardX")))
     if getattr(args, "tensorboard_logdir", None) and not has_tensorboard:
         raise LevtError("--tensorboard-logdir needs TensorBoard; run `pip install tensorboard`.")
@@ -57,12 +61,12 @@ def _check_ties(model: Any, weights: dict[str, Any]) -> None:
     first_names: dict[int, str] = {}
     for name, parameter in model.named_parameters(remove_duplicate=False):
         first = first_names.setdefault(id(parameter), name)
-        if first != name and {first, name} <= weights.keys():
-            if not weights[first].equal(weights[name]):
-                raise LevtError(
-                    f"The checkpoint keeps {first} and {name} apart, but this model ties them; "
-                    "use the --share-* or --no-share-embeddings flags that it was trained with."
-                )
+        are_stored_apart = first != name and {first, name} <= weights.keys()
+        if are_stored_apart and not weights[first].equal(weights[name]):
+            raise LevtError(
+                f"The checkpoint keeps {first} and {name} apart, but this model ties them; "
+                "use the --share-* or --no-share-embeddings flags that it was trained with."
+            )
 
 
 def _check_vocabulary(model: Any, weights: dict[str, Any]) -> None:

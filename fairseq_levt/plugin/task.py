@@ -24,10 +24,11 @@ from fairseq_levt.errors import LevtError, SentenceError, as_flag
 from fairseq_levt.formats import prepared
 from fairseq_levt.plugin import generation_flags, pairing, patches
 from fairseq_levt.plugin.bleu import log_bleu
+from fairseq_levt.plugin.checkpoints.idle_weights import tolerate_idle_weights
 from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
-from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.flags import LEFT_TO_MODEL, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
@@ -76,6 +77,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.models: list[Any] = []
         self.source_is_draft = cfg.draft_lang == cfg.source_lang
         self.longest_source: int | None = None  # in training
+        self.decoding: dict[str, Any] = {}  # what `tune --save` stored in the checkpoint
         self.cut_outputs = CutOutputs()
         patches.install()
         patches.replace_interactive_reader(self._read_interactively)
@@ -84,7 +86,11 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def add_args(cls, parser: Any) -> None:
         super().add_args(parser)
         patches.install()
-        parser.set_defaults(iter_decode_max_iter=generation_flags.UNSET)
+        parser.set_defaults(
+            iter_decode_max_iter=generation_flags.UNSET,
+            iter_decode_eos_penalty=LEFT_TO_MODEL,
+            edit_threshold=LEFT_TO_MODEL,
+        )
 
     @classmethod
     def setup_task(cls, cfg: LevtTaskConfig, **kwargs: Any) -> "LevtTask":
@@ -118,6 +124,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """What a model that is loaded for decoding remembers of its training."""
         self.longest_source = state_dict.get("longest_source") or self.longest_source
+        self.decoding = self.decoding or state_dict.get("decoding", {})  # an ensemble's first
         self.source_is_draft |= bool(state_dict.get("source_is_draft"))
 
     # Data
@@ -181,6 +188,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         pairing.check_architecture(cfg)
         model = super().build_model(cfg, from_checkpoint)
         model.register_load_state_dict_pre_hook(pairing.check_weights)
+        tolerate_idle_weights(model)
         self.models.append(model)
         return model
 
@@ -224,14 +232,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         if kwargs.get("prefix_allowed_tokens_fn"):
             raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
         find_terms = self.term_finder(Path(self.cfg.glossary)) if self.cfg.glossary else None
-        generator = LevtGenerator(
-            models,
-            self.tgt_dict,
-            self.generation,
-            self.cfg,
-            RequestCompleter(find_terms, self.source_is_draft),
-            self.longest_source,
-        )
+        complete = RequestCompleter(find_terms, self.source_is_draft)
+        generator = LevtGenerator(models, self.tgt_dict, self.generation, self, complete)
         options = generator.options
         if hasattr(args, "beam") and not ("search_flags" in options.supported or options.sampling):
             logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")

@@ -77,7 +77,7 @@ def test_no_room_for_an_output(tmp_path):
 
 
 def test_a_checkpoint_that_is_unreadable_or_old_is_not_called_truncated(data, tmp_path):
-    with pytest.raises(LevtError, match="Cannot read the checkpoint .*: Is a directory"):
+    with pytest.raises(LevtError, match=r"Cannot read the checkpoint .*: Is a directory"):
         levt(f"average {tmp_path} --out {tmp_path / 'mean.pt'}")
     old = tmp_path / "old.pt"
     torch.save(torch.load(MODEL), old, _use_new_zipfile_serialization=False)

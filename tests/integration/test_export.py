@@ -74,7 +74,7 @@ def test_several_checkpoints_are_averaged_with_their_halting_policy(data, corpus
 def test_stored_defaults_apply_until_the_user_gives_others(tmp_path):
     folder, source = export(MODEL, tmp_path / "model", "--max-length 2"), ["three hundred two"]
     assert translated(folder, source)[0].cut
-    assert translated(folder, source, max_length=50)[0].text == "dreihundertzwei"
+    assert translated(folder, source, max_length=50)[0].text == "drei hundert zwei"
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,23 @@ def test_a_source_that_was_the_draft_in_training_is_so_on_every_route(data, tmp_
     assert json.loads(levt(f"explain {folder} {keep} --json", line.encode()))["draft"] == line
 
 
+def test_an_ngram_model_guides_the_search_on_every_route_and_ships_along(data, corpus, tmp_path):
+    path, ngrams = train(data, tmp_path, "--first-pass ctc --max-update 30"), tmp_path / "ngrams"
+    levt(f"ngrams {data} -t de --out {ngrams}")
+    search, sources = "--iter-decode-with-beam 4 --ngram-model", lines_of(corpus / "test.en")
+    guided = texts(generate(data, f"{search} {ngrams}", path))
+    assert guided != texts(generate(data, "--iter-decode-with-beam 4", path))
+    folder = export(path, tmp_path / "model", f"--ngram-model {ngrams}")
+    with pytest.raises(LevtError, match="--ngram-model needs"):
+        generate(data, f"--ngram-model {ngrams}", path)
+    ngrams.unlink()
+    assert [result.text for result in translated(folder, sources, beam=4)] == guided
+    assert "Best: --ngram-weight" in levt(f"tune {folder} --data {data} --beam 4 --save")
+    assert [result.text for result in translated(folder, sources)] == texts(
+        generate(data, "", path)
+    )
+
+
 def test_tune_reads_text_or_data_alike_and_stores_its_choice(copy, corpus, data):
     from_data = levt(f"tune {data} --path {copy} --draft-lang mt")
     from_text = levt(f"tune {copy} --valid {corpus / 'valid'} --draft-lang mt --save")
@@ -147,3 +164,16 @@ def test_tune_reads_text_or_data_alike_and_stores_its_choice(copy, corpus, data)
     stored = json.loads((copy / "config.json").read_text())["decoding"]
     assert f"Best: --edit-threshold {stored['edit_threshold']}\n" in from_data
     assert stored.keys() == {"edit_threshold", "eos_penalty"}
+
+
+def test_a_checkpoint_keeps_its_tuned_settings_for_every_route(data, corpus, tmp_path):
+    path = shutil.copy(STORED / "insertion.pt", tmp_path)
+    *_, penalty = levt(f"tune {data} --path {path} --save").splitlines()[-2].split()
+    tuned, untuned = (
+        texts(generate(data, f"--iter-decode-eos-penalty {value}", STORED / "insertion.pt"))
+        for value in (penalty, 0)
+    )
+    assert texts(generate(data, "", path)) == tuned != untuned
+    assert texts(generate(data, "--iter-decode-eos-penalty 0", path)) == untuned
+    results = translated(export(path, tmp_path / "model"), lines_of(corpus / "test.en"))
+    assert [result.text for result in results] == tuned

@@ -5,9 +5,12 @@ import math
 import pytest
 import torch
 
+from fairseq_levt.decoding import graphs
 from tests.commands import EDIT_FLAGS, PLUGIN, TEACHER_FLAGS, fairseq, texts
 from tests.integration import test_exposure, test_fertility, test_insertion, test_multipass
 from tests.integration.test_train import BY_BLEU
+from tests.networks import network
+from tests.unit.test_fast_paths import assert_same, batch, decoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 COMMON = (
@@ -16,6 +19,7 @@ COMMON = (
 )
 FP16 = "--fp16 --fp16-init-scale 1"
 OTHERS = [
+    f"{EDIT_FLAGS} --first-pass ctc",
     test_insertion.FLAGS,
     f"{test_fertility.FLAGS} --copying uniform",
     test_multipass.FLAGS,
@@ -49,3 +53,21 @@ def test_every_other_family_and_criterion_trains(model, flag, data, tmp_path, lo
     (epoch,) = logged("train")[-1:]
     assert math.isfinite(float(epoch["train_loss"])) and float(epoch["train_gnorm"]) > 0
     assert len(decode(data, tmp_path, "--fp16")) == 21
+
+
+def test_more_shapes_than_graphs_leave_the_earlier_graphs_right(monkeypatch):
+    monkeypatch.setattr(graphs, "MAX_GRAPHS", 2)
+    built = network(ctc=True).cuda()
+    graphed, plain = (decoder(built, plain=plain) for plain in (False, True))
+    for size in (1, 2, 3, 6, 12, 1, 2):
+        source, requests = batch(size, size)
+        assert_same(*(each.decode(source.cuda(), requests) for each in (graphed, plain)))
+
+
+def test_half_precision_attention_never_takes_cudnn():
+    built, (source, _) = network(stack={"width": 192}).cuda().half(), batch()
+    with torch.profiler.profile() as profile:
+        built.encode(source.cuda())
+    names = [event.key for event in profile.key_averages() if "scaled_dot_product" in event.key]
+    assert names
+    assert not any("cudnn" in name for name in names)

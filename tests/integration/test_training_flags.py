@@ -87,11 +87,10 @@ def test_the_moving_average_is_exact_resumes_and_decodes(flags, data, tmp_path):
     [
         (TEACHER_FLAGS, "--bf16"),
         (EDIT_FLAGS, "--first-pass ctc --bf16 --draft-lang mt"),
-        (EDIT_FLAGS, "--first-pass ctc --fp16 --fp16-init-scale 1"),
-        (EDIT_FLAGS, "--fp16 --fp16-init-scale 1 --fp16-no-flatten-grads"),
+        (EDIT_FLAGS, "--first-pass ctc --fp16 --fp16-init-scale 1 --fp16-no-flatten-grads"),
         (EDIT_FLAGS, "--memory-efficient-fp16 --fp16-init-scale 1"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_half_precision(model, flags, data, tmp_path, logged):
     assert_trains(data, tmp_path, f"{flags} --max-tokens 100 --disable-validation", model, logged)
@@ -117,6 +116,7 @@ def test_every_dataset_format_gives_the_same_run_with_drafts(kind, corpus, tmp_p
 @pytest.mark.parametrize(
     "flags",
     [
+        "--fp16",
         "--ddp-backend fully_sharded",
         "--model-parallel-size 2",
         "--quantization-config-path x",

@@ -14,6 +14,7 @@
 #include "oracle/lcs.h"
 #include "runtime/fertility.h"
 #include "runtime/levenshtein.h"
+#include "runtime/prefix_search.h"
 
 namespace {
 
@@ -103,6 +104,14 @@ bool oracles_agree() {
     };
     solve(levt::ctc::Alone(), alone);
     on_threads(kThreads, 1, [&](int64_t rank, int64_t) { solve(Team{int(rank), &barrier}, together); });
+    levt::Floats choices(length * 2, -1), totals(4);
+    levt::Tokens tokens(length * 2), paths(4 * length);
+    for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = 4 + 2 * (random() % 3) + i % 2;
+    const int64_t keys[] = {0};
+    const float weights[] = {0, 1};
+    const levt::Ngrams ngrams{keys, weights, 1, 4, 10};
+    const levt::SparseLattice lattice{scores.data(), tokens.data(), choices.data(), length, 2};
+    levt::PrefixSearch(lattice, {&ngrams, 0.5f, 1}, 4)(totals.data(), paths.data(), length);
     if (alone.path != together.path || alone.occupancy != together.occupancy) return false;
   }
   return true;

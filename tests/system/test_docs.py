@@ -17,10 +17,9 @@ from tests.integration.test_convert import BUILT_IN
 CHAINS = {
     "manual": [
         "README.md",
-        *(
-            f"docs/{page}.md"
-            for page in "install training decoding editing python limits architecture".split()
-        ),
+        *(f"docs/{page}.md" for page in "install training decoding first-pass editing".split()),
+        *(f"docs/{page}.md" for page in "deployment python limits".split()),
+        *(f"docs/{page}.md" for page in "how-it-works architecture".split()),
     ],
     "families": [
         f"docs/{page}.md" for page in "fertility insertion multipass rnn exposure-bias".split()
@@ -45,7 +44,7 @@ WRAPPERS = {
     "fairseq-generate": f'{RUN}/fairseq-generate "$@" --max-len-b 40',
     "fairseq-interactive": f'{RUN}/fairseq-interactive "$@"',
     "fairseq-levt": f'[ "$1" = path ] && exec echo {fairseq_levt.__path__[0]}\n'
-    '[ "$1" = distill ] && set -- "$@" --max-len-b 10\n'
+    'case $1 in distill | tune) set -- "$@" --max-len-b 10 ;; esac\n'
     f'{RUN}/fairseq-levt "$@"',
     "python": '[ "$2" = benchmarks.speed ] && set -- "$@" --updates 1 --max-tokens 100\n'
     '[ "$2" = benchmarks.oracle ] && set -- "$@" --rounds 1\n'
@@ -96,6 +95,7 @@ def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
         "PATH": f"{tmp_path}/bin:{TOOLS}:{os.environ['PATH']}",
         "BUILT_IN": str(built_in),
         "WARM_SOCKET": warm_socket,
+        "LENGTH_PENALTIES": "1",
     }
     environment |= {"TEACHER": str(teacher), "VOCAB_FROM": str(data), "OMP_NUM_THREADS": "1"}
 

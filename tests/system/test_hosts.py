@@ -32,8 +32,10 @@ def test_all_below_the_plugin_works_with_fairseq_blocked(corpus, data, tmp_path)
         for path in root.rglob("*.py"):
             parts = path.relative_to(root).with_suffix("").parts
             if parts[0] not in ("plugin", "cli", "__main__"):
-                importlib.import_module(".".join(["fairseq_levt", *parts]).removesuffix(".__init__"))
-        assert fairseq_levt.ops.align(torch.tensor([[5, 6]]), torch.tensor([[6]]), 1).tolist() == [[-1, 0]]
+                name = ".".join(["fairseq_levt", *parts])
+                importlib.import_module(name.removesuffix(".__init__"))
+        kept = fairseq_levt.ops.align(torch.tensor([[5, 6]]), torch.tensor([[6]]), 1)
+        assert kept.tolist() == [[-1, 0]]
         assert fairseq_levt.load("{FOLDER}").translate(["twelve"])[0].text == "zwölf"
         for command, status in [
             ("info", 0),

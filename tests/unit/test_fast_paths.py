@@ -15,6 +15,7 @@ from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.nn.layers import attention_kernels
 from tests.networks import PIECES, SPELLING, SUBWORDS, levenshtein_decoder, network, sources
 
 WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)
@@ -77,7 +78,7 @@ def test_the_default_path(config, settings, device):
     fast = decoder(built.to(device), **settings)
     assert fast.native or fast.graphed
     assert_same(fast.decode(source.to(device), requests), expected)
-    assert len({len(best.tokens) for best, *_ in expected}) > 1
+    assert len({tuple(best.tokens) for best, *_ in expected}) > 5
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -160,6 +161,24 @@ def test_a_static_iteration_never_reads_a_value():
         LevenshteinStep(LevenshteinOptions(), SPELLING, meta), policy, state
     )
     assert iteration.state.tokens.shape == (3, 16)
+
+
+def test_attention_on_a_gpu_leaves_out_cudnn():
+    with attention_kernels(torch.device("cuda")):
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+        assert torch.backends.cuda.mem_efficient_sdp_enabled()
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_a_wide_search_runs_in_parts_of_bounded_size(monkeypatch):
+    wide, sizes = decoder(network(), candidates=100, max_iterations=1), []
+    search = wide._search
+    monkeypatch.setattr(
+        wide, "_search", lambda *given: sizes.append(len(given[0])) or search(*given)
+    )
+    ranked = wide.decode(sources([[4, 5]] * 5), [Request()] * 5)
+    assert sizes == [200, 200, 100]
+    assert [h.tokens for h in ranked[0]] == [h.tokens for h in ranked[4]]
 
 
 def test_buckets():

@@ -83,6 +83,11 @@ def test_repeats_merge_unless_a_blank_parts_them():
     assert apply.trim(collapse(paths)).equal(apply.sentences([[A, A, B], []], "cpu"))
 
 
+def test_the_second_copy_of_a_short_run_is_a_repeat():
+    found = apply.repeats(apply.sentences([[A, A, B, X, B, X, C], [A, B, A]], "cpu"))
+    assert found.nonzero().tolist() == [[0, 2], [0, 5], [0, 6]]
+
+
 def term(*tokens):
     marks = [LOCKED | JOINED] * len(tokens)
     marks[0] = LOCKED | TERM_START

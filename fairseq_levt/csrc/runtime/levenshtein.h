@@ -31,7 +31,7 @@ struct LevenshteinNetwork : Network {
 struct Rules {
   int64_t iterations, min_length;
   bool force_iterations, mode_counts;
-  float quantile, repeat_penalty, eos_penalty;
+  float quantile, repeat_penalty, repeat_odds, eos_penalty;
   const float* word_bias;
   const bool *glues_left, *glues_right;
 
@@ -42,6 +42,7 @@ struct Rules {
         mode_counts(weights.number("mode_counts")),
         quantile(weights.number("quantile")),
         repeat_penalty(weights.number("repeat_penalty")),
+        repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
         word_bias(weights.array<float>("word_bias", vocabulary)),
         glues_left(weights.array<bool>("glues_left", vocabulary)),
@@ -63,6 +64,18 @@ struct Sentence {
   Tokens inserted_into, inserted_marks, counts, words;
   Floats word_scores;
 };
+
+// Marks the second of two equal runs, of up to three tokens, that stand side by side.
+inline std::vector<char> repeats(const Tokens& tokens) {
+  std::vector<char> found(tokens.size());
+  for (size_t size = 1; size <= 3; ++size) {
+    for (size_t start = size; start + size <= tokens.size(); ++start) {
+      const auto run = tokens.begin() + start;
+      if (std::equal(run - size, run, run)) std::fill_n(found.begin() + start, size, true);
+    }
+  }
+  return found;
+}
 
 class Refiner {
  public:
@@ -159,9 +172,10 @@ class Refiner {
 
   bool is_confident(const Written& written) const {
     const auto& [tokens, scores] = written;
+    const std::vector<char> repeated = repeats(tokens);
     return int64_t(tokens.size()) >= std::max<int64_t>(1, rules_.min_length) &&
            !rules_.force_iterations &&
-           std::adjacent_find(tokens.begin(), tokens.end()) == tokens.end() &&
+           !std::count(repeated.begin(), repeated.end(), true) &&
            std::exp(*std::min_element(scores.begin(), scores.end())) > first_pass_->skip_threshold;
   }
 
@@ -240,11 +254,13 @@ class Refiner {
     pass(network_.deletion_route, group, [&](Sentence& s, const float* states) {
       const int length = s.tokens.size();
       const float* pairs = logits(network_.deletion_head, states, length, 2);
+      const std::vector<char> repeated = repeats(s.tokens);
       std::vector<char> doomed(length), glued(length);
       for (int i = 0; i < length; ++i) {
         if (!deletable(s, i)) continue;
         const float odds = pairs[2 * i + 1] - pairs[2 * i];
-        doomed[i] = 1 / (1 + std::exp(-odds)) > std::max(quantile(s), s.threshold);
+        const float suspicion = repeated[i] && s.threshold == 0 ? rules_.repeat_odds : 0;
+        doomed[i] = 1 / (1 + std::exp(-odds - suspicion)) > std::max(quantile(s), s.threshold);
         if (s.marks[i] & kDrafted) {
           s.scores[i] = -std::max(odds, 0.0f) - std::log1p(std::exp(-std::fabs(odds)));
         }

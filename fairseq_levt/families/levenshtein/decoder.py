@@ -38,7 +38,9 @@ class LevenshteinDecoder(Decoder):
     ) -> None:
         super().__init__(networks, spelling, options, reranker)
         self.networks, self.iterations = networks, options.iterations(10)
-        self.step = LevenshteinStep(options, spelling, self.device)
+        self.step = LevenshteinStep(
+            options, spelling, self.device, after_first_pass=self.has_first_pass
+        )
         self.halting = None if options.force_max_iterations else halting
         self.native = self.graphed = None
         if self.halting:

@@ -31,6 +31,7 @@ class NativeRefiner:
             mode_counts=options.rules.mode_counts,
             quantile=options.rules.quantile,
             repeat_penalty=options.rules.repeat_penalty,
+            repeat_odds=step.repeat_odds,
             eos_penalty=options.eos_penalty,
             word_bias=step.word_bias,
             glues_left=step.guard.glues_left,

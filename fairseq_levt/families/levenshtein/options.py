@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_levt.decoding.options import BASIC, EDITING, DecodeOptions, Grid
-from fairseq_levt.errors import LevtError, as_flag, check_range
+from fairseq_levt.errors import check_range
 from fairseq_levt.families.levenshtein.network import BLANK_PENALTY
 
 FIRST_PASS = ("blank_penalty", "skip_threshold", "ngram_model", "ngram_weight", "length_bonus")
@@ -31,12 +31,8 @@ class LevenshteinOptions(DecodeOptions):
         super().__post_init__()
         check_range("--blank-penalty", self.blank_penalty, -100, 100)
         check_range("--skip-threshold", self.skip_threshold, 0, 1)
-        for name in ("ngram_weight", "length_bonus"):
-            check_range(
-                as_flag(name), getattr(self, name), 0 if name == "ngram_weight" else -100, 100
-            )
-            if getattr(self, name) != getattr(LevenshteinOptions, name) and not self.ngram_model:
-                raise LevtError(f"{as_flag(name)} needs --ngram-model; add that, or drop it.")
+        check_range("--ngram-weight", self.ngram_weight, 0, 100)
+        check_range("--length-bonus", self.length_bonus, -100, 100)
 
     def grid(self, config: Any) -> Grid:
         if self.ngram_model and self.candidates > 1:

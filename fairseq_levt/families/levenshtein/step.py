@@ -24,9 +24,16 @@ Choice = Callable[[Tensor], Tensor]
 
 class LevenshteinStep:
     def __init__(
-        self, options: LevenshteinOptions, spelling: Spelling, device: torch.device
+        self,
+        options: LevenshteinOptions,
+        spelling: Spelling,
+        device: torch.device,
+        *,
+        after_first_pass: bool = False,
     ) -> None:
         self.options = options
+        # A first pass repeats words, and the deletion policy often doubts which copy should go.
+        self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
         self.guard = TermGuard(spelling, device)
         self.word_bias = spelling.word_bias(options.unk_penalty).to(device)
 
@@ -56,6 +63,9 @@ class LevenshteinStep:
     ) -> tuple[State, Tensor]:
         """Applies the deletion policy's `scores` `[B, L, 2]`. Also returns what it deleted."""
         confidence = scores[..., 1].exp()
+        if self.repeat_odds:
+            suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
+            confidence = (scores[..., 1] - scores[..., 0] + self.repeat_odds * suspect).sigmoid()
         wanted = confidence > self._quantiles(state) if choose is None else choose(scores) == 1
         deletable = apply.is_word(state.tokens) & ~state.has(LOCKED)
         deleted = wanted & (confidence > state.thresholds[:, None]) & deletable

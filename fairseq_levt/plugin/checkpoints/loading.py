@@ -46,6 +46,7 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
         max_source=model.max_positions()[0] - 1,
         longest_source=task.longest_source or _longest_source(data, languages),
         source_is_draft=task.source_is_draft,
+        decoding=task.decoding,
     )
 
 

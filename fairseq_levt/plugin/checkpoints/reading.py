@@ -53,6 +53,6 @@ def _diagnose(path: Any, error: Exception) -> str | None:
         return carries_code.format(f" ({found})")
     with open(path, "rb") as file:
         is_old_format = file.read(1) == _PICKLE_START
-    if is_old_format and refused and "Unsupported" in str(error):
+    if is_old_format and refused and "GLOBAL" in str(error):
         return "is in torch's format from before 1.6, and " + carries_code.format("")
     return "is truncated or is not a checkpoint; copy it again or use another."

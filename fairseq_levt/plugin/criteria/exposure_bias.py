@@ -1,6 +1,6 @@
 """Criteria against exposure bias, for fairseq's Transformer and LSTM under any translation task.
 
-Each is a choice of states, from `objectives.own_states` or a beam, and of how to weigh actions.
+Each is a choice of states, from `own_states` or a beam, and of how to weigh actions.
 """
 
 from dataclasses import dataclass

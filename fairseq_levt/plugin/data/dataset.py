@@ -71,6 +71,11 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
     def supports_prefetch(self) -> bool:
         return bool(self.pairs.supports_prefetch)
 
+    @property
+    def supports_fetch_outside_dataloader(self) -> bool:
+        """fairseq would read a first batch of a cached dataset before it fills the cache."""
+        return not self.supports_prefetch
+
     def prefetch(self, indices: np.ndarray) -> None:
         self.pairs.prefetch(indices)
         for beside in (self.drafts, self.fertilities):

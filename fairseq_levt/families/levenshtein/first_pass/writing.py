@@ -76,8 +76,8 @@ class FirstPass:
             len(sentence) >= max(1, self.options.min_length)
             and not self.options.force_max_iterations
             and not any(token.given for token in sentence)
-            and all(map(int.__ne__, tokens, tokens[1:]))
             and math.exp(min(token.score for token in sentence)) > self.options.skip_threshold
+            and not apply.repeats(torch.tensor([tokens])).any()
         )
 
     def _paths(self, scores: Tensor, lengths: list[int], count: int) -> Sequence[Sequence[Path]]:

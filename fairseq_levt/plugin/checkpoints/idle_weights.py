@@ -1,0 +1,24 @@
+"""The official fairseq's layers hold weights that nothing trains, and its later code does not."""
+
+import re
+from typing import Any
+
+from torch import nn
+
+_IDLE = re.compile(r"(.*\.)?(layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)|_float_tensor)")
+
+
+def tolerate_idle_weights(model: nn.Module) -> None:
+    """The model then opens a checkpoint of either fairseq, and DDP waits for no idle gradient."""
+    model.register_load_state_dict_pre_hook(_reconcile)
+    if idle := [name for name, _ in model.named_parameters() if _IDLE.fullmatch(name)]:
+        nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, idle)
+
+
+def _reconcile(model: nn.Module, weights: dict[str, Any], *_: Any) -> None:
+    own = model.state_dict()
+    for name in filter(_IDLE.fullmatch, own.keys() ^ weights.keys()):
+        if name in own:
+            weights[name] = own[name]
+        else:
+            del weights[name]
