@@ -48,6 +48,7 @@ def main() -> None:
     for name in ("--source", "--reference"):
         parser.add_argument(name, type=Path, required=True, help="raw text")
     parser.add_argument("--thresholds", type=float, nargs="+", default=[0.5, 0.7, 0.8, 0.9, 0.95])
+    parser.add_argument("--check-meaning", action="store_true")
     args = parser.parse_args()
     sources, references = list(read_lines(args.source)), list(read_lines(args.reference))
     draw = random.Random(1)
@@ -55,7 +56,9 @@ def main() -> None:
 
     rows = []
     for threshold in args.thresholds:
-        model = fairseq_levt.load(args.model, args.data, edit_threshold=threshold)
+        model = fairseq_levt.load(
+            args.model, args.data, edit_threshold=threshold, check_meaning=args.check_meaning
+        )
         kept = model.translate(sources, references)
         edited = model.translate([sources[row] for row in swaps], [s[3] for s in swaps.values()])
         mended: dict[str, list[bool]] = {"all": [], **{kind: [] for kind in GROUPS}}

@@ -61,10 +61,16 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         flags = filter(None, (alias, flag_of(name)))
         metavar = {int: "N", float: "X", Path: "FILE"}[kind]
         group.add_argument(*flags, dest=name, type=kind, metavar=metavar, help=description)
+    group.add_argument(
+        "--check-meaning",
+        action=argparse.BooleanOptionalAction,
+        help="replace a draft's words that a first pass finds groundless",
+    )
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
+    names = (*_SETTINGS, "check_meaning")
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
 def add_terms(parser: argparse.ArgumentParser) -> None:

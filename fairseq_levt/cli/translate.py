@@ -17,7 +17,7 @@ from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import check_free, staged
 from fairseq_levt.cli.segments import as_they_arrive, in_chunks, read_segments
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import LevtError, SentenceError, as_flag
 from fairseq_levt.text.lines import scan_input
 from fairseq_levt.text_decoder import Segment, TextDecoder, Translation
 
@@ -110,8 +110,9 @@ def _open_decoder(args: argparse.Namespace) -> TextDecoder:
     settings |= arguments.term_settings(args, other_terms=args.json_input)
     model = arguments.chosen_model(args)
     has_drafts = args.drafts or args.json_input or model.source_is_draft
-    if "edit_threshold" in settings and not has_drafts:
-        raise LevtError("--edit-threshold needs --drafts; add that, or drop it.")
+    for name in ("edit_threshold", "check_meaning"):
+        if settings.get(name) and not has_drafts:
+            raise LevtError(f"{as_flag(name)} needs --drafts; add that, or drop it.")
     return TextDecoder(model, settings, args.glossary, splits_sentences=args.split_sentences)
 
 

@@ -27,6 +27,7 @@ class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
     skip_threshold: Optional[float] = flag(
         None, "do not refine a first pass whose every token is likelier than this"
     )
+    check_meaning: bool = flag(False, "replace a draft's words that a first pass finds groundless")
     ngram_model: Optional[str] = flag(None, "from `fairseq-levt ngrams`, for a first pass's search")
     ngram_weight: Optional[float] = flag(None, "the n-gram model's weight (0.4)")
     length_bonus: Optional[float] = flag(None, "what each token earns against its cost (2)")
@@ -139,7 +140,7 @@ def _refuse_what_has_no_effect(
     given += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
     for names, met, need in [
         (("sampling_topk", "sampling_topp", "temperature"), args.sampling, "--sampling"),
-        (("edit_threshold",), task.draft_lang or source_is_draft, "--draft-lang"),
+        (("edit_threshold", "check_meaning"), task.draft_lang or source_is_draft, "--draft-lang"),
         (("soft_terms",), args.constraints or task.glossary, "--constraints or --glossary"),
         (("max_term_orders",), args.constraints == "unordered", "--constraints unordered"),
         (("iter_decode_with_beam",), not args.sampling, "a search without --sampling"),

@@ -24,7 +24,11 @@ def check_command_line(args: Any) -> None:
             "Data from `fairseq-levt prepare` has no unknown words."
         )
     flattens_fp16 = args.fp16 and not (args.fp16_no_flatten_grads or args.memory_efficient_fp16)
-    if flattens_fp16 and hasattr(args, "save_dir") and (args.cpu or not torch.cuda.is_available()):
+    if (
+        flattens_fp16
+        and hasattr(args, "max_update")
+        and (args.cpu or not torch.cuda.is_available())
+    ):
         raise LevtError("--fp16 trains only on a GPU; use --bf16, or drop it.")
     has_tensorboard = any(map(importlib.util.find_spec, ("tensorboard", "tensorboardX")))
     if getattr(args, "tensorboard_logdir", None) and not has_tensorboard:

@@ -43,6 +43,18 @@ def test_drafts_terms_and_glossaries(tmp_path):
             translate(text, flags)
 
 
+def test_checking_meaning_swaps_a_fluent_wrong_word_as_a_step_of_its_own():
+    def explained(draft, flags):
+        line = f"three hundred forty two ||| {draft}".encode()
+        flags = f"{EXPORTED / 'first_pass'} --json --max-iterations 0 {flags}"
+        return [step["text"] for step in json.loads(levt(f"explain {flags}", line))["steps"]]
+
+    right, wrong = "drei hundert zwei und vierzig", "drei hundert zwei und achtzig"
+    assert explained(wrong, "--check-meaning") == [right]
+    assert explained(right, "--check-meaning") == explained(wrong, "") == []
+    assert explained(wrong, "--check-meaning --edit-threshold 1") == []
+
+
 def test_a_refused_line_stays_blank_and_the_run_goes_on(tmp_path):
     lines = [b"twelve", b"\xff", b"one " * 2000, b"one\t" + b"x " * 300, b"twelve"]
     with pytest.raises(

@@ -8,7 +8,14 @@ from fairseq_levt.decoding.options import BASIC, EDITING, DecodeOptions, Grid
 from fairseq_levt.errors import check_range
 from fairseq_levt.families.levenshtein.network import BLANK_PENALTY
 
-FIRST_PASS = ("blank_penalty", "skip_threshold", "ngram_model", "ngram_weight", "length_bonus")
+FIRST_PASS = (
+    "blank_penalty",
+    "skip_threshold",
+    "ngram_model",
+    "ngram_weight",
+    "length_bonus",
+    "check_meaning",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +29,7 @@ class LevenshteinOptions(DecodeOptions):
     blank_penalty: float = BLANK_PENALTY  # taken off the blank's log-probability
     # A first pass is not refined if each of its tokens is likelier than this.
     skip_threshold: float = 1.0
+    check_meaning: bool = False  # let it replace a draft's words that it finds no ground for
     # These guide its search: for each token, the weighted log-probability, and the bonus.
     ngram_model: Path | str | None = None
     ngram_weight: float = 0.4
@@ -43,7 +51,7 @@ class LevenshteinOptions(DecodeOptions):
         if not config.ctc:
             return {"eos_penalty": (0.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0)}
         return {
-            "blank_penalty": (1.0, 0.0, 0.5, 1.5, 2.0, 3.0),
+            "blank_penalty": (1.5, 0.0, 1.0, 2.0, 2.5, 3.0, 4.0),
             "eos_penalty": (0.0, -1.0, -0.5, 0.5, 1.0),
             "skip_threshold": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 1.0),
         }

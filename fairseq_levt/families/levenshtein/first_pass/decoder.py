@@ -1,16 +1,18 @@
 """The decoder of a Levenshtein Transformer that has a first pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
 
-from fairseq_levt.decoding.state import Edit, Hypothesis, State
+from fairseq_levt.decoding.loop import read_edits
+from fairseq_levt.decoding.state import DRAFTED, Edit, Hypothesis, Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
+from fairseq_levt.families.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.families.levenshtein.first_pass.placement import Written
 from fairseq_levt.families.levenshtein.first_pass.writing import (
     FirstPass,
@@ -30,6 +32,30 @@ class FirstPassDecoder(LevenshteinDecoder):
         self.first_pass = FirstPass(self.step.options, self.spelling, self.device)
 
     def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        return self._after_checking_meaning(self._write_and_refine, sources, state)
+
+    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
+        return self._after_checking_meaning(self._search_each_kind, sources, state)
+
+    def _after_checking_meaning(
+        self, decode: Callable[[Tensor, State], list[Hypothesis]], sources: Tensor, state: State
+    ) -> list[Hypothesis]:
+        """A swap counts as a step of its own, before all others."""
+        if not (self.step.options.check_meaning and state.has(DRAFTED).any()):
+            return decode(sources, state)
+        policy, lattices = NetworkPolicy.with_lattices(self.networks, sources)
+        checked = check_meaning(policy, lattices, state, self.spelling)
+        swapped = checked.tokens != state.tokens
+        opened = state.tokens.masked_fill(swapped, PLACEHOLDER)
+        edits = read_edits(state, Iteration(checked, swapped, opened, state.limits, passes=0))
+        results = decode(sources, checked)
+        for result, edit in zip(results, edits, strict=True):
+            if any(edit.deleted):
+                result.steps += 1
+                result.edits[:0] = [edit] if self.options.history else []
+        return results
+
+    def _write_and_refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if self.native and state.tokens.size(1) == 2:
             return self.native(sources, state, self.iterations, first_pass=True)
         rows = starts_from_nothing(state)
@@ -46,7 +72,7 @@ class FirstPassDecoder(LevenshteinDecoder):
             min(wanted, self.options.candidates) if wanted and is_final else super()._copies(state)
         )
 
-    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
+    def _search_each_kind(self, sources: Tensor, state: State) -> list[Hypothesis]:
         copies, fresh = self._copies(state), starts_from_nothing(state)
         results: dict[int, Hypothesis] = {}
         if drafted := sorted(set(range(len(sources))) - set(fresh)):
