@@ -13,7 +13,8 @@ _NOISE = r"(?s).*(deprecated in Hydra|pkg_resources is deprecated|'pin_memory' a
 
 
 def silence_dependencies() -> None:
-    if not sys.warnoptions:
+    """Unless Python's -W asks for some warning. fairseq itself hands down an `ignore`."""
+    if all(option.startswith("ignore") for option in sys.warnoptions):
         for category in (DeprecationWarning, FutureWarning):
             warnings.filterwarnings("ignore", category=category, module=_DEPENDENCIES)
         warnings.filterwarnings("ignore", category=UserWarning, module=r"hydra(\.|$)")

@@ -37,6 +37,8 @@ class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
 
 # fairseq's default for --iter-decode-max-iter, 10, would cut some families short.
 UNSET = -1
+# The hub reads generation settings from a checkpoint, which the other fairseq may have written.
+_ONLY_IN_LATER_FAIRSEQ = {"beam_mt", "lenpen_mt", "max_len_a_mt", "max_len_b_mt"}
 _HONOURED = {
     *("beam", "nbest", "max_len_a", "max_len_b", "min_len", "lenpen", "unnormalized", "unkpen"),
     *("sampling", "sampling_topk", "sampling_topp", "temperature", "no_seed_provided"),
@@ -61,6 +63,7 @@ def complete(args: Any) -> GenerationConfig:
     """--eval-bleu-args and the hub give only some of the flags."""
     names = {item.name for item in dataclasses.fields(GenerationConfig)}
     given = dict(args) if hasattr(args, "keys") else vars(args)
+    given = {k: v for k, v in given.items() if k in names or k not in _ONLY_IN_LATER_FAIRSEQ}
     if unknown := sorted(given.keys() - names):
         raise LevtError(f"'{unknown[0]}' is not a generation setting; check its spelling.")
     given = {"iter_decode_max_iter": UNSET, "iter_decode_eos_penalty": LEFT_TO_MODEL} | given

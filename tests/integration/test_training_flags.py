@@ -57,7 +57,8 @@ def test_under_autocast_every_parameter_gets_a_gradient(model, data, tmp_path, m
             loss, _, _ = criterion(model, apply_to_sample(lambda t: t.to(device), sample))
         loss.backward()
         assert not any(cached)
-        assert [name for name, p in model.named_parameters() if p.grad is None] == []
+        idle = getattr(model, "_ddp_params_and_buffers_to_ignore", [])  # the official fairseq's
+        assert [name for name, p in model.named_parameters() if p.grad is None] == idle
         raise Checked
 
     monkeypatch.setattr(FairseqTask, "train_step", train_step)

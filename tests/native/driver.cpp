@@ -103,7 +103,8 @@ bool oracles_agree() {
       levt::ctc::occupancy(team, batch, 0, a.occupancy.data(), a.spare.data());
     };
     solve(levt::ctc::Alone(), alone);
-    on_threads(kThreads, 1, [&](int64_t rank, int64_t) { solve(Team{int(rank), &barrier}, together); });
+    on_threads(kThreads, 1,
+               [&](int64_t rank, int64_t) { solve(Team{int(rank), &barrier}, together); });
     levt::Floats choices(length * 2, -1), totals(4);
     levt::Tokens tokens(length * 2), paths(4 * length);
     for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = 4 + 2 * (random() % 3) + i % 2;
@@ -137,7 +138,8 @@ int main(int, char** arguments) {
       sentences[i].source = lines[i].first;
       sentences[i].limit = kLimit;
     }
-    decode_both_ways(sentences, 0, [&](levt::Parallel p) { return levt::Copier(network, rules, p); });
+    decode_both_ways(sentences, 0,
+                     [&](levt::Parallel p) { return levt::Copier(network, rules, p); });
     return 0;
   }
 

@@ -76,7 +76,9 @@ def warm_socket(tmp_path):
         server.kill()
 
 
-@pytest.mark.parametrize("chain", CHAINS)
+@pytest.mark.parametrize(
+    "chain", [pytest.param(name, marks=[pytest.mark.slow] * (name != "manual")) for name in CHAINS]
+)
 def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
     for module in NEEDS.get(chain, ()):
         pytest.importorskip(module)

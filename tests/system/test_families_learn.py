@@ -15,11 +15,12 @@ FLAGS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "preparing", "updates", "decoding"),
     [
-        ("--arch levt_tiny --criterion levt_loss", "", 800, ""),
-        ("--arch levt_tiny --criterion levt_loss --first-pass ctc", "", 400, ""),
+        ("--arch levt_tiny --criterion levt_loss", "", 600, ""),
+        ("--arch levt_tiny --criterion levt_loss --first-pass ctc", "", 250, ""),
         (
             "--arch insertion_tiny --criterion insertion_loss",
             "",

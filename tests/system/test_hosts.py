@@ -127,7 +127,9 @@ def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path):
             (corpus / f"train.{language}").read_bytes() * 500
         )
     process = start(
-        "fairseq_levt", f"prepare -s en -t de --train {tmp_path}/big --out {tmp_path}/out"
+        "fairseq_levt", f"prepare -s en -t de --train {tmp_path}/big --out {tmp_path}/out",
+        # A shell's background job would hand down its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     next(line for line in process.stdout if re.match("vocabulary: [1-9]", line))
     process.send_signal(signal.SIGINT)

@@ -112,9 +112,10 @@ def test_a_killed_distillation_resumes(corpus, data, teacher, tmp_path):
 
 
 def test_a_mistake_is_one_sentence_with_no_traceback(own_data, tmp_path):
+    first = train(own_data, tmp_path / "first")
     with (own_data / "dict.de.txt").open("a") as dictionary:
         dictionary.write("extra 1\n")
-    flags = f"--finetune-from-model {MODEL} --save-dir {tmp_path}"
+    flags = f"--finetune-from-model {first} --save-dir {tmp_path}"
     output = finish(
         start("fairseq_cli.train", f"{own_data} {PLUGIN} {EDIT_FLAGS} {TRAIN_FLAGS} {flags}"), 1
     )

@@ -174,8 +174,7 @@ class Refiner {
     const auto& [tokens, scores] = written;
     const std::vector<char> repeated = repeats(tokens);
     return int64_t(tokens.size()) >= std::max<int64_t>(1, rules_.min_length) &&
-           !rules_.force_iterations &&
-           !std::count(repeated.begin(), repeated.end(), true) &&
+           !rules_.force_iterations && !std::count(repeated.begin(), repeated.end(), true) &&
            std::exp(*std::min_element(scores.begin(), scores.end())) > first_pass_->skip_threshold;
   }
 

@@ -11,6 +11,9 @@ _IDLE = re.compile(r"(.*\.)?(layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bia
 def tolerate_idle_weights(model: nn.Module) -> None:
     """The model then opens a checkpoint of either fairseq, and DDP waits for no idle gradient."""
     model.register_load_state_dict_pre_hook(_reconcile)
+    for name, buffer in model.named_buffers():
+        if _IDLE.fullmatch(name):
+            buffer.zero_()  # fairseq leaves it uninitialised.
     for module in model.modules():
         if hasattr(module, "can_use_fastpath"):  # Only this path reads them; torch 2 breaks it.
             module.can_use_fastpath = False  # type: ignore[assignment]
