@@ -1,10 +1,11 @@
 """Quality against latency."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 _FAMILIES = {
     "ours": ("#1f6feb", "o"),
@@ -15,6 +16,7 @@ _FAMILIES = {
 
 
 def plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
+    logging.getLogger("matplotlib").setLevel(logging.WARNING)  # fairseq turns on every logger.
     figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
     for row in rows:
@@ -37,7 +39,9 @@ def plot(rows: list[dict[str, Any]], title: str, path: Path) -> None:
         xscale="log", xlabel="median latency at batch size 1, ms", ylabel="sacreBLEU", title=title
     )
     axes.set_xlim(axes.get_xlim()[0] / 1.3, axes.get_xlim()[1] * 2.5)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)

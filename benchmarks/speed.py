@@ -94,7 +94,7 @@ def main() -> None:
     if "decoding" in results and importlib.util.find_spec("matplotlib"):
         from benchmarks.plot import plot
 
-        title = f"{results['machine']['device']}, {args.threads} threads"
+        title = f"{results['machine']['device']}, threads: {args.threads}"
         plot(results["decoding"], title, args.out / "speed.png")
 
 

@@ -86,7 +86,9 @@ def driver(request, tmp_path_factory):
 def test_the_decoders_are_clean(driver, kind, int8, instructions, tmp_path):
     decoder, rows, drafts = job(kind, int8=int8)
     rows, drafts = rows[2:5], drafts[2:5]
-    for name, tensor in zip(("names", "spans", "data"), decoder.native.weights, strict=True):
+    for name, tensor in zip(
+        ("names", "spans", "data"), getattr(decoder.native, "weights", decoder.native), strict=True
+    ):
         tensor.numpy().tofile(tmp_path / name)
     lines = (
         " ".join(map(str, [*row, 2, -1, *draft])) for row, draft in zip(rows, drafts, strict=True)

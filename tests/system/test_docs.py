@@ -98,6 +98,7 @@ def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
         "BUILT_IN": str(built_in),
         "WARM_SOCKET": warm_socket,
         "LENGTH_PENALTIES": "1",
+        "EXPERTS": "distilled",
     }
     environment |= {"TEACHER": str(teacher), "VOCAB_FROM": str(data), "OMP_NUM_THREADS": "1"}
 

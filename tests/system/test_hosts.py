@@ -127,7 +127,8 @@ def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path):
             (corpus / f"train.{language}").read_bytes() * 500
         )
     process = start(
-        "fairseq_levt", f"prepare -s en -t de --train {tmp_path}/big --out {tmp_path}/out",
+        "fairseq_levt",
+        f"prepare -s en -t de --train {tmp_path}/big --out {tmp_path}/out",
         # A shell's background job would hand down its deafness to Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
