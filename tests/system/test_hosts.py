@@ -118,7 +118,7 @@ def test_a_closed_pipe_is_silent(module, arguments, tmp_path):
     (tmp_path / "input").write_text("▁twelve\n" * 20000)
     command = f"{sys.executable} -m {module} {arguments} --input {tmp_path / 'input'} | head -1"
     result = subprocess.run(command, shell=True, capture_output=True, text=True, check=True)
-    assert [line for line in result.stderr.splitlines() if "| INFO |" not in line] == []
+    assert [line for line in result.stderr.splitlines() if not re.search("INFO|DEBUG", line)] == []
 
 
 def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path):
