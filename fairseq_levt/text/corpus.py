@@ -43,7 +43,21 @@ class Corpus:
         )
 
     def _table_rows(self) -> Iterator[Sequence[str]]:
-        """Quotes are text, as in the tables that corpora come in."""
+        """Quotes are text, as in the tables that corpora come in, unless every cell has them."""
+        is_quoted = all(_is_quoted(cell) for row in self._cells() for cell in row if cell)
+        order = range(len(self.suffixes))
+        headings = [[name.lower() for name in self.suffixes], ["source", "target", "draft"]]
+        columns = list(order)
+        for number, row in enumerate(self._cells(), 1):
+            cells = [clean(cell[1:-1].replace('""', '"')) for cell in row] if is_quoted else row
+            names = [cell.lower() for cell in cells]
+            known = (h for h in headings if sorted(h[: len(order)]) == sorted(names))
+            if number == 1 and (heading := next(known, None)):
+                columns = [names.index(heading[index]) for index in order]
+            else:
+                yield [cells[column] for column in columns]
+
+    def _cells(self) -> Iterator[list[str]]:
         width = len(self.suffixes)
         for number, line in enumerate(raw_lines(self.paths[0]), 1):
             cells = [clean(cell) for cell in line.split("\t")] if clean(line) else [""] * width
@@ -52,6 +66,8 @@ class Corpus:
                     f"{self}, line {number} has {len(cells)} columns; give {width}, "
                     f"parted by tabs: {', '.join(self.suffixes)}."
                 )
-            heading = [cell.lower() for cell in cells[:2]] if number == 1 else None
-            if heading not in (["source", "target"], [name.lower() for name in self.suffixes[:2]]):
-                yield cells[:width]
+            yield cells[:width]
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"'

@@ -95,7 +95,7 @@ def test_a_corpus_of_long_lines(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["text", "pairs.tsv", "pairs.tsv.gz", "headed.TSV"])
+@pytest.mark.parametrize("name", ["text", "pairs.tsv", "pairs.tsv.gz", "headed.TSV", "sheet.tsv"])
 def test_gzip_and_tables_give_the_same_data(name, corpus, data, tmp_path):
     sides = {language: lines_of(corpus / f"test.{language}") for language in ("en", "de")}
     for language, lines in sides.items():
@@ -105,6 +105,8 @@ def test_gzip_and_tables_give_the_same_data(name, corpus, data, tmp_path):
     )
     (tmp_path / "pairs.tsv").write_text(table, "utf-8")
     (tmp_path / "pairs.tsv.gz").write_bytes(gzip.compress(table.encode()))
+    quoted = (f'"{de}"\t"{en}"\n' for en, de in zip(*sides.values(), strict=True))
+    (tmp_path / "sheet.tsv").write_text('"Target"\t"Source"\n' + "".join(quoted), "utf-8")
     (tmp_path / "headed.TSV").write_text(f"EN\tDE\n{table}", "utf-8-sig")
     levt(f"prepare -s en -t de --test {tmp_path / name} {VOCABULARY} --out {tmp_path / 'out'}")
     for side in ("test.en-de.en.bin", "test.en-de.de.bin"):
