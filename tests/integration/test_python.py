@@ -1,10 +1,11 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import fairseq_levt
 from fairseq_levt import LevtError, text_decoder
-from tests.commands import MODEL, generate, levt, lines_of, rows, texts
+from tests.commands import EXPORTED, MODEL, generate, levt, lines_of, rows, texts
 from tests.integration.test_interactive import SOURCE, TARGET
 
 
@@ -105,3 +106,14 @@ def test_tune_prefers_editing_only_where_it_helps(data, corpus, tmp_path):
     assert levt(f"tune {tmp_path}/data --path {MODEL} --draft-lang mt --metric bleu").endswith(
         "--edit-threshold 1.0\n"
     )
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_threads_may_share_a_translator(beam, corpus):
+    shared, sources = (
+        fairseq_levt.load(EXPORTED / "first_pass", beam=beam),
+        lines_of(corpus / "test.en"),
+    )
+    with ThreadPoolExecutor(4) as pool:
+        found = [result for (result,) in pool.map(lambda line: shared.translate([line]), sources)]
+    assert found == [shared.translate([line])[0] for line in sources]
