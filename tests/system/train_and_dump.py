@@ -11,4 +11,6 @@ if __name__ == "__main__":
     with mock.patch.object(train, "Trainer", wraps=train.Trainer) as trainer:
         train.cli_main()
     _, _, model, *_ = trainer.call_args.args
-    torch.save(model.state_dict(), path)
+    # The official fairseq has idle weights, which it overwrites whenever it loads.
+    idle = getattr(model, "_ddp_params_and_buffers_to_ignore", ())
+    torch.save({name: w for name, w in model.state_dict().items() if name not in idle}, path)
