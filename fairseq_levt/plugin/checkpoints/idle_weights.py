@@ -23,7 +23,7 @@ def tolerate_idle_weights(model: nn.Module) -> None:
 
 def _reconcile(model: nn.Module, weights: dict[str, Any], *_: Any) -> None:
     own = model.state_dict()
-    for name in filter(_IDLE.fullmatch, own.keys() ^ weights.keys()):
+    for name in filter(_IDLE.fullmatch, own.keys() | weights.keys()):
         if name in own:
             weights[name] = own[name]
         else:
