@@ -19,6 +19,9 @@ class SentenceError(LevtError):
         super().__init__(f"Sentence {row + 1} is refused: {reason}.")
         self.row, self.reason = row, reason
 
+    def at_line(self, number: int) -> LevtError:
+        return LevtError(f"Line {number} is refused: {self.reason}.")
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process sends its errors pickled."""
         return type(self), (self.row, self.reason)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sacrebleu.metrics import BLEU, TER
 
 from fairseq_levt.decoding.options import Grid, Settings
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import SentenceError
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.text_decoder import Input, TextDecoder
 
@@ -19,7 +19,6 @@ EDITING_GRID: Grid = {
 
 @dataclass(frozen=True)
 class Trial:
-    settings: Settings
     outputs: list[str]
     bleu: float
     length_ratio: float
@@ -30,6 +29,7 @@ class Validation:
     def __init__(self, model: LoadedModel, inputs: Sequence[Input], references: list[str]) -> None:
         self.model, self.inputs, self.references = model, inputs, references
         self._bleu = BLEU(force=True, references=[references])
+        self._ter = TER(case_sensitive=True)
         self._edits = functools.cache(self._count_edits)
 
     def run(self, settings: Settings) -> Trial:
@@ -39,11 +39,11 @@ class Validation:
         try:
             hypotheses = decoder.decode(self.inputs)
         except SentenceError as error:
-            raise LevtError(f"Line {error.row + 1} is refused: {error.reason}.") from None
+            raise error.at_line(error.row + 1) from None
         outputs = [decoder.text(best.tokens) for best in hypotheses]
         bleu = self._bleu.corpus_score(outputs, None)
         passes = sum(best.passes for best in hypotheses) / len(hypotheses)
-        return Trial(settings, outputs, bleu.score, bleu.sys_len / max(bleu.ref_len, 1), passes)
+        return Trial(outputs, bleu.score, bleu.sys_len / max(bleu.ref_len, 1), passes)
 
     def error_rate(self, trial: Trial) -> float:
         """TER, with case."""
@@ -56,5 +56,5 @@ class Validation:
             yield self._edits(row, output) - self._edits(row, self.model.target.text(request.draft))
 
     def _count_edits(self, row: int, output: str) -> int:
-        score = TER(case_sensitive=True).sentence_score(output, [self.references[row]])
+        score = self._ter.sentence_score(output, [self.references[row]])
         return int(score.num_edits)

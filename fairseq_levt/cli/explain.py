@@ -44,10 +44,8 @@ def run(args: argparse.Namespace) -> None:
             text, terms = split_terms(line) if args.constraints else (clean(line), [])
             report = explain(decoder, *split_draft(text), terms)
         except LevtError as error:
-            named = (
-                isinstance(error, SentenceError) and f"Line {number} is refused: {error.reason}."
-            )
-            print(f"fairseq-levt: error: {named or error}", file=sys.stderr)
+            named = error.at_line(number) if isinstance(error, SentenceError) else error
+            print(f"fairseq-levt: error: {named}", file=sys.stderr)
             report, refused = explain(decoder, "", "", []), refused + 1
         if report.cut:
             cut.add(number)

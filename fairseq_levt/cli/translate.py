@@ -135,7 +135,7 @@ def _translate(
     for number, item in enumerate(chunk, first_line):
         result = next(results) if isinstance(item, Segment) else item
         if isinstance(result, SentenceError):
-            result = LevtError(f"Line {number} is refused: {result.reason}.")
+            result = result.at_line(number)
         yield result
 
 

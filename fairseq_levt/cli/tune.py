@@ -111,7 +111,7 @@ def _read_text(
             for row, source in enumerate(sources)
         ]
     except SentenceError as error:
-        raise LevtError(f"Line {error.row + 1} is refused: {error.reason}.") from None
+        raise error.at_line(error.row + 1) from None
     return inputs, references
 
 

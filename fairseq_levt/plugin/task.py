@@ -282,7 +282,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             )
         except SentenceError as error:
             line = int(sample["id"][error.row]) if "id" in sample else error.row
-            raise LevtError(f"Line {line + 1} is refused: {error.reason}.") from None
+            raise error.at_line(line + 1) from None
         if patches.running_command() in ("generate", "interactive"):
             self.count_cut_outputs((sample["id"] + 1).tolist(), results)
         return results
