@@ -1,5 +1,6 @@
 """Exceptions that stand for a user's mistake."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,3 +40,12 @@ def check_range(flag: str, value: float, low: float, high: float) -> None:
 def check_choice(flag: str, value: str | None, choices: Sequence[str]) -> None:
     if value is not None and value not in choices:
         raise LevtError(f"{flag} is {value}; choose one of {', '.join(choices)}.")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """A library that only an optional extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        cure = f"run `pip install 'fairseq-levt[{extra}]'`"
+        raise LevtError(f"{purpose} needs {module.partition('.')[0]}; {cure}.") from None

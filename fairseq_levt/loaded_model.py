@@ -12,6 +12,9 @@ from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families import Family
 from fairseq_levt.nn.halting import Halting
+from fairseq_levt.pipeline.planning import Planner
+from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.speller import Speller
 from fairseq_levt.text.tokenizer import Tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -29,10 +32,24 @@ class LoadedModel:
     longest_source: int | None  # tokens of the longest source in training, if that is known
     source_is_draft: bool
     decoding: Settings = field(default_factory=dict)  # its own defaults
+    protection: Protection = field(default_factory=Protection)  # what it has masks for
 
     @functools.cached_property
     def spelling(self) -> Spelling:
         return Spelling(self.target.symbols)
+
+    def planner(self) -> Planner:
+        config = getattr(self.network, "config", None)
+        return Planner(
+            source=Speller(self.source, self.tokenizer, self.languages[0]),
+            target=Speller(self.target, self.tokenizer, self.languages[1]),
+            max_source=self.max_source,
+            source_is_draft=self.source_is_draft,
+            learns_terms=bool(config and config.learns_terms),
+            learns_matches=bool(config and config.learns_matches),
+            trained=self.protection,
+            protection=self.protection,
+        )
 
     def options(self, settings: Settings) -> DecodeOptions:
         return self.family.options.from_settings({**self.decoding, **settings})

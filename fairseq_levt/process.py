@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from pathlib import Path
 from types import TracebackType
 
 from fairseq_levt.errors import LevtError
@@ -47,3 +48,7 @@ def report_mistakes_in_one_line() -> None:
             previous(kind, error, trace)
 
     sys.excepthook = hook
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fairseq-levt")

@@ -1,8 +1,9 @@
 """Plain text in, plain text out."""
 
 import functools
+import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,15 @@ import torch
 
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.opening import choose_device, open_model
-from fairseq_levt.text_decoder import Segment, TextDecoder, Translation
+from fairseq_levt.pipeline.job import Segment
+from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.resources.glossary import Entries, Glossary
+from fairseq_levt.resources.memory import Match
+from fairseq_levt.text_decoder import TextDecoder, Translation
 
-__all__ = ["Translation", "Translator", "load"]
+__all__ = ["Match", "Translation", "Translator", "load"]
+
+logger = logging.getLogger(__name__)
 
 _FIRST_PROCESS = os.getpid()
 
@@ -24,6 +31,7 @@ class Translator:
         _survive_fork()
         self._make_decoder = make_decoder
         self._decoder = make_decoder()
+        self._has_warned = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._make_decoder,)
@@ -33,6 +41,8 @@ class Translator:
         sources: Sequence[str],
         drafts: Sequence[str | None] | None = None,
         terms: Sequence[Sequence[str] | None] | None = None,
+        *,
+        glossary: Entries | None = None,
     ) -> list[Translation]:
         """One result for each source, in order.
 
@@ -40,6 +50,7 @@ class Translator:
             sources: sentences, as plain text.
             drafts: for each source, a translation to edit, or None to start from nothing.
             terms: for each source, target phrases that its translation must hold.
+            glossary: entries for this call alone. They come before those that `load` was given.
         """
         for name, given in (("sources", sources), ("drafts", drafts), ("terms", terms)):
             if isinstance(given, str):
@@ -58,11 +69,17 @@ class Translator:
             nothing if drafts is None else drafts,
             nothing if terms is None else terms,
         )
-        translations = []
-        for result in self._decoder.translate(list(segments)):
+        decoder, translations = self._decoder, []
+        languages, strict = decoder.model.languages, decoder.resources.strict_glossary
+        own = Glossary(glossary, languages, strict=strict) if glossary else None
+        for result in decoder.translate(list(segments), own):
             if isinstance(result, SentenceError):
                 raise result
             translations.append(result)
+        warnings = [own and own.idle_warning(), *decoder.idle_warnings()]
+        for warning in () if self._has_warned else filter(None, warnings):
+            self._has_warned = True
+            logger.warning(warning)
         return translations
 
 
@@ -80,7 +97,12 @@ def load(
     skip_threshold: float | None = None,
     ngram_model: str | os.PathLike[str] | None = None,
     check_meaning: bool | None = None,
-    glossary: str | os.PathLike[str] | None = None,
+    glossary: str | os.PathLike[str] | Entries | None = None,
+    strict_glossary: bool = False,
+    memory: str | os.PathLike[str] | None = None,
+    match_threshold: float | None = None,
+    protect: str | Sequence[str] | None = None,
+    protect_pattern: str | None = None,
     soft_terms: bool = False,
     unordered_terms: bool = False,
     split_sentences: bool = False,
@@ -105,18 +127,31 @@ def load(
         "int8": int8,
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    data, terms = (Path(path).absolute() if path else None for path in (data_dir, glossary))
+    data = _absolute(data_dir)
+    resources = Resources(
+        glossary=dict(glossary) if isinstance(glossary, Mapping) else _absolute(glossary),
+        strict_glossary=strict_glossary,
+        memory=_absolute(memory),
+        match_threshold=match_threshold,
+        protect=protect,
+        protect_pattern=protect_pattern,
+    )
     return Translator(
         functools.partial(
-            _open, Path(checkpoint).absolute(), data, terms, device, given, split_sentences
+            _open, Path(checkpoint).absolute(), data, resources, device, given, split_sentences
         )
     )
+
+
+def _absolute(path: str | os.PathLike[str] | None) -> Path | None:
+    """Another process may have another working folder."""
+    return Path(path).absolute() if path else None
 
 
 def _open(
     path: Path,
     data: Path | None,
-    glossary: Path | None,
+    resources: Resources,
     device: str | torch.device | None,
     settings: dict[str, Any],
     split_sentences: bool,
@@ -124,7 +159,7 @@ def _open(
     if path.is_dir() and data:
         raise LevtError(f"{path} is a folder; an exported model needs no data_dir, so drop it.")
     model = open_model(path, data, choose_device(device))
-    return TextDecoder(model, settings, glossary, splits_sentences=split_sentences)
+    return TextDecoder(model, settings, resources, splits_sentences=split_sentences)
 
 
 def _survive_fork() -> None:

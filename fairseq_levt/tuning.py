@@ -4,17 +4,21 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sacrebleu.metrics import BLEU, TER
+from sacrebleu.metrics import TER
 
 from fairseq_levt.decoding.options import Grid, Settings
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.text_decoder import Input, TextDecoder
+from fairseq_levt.pipeline.job import Job
+from fairseq_levt.text.restoring import restore
+from fairseq_levt.text.scoring import make_bleu
+from fairseq_levt.text_decoder import TextDecoder
 
 # From most cautious, which leaves every draft alone and so wins a tie, to least.
 EDITING_GRID: Grid = {
     "edit_threshold": (1.0, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5)
 }
+_PART_AT_SPACES = ("13a", "intl", "none")  # With these, TER keeps its usual words.
 
 
 @dataclass(frozen=True)
@@ -26,35 +30,39 @@ class Trial:
 
 
 class Validation:
-    def __init__(self, model: LoadedModel, inputs: Sequence[Input], references: list[str]) -> None:
-        self.model, self.inputs, self.references = model, inputs, references
-        self._bleu = BLEU(force=True, references=[references])
+    def __init__(
+        self, model: LoadedModel, jobs: Sequence[Job], references: list[str], tokenizer: str
+    ) -> None:
+        """`tokenizer` names one of sacreBLEU's."""
+        self.model, self.jobs, self.references = model, jobs, references
+        self._bleu = make_bleu(tokenizer, references=[references])
+        self._into_words = str if tokenizer in _PART_AT_SPACES else self._bleu.tokenizer
         self._ter = TER(case_sensitive=True)
         self._edits = functools.cache(self._count_edits)
 
     def run(self, settings: Settings) -> Trial:
-        longest = max(len(request.draft) for _, request in self.inputs)
+        longest = max(len(job.draft.tokens) if job.draft else 0 for job in self.jobs)
         limit = max(self.model.options(settings).max_length_b, longest)
-        decoder = TextDecoder(self.model, {**settings, "max_length_b": limit})
         try:
-            hypotheses = decoder.decode(self.inputs)
+            outcomes = TextDecoder(self.model, {**settings, "max_length_b": limit}).best(self.jobs)
         except SentenceError as error:
             raise error.at_line(error.row + 1) from None
-        outputs = [decoder.text(best.tokens) for best in hypotheses]
+        outputs = [outcome.text for outcome in outcomes]
         bleu = self._bleu.corpus_score(outputs, None)
-        passes = sum(best.passes for best in hypotheses) / len(hypotheses)
+        passes = sum(outcome.hypothesis.passes for outcome in outcomes) / len(outcomes)
         return Trial(outputs, bleu.score, bleu.sys_len / max(bleu.ref_len, 1), passes)
 
     def error_rate(self, trial: Trial) -> float:
         """TER, with case."""
-        words = sum(len(reference.split()) for reference in self.references)
+        words = sum(len(self._into_words(reference).split()) for reference in self.references)
         return 100 * sum(map(self._edits, range(len(trial.outputs)), trial.outputs)) / max(words, 1)
 
     def changes(self, trial: Trial) -> Iterator[int]:
         """How many more edits each output needs than its draft did."""
-        for row, ((_, request), output) in enumerate(zip(self.inputs, trial.outputs, strict=True)):
-            yield self._edits(row, output) - self._edits(row, self.model.target.text(request.draft))
+        for row, (job, output) in enumerate(zip(self.jobs, trial.outputs, strict=True)):
+            draft = job.settled or (restore(job.masked, job.draft.text) if job.draft else "")
+            yield self._edits(row, output) - self._edits(row, draft)
 
     def _count_edits(self, row: int, output: str) -> int:
-        score = self._ter.sentence_score(output, [self.references[row]])
-        return int(score.num_edits)
+        words, reference = map(self._into_words, (output, self.references[row]))
+        return int(self._ter.sentence_score(words, [reference]).num_edits)

@@ -8,6 +8,7 @@ from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.opening import choose_device, open_model
+from fairseq_levt.text.spans import KINDS
 
 # The options that a model can store: a second name for the flag, the type and the help.
 _SETTINGS = {
@@ -73,6 +74,18 @@ def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
+def add_protection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("protected spans").add_argument
+    add("--protect", metavar="KINDS", help=f"all, or some of {','.join(KINDS)}")
+    add("--protect-pattern", metavar="REGEX", help="also protect what this matches")
+
+
+def add_memory(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("translation memory").add_argument
+    add("--memory", type=Path, metavar="FILE", help="PO, TMX, XLIFF or TSV; matches become drafts")
+    add("--match-threshold", type=float, metavar="X", help="a match's least similarity (0.6)")
+
+
 def add_terms(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("terms").add_argument
     add(
@@ -82,7 +95,8 @@ def add_terms(parser: argparse.ArgumentParser) -> None:
         choices=["ordered", "unordered"],
         help="read terms after each line's tabs",
     )
-    add("--glossary", type=Path, metavar="FILE", help="TSV or CSV of source phrases and terms")
+    add("--glossary", type=Path, metavar="FILE", help="source phrases and terms: a table, or TBX")
+    add("--strict-glossary", action="store_true", help="match no other case or inflection")
     add("--soft-terms", action="store_true", help="let the model change the terms")
     add("--unordered-terms", action="store_true", help="let the terms come in any order")
 

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from fairseq_levt.cli.arguments import add_device, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, save_checkpoint, staged
 from fairseq_levt.errors import LevtError
+from fairseq_levt.formats import prepared
 from fairseq_levt.opening import choose_device
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data import fertility_labels
@@ -127,6 +128,9 @@ def _assemble(teacher: Teacher, work: Path, args: argparse.Namespace) -> None:
     sides = {"source": (cfg.source_lang, task.src_dict), "target": (cfg.target_lang, task.tgt_dict)}
     if args.draft_lang not in (None, cfg.source_lang):
         sides["draft"] = (args.draft_lang, task.tgt_dict)
+    for name in prepared.MATCH_SIDES:
+        if name in teacher.data.others:
+            sides[name] = (name, task.tgt_dict)
     too_long = 0
     with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
         copy_data(args.data, folder, without=_TRAINING_FILE)

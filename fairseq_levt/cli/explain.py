@@ -9,11 +9,13 @@ from pathlib import Path
 
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import check_free, staged
+from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.explanation import page, terminal
 from fairseq_levt.explanation.report import explain
-from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms
+from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.text.lines import scan_input, split_draft, split_terms
 from fairseq_levt.text_decoder import TextDecoder
 
 
@@ -25,6 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an existing page")
     add("--json", action="store_true", help="print one JSON object a line")
     arguments.add_terms(parser)
+    arguments.add_memory(parser)
+    arguments.add_protection(parser)
     arguments.add_settings(parser)
 
 
@@ -34,14 +38,14 @@ def run(args: argparse.Namespace) -> None:
     elif args.overwrite:
         raise LevtError("--overwrite needs --html; add that, or drop it.")
     settings = arguments.given_settings(args) | arguments.term_settings(args) | {"history": True}
-    decoder = TextDecoder(arguments.chosen_model(args), settings, args.glossary)
+    decoder = TextDecoder(arguments.chosen_model(args), settings, Resources.from_flags(args))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     reports, refused, cut = [], 0, CutOutputs()
     for number, line in enumerate(scan_input(args.input), 1):
         try:
             if isinstance(line, LevtError):
                 raise line
-            text, terms = split_terms(line) if args.constraints else (clean(line), [])
+            text, terms = split_terms(line) if args.constraints else (line, [])
             report = explain(decoder, *split_draft(text), terms)
         except LevtError as error:
             named = error.at_line(number) if isinstance(error, SentenceError) else error
@@ -58,7 +62,6 @@ def run(args: argparse.Namespace) -> None:
     if args.html:
         with staged(args.html, overwrite=args.overwrite) as file:
             file.write_text(page.render(reports), encoding="utf-8")
-    if cut.count:
-        print(f"fairseq-levt: warning: {cut.warning()}", file=sys.stderr)
+    warn(decoder, cut)
     if refused:
         raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")

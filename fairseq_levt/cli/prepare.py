@@ -1,22 +1,27 @@
 """Turn raw parallel text into a SentencePiece model and fairseq's binary data."""
 
 import argparse
+import dataclasses
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
-from fairseq_levt.cli.arguments import positive
+from fairseq_levt.cli.arguments import add_protection, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
 from fairseq_levt.errors import LevtError
+from fairseq_levt.formats import prepared
 from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.binary import SplitWriter
 from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.data.preparation import Preparation, keeps, kept_rows
+from fairseq_levt.resources.corpus import Corpus
+from fairseq_levt.resources.memory import Memory
 from fairseq_levt.text import alignments
-from fairseq_levt.text.corpus import Corpus
-from fairseq_levt.text.lines import read_lines
+from fairseq_levt.text.lines import plain_spaced, read_lines
+from fairseq_levt.text.spans import MASKS, Protection
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer, train_tokenizer
 
 SPLITS = ("train", "valid", "test")
@@ -30,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{split}",
             metavar="PREFIX",
-            help=f"the {split} files, less the suffix; or a TSV file",
+            help=f"the {split} files, less the suffix; or a TSV, PO, TMX or XLIFF file",
         )
     vocabulary = parser.add_mutually_exclusive_group()
     vocabulary.add_argument("--vocab-size", type=positive, help="at most this many pieces (8000)")
@@ -41,6 +46,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     fertilities.add_argument("--align", action="store_true", help="make fertilities with eflomal")
     fertilities.add_argument(
         "--alignments", metavar="SUFFIX", help="make fertilities from these Pharaoh files"
+    )
+    add_protection(parser)
+    parser.add_argument(
+        "--matches", action="store_true", help="find each pair's match, for --learn-matches"
     )
     add_output(parser, "DIR", "the data folder to write")
 
@@ -57,6 +66,11 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError("Only --train and --valid get fertilities; drop --align or --alignments.")
     if args.align:
         fertility_labels.load_aligner("--align")
+    if args.matches and "train" not in files:
+        raise LevtError("--matches are found among the training pairs; add --train, or drop it.")
+    preparation = Preparation(languages, _protection(args), args.draft == args.source_lang)
+    if args.alignments and preparation.protection:
+        raise LevtError("Masks change the words that --alignments count; use --align.")
     with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
         counts = {split: _checked_count(split, corpus) for split, corpus in files.items()}
         for split in labelled if args.alignments else ():
@@ -69,17 +83,33 @@ def run(args: argparse.Namespace) -> None:
         if args.vocab_from:
             _copy_vocabulary(args.vocab_from, folder, languages[:2])
         else:
-            _learn_vocabulary(files["train"], args.vocab_size or 8000, folder, languages[:2])
+            _learn_vocabulary(files["train"], args.vocab_size or 8000, folder, preparation)
         tokenizer = Tokenizer(folder / MODEL_FILE)
+        if preparation.protection:
+            if not all(map(tokenizer.has_piece, MASKS)):
+                raise LevtError(
+                    f"The vocabulary of {args.vocab_from} has no masks; learn a new one, or give "
+                    "--protect when translating instead."
+                )
+            prepared.write_protection(folder, preparation.protection)
+        if args.matches:
+            pairs = ((row[0], row[1]) for row in kept_rows("train", files["train"]))
+            memory = Memory.of(pairs, preparation.protection)
+            preparation = dataclasses.replace(preparation, memory=memory)
         source, target = (
             TextDictionary.load(str(folder / f"dict.{name}.txt")) for name in languages[:2]
         )
-        dictionaries = [source, target, target][: len(languages)]
+        of_source = (languages[0], prepared.UNMASKED + languages[0], prepared.MATCH_SIDES[0])
         for split, corpus in files.items():
-            prefixes = [
-                folder / f"{split}.{languages[0]}-{languages[1]}.{name}" for name in languages
-            ]
-            kept = _binarise(split, corpus, counts[split], prefixes, tokenizer, dictionaries)
+            sides = {
+                folder / f"{split}.{languages[0]}-{languages[1]}.{name}": (
+                    source if name in of_source else target
+                )
+                for name in preparation.suffixes()
+            }
+            lines = preparation.lines(split, corpus)
+            with tqdm(lines, desc=split, total=counts[split], unit=" lines", leave=False) as bar:
+                kept = _binarise(bar, sides, tokenizer)
             dropped = f", {counts[split] - kept} dropped for an empty side" * (kept < counts[split])
             print(f"{split}: {kept} pairs{dropped}")
             if args.alignments and split in labelled:
@@ -100,11 +130,17 @@ def _languages(args: argparse.Namespace) -> list[str]:
                 f"fairseq cannot read '{language}' back from a file name; "
                 "name the files with letters, digits and underscores, such as pt_BR."
             )
-    if fertility_labels.SUFFIX in languages:
-        raise LevtError(f"The suffix '{fertility_labels.SUFFIX}' is taken; rename those files.")
+    for taken in {fertility_labels.SUFFIX, *prepared.MATCH_SIDES} & set(languages):
+        raise LevtError(f"The suffix '{taken}' is taken; rename those files.")
     if len(set(languages)) < len(languages):
         raise LevtError("Source, target and draft need different suffixes, such as src and tgt.")
     return languages
+
+
+def _protection(args: argparse.Namespace) -> Protection:
+    """Text for an existing vocabulary is masked as that one's was."""
+    given = Protection.of(args.protect, args.protect_pattern)
+    return given | prepared.read_protection(args.vocab_from) if args.vocab_from else given
 
 
 def _checked_count(split: str, corpus: Corpus) -> int:
@@ -114,14 +150,14 @@ def _checked_count(split: str, corpus: Corpus) -> int:
     return count
 
 
-def _learn_vocabulary(corpus: Corpus, size: int, folder: Path, languages: list[str]) -> None:
-    columns = map(corpus.column, range(len(corpus.suffixes)))
-    sentences = (line for column in columns for line in column if line)
+def _learn_vocabulary(corpus: Corpus, size: int, folder: Path, preparation: Preparation) -> None:
+    sentences = (line for row in corpus.rows() for line in preparation.masked(row) if line)
+    masks = MASKS if preparation.protection else []
     with tqdm(sentences, desc="vocabulary", unit=" lines", leave=False) as progress:
-        train_tokenizer(iter(progress), size, folder / MODEL_FILE)
+        train_tokenizer(iter(progress), size, folder / MODEL_FILE, masks)
     # Every piece is listed, used or not, so that no later text becomes <unk>.
     entries = "".join(f"{piece} 1\n" for piece in Tokenizer(folder / MODEL_FILE).vocabulary())
-    for language in languages:
+    for language in preparation.languages[:2]:
         (folder / f"dict.{language}.txt").write_text(entries, encoding="utf-8")
 
 
@@ -135,29 +171,18 @@ def _copy_vocabulary(origin: Path, folder: Path, languages: list[str]) -> None:
 
 
 def _binarise(
-    split: str,
-    corpus: Corpus,
-    count: int,
-    prefixes: list[Path],
-    tokenizer: Tokenizer,
-    dictionaries: list[TextDictionary],
+    lines: Iterable[list[str]], sides: dict[Path, TextDictionary], tokenizer: Tokenizer
 ) -> int:
-    """Returns how many lines it kept."""
-    writers = [SplitWriter(p, len(d)) for p, d in zip(prefixes, dictionaries, strict=True)]
-    kept = 0
-    for lines in tqdm(corpus.rows(), desc=split, total=count, unit=" lines", leave=False):
-        if _keeps(split, lines[0], lines[1]):
-            kept += 1
-            for line, writer, dictionary in zip(lines, writers, dictionaries, strict=True):
-                writer.add(dictionary.encode(tokenizer.encode(line)))
+    """Returns how many lines it wrote."""
+    writers = [SplitWriter(prefix, len(dictionary)) for prefix, dictionary in sides.items()]
+    count = 0
+    for texts in lines:
+        count += 1
+        for text, writer, dictionary in zip(texts, writers, sides.values(), strict=True):
+            writer.add(dictionary.encode(tokenizer.encode(text)))
     for writer in writers:
         writer.close()
-    return kept
-
-
-def _keeps(split: str, source: str, target: str) -> bool:
-    """Only training drops lines: outputs must line up with inputs."""
-    return split != "train" or bool(source and target)
+    return count
 
 
 def _word_fertilities(
@@ -165,8 +190,8 @@ def _word_fertilities(
 ) -> Iterator[list[int]]:
     rows = zip(corpus.rows(), read_lines(links), strict=True)
     for number, ((source, target, *_), line) in enumerate(rows, 1):
-        if _keeps(split, source, target):
-            pieces = tokenizer.pieces(source), tokenizer.pieces(target)
+        if keeps(split, source, target):
+            pieces = tokenizer.pieces(plain_spaced(source)), tokenizer.pieces(target)
             try:
                 piece_links = alignments.between_pieces(alignments.parse_links(line), *pieces)
             except LevtError as error:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.lines import scan_input, split_terms
-from fairseq_levt.text_decoder import Segment
+from fairseq_levt.pipeline.job import Segment
+from fairseq_levt.text.lines import scan_input, split_terms, without_ending
 
 T = TypeVar("T")
 _JSON_FORM = 'write {"source": "...", "draft": "...", "terms": ["..."]}'
@@ -33,8 +33,8 @@ def read_segments(
         elif as_json:
             yield _from_json(number, line)
         else:
-            source, terms = split_terms(line) if with_terms else (line.strip(), [])
-            yield Segment(source, draft.strip(), terms)
+            source, terms = split_terms(line) if with_terms else (without_ending(line), [])
+            yield Segment(source, without_ending(draft) if draft.strip() else None, terms)
     if draft_lines and next(draft_lines, None) is not None:
         raise LevtError(f"{drafts} has more lines than the input; give a draft for each line.")
 

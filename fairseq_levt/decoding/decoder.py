@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding import masking
-from fairseq_levt.decoding.batching import by_length
+from fairseq_levt.decoding.batching import by_length, source_batch
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
 from fairseq_levt.decoding.state import Hypothesis, State
 from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import EOS, PAD, UNK
+from fairseq_levt.edits.symbols import BOS, EOS, PAD
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.nn.backbone import Backbone
 
@@ -101,6 +101,22 @@ class Decoder(abc.ABC):
         return [1.0] * len(draft)
 
     @torch.inference_mode()
+    def attention(self, source: Sequence[int], sentence: Sequence[int]) -> list[list[float]]:
+        """For each token of a sentence, how much it looks at each of the source's."""
+        batches = source_batch([source], self.device), apply.sentences([sentence], self.device)
+        return self._attention(*batches)[0, 1:-1].tolist()
+
+    @torch.inference_mode()
+    def best_gap(
+        self, source: Sequence[int], sentence: Sequence[int], term: Sequence[int], gaps: list[int]
+    ) -> int:
+        """Before which of these positions of a sentence a term fits best."""
+        if len(gaps) == 1 or len(sentence) + len(term) > self.max_length:
+            return gaps[-1]
+        batch, places = source_batch([source], self.device), [gap + 1 for gap in gaps]
+        return self._place(batch, [BOS, *sentence, EOS], term, places) - 1
+
+    @torch.inference_mode()
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """Each source's hypotheses, best first. `sources` `[B, S]` are as fairseq gives them."""
         owners, state = self._begin(sources, requests)
@@ -143,7 +159,7 @@ class Decoder(abc.ABC):
         """A row for each start, and the source that owns it."""
         owners, starts, limits = [], [], []
         for row, (source, request) in enumerate(zip(sources.tolist(), requests, strict=True)):
-            limit = self._limit(len(source) - source.count(PAD) - 1, request)
+            limit = self.limit(len(source) - source.count(PAD) - 1, request)
             for start in self._starts(sources, row, request, limit):
                 owners.append(row)
                 starts.append(start)
@@ -151,7 +167,8 @@ class Decoder(abc.ABC):
         thresholds = [self.options.edit_threshold if requests[row].draft else 0.0 for row in owners]
         return owners, self._state(starts, limits, thresholds)
 
-    def _limit(self, source_length: int, request: Request) -> int:
+    def limit(self, source_length: int, request: Request) -> int:
+        """The most tokens that an output may have."""
         if not (source_length or request.draft or request.terms or set(request.prefix) - {EOS}):
             return 0  # A blank line stays blank.
         wanted = self.options.max_length_a * source_length + self.options.max_length_b
@@ -172,12 +189,6 @@ class Decoder(abc.ABC):
 
         if len(request.terms) > MAX_TERMS:
             raise SentenceError(row, f"it has {len(request.terms)} terms; the limit is {MAX_TERMS}")
-        if any(UNK in term for term in request.terms):
-            raise SentenceError(
-                row,
-                "the dictionary cannot spell one of its terms; "
-                "use data from `fairseq-levt prepare`",
-            )
         options = self.options
         is_empty = limit and not (request.draft or request.terms or request.prefix)
         if is_empty and options.max_iterations == 0 and not self.has_first_pass:

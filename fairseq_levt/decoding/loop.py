@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fairseq_levt.decoding import term_placement
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.state import Edit, Hypothesis, Iteration, State
+from fairseq_levt.decoding.state import ORIGIN_SHIFT, Edit, Hypothesis, Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
 
@@ -73,10 +73,10 @@ def refine(
 
     # A row that went on is overwritten by its later state.
     for owners, last in [*finished, *([(active, state)] if active else [])]:
-        for result, row, scores in zip(
-            owners, last.tokens.tolist(), last.scores.tolist(), strict=True
-        ):
+        tensors = (last.tokens, last.scores, last.marks >> ORIGIN_SHIFT)
+        for result, row, scores, origins in zip(owners, *map(Tensor.tolist, tensors), strict=True):
             result.tokens = _words(row)
+            result.origins = origins[1 : len(result.tokens) + 1]
             result.token_scores = scores[1 : len(result.tokens) + 1]
     return results
 

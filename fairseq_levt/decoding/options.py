@@ -10,6 +10,8 @@ MAX_ITERATIONS = 1000
 MAX_CANDIDATES = 100
 MAX_TERM_ORDERS = 120
 MAX_TERMS = 64
+# Training stores this. A model that stores none keeps 0.5, at which half of its edits do harm.
+SAFE_EDIT_THRESHOLD = 0.75
 
 # The options whose flag has another name.
 _FLAGS = {

@@ -1,7 +1,6 @@
 """What decoding must know about how tokens make up words."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +8,7 @@ import torch
 from fairseq_levt.edits.symbols import BOS, EOS, PAD, UNK
 from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
 from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.words import extends_a_word, is_unspaced, word_edges
 
 _FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries with these
 
@@ -30,10 +30,13 @@ class Spelling:
         ]
         self.unfinished = [not marks_starts and not text.endswith(" ") for text in self.surfaces]
         self.is_foreign = [bool(BYTE_PIECE.fullmatch(symbol)) for symbol in symbols]
-        # A comma or a stop continues a word too, but does not change it.
+        # Unicode sees an edge at a hyphen or an apostrophe, but a model that adds one to a term
+        # makes another word of it. A byte or an unknown token may be a letter.
         self.sticks_left = [
-            continues and not all(map(_may_follow_a_word, symbol))
-            for continues, symbol in zip(self.continues, symbols, strict=True)
+            continues and (token == UNK or foreign or text[0] in "-'" or extends_a_word(text))
+            for token, (continues, foreign, text) in enumerate(
+                zip(self.continues, self.is_foreign, self.surfaces, strict=True)
+            )
         ]
         # [V] each: the token would fuse with a word on that side.
         self.glues_left = torch.tensor(self.sticks_left)
@@ -52,13 +55,18 @@ class Spelling:
         return left == BOS or not (self.continues[right] or self.unfinished[left])
 
     def words(self, tokens: Sequence[int]) -> list[range]:
-        """The positions of each word of a sentence, which has its boundaries."""
-        last = len(tokens) - 1
-        starts = [i for i in range(1, last) if self.breaks_word(tokens[i - 1], tokens[i])]
-        return [
-            range(start, stop) for start, stop in zip(starts, [*starts[1:], last], strict=False)
-        ]
+        """The positions of each word of a sentence, which has its boundaries, with its punctuation.
 
-
-def _may_follow_a_word(character: str) -> bool:
-    return character in '.,;:!?"…“。、，！？；：' or unicodedata.category(character) in ("Pe", "Pf")  # noqa: RUF001
+        Where a script has no spaces, each edge between two tokens parts words.
+        """
+        surfaces = self.vocabulary.surfaces(tokens[1:-1])
+        text, starts, offset = "".join(surfaces), [], 0
+        edges = word_edges(text) if any(map(is_unspaced, text)) else set()
+        for at, before in enumerate(["", *surfaces[:-1]] if surfaces else [], 1):
+            offset += len(before)
+            is_at_edge = before.strip() and offset in edges
+            if self.breaks_word(tokens[at - 1], tokens[at]) or (
+                is_at_edge and any(map(is_unspaced, text[offset - 1 : offset + 1]))
+            ):
+                starts.append(at)
+        return list(map(range, starts, [*starts[1:], len(tokens) - 1]))

@@ -1,12 +1,22 @@
 """The sentence that refinement starts from: nothing, a draft, a prefix or terms."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, TERM_END, TERM_START, UNPLACED
+from fairseq_levt.decoding.state import (
+    DRAFTED,
+    JOINED,
+    LOCKED,
+    ORIGIN_SHIFT,
+    TERM_END,
+    TERM_START,
+    UNPLACED,
+)
 from fairseq_levt.edits.symbols import BOS, EOS, UNK
+from fairseq_levt.text.phrases import Words, overlap
+from fairseq_levt.text.speller import Spelt
 
 
 @dataclass(frozen=True)
@@ -16,24 +26,10 @@ class Request:
     draft: Sequence[int] = ()
     terms: Sequence[Sequence[int]] = ()
     prefix: Sequence[int] = ()  # if it ends in </s>, it is the whole sentence
-
-
-# A source's tokens to the target terms that a glossary calls for.
-TermFinder = Callable[[list[int]], list[list[int]]]
-
-
-@dataclass(frozen=True)
-class RequestCompleter:
-    """Adds what the user need not give with each sentence. Every route goes through it."""
-
-    find_terms: TermFinder | None = None
-    source_is_draft: bool = False
-
-    def __call__(self, source: list[int], given: Request) -> Request:
-        typed = [list(term) for term in given.terms]
-        found = self.find_terms(source) if self.find_terms else []
-        draft = given.draft or (source if self.source_is_draft else ())
-        return Request(draft, typed + [term for term in found if term not in typed], given.prefix)
+    # The rest are positions in a draft without a prefix, which only its text can tell.
+    occurrences: Sequence[Sequence[range]] | None = None  # of each term
+    held: Sequence[range] = ()  # further terms
+    locked: Sequence[range] = ()  # protected spans, which may touch their neighbours
 
 
 @dataclass
@@ -41,11 +37,16 @@ class Start:
     tokens: list[int] = field(default_factory=lambda: [BOS, EOS])
     marks: list[int] = field(default_factory=lambda: [0, 0])
 
-    def lock(self, span: range, *, as_term: bool = False) -> None:
+    def lock(self, span: range) -> None:
         for position in span:
             self.marks[position] |= LOCKED | (JOINED if position > span.start else 0)
-        if as_term:
+
+    def hold(self, span: range, spelling: Spelling) -> None:
+        """Locks a term, and guards each end that nothing sticks to yet."""
+        self.lock(span)
+        if not spelling.unfinished[self.tokens[span.start - 1]]:
             self.marks[span.start] |= TERM_START
+        if not spelling.sticks_left[self.tokens[span.stop]]:
             self.marks[span.stop - 1] |= TERM_END
 
 
@@ -59,30 +60,28 @@ class TermsDoNotFit(Exception):
 
 def build_start(
     request: Request,
-    terms: Sequence[Sequence[int]],
+    order: Sequence[int],
     spelling: Spelling,
     place: Placer,
     *,
     ordered: bool,
     soft: bool,
 ) -> Start:
-    """Lays out the request with its `terms` in the given order."""
+    """Lays out the request, with its terms in this `order`."""
     start = _prefix_and_draft(request, spelling)
-    if not terms:
+    for held in () if soft else request.held:
+        start.hold(_with_what_touches(start.tokens, held, spelling), spelling)
+    if not order:
         return start
     free_marks = list(start.marks)
-    spans: list[range | None] = []
-    for term in terms:
-        taken = [span for span in spans if span]
-        after = taken[-1].stop if taken and ordered else 1
-        if ordered and None in spans:  # An earlier term can only go after the prefix.
-            after = max(after, len(request.prefix) + 1)
-        spans.append(_find(start.tokens, term, spelling, after, taken))
+    spans = _find_terms(request, order, start.tokens, spelling, ordered=ordered)
     for span in filter(None, spans):
-        start.lock(span, as_term=True)
+        start.hold(span, spelling)
 
+    first_origins = list(itertools.accumulate(map(len, [request.draft, *request.terms])))
     in_order = ordered or not request.draft
-    for index, term in enumerate(terms):
+    for index, number in enumerate(order):
+        term = request.terms[number]
         if spans[index]:
             continue
         first = max((s.stop for s in spans[:index] if s and in_order), default=1)
@@ -92,11 +91,11 @@ def build_start(
             raise TermsDoNotFit
         at = place(start.tokens, term, gaps) if request.draft and len(gaps) > 1 else gaps[-1]
         start.tokens[at:at] = term
-        start.marks[at:at] = free_marks[at:at] = [0] * len(term)
+        start.marks[at:at] = free_marks[at:at] = _origins(first_origins[number], len(term))
         size = len(term)
         spans = [range(s.start + size, s.stop + size) if s and s.start >= at else s for s in spans]
         spans[index] = span = range(at, at + size)
-        start.lock(span, as_term=True)
+        start.hold(span, spelling)
     if soft:
         start.marks = free_marks
     if not request.draft and not request.prefix:
@@ -105,17 +104,20 @@ def build_start(
     return start
 
 
-def term_orders(terms: Sequence[Sequence[int]], limit: int) -> list[tuple[Sequence[int], ...]]:
+def term_orders(terms: Sequence[Sequence[int]], limit: int) -> list[tuple[int, ...]]:
     """Up to `limit` distinct orders: the given one, then those that the fewest swaps reach."""
-    if limit == 1:
-        return [tuple(terms)]
-    orders: list[tuple[Sequence[int], ...]] = [tuple(map(tuple, terms))]
-    for order in orders:
-        for i in range(len(order) - 1):
-            swapped = (*order[:i], order[i + 1], order[i], *order[i + 2 :])
-            if len(orders) < limit and swapped not in orders:
+    orders = [tuple(range(len(terms)))]
+    for order in orders if limit > 1 else ():
+        for i, (first, second) in enumerate(itertools.pairwise(order)):
+            swapped = (*order[:i], second, first, *order[i + 2 :])
+            # Equal terms never pass each other, so no two orders read the same.
+            if len(orders) < limit and terms[first] != terms[second] and swapped not in orders:
                 orders.append(swapped)
     return orders
+
+
+def _origins(earlier: int, count: int) -> list[int]:
+    return [(earlier + number) << ORIGIN_SHIFT for number in range(1, count + 1)]
 
 
 def _prefix_and_draft(request: Request, spelling: Spelling) -> Start:
@@ -126,14 +128,18 @@ def _prefix_and_draft(request: Request, spelling: Spelling) -> Start:
     pairs = zip(prefix, request.draft, strict=False)
     shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
     draft = [] if whole else request.draft[shared:]
+    drafted = [origin | DRAFTED for origin in _origins(shared, len(draft))]
     start = Start(
         [BOS, *prefix, *draft, EOS],
-        [0, *[LOCKED | JOINED] * len(prefix), *[DRAFTED] * len(draft), JOINED if whole else 0],
+        [0, *[LOCKED | JOINED] * len(prefix), *drafted, JOINED if whole else 0],
     )
+    for span in request.locked:
+        start.lock(range(span.start + 1, span.stop + 1))
     # The model can neither judge a word that it cannot spell, nor write it again.
-    for word in spelling.words(start.tokens):
-        if any(start.tokens[i] == UNK or spelling.is_foreign[start.tokens[i]] for i in word):
-            start.lock(word, as_term=True)
+    is_foreign = [token == UNK or spelling.is_foreign[token] for token in start.tokens]
+    for word in spelling.words(start.tokens) if any(is_foreign) else ():
+        if any(is_foreign[word.start : word.stop]):
+            start.hold(word, spelling)
     return start
 
 
@@ -143,34 +149,50 @@ def _takes_term(start: Start, position: int, spelling: Spelling) -> bool:
     return not (start.marks[position] & JOINED or splits_word)
 
 
-def _find(
-    tokens: list[int], term: Sequence[int], spelling: Spelling, after: int, taken: list[range]
-) -> range | None:
-    """The first free place where the term stands whole. It compares text, not tokens: after a
-    bracket, the same word is cut into other pieces."""
+def _find_terms(
+    request: Request, order: Sequence[int], tokens: list[int], spelling: Spelling, *, ordered: bool
+) -> list[range | None]:
+    """For each term, the first free place where the sentence has it already."""
     if len(tokens) == 2:
-        return None
-    for span in _occurrences(tokens, term, spelling):
-        overlaps = any(span.start < other.stop and other.start < span.stop for other in taken)
-        if span.start >= after and not overlaps:
-            return span
-    return None
+        return [None] * len(order)
+    occurrences = request.occurrences
+    if occurrences is None:
+        sentence, *terms = (
+            Spelt.of_tokens(each, spelling.vocabulary) for each in (tokens[1:-1], *request.terms)
+        )
+        occurrences = occurrences_in(sentence, terms)
+    spans: list[range | None] = []
+    taken: list[range] = []
+    for number in order:
+        after = taken[-1].stop if taken and ordered else 0
+        if ordered and None in spans:  # An earlier term can only go after the prefix.
+            after = max(after, len(request.prefix))
+        free = (
+            span
+            for span in occurrences[number]
+            if span.start >= after and not any(overlap(span, other) for other in taken)
+        )
+        if span := next(free, None):
+            taken.append(span)
+        spans.append(span and _with_what_touches(tokens, span, spelling))
+    return spans
 
 
-def _occurrences(tokens: list[int], term: Sequence[int], spelling: Spelling) -> Iterator[range]:
-    wanted = "".join(spelling.surfaces[token] for token in term).strip()
-    surfaces = ["", *(spelling.surfaces[token] for token in tokens[1:-1])]
-    owners = [position for position, surface in enumerate(surfaces) for _ in surface]
-    text = "".join(surfaces)
-    at = text.find(wanted) if wanted else -1
-    while at >= 0:
-        end = at + len(wanted)
-        first, stop = owners[at], owners[end - 1] + 1
-        while not spelling.breaks_word(tokens[first - 1], tokens[first]):
-            first -= 1  # An opening bracket stays too, or the term would touch the word before.
-        lead = text[owners.index(first) : at]
-        tail = text[end : owners.index(stop - 1) + len(surfaces[stop - 1])]
-        inside_word = any(character.isalnum() for character in lead + tail)
-        if not (inside_word or spelling.sticks_left[tokens[stop]]):
-            yield range(first, stop)
-        at = text.find(wanted, at + 1)
+def occurrences_in(sentence: Spelt, terms: Sequence[Spelt]) -> list[list[range]]:
+    """The positions of each term. It compares text: after a bracket, a word has other pieces."""
+    words = Words(sentence.text if terms else "")
+    return [list(map(sentence.tokens_at, words.find(Words(term.text)))) for term in terms]
+
+
+def _with_what_touches(tokens: list[int], span: range, spelling: Spelling) -> range:
+    """From positions in a draft to positions in its sentence. An opening bracket stays with a
+    term, or the term would touch the word before."""
+    words = [
+        word
+        for word in spelling.words(tokens)
+        if overlap(word, range(span.start + 1, span.stop + 1))
+    ]
+    stop = span.stop + 1
+    while stop < words[-1].stop and spelling.sticks_left[tokens[stop]]:
+        stop += 1
+    return range(words[0].start, stop)

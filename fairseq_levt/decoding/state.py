@@ -15,6 +15,7 @@ TERM_START: Final = 4  # nothing may fuse with it from the left
 TERM_END: Final = 8  # nothing may fuse with it from the right
 DRAFTED: Final = 16  # came with the draft, so its score is that of being kept
 UNPLACED: Final = 32  # starts a term that the first iteration is to find a place for
+ORIGIN_SHIFT: Final = 8  # Above the marks is a token's origin; `Hypothesis` explains it.
 
 
 @dataclass(frozen=True)
@@ -81,3 +82,5 @@ class Hypothesis:
     score: float = 0.0
     search_score: float | None = None  # from a search that needs no rescoring by the model
     attention: Tensor | None = None  # [T, S]
+    # For each token, its number among the draft's and then the terms', from 1; 0 for the model's.
+    origins: list[int] = field(default_factory=list)

@@ -9,3 +9,7 @@ EOS: Final = 2
 UNK: Final = 3
 # Outside every dictionary: the model keeps the placeholder's embedding to itself.
 PLACEHOLDER: Final = -1
+# A source token may carry a role above its own bits; hints/roles.py lists them.
+ROLE_SHIFT: Final = 24
+TOKEN_BITS: Final = (1 << ROLE_SHIFT) - 1
+ROLES: Final = 7

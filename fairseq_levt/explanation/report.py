@@ -1,12 +1,18 @@
 """Turns a decoded sentence's history into spans of text."""
 
 import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fairseq_levt.decoding.batching import source_batch
 from fairseq_levt.decoding.cut import may_be_cut
+from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.state import Edit
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER
+from fairseq_levt.pipeline.job import Segment
+from fairseq_levt.resources.memory import Match
+from fairseq_levt.text.spans import STRAY_MASK
 from fairseq_levt.text_decoder import TextDecoder
 
 Action = Literal["keep", "delete", "insert"]
@@ -40,37 +46,49 @@ class Report:
     steps: list[Step]
     draft_words: list[DraftWord]
     cut: bool = False  # words may be missing
+    match: Match | None = None
 
 
 def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> Report:
     """The `decoder` must keep history."""
-    tokens, request = decoder.encode(0, source, draft, terms)
-    (best,) = decoder.decode([(tokens, request)])
+    job = decoder.planner(Segment(source, draft, terms))
+    ((best, output),) = decoder.best([job])
+    masked, spelling = job.masked, decoder.decoder.spelling
+    pairs = zip(masked.stand_ins[::-1], masked.spans[::-1], strict=True)
+    unmasked = {ord(mask): span.text for mask, span in pairs if mask != span.text}
+
+    def text(tokens: Sequence[int]) -> str:
+        return decoder.model.target.text(tokens).translate({ord(STRAY_MASK): "…"} | unmasked)
+
     steps = [
-        Step(_spans(decoder, edit), decoder.text(edit.after))
+        Step(_spans(edit, spelling, text), text(edit.after))
         for edit in best.edits
         if edit.before != edit.after
     ]
     draft_words = []
-    if request.draft:
-        beliefs = decoder.decoder.keep_probabilities(decoder.source_batch([tokens]), request.draft)
-        for word in decoder.decoder.spelling.words([BOS, *request.draft, EOS]):
+    if job.draft:
+        tokens, batch = job.draft.tokens, source_batch([job.source], decoder.decoder.device)
+        is_short = len(tokens) <= getattr(decoder.decoder, "max_length", len(tokens))
+        beliefs = decoder.decoder.keep_probabilities(batch, tokens) if is_short else []
+        for word in spelling.words([BOS, *tokens, EOS]) if beliefs else ():
             pieces = slice(word.start - 1, word.stop - 1)
+            written = "".join(job.draft.chunks[pieces]).strip().translate(unmasked)
             # A word survives only if its weakest piece does.
-            draft_words.append(DraftWord(decoder.text(request.draft[pieces]), min(beliefs[pieces])))
+            draft_words.append(DraftWord(written, min(beliefs[pieces])))
     return Report(
         source=source,
-        draft=(draft or source) if request.draft else None,
-        terms=[decoder.text(term) for term in request.terms],
-        text=decoder.text(best.tokens),
+        draft=(draft or (job.match.target if job.match else source)) if job.draft else None,
+        terms=[*(term.text for term in job.typed), *(term.forms[0] for term in job.glossed)],
+        text=output,
         score=best.score if best.tokens else None,
         steps=steps,
         draft_words=draft_words,
-        cut=may_be_cut(best, len(tokens), decoder.model.longest_source),
+        cut=may_be_cut(best, job.source_length, decoder.model.longest_source),
+        match=job.match,
     )
 
 
-def _spans(decoder: TextDecoder, edit: Edit) -> list[Span]:
+def _spans(edit: Edit, spelling: Spelling, text: Callable[[Sequence[int]], str]) -> list[Span]:
     old = list(zip(edit.before, edit.deleted, strict=True))[::-1]
     marked: list[tuple[Action, int]] = []
     for slot, token in [*zip(edit.opened, edit.after, strict=True), (EOS, EOS)]:
@@ -82,12 +100,11 @@ def _spans(decoder: TextDecoder, edit: Edit) -> list[Span]:
             marked.append(("keep", old.pop()[0]))
 
     spans: list[Span] = []
-    spelling = decoder.decoder.spelling
     previous = BOS
     for action, group in itertools.groupby(marked, key=lambda pair: pair[0]):
         tokens = [token for _, token in group]
         # A lone word mark ends one span and belongs to the word that the next one starts.
         spaced = spelling.breaks_word(previous, tokens[0]) or spelling.surfaces[previous] == " "
-        spans.append(Span(action, " " * (spaced and bool(spans)) + decoder.text(tokens)))
+        spans.append(Span(action, " " * (spaced and bool(spans)) + text(tokens)))
         previous = tokens[-1]
     return spans

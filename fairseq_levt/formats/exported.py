@@ -20,6 +20,7 @@ from fairseq_levt.formats.model_card import model_card
 from fairseq_levt.loaded_model import LoadedModel, check_finite
 from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.nn.halting import Halting
+from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -55,6 +56,7 @@ def write_model(model: LoadedModel, folder: Path) -> None:
         "vocabulary_digest": _digest(model.source, model.target),
         "source_is_draft": model.source_is_draft,
         "longest_source": model.longest_source,
+        "protect": dataclasses.asdict(model.protection),
         "decoding": _with_files_copied(model.decoding, folder),
         "halting": model.halting is not None,
         "network": dataclasses.asdict(model.network.config),
@@ -139,6 +141,7 @@ def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
         max_source=shape.encoder.max_positions - 2,
         longest_source=config["longest_source"],
         source_is_draft=config["source_is_draft"],
+        protection=Protection.from_json(config.get("protect")),
         decoding={
             name: _file_of(name, folder) if value == _A_FILE else value
             for name, value in config["decoding"].items()

@@ -1,5 +1,7 @@
 """Reads a data folder's splits, in fairseq's memory-mapped format, without fairseq."""
 
+import dataclasses
+import json
 import re
 import struct
 from pathlib import Path
@@ -8,15 +10,35 @@ import numpy as np
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import raw_lines
+from fairseq_levt.text.spans import Protection
 
 # Everything that `prepare`, `distill` or fairseq-preprocess leaves in a data folder.
-DATA_FILE = re.compile(r"dict\..+\.txt|spm\.model|preprocess\.log|.+\..+-.+\..+\.(bin|idx)")
+DATA_FILE = re.compile(
+    r"dict\..+\.txt|spm\.model|protect\.json|preprocess\.log|.+\..+-.+\..+\.(bin|idx)"
+)
+PROTECTION_FILE = "protect.json"
+# The suffixes of further files of a split: each pair's match, and a side without its masks.
+MATCH_SIDES = ("match_source", "match_target")
+UNMASKED = "unmasked_"
 
 # An index starts with a signature, a version, the code of the tokens' type and a count of lines.
 # Each line's length follows as int32, and then each line's offset as int64.
 _HEADER = struct.Struct("<9sQBQ")
 _SIGNATURE = b"MMIDIDX\0\0"
 _TOKEN_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4", 10: "<u8"}
+
+
+def read_protection(folder: Path) -> Protection:
+    """What the folder's text has masked."""
+    path = folder / PROTECTION_FILE
+    try:
+        return Protection.from_json(json.loads(path.read_bytes()) if path.exists() else None)
+    except (ValueError, LookupError, TypeError):
+        raise LevtError(f"{path} is damaged; copy or prepare the data again.") from None
+
+
+def write_protection(folder: Path, protection: Protection) -> None:
+    (folder / PROTECTION_FILE).write_text(json.dumps(dataclasses.asdict(protection)) + "\n")
 
 
 def read_symbols(dictionary: Path) -> list[str]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import CHRF
 from torch import Tensor
 
 from fairseq_levt.edits.expert import edit_distances
 from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.text.scoring import make_bleu
 
 # Sentences [B, L] and their targets [B, T] to rewards [B].
 Reward = Callable[[Tensor, Tensor], Tensor]
@@ -16,10 +17,14 @@ REWARDS = ("distance", "bleu", "chrf")
 _METRIC_SCALE = 0.1
 
 
-def make_reward(name: str, to_text: Callable[[Sequence[int]], str]) -> Reward:
+def make_reward(
+    name: str, to_text: Callable[[Sequence[int]], str], tokenizer: str = "13a"
+) -> Reward:
+    """`tokenizer` names one of sacreBLEU's."""
     if name == "distance":
         return lambda sentences, targets: -edit_distances(sentences, targets).float()
-    metric = BLEU(smooth_method="add-k", effective_order=True) if name == "bleu" else CHRF()
+    smoothed = {"smooth_method": "add-k", "effective_order": True}
+    metric = make_bleu(tokenizer, **smoothed) if name == "bleu" else CHRF()
 
     def texts(batch: Tensor) -> list[str]:
         return [to_text([token for token in row if token != PAD]) for row in batch.tolist()]

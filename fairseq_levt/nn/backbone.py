@@ -26,6 +26,7 @@ class Backbone(nn.Module):
             self.embedding
             if config.share_source_embedding
             else token_table(config.source_vocabulary, config.encoder.width),
+            has_roles=config.has_roles,
         )
         longest = max(config.decoder.max_positions, lattice_length)
         self.positions = Positions(replace(config.decoder, max_positions=longest))

@@ -32,3 +32,9 @@ class NetworkConfig:
     share_source_embedding: bool = False
     share_output_embedding: bool = True
     source_bos: bool = False
+    learns_terms: bool = False  # its sources may have terms beside their words
+    learns_matches: bool = False  # its sources may show how they differ from a match's
+
+    @property
+    def has_roles(self) -> bool:
+        return self.learns_terms or self.learns_matches

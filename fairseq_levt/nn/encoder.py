@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.edits.symbols import PAD, ROLE_SHIFT, ROLES, TOKEN_BITS
 from fairseq_levt.nn.config import StackConfig
-from fairseq_levt.nn.embedding import Positions
+from fairseq_levt.nn.embedding import Positions, token_table
 from fairseq_levt.nn.layers import Layer, final_norm, self_attention_mask
 from fairseq_levt.nn.layout import Layout
 
@@ -26,18 +26,26 @@ class Memory:
 
 
 class Encoder(nn.Module):
-    def __init__(self, config: StackConfig, embedding: nn.Embedding) -> None:
+    def __init__(self, config: StackConfig, embedding: nn.Embedding, *, has_roles: bool) -> None:
         super().__init__()
         self.config = config
         self.embedding = embedding
         self.positions = Positions(config)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.norm = final_norm(config)
+        self.roles = token_table(ROLES, config.width) if has_roles else None
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        """`[N]` to `[N, D]`."""
+        if self.roles is None:
+            return self.embedding(tokens)
+        roles = tokens >> ROLE_SHIFT
+        return self.embedding(tokens & TOKEN_BITS) + self.roles(roles) * (roles > 0)[:, None]
 
     def forward(self, sources: Tensor, *, static: bool = False) -> tuple[Tensor, Layout]:
         """`[B, S]`, right-padded, to packed states `[N, D]`."""
         layout = Layout.of(sources != PAD, static=static)
-        x = self.positions(self.embedding(layout.pack(sources)), layout)
+        x = self.positions(self.embed(layout.pack(sources)), layout)
         mask = self_attention_mask(layout, self.config, x.dtype)
         for layer in self.layers:
             x = layer(x, layout, mask)

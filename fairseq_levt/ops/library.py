@@ -10,6 +10,7 @@ import torch
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.ops import build
+from fairseq_levt.process import cache_folder
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +32,7 @@ def load_kernels(device_type: str) -> None:
 
 
 def _cached_path(device_type: str) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "fairseq-levt" / f"torch-{torch.__version__}"
+    folder = cache_folder() / f"torch-{torch.__version__}"
     return folder / f"{build.library_name(device_type)}.so"
 
 

@@ -1,14 +1,38 @@
 """Validation BLEU, logged as plain numbers, and logged even while every output is empty."""
 
+import logging
 from typing import Any
 
 from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
 
+from fairseq_levt.plugin.data.dataset import words_of
+from fairseq_levt.text.scoring import bleu_tokenizer, make_bleu
+
+logger = logging.getLogger(__name__)
+
 _ORDERS = range(4)
 _KEYS = ["_bleu_sys_len", "_bleu_ref_len"] + [
     f"_bleu_{kind}_{order}" for kind in ("counts", "totals") for order in _ORDERS
 ]
+
+
+def batch_bleu(task: Any, results: Any, sample: dict[str, Any]) -> Any:
+    """As fairseq's, which always uses the tokeniser for European languages."""
+    cfg = task.cfg
+
+    def text(tokens: Any, unknown: str) -> str:
+        """An unknown word of an output never matches one of a reference."""
+        joined = task.tgt_dict.string(tokens, cfg.eval_bleu_remove_bpe, unk_string=unknown)
+        return str(task.tokenizer.decode(joined) if task.tokenizer else joined)
+
+    outputs = [text(hypotheses[0]["tokens"], "UNKNOWNINOUTPUT") for hypotheses in results]
+    references = [text(tokens, "UNKNOWNINREFERENCE") for tokens in words_of(sample["target"])]
+    if cfg.eval_bleu_print_samples:
+        logger.info("example hypothesis: %s", outputs[0])
+        logger.info("example reference: %s", references[0])
+    chosen = "none" if cfg.eval_tokenized_bleu else cfg.bleu_tokenizer
+    return make_bleu(bleu_tokenizer(cfg.target_lang, chosen)).corpus_score(outputs, [references])
 
 
 def log_bleu(logging_outputs: list[dict[str, Any]]) -> None:

@@ -9,6 +9,7 @@ from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sampling, Settings
 from fairseq_levt.errors import LevtError, as_flag
+from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
 
 
@@ -17,7 +18,12 @@ class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
     """A flag sets the option of its own name, unless `decode_options` reads it itself."""
 
     edit_threshold: float = flag(0.5, "the probability that an edit to a draft must exceed")
-    glossary: Optional[str] = flag(None, "TSV or CSV of source phrases and their target terms")
+    glossary: Optional[str] = flag(None, "source phrases and their terms: a table, or TBX")
+    strict_glossary: bool = flag(False, "match no other case or inflection")
+    memory: Optional[str] = flag(None, "PO, TMX, XLIFF or TSV; its best match becomes the draft")
+    match_threshold: Optional[float] = flag(None, "a match's least similarity (0.6)")
+    protect: Optional[str] = flag(None, "further kinds of span to protect, such as tags,fields")
+    protect_pattern: Optional[str] = flag(None, "also protect what this regular expression matches")
     soft_terms: bool = flag(False, "put the terms in, but let the model change them")
     max_term_orders: int = flag(24, "how many orders --constraints unordered tries")
     paper_decoding: bool = flag(False, "take each head's likeliest choice, as the paper does")
@@ -108,7 +114,8 @@ def decode_options(
         "attention": bool(args.print_alignment),
         "plain": task.plain_decoder,
     }
-    read_above = ("glossary", "max_term_orders", "paper_decoding", "plain_decoder")
+    read_above = ["max_term_orders", "paper_decoding", "plain_decoder"]
+    read_above += [item.name for item in dataclasses.fields(Resources)]
     settings |= {
         name: getattr(task, name) for name in changed(task, DecodingFlags) if name not in read_above
     }
@@ -143,7 +150,11 @@ def _refuse_what_has_no_effect(
     given += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
     for names, met, need in [
         (("sampling_topk", "sampling_topp", "temperature"), args.sampling, "--sampling"),
-        (("edit_threshold", "check_meaning"), task.draft_lang or source_is_draft, "--draft-lang"),
+        (
+            ("edit_threshold", "check_meaning"),
+            task.draft_lang or task.memory or source_is_draft,
+            "--draft-lang or --memory",
+        ),
         (("soft_terms",), args.constraints or task.glossary, "--constraints or --glossary"),
         (("max_term_orders",), args.constraints == "unordered", "--constraints unordered"),
         (("iter_decode_with_beam",), not args.sampling, "a search without --sampling"),

@@ -1,7 +1,8 @@
 """What `task.build_generator` returns for the models of this package."""
 
+import atexit
 import functools
-import itertools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,15 +11,27 @@ from torch import Tensor
 
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import SentenceDecoder
-from fairseq_levt.decoding.start import Request, RequestCompleter
 from fairseq_levt.decoding.state import Hypothesis
-from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.data.dataset import drafts_of, words_of
+from fairseq_levt.edits.symbols import EOS
+from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.hints.roles import own_positions
+from fairseq_levt.pipeline.job import Job
+from fairseq_levt.pipeline.planning import Planner
+from fairseq_levt.pipeline.running import Outcome, Runner
+from fairseq_levt.plugin import patches, segments
+from fairseq_levt.plugin.data.dataset import words_of
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.generation_flags import decode_options
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive, sentence_scores
 from fairseq_levt.plugin.models.base import FamilyModel
+from fairseq_levt.resources.glossary import Glossary
+
+logger = logging.getLogger(__name__)
+
+
+def _warn_if_idle(glossary: Glossary) -> None:
+    if warning := glossary.idle_warning():
+        logger.warning(warning)
 
 
 class LevtGenerator:
@@ -30,10 +43,9 @@ class LevtGenerator:
         dictionary: TextDictionary,
         args: Any,
         task: Any,
-        complete: RequestCompleter,
     ) -> None:
         self.models, self.dictionary = list(models), dictionary
-        self.args, self.complete, self.longest_source = args, complete, task.longest_source
+        self.args, self.longest_source = args, task.longest_source
         reranks = args.iter_decode_with_external_reranker
         self.teacher = self.models.pop() if reranks else None
         if reranks and not (self.models and is_autoregressive(self.teacher)):
@@ -53,8 +65,9 @@ class LevtGenerator:
             args,
             task.cfg,
             task.decoding,
-            source_is_draft=complete.source_is_draft,
+            source_is_draft=task.source_is_draft,
         )
+        self._make_planner = functools.partial(segments.make_planner, task, models)
         self._decoder: SentenceDecoder | None = None
 
     @property
@@ -66,6 +79,14 @@ class LevtGenerator:
                 self.models, self.dictionary.spelling, self.options, reranker
             )
         return self._decoder
+
+    @functools.cached_property
+    def planner(self) -> Planner:
+        """Built on first use: fairseq-generate builds its tokenizers after its generator."""
+        planner = self._make_planner()
+        for glossary in planner.glossaries if patches.running_command() else ():
+            atexit.register(_warn_if_idle, glossary)  # fairseq has no hook for the end of a run.
+        return planner
 
     def forget_weights(self) -> None:
         self._decoder = None
@@ -81,45 +102,44 @@ class LevtGenerator:
         if self.args.score_reference:
             if sample.get("target") is None:
                 raise LevtError("--score-reference needs references; use a split that has them.")
-            ranked = [[h] for h in self.decoder.score(sources, words_of(sample["target"]))]
-        else:
-            ranked = self.decoder.decode(
-                sources, self._requests(sample, prefix_tokens, constraints)
-            )
-        return [
-            [self._as_fairseq(hypothesis, source) for hypothesis in hypotheses]
-            for hypotheses, source in zip(ranked, words_of(sources), strict=True)
-        ]
+            scored = self.decoder.score(sources, words_of(sample["target"]))
+            lengths = map(len, words_of(sources))
+            return [[self._as_fairseq(*pair)] for pair in zip(scored, lengths, strict=True)]
+        planner, jobs = self.planner, []
+        if planner.trained and segments.holds_masks(sample):
+            planner = segments.without_protection(planner)
+        for row, segment in enumerate(segments.segments_of(sample, prefix_tokens, constraints)):
+            try:
+                jobs.append(planner(segment))
+            except SentenceError as error:
+                raise SentenceError(row, error.reason) from None
+        results = []
+        run = Runner(self.decoder, self.options, planner.target, batch_tokens=None)
+        for job, outcomes in zip(jobs, run(jobs), strict=True):
+            if isinstance(outcomes, SentenceError):
+                raise outcomes
+            results.append([self._result(job, outcome) for outcome in outcomes])
+        return results
 
-    def _requests(
-        self, sample: dict[str, Any], prefixes: Tensor | None, constraints: Tensor | None
-    ) -> list[Request]:
-        sources = sample["net_input"]["src_tokens"]
-        nothing: list[list[int]] = [[]] * len(sources)
-        drafts = drafts_of(sample)
-        starts = (
-            nothing if prefixes is None else [[t for t in p if t != PAD] for p in prefixes.tolist()]
-        )
-        packed = nothing if constraints is None else constraints.tolist()
-        requests = []
-        for row, source in enumerate(words_of(sources)):
-            # fairseq packs a count, then each term with a 0 after it. Its own reader is slow.
-            runs = itertools.groupby(packed[row][1:], key=bool)
-            terms = [list(tokens) for is_term, tokens in runs if is_term]
-            requests.append(self.complete(source, Request(drafts[row], terms, starts[row])))
-        return requests
+    def _result(self, job: Job, outcome: Outcome) -> dict[str, Any]:
+        hypothesis = outcome.hypothesis
+        if hypothesis.attention is not None:
+            columns = [*own_positions(job.source), len(job.source)]
+            hypothesis.attention = hypothesis.attention[:, columns]
+        result = self._as_fairseq(hypothesis, job.source_length) | {"match": job.match}
+        return segments.with_text(result, outcome.text, self.planner.target)
 
-    def _as_fairseq(self, hypothesis: Hypothesis, source: list[int]) -> dict[str, Any]:
+    def _as_fairseq(self, hypothesis: Hypothesis, source_length: int) -> dict[str, Any]:
         tokens = [*hypothesis.tokens, EOS]
         result = {
             "tokens": torch.tensor(tokens),
             "score": hypothesis.score,
             "positional_scores": torch.tensor([*hypothesis.token_scores, 0.0][: len(tokens)]),
-            "alignment": self._alignment(hypothesis, len(source)),
+            "alignment": self._alignment(hypothesis, source_length),
             "attention": None,
             "steps": hypothesis.steps,
             "passes": hypothesis.passes,
-            "cut": may_be_cut(hypothesis, len(source), self.longest_source),
+            "cut": may_be_cut(hypothesis, source_length, self.longest_source),
         }
         if self.options.history:
             states = [hypothesis.edits[0].before if hypothesis.edits else hypothesis.tokens]
@@ -132,7 +152,7 @@ class LevtGenerator:
 
     def _alignment(self, hypothesis: Hypothesis, source_length: int) -> list[Any] | None:
         if hypothesis.attention is None:
-            return None
+            return [] if self.options.attention else None  # An exact match met no model.
         if self.args.print_alignment == "soft":
             rows = hypothesis.attention[:, : source_length + 1].tolist()
             return [[f"{weight:.6f}" for weight in row] for row in rows]

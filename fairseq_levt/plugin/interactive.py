@@ -1,22 +1,25 @@
 """One run of fairseq-interactive: reading lines, carrying drafts, and surviving a bad line.
 
 The command rebuilds each sample from the source tokens alone. So each source carries its line
-number after its `</s>`, and the rest of the line waits here under that number.
+number after its `</s>`, and the line's text waits here under that number.
 """
 
+import dataclasses
+import json
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from fairseq.data import data_utils
 from torch import Tensor
 
-from fairseq_levt.edits.symbols import EOS, PAD, UNK
+from fairseq_levt.edits.symbols import PAD, UNK
 from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.pipeline.job import Segment, Tokens
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.models.autoregressive import longest_first
-from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms
+from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms, without_ending
+from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.pieces import WORD_MARK
 
 logger = logging.getLogger(__name__)
@@ -33,8 +36,8 @@ class InteractiveSession:
             if refused:
                 raise LevtError(f"fairseq-interactive cannot do {name}; use fairseq-generate.")
         self.task, self.args, self.max_source = task, args, max_positions[0]
-        self.lines = 0
-        self.drafts: dict[int, Tensor | None] = {}  # None for a refused line
+        self.lines_read = self.lines = 0
+        self.segments: dict[int, Segment | None] = {}  # None for a refused line
         self.expects_pieces = task.prepared_tokenizer is not None
 
     def read(self, name: str, buffer_size: int) -> Iterator[list[str]]:
@@ -42,12 +45,12 @@ class InteractiveSession:
         for line in scan_input(name):
             if isinstance(line, LevtError):
                 logger.error("%s Its output is blank.", line)
-                buffer.append("")
-            elif self.args.constraints:
-                text, terms = split_terms(line)
-                buffer.append("\t".join([text, *terms]))
-            else:
-                buffer.append(clean(line))
+                line = ""
+            text, terms = split_terms(line) if self.args.constraints else (without_ending(line), [])
+            source, draft = split_draft(text) if self.task.cfg.draft_lang else (text, "")
+            self.lines_read += 1
+            self.segments[self.lines_read] = Segment(source, draft, terms)
+            buffer.append("\t".join(map(clean, [self._masked(source), *terms])))
             if len(buffer) == buffer_size:
                 yield buffer
                 buffer = []
@@ -56,15 +59,16 @@ class InteractiveSession:
 
     def encode(self, line: str, encode_text: Callable[[str], str]) -> Tensor:
         self.lines += 1
-        source, draft = split_draft(line) if self.task.cfg.draft_lang else (line, "")
-        pieces = encode_text(source)
+        pieces = encode_text(line)
         if self.expects_pieces and pieces and WORD_MARK not in pieces:
             self.expects_pieces = False
             logger.warning(
                 "Raw text needs --bpe sentencepiece --sentencepiece-model DATA/spm.model"
             )
         tokens = self.task.source_dictionary.encode(pieces)
-        self.drafts[self.lines] = self.task.target_dictionary.encode(encode_text(draft))
+        segment = self.segments[self.lines]
+        if segment and self.task.tgt_dict.vocabulary.has_pieces and not self.task.encoders["bpe"]:
+            self.segments[self.lines] = self._in_pieces(segment, encode_text)
         if len(tokens) > self.max_source:
             self._refuse(
                 self.lines, f"it has {len(tokens) - 1} tokens; the limit is {self.max_source - 1}"
@@ -79,28 +83,24 @@ class InteractiveSession:
         sources, numbers = tagged[:, :-1].clone(), (tagged[:, -1] - UNK).tolist()
         constraints = None if constraints is None else constraints.clone()
         while True:
-            drafts = []
-            for row, number in enumerate(numbers):
-                drafts.append(draft := self.drafts[number])
-                if draft is None:
-                    sources[row, :-1], drafts[row] = PAD, torch.tensor([EOS])
-                    if constraints is not None:
-                        constraints[row] = 0
+            given = [self.segments[number] for number in numbers]
+            for row in (row for row, segment in enumerate(given) if segment is None):
+                sources[row, :-1] = PAD
+                if constraints is not None:
+                    constraints[row] = 0
             # A refused line is now short, and fairseq's LSTM needs the longest first.
             net_input, order = longest_first(sources)
-            sample = {
-                "net_input": net_input,
-                "draft": data_utils.collate_tokens(drafts, PAD)[order.cpu()],
-            }
+            in_order = [given[row] or Segment("") for row in order.tolist()]
+            sample = {"net_input": net_input, "segments": in_order}
             terms = None if constraints is None else constraints[order]
             try:
-                ordered = generator.generate(models, sample, constraints=terms)
+                ordered = self.task.generate(generator, models, sample, None, terms)
                 break
             except SentenceError as error:
                 self._refuse(numbers[int(order[error.row])], error.reason)
         results = [ordered[row] for row in order.argsort().tolist()]
         for number, hypotheses in zip(numbers, results, strict=True):
-            del self.drafts[number]
+            del self.segments[number]
             if isinstance(generator, LevtGenerator):
                 self._print_progress(number - 1, hypotheses[0])
         self.task.count_cut_outputs(numbers, results)
@@ -108,10 +108,25 @@ class InteractiveSession:
 
     def _refuse(self, number: int, reason: str) -> None:
         logger.error("Line %d is refused: %s. Its output is blank.", number, reason)
-        self.drafts[number] = None
+        self.segments[number] = None
+
+    def _masked(self, source: str) -> str:
+        return MaskedSource(source, self.task.protection, self.task.protection).text
+
+    def _in_pieces(self, segment: Segment, encode_text: Callable[[str], str]) -> Segment:
+        """Without --bpe, the line holds pieces and not text."""
+
+        def tokens(pieces: object, dictionary: Any) -> Tokens:
+            return Tokens(dictionary.encode(encode_text(clean(str(pieces))))[:-1].tolist())
+
+        source, target = self.task.src_dict, self.task.tgt_dict
+        terms = [tokens(term, target) for term in segment.terms or ()]
+        return Segment(tokens(segment.source, source), tokens(segment.draft, target), terms)
 
     def _print_progress(self, index: int, hypothesis: dict[str, Any]) -> None:
-        """The lines that fairseq-generate prints for these flags and fairseq-interactive omits."""
+        """The match, and the lines that fairseq-generate prints for these flags."""
+        if match := hypothesis["match"]:
+            print(f"M-{index}\t{json.dumps(dataclasses.asdict(match), ensure_ascii=False)}")
         if self.args.print_step:
             print(f"I-{index}\t{hypothesis['steps']}")
         for step, state in enumerate(hypothesis.get("history", ())):

@@ -105,5 +105,12 @@ def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
         )
     if not task_cfg.eval_bleu and (idle := changed(task_cfg, DecodingFlags)):
         raise LevtError(f"{as_flag(idle[0])} affects only decoding; drop it or add --eval-bleu.")
+    has_reward = hasattr(getattr(criterion, "cfg", None), "reward") or hasattr(criterion, "reward")
+    if task_cfg.bleu_tokenizer and (
+        task_cfg.eval_tokenized_bleu or not (task_cfg.eval_bleu or has_reward)
+    ):
+        raise LevtError(
+            "--bleu-tokenizer serves a reward, or --eval-bleu on untokenised text; drop it."
+        )
     if task_cfg.num_shards > 1:
         raise LevtError("--num-shards is for fairseq-generate; use --distributed-world-size.")

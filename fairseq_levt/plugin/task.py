@@ -1,7 +1,6 @@
 """The `levt` task."""
 
 import atexit
-import functools
 import glob
 import logging
 from collections.abc import Callable, Iterator
@@ -19,21 +18,24 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.decoding.start import RequestCompleter, TermFinder
+from fairseq_levt.decoding.options import SAFE_EDIT_THRESHOLD
 from fairseq_levt.errors import LevtError, SentenceError, as_flag
 from fairseq_levt.formats import prepared
-from fairseq_levt.plugin import generation_flags, pairing, patches
-from fairseq_levt.plugin.bleu import log_bleu
+from fairseq_levt.pipeline.planning import Planner
+from fairseq_levt.plugin import generation_flags, pairing, patches, segments
+from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
 from fairseq_levt.plugin.checkpoints.idle_weights import tolerate_idle_weights
 from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
+from fairseq_levt.plugin.data.lessons import Lessons
 from fairseq_levt.plugin.flags import LEFT_TO_MODEL, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
+from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
-from fairseq_levt.text.glossary import Glossary
+from fairseq_levt.text.speller import Speller
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     draft_lang: Optional[str] = flag(None, "start from the drafts with this suffix, such as mt")
+    bleu_tokenizer: Optional[str] = flag(None, "one of sacreBLEU's (the target language's)")
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
     num_shards: int = II("dataset.num_shards")
@@ -71,6 +74,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
                 raise LevtError(f"{as_flag(name)} does not apply to --task levt; drop it.")
         if not 0 <= cfg.shard_id < cfg.num_shards:
             raise LevtError(f"--shard-id is {cfg.shard_id}; give one below --num-shards.")
+        self.protection = prepared.read_protection(model.parent)
+        self.planner: Planner | None = None  # for fairseq's own models, on masked data
         self.encoders: dict[str, Any] = {"tokenizer": None, "bpe": None}
         self.session: InteractiveSession | None = None
         self.generation: Any = None
@@ -79,6 +84,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.longest_source: int | None = None  # in training
         self.decoding: dict[str, Any] = {}  # what `tune --save` stored in the checkpoint
         self.cut_outputs = CutOutputs()
+        self.lessons: Lessons | None = None
         patches.install()
         patches.replace_interactive_reader(self._read_interactively)
 
@@ -119,7 +125,11 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def state_dict(self) -> dict[str, Any]:
         """Lets a checkpoint work with a folder that holds only dictionaries."""
         languages = [self.cfg.source_lang, self.cfg.target_lang]
-        return {"languages": languages, "longest_source": self.longest_source}
+        state = {"languages": languages, "longest_source": self.longest_source}
+        model = self.models[0] if self.models else None
+        if isinstance(model, FamilyModel) and "edit_threshold" in model.family.options.supported:
+            return state | {"decoding": {"edit_threshold": SAFE_EDIT_THRESHOLD}}
+        return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """What a model that is loaded for decoding remembers of its training."""
@@ -149,7 +159,14 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         place = (folder, split, self.cfg, self.tgt_dict, combine)
         drafts = load_drafts(*place) if self.cfg.draft_lang else None
         fertilities = load_beside(FERTILITY, *place)
-        self.datasets[split] = EditDataset(split, self.datasets[split], drafts, fertilities)
+        sides = {"source": self.cfg.source_lang, "target": self.cfg.target_lang}
+        sides |= {"draft": self.cfg.draft_lang} if drafts else {}
+        suffixes = {
+            prepared.UNMASKED + key: prepared.UNMASKED + name for key, name in sides.items()
+        }
+        suffixes |= {name: name for name in prepared.MATCH_SIDES}
+        others = {key: load_beside(suffix, *place) for key, suffix in suffixes.items()}
+        self.datasets[split] = EditDataset(split, self.datasets[split], drafts, fertilities, others)
 
     def filter_indices_by_size(
         self,
@@ -200,6 +217,34 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             model.start_training()
         return criterion
 
+    def train_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+        lessons = self._lessons(model)
+        taught = lessons.for_training(sample) if lessons else sample
+        return super().train_step(taught, model, *args, **kwargs)
+
+    def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+        lessons = self._lessons(model)
+        shown = lessons.for_validation(sample) if lessons else sample
+        # Its BLEU is that of translating from nothing, so it needs the sample as it was.
+        return super().valid_step(shown | {"as_prepared": sample}, model, *args, **kwargs)
+
+    def _inference_with_bleu(self, generator: Any, sample: Any, model: Any) -> Any:
+        sample = dict(sample["as_prepared"])
+        return batch_bleu(self, self.inference_step(generator, [model], sample), sample)
+
+    def _lessons(self, model: Any) -> Lessons | None:
+        """For a model that learns terms or matches."""
+        config = getattr(getattr(unwrapped(model), "network", None), "config", None)
+        if not (config and config.has_roles):
+            return None
+        training = self.datasets.get(self.cfg.train_subset)
+        if not self.lessons or self.lessons.training is not training:
+            speller = Speller(
+                self.tgt_dict.vocabulary, self.prepared_tokenizer, self.cfg.target_lang
+            )
+            self.lessons = Lessons(config, speller, training)
+        return self.lessons
+
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
         if isinstance(getattr(self, "sequence_generator", None), LevtGenerator):
             self.sequence_generator.forget_weights()
@@ -228,31 +273,33 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.generation = generation_flags.complete(args)
         if not any(isinstance(model, FamilyModel) for model in models):
             generation_flags.refuse_edit_flags(self.generation, self.cfg)
+            self.planner = segments.make_planner(self, models) if self.protection else None
             return super().build_generator(models, args, **kwargs)
         if kwargs.get("prefix_allowed_tokens_fn"):
             raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
-        find_terms = self.term_finder(Path(self.cfg.glossary)) if self.cfg.glossary else None
-        complete = RequestCompleter(find_terms, self.source_is_draft)
-        generator = LevtGenerator(models, self.tgt_dict, self.generation, self, complete)
+        if self.cfg.bleu_tokenizer and patches.running_command() in ("generate", "interactive"):
+            raise LevtError("--bleu-tokenizer is for training; here, use --sacrebleu-tokenizer.")
+        generator = LevtGenerator(models, self.tgt_dict, self.generation, self)
         options = generator.options
         if hasattr(args, "beam") and not ("search_flags" in options.supported or options.sampling):
             logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")
         return generator
 
-    def term_finder(self, path: Path) -> TermFinder:
-        glossary = Glossary.read(path, (self.cfg.source_lang, self.cfg.target_lang))
-
-        @functools.cache
-        def encode(term: str) -> list[int]:
-            for encoder in (
-                self.encoders["tokenizer"],
-                self.encoders["bpe"] or self.prepared_tokenizer,
-            ):
-                term = encoder.encode(term) if encoder else term
-            tokens: list[int] = self.tgt_dict.encode(term)[:-1].tolist()
-            return tokens
-
-        return lambda source: [encode(term) for term in glossary.terms(self.src_dict.text(source))]
+    def generate(
+        self,
+        generator: Any,
+        models: Any,
+        sample: dict[str, Any],
+        prefix_tokens: Tensor | None,
+        constraints: Tensor | None,
+    ) -> Any:
+        results = generator.generate(
+            models, sample, prefix_tokens=prefix_tokens, constraints=constraints
+        )
+        if self.planner and not (self.generation.score_reference or segments.holds_masks(sample)):
+            results = segments.restore_spans(results, sample, self.planner)
+        segments.show_unmasked(sample)
+        return results
 
     @torch.no_grad()
     def inference_step(
@@ -277,9 +324,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
                 "--constraints has no terms here; add --glossary, or use fairseq-interactive."
             )
         try:
-            results = generator.generate(
-                models, sample, prefix_tokens=prefix_tokens, constraints=constraints
-            )
+            results = self.generate(generator, models, sample, prefix_tokens, constraints)
         except SentenceError as error:
             line = int(sample["id"][error.row]) if "id" in sample else error.row
             raise error.at_line(line + 1) from None

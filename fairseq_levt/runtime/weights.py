@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.decoding.state import ORIGIN_SHIFT, Hypothesis
 from fairseq_levt.nn.backbone import Backbone
 from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.nn.encoder import Encoder
@@ -24,7 +24,8 @@ class NamedWeights:
         config, encoder = network.config, network.encoder
         self._add_stack("encoder.", config.encoder, encoder.embedding, encoder)
         self._add_stack("decoder.", config.decoder, decoder_table, network)
-        self.add(int8=int8, source_bos=config.source_bos)
+        roles = torch.zeros(0) if encoder.roles is None else encoder.roles.weight
+        self.add(int8=int8, source_bos=config.source_bos, roles=roles, role_count=len(roles))
 
     def add(self, prefix: str = "", **values: Tensor | float) -> None:
         """Tensors keep their type. Numbers and truth values become float64."""
@@ -98,10 +99,11 @@ class NamedWeights:
 
 def unpack_hypotheses(words: Tensor, scores: Tensor, tallies: Tensor) -> list[Hypothesis]:
     """From what a native decoder returns; csrc/bindings/binding.h lays that out."""
-    all_words, all_scores = words.tolist(), scores.tolist()
+    (all_words, marks), all_scores = words.tolist(), scores.tolist()
     results, start = [], 0
     for length, steps, passes, met_limit in tallies.tolist():
         own = slice(start, start + length)
         results.append(Hypothesis(all_words[own], all_scores[own], steps, passes, bool(met_limit)))
+        results[-1].origins = [mark >> ORIGIN_SHIFT for mark in marks[own]]
         start += length
     return results

@@ -1,1 +1,1 @@
-"""Users' text: lines, pieces and glossaries."""
+"""Users' text: lines, words, pieces and protected spans."""

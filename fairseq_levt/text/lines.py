@@ -1,6 +1,7 @@
 """The one reader of users' text. Only a line feed ends a line."""
 
 import gzip
+import re
 import sys
 import unicodedata
 import zlib
@@ -11,12 +12,27 @@ from typing import BinaryIO, cast
 from fairseq_levt.errors import LevtError
 
 MAX_LINE_BYTES = 100_000
+NO_BREAK_SPACES = "\u00a0\u202f"
 _GZIP_START = b"\x1f\x8b"
+_UNUSUAL_SPACING = re.compile(r"\s{2,}|[^\S ]")
 
 
 def clean(text: str) -> str:
-    """NFC, without byte-order marks, and with every run of white space as one space."""
-    return " ".join(unicodedata.normalize("NFC", text.replace("\ufeff", "")).split())
+    """NFC, without byte-order marks, and with single spaces."""
+    return single_spaced(unicodedata.normalize("NFC", text.replace("\ufeff", "")))
+
+
+def single_spaced(text: str) -> str:
+    """Each run of white space as one space, which is a no-break space if the run has one."""
+
+    def space(run: re.Match[str]) -> str:
+        return next((kind for kind in NO_BREAK_SPACES if kind in run[0]), " ")
+
+    return _UNUSUAL_SPACING.sub(space, text.strip())
+
+
+def plain_spaced(text: str) -> str:
+    return " ".join(text.split())
 
 
 def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
@@ -89,10 +105,14 @@ def count_parallel(paths: Sequence[Path]) -> int:
 def split_draft(line: str) -> tuple[str, str]:
     """`source ||| draft`; the draft is empty if the line has none."""
     source, _, draft = line.partition("|||")
-    return source.strip(), draft.strip()
+    return source.strip(), draft.strip(" \t\r\n")
 
 
 def split_terms(line: str) -> tuple[str, list[str]]:
-    """A line as it stands, to its cleaned first field and the terms after its tabs."""
-    text, *terms = map(clean, line.split("\t"))
-    return text, [term for term in terms if term]
+    """A line, to its first field and the terms after its tabs."""
+    text, *terms = without_ending(line).split("\t")
+    return text, [term.strip() for term in terms if term.strip()]
+
+
+def without_ending(line: str) -> str:
+    return line.removesuffix("\n").removesuffix("\r")

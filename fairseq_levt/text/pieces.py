@@ -7,14 +7,26 @@ WORD_MARK = "▁"
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 # SentencePiece would read a literal word mark as a space, so that one travels as bytes.
 WORD_MARK_BYTES = [f"<0x{byte:02X}>" for byte in WORD_MARK.encode()]
+# Word marks, and whatever would end a line or a field.
+_BREAKS = re.compile("[ \t-\r\x1c-\x1f\x85\u2028\u2029]+")
+_LITERAL_SPACE = "<0x20>"  # No tokenizer writes it, so it can carry a user's own spacing.
 
 
 def join_pieces(pieces: Iterable[str]) -> str:
     """Unlike fairseq's string replacement, this reads byte pieces. The result is one line."""
-    encoded = b"".join(
-        bytes.fromhex(byte[1])
-        if (byte := BYTE_PIECE.fullmatch(piece))
-        else piece.replace(WORD_MARK, " ").encode()
-        for piece in pieces
-    )
-    return " ".join(encoded.decode(errors="replace").split())
+    runs = [bytearray()]
+    for piece in pieces:
+        if piece == _LITERAL_SPACE:
+            runs.append(bytearray())
+        elif byte := BYTE_PIECE.fullmatch(piece):
+            runs[-1].append(int(byte[1], 16))
+        else:
+            runs[-1] += piece.replace(WORD_MARK, " ").encode()
+    texts = [on_one_line(run.decode(errors="replace")) for run in runs]
+    texts[0] = texts[0].lstrip(" ")
+    texts[-1] = texts[-1].rstrip(" ")
+    return " ".join(texts)
+
+
+def on_one_line(text: str) -> str:
+    return _BREAKS.sub(" ", text)

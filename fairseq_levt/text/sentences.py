@@ -1,15 +1,33 @@
 """A paragraph to its sentences, and their translations back to a paragraph."""
 
+import itertools
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import sentencex
 
+from fairseq_levt.text.spans import Span
+from fairseq_levt.text.words import base_language
 
-def split_sentences(paragraph: str, language: str) -> list[str]:
-    """`language` is a file suffix, such as `pt_BR`. An unknown one gets English rules."""
-    sentences = sentencex.segment(language.partition("_")[0].lower(), paragraph)
-    return [sentence for sentence in sentences if sentence.strip()] or [paragraph]
+
+def split_sentences(paragraph: str, language: str, spans: Sequence[Span] = ()) -> list[str]:
+    """None ends inside one of the `spans`. An unknown `language` gets English rules."""
+    plain = re.sub(r"\s", " ", with_spans_as_words(paragraph, spans))
+    starts, done = [], 0
+    for sentence in filter(None, map(str.strip, sentencex.segment(base_language(language), plain))):
+        if (start := plain.find(sentence, done)) >= 0:
+            starts.append(start)
+            done = start + len(sentence)
+    cuts = itertools.pairwise([0, *starts[1:], len(paragraph)])
+    return [paragraph[start:stop].strip() for start, stop in cuts]
+
+
+def with_spans_as_words(text: str, spans: Sequence[Span]) -> str:
+    """Of the same length."""
+    for span in spans:
+        text = text[: span.start] + "X".ljust(len(span.text), "x") + text[span.end :]
+    return text
 
 
 def join_sentences(sentences: Iterable[str]) -> str:

@@ -1,12 +1,12 @@
 """Text to SentencePiece pieces and back, losing nothing but spacing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import sentencepiece
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.lines import MAX_LINE_BYTES, clean
+from fairseq_levt.text.lines import MAX_LINE_BYTES, NO_BREAK_SPACES, clean, plain_spaced
 from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, WORD_MARK_BYTES, join_pieces
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -28,9 +28,19 @@ class Tokenizer:
                 f"Cannot read the SentencePiece model {model}; "
                 "give the one that `fairseq-levt prepare` wrote."
             ) from None
+        # A vocabulary that lacks them was learned on text with plain spaces in their place.
+        self.keeps_no_break_spaces = all(map(self.has_piece, NO_BREAK_SPACES))
 
-    def pieces(self, text: str) -> list[str]:
-        pieces = self.processor.encode(clean(text).replace(WORD_MARK, _STAND_IN), out_type=str)
+    def has_piece(self, piece: str) -> bool:
+        return not self.processor.is_unknown(self.processor.piece_to_id(piece))
+
+    def pieces(self, text: str, *, starts_word: bool = True) -> list[str]:
+        """Unless it `starts_word`, the first piece has no word mark."""
+        text = clean(text if self.keeps_no_break_spaces else plain_spaced(text))
+        pieces = self.processor.encode(text.replace(WORD_MARK, _STAND_IN), out_type=str)
+        if pieces and not starts_word:
+            rest = pieces[0].removeprefix(WORD_MARK)
+            pieces[:1] = [rest] if rest and self.has_piece(rest) else list(rest)
         if _STAND_IN_PIECE not in pieces:
             return list(pieces)
         return [
@@ -68,8 +78,13 @@ class Tokenizer:
             )
 
 
-def train_tokenizer(sentences: Iterator[str], vocabulary_size: int, model: Path) -> None:
-    """Learns a BPE model from cleaned text. A small corpus gives a smaller vocabulary."""
+def train_tokenizer(
+    sentences: Iterator[str], vocabulary_size: int, model: Path, symbols: Sequence[str] = ()
+) -> None:
+    """Learns a BPE model from cleaned text. A small corpus gives a smaller vocabulary.
+
+    Each of the `symbols` is a piece, and part of no other.
+    """
     failures: list[BaseException] = []
 
     def watched() -> Iterator[str]:
@@ -91,6 +106,7 @@ def train_tokenizer(sentences: Iterator[str], vocabulary_size: int, model: Path)
                 hard_vocab_limit=False,
                 character_coverage=1.0,
                 byte_fallback=True,
+                user_defined_symbols=[*NO_BREAK_SPACES, *symbols],
                 normalization_rule_name="identity",
                 input_sentence_size=SAMPLE_SENTENCES,
                 max_sentence_length=MAX_LINE_BYTES,
@@ -101,5 +117,5 @@ def train_tokenizer(sentences: Iterator[str], vocabulary_size: int, model: Path)
                 raise failures[0] from None
             raise LevtError(
                 f"SentencePiece could not learn {vocabulary_size} pieces; --vocab-size must exceed "
-                f"260 plus the number of distinct characters. It said: {error}"
+                f"{262 + len(symbols)} plus the number of distinct characters. It said: {error}"
             ) from None

@@ -1,10 +1,15 @@
 """A model's symbols, and the tokens that stand for them."""
 
+import codecs
+import functools
 import hashlib
 from collections.abc import Iterable, Sequence
 
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER, UNK
-from fairseq_levt.text.pieces import WORD_MARK, join_pieces
+from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, join_pieces
+from fairseq_levt.text.words import extends_a_word, is_unspaced, is_word
+
+UNKNOWN = "\ufffd"  # stands for `<unk>` among surfaces
 
 
 class Vocabulary:
@@ -32,3 +37,58 @@ class Vocabulary:
         if self.has_pieces:
             return join_pieces(symbols)
         return "".join(s[:-2] if s.endswith("@@") else f"{s} " for s in symbols).rstrip()
+
+    def surfaces(self, tokens: Sequence[int]) -> list[str]:
+        """What each token adds to the text. A space goes with the token after it, and a character
+        in bytes with its last byte."""
+        partial = codecs.getincrementaldecoder("utf-8")("replace")
+        found = [partial.decode(self._bytes[token]) for token in tokens]
+        if self.has_pieces:
+            return found
+        after = [not self.symbols[token].endswith("@@") for token in (BOS, *tokens)]
+        return [" " * is_spaced + text for is_spaced, text in zip(after, found, strict=False)]
+
+    def words(self, tokens: Sequence[int]) -> list[range]:
+        """The positions of each word or sign. In a script without spaces, a token is a word."""
+        opens, extends = self._word_parts
+        starts = [
+            at
+            for at, token in enumerate(tokens)
+            if not (at and opens[tokens[at - 1]] and extends[token])
+            and not (at and self.symbols[tokens[at - 1]] == WORD_MARK)
+        ]
+        return list(map(range, starts, [*starts[1:], len(tokens)]))
+
+    def subwords(self, word: str) -> list[int]:
+        """A word in subword-nmt's symbols, without its codes: the longest that fit come first."""
+        spelt: list[list[int] | None] = [*[None] * len(word), []]  # for each end of the word
+        for start in reversed(range(len(word))):
+            for stop in range(len(word), start, -1):
+                symbol, rest = word[start:stop] + "@@" * (stop < len(word)), spelt[stop]
+                if rest is not None and self.index(symbol) != UNK:
+                    spelt[start] = [self.index(symbol), *rest]
+                    break
+        return spelt[0] or [UNK]
+
+    @functools.cached_property
+    def _bytes(self) -> list[bytes]:
+        def written(symbol: str) -> bytes:
+            if not self.has_pieces:
+                return symbol.removesuffix("@@").encode()
+            byte = BYTE_PIECE.fullmatch(symbol)
+            return bytes.fromhex(byte[1]) if byte else symbol.replace(WORD_MARK, " ").encode()
+
+        return [*[b""] * UNK, UNKNOWN.encode(), *map(written, self.symbols[UNK + 1 :])]
+
+    @functools.cached_property
+    def _word_parts(self) -> tuple[list[bool], list[bool]]:
+        """For each token: whether a word may go on after it, and whether it goes on with one."""
+        if not self.has_pieces:
+            return [symbol.endswith("@@") for symbol in self.symbols], [True] * len(self)
+        # A byte or an unknown token counts as a letter.
+        texts = [text.decode(errors="replace").replace(UNKNOWN, "a") for text in self._bytes]
+        opens = [
+            (is_word(text[-1:]) or extends_a_word(text[-1:])) and not is_unspaced(text[-1])
+            for text in texts
+        ]
+        return opens, [extends_a_word(text) and is_word(text[:1] + "a") for text in texts]

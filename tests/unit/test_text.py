@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fairseq_levt import LevtError
 from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.text.glossary import Glossary
+from fairseq_levt.resources.glossary import Glossary
 from fairseq_levt.text.lines import MAX_LINE_BYTES, read_lines, scan_lines
 from fairseq_levt.text.tokenizer import Tokenizer
 from tests.commands import STORED

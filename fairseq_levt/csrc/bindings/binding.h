@@ -31,14 +31,17 @@ const T* row_of(const Tensor& matrix, int64_t row) {
   return matrix.const_data_ptr<T>() + row * matrix.size(1);
 }
 
-inline Tokens unpadded(const Tensor& batch, int64_t row, const Stack& stack, bool add_bos) {
+inline Tokens unpadded(const Tensor& batch, int64_t row, const Stack& stack, bool add_bos,
+                       int roles = 0) {
   Tokens tokens(add_bos, kBos);
   const int64_t* from = row_of<int64_t>(batch, row);
   std::remove_copy(from, from + batch.size(1), std::back_inserter(tokens), kPad);
   STD_TORCH_CHECK(!tokens.empty() && int64_t(tokens.size()) <= stack.max_positions,
                   "a sentence is empty or longer than the model allows");
   for (int64_t token : tokens) {
-    STD_TORCH_CHECK(token >= 0 && token < stack.vocabulary, "a token is not in the vocabulary");
+    STD_TORCH_CHECK(token >= 0 && (token & kTokenBits) < stack.vocabulary &&
+                        token >> kRoleShift < std::max(roles, 1),
+                    "a token is not in the vocabulary");
   }
   return tokens;
 }
@@ -65,19 +68,23 @@ void in_groups(std::vector<Item>& sentences, const Make& make) {
   by_sentence ? in_parallel(threads, 1, work) : work(0, 1);
 }
 
-// All sentences' words end to end, less `margin` boundaries on each side; their scores; and
+// [2, N]: all sentences' words end to end, less `margin` boundaries on each side, above their
+// marks, which only sentences with boundaries have. Then their scores, and
 // [B, 4]: length, steps, passes, and whether it met its limit. `integers` only lends its type.
-template <class Item>
-Results results(const std::vector<Item>& sentences, int64_t margin, const Tensor& integers) {
+template <int64_t margin, class Item>
+Results results(const std::vector<Item>& sentences, const Tensor& integers) {
   int64_t total = 0;
   for (const Item& s : sentences) total += s.tokens.size() - 2 * margin;
-  Tensor words = torch::stable::new_empty(integers, {total});
+  Tensor words = torch::stable::new_zeros(integers, {2, total});
   Tensor scores = torch::stable::new_empty(integers, {total}, torch::headeronly::ScalarType::Float);
   Tensor tallies = torch::stable::new_empty(integers, {int64_t(sentences.size()), 4});
   int64_t* word = words.mutable_data_ptr<int64_t>();
   float* score = scores.mutable_data_ptr<float>();
   int64_t* tally = tallies.mutable_data_ptr<int64_t>();
   for (const Item& s : sentences) {
+    if constexpr (margin > 0) {
+      std::copy(s.marks.begin() + margin, s.marks.end() - margin, word + total);
+    }
     word = std::copy(s.tokens.begin() + margin, s.tokens.end() - margin, word);
     score = std::copy(s.scores.begin() + margin, s.scores.end() - margin, score);
     const int64_t length = s.tokens.size() - 2 * margin;

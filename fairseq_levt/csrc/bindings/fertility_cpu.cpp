@@ -21,7 +21,7 @@ Results copy_and_fill(const Tensor& names, const Tensor& spans, const Tensor& da
   }
   in_groups(sentences,
             [&](levt::Parallel parallel) { return levt::Copier(network, rules, parallel); });
-  return results(sentences, 0, sources);
+  return results<0>(sentences, sources);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ Results refine(const Tensor& names, const Tensor& spans, const Tensor& data, con
   std::vector<levt::Sentence> sentences(count);
   for (int64_t row = 0; row < count; ++row) {
     levt::Sentence& s = sentences[row];
-    s.source = unpadded(sources, row, network.encoder, network.source_bos);
+    s.source = unpadded(sources, row, network.encoder, network.source_bos, network.role_count);
     s.tokens = unpadded(tokens, row, network.decoder, false);
     STD_TORCH_CHECK(s.tokens.size() >= 2, "refine: a sentence lacks its boundaries");
     s.scores.assign(row_of<float>(scores, row), row_of<float>(scores, row) + s.tokens.size());
@@ -37,7 +37,7 @@ Results refine(const Tensor& names, const Tensor& spans, const Tensor& data, con
   in_groups(sentences, [&](levt::Parallel parallel) {
     return levt::Refiner(network, first_pass ? &*first_pass : nullptr, rules, parallel);
   });
-  return results(sentences, 1, tokens);
+  return results<1>(sentences, tokens);
 }
 
 // The lattices' states [B, T, D], of which each row uses only its length, and those lengths [B].
@@ -54,7 +54,7 @@ std::tuple<Tensor, Tensor> first_pass(const Tensor& names, const Tensor& spans, 
   float* all_states = states.mutable_data_ptr<float>();
   std::vector<levt::Tokens> sentences;
   for (int64_t row = 0; row < count; ++row) {
-    sentences.push_back(unpadded(sources, row, network.encoder, network.source_bos));
+    sentences.push_back(unpadded(sources, row, network.encoder, network.source_bos, network.role_count));
     lengths.mutable_data_ptr<int64_t>()[row] = levt::kUpsampling * sentences.back().size();
   }
   in_groups(sentences, [&](levt::Parallel parallel) {

@@ -8,9 +8,6 @@
 
 namespace levt {
 
-constexpr int64_t kLocked = 1, kJoined = 2, kTermStart = 4, kTermEnd = 8, kDrafted = 16;
-constexpr int64_t kUnplaced = 32;
-
 struct LevenshteinNetwork : Network {
   Route deletion_route, placeholder_route, token_route;
   Linear deletion_head, placeholder_head, token_head;
@@ -79,7 +76,7 @@ inline std::vector<char> repeats(const Tokens& tokens) {
 
 class Refiner {
  public:
-  // With a `first_pass`, the sentences are empty, and start from what it writes.
+  // With a `first_pass`, the sentences without a draft start from what it writes.
   Refiner(const LevenshteinNetwork& network, const FirstPassWeights* first_pass, const Rules& rules,
           Parallel parallel)
       : network_(network),
@@ -92,11 +89,14 @@ class Refiner {
   void operator()(Sentence* first, Sentence* last) {
     Group active;
     for (Sentence* s = first; s != last; ++s) active.push_back(s);
-    if (first_pass_) {
-      active = write_first(active);
-    } else {
-      transformer_.encode(members(active, &Sentence::source), memories(active));
-    }
+    // A draft, a blank line and a whole prefix stay as they are.
+    const auto is_fresh = [&](const Sentence& s) {
+      return first_pass_ && s.threshold == 0 && s.limit > 0 && !(s.marks.back() & kJoined);
+    };
+    const Group unwritten = those(active, is_fresh);
+    active = those(active, [&](const Sentence& s) { return !is_fresh(s); });
+    if (!active.empty()) transformer_.encode(members(active, &Sentence::source), memories(active));
+    if (!unwritten.empty()) write_first(unwritten, active);
     for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
       for (Sentence* s : active) {
         s->seen.push_back(s->tokens);
@@ -145,37 +145,47 @@ class Refiner {
     return found;
   }
 
-  // Returns the sentences that want refinement.
-  Group write_first(const Group& group) {
-    FirstPass first_pass(network_, *first_pass_, transformer_, parallel_);
-    std::vector<Written> written = first_pass(members(group, &Sentence::source), memories(group));
-    Group doubtful;
+  // Adds the sentences that want refinement to `doubtful`.
+  void write_first(const Group& group, Group& doubtful) {
+    std::vector<Lattice> lattices(group.size());
+    for (size_t row = 0; row < group.size(); ++row) {
+      const Sentence& s = *group[row];
+      for (size_t i = 1; i + 1 < s.tokens.size(); ++i) {
+        lattices[row].given.push_back({s.tokens[i], 0, s.marks[i], true});
+      }
+    }
+    FirstPass(network_, *first_pass_, transformer_, parallel_)(members(group, &Sentence::source),
+                                                               memories(group), lattices);
     for (size_t row = 0; row < group.size(); ++row) {
       Sentence& s = *group[row];
-      if (s.limit == 0 || s.marks.back() & kJoined) {
-        doubtful.push_back(&s);  // A blank line, or a whole prefix, stays as it is.
-        continue;
-      }
-      auto& [tokens, scores] = written[row];
-      s.met_limit = int64_t(tokens.size()) >= s.limit;
-      tokens.resize(std::min<int64_t>(tokens.size(), s.limit));
-      scores.resize(tokens.size());
-      s.tokens.insert(s.tokens.begin() + 1, tokens.begin(), tokens.end());
-      s.scores.insert(s.scores.begin() + 1, scores.begin(), scores.end());
-      s.marks.assign(s.tokens.size(), 0);
-      s.steps = !tokens.empty();
-      s.passes = 1;
-      if (!is_confident(written[row])) doubtful.push_back(&s);
+      auto& [given, path, regrets] = lattices[row];
+      const bool fits = place(given, regrets, first_pass_->spelling, path);
+      if (fits) start_from(within_limit(path, s.limit, first_pass_->spelling), s);
+      if (!fits || !is_confident(s)) doubtful.push_back(&s);
     }
-    return doubtful;
   }
 
-  bool is_confident(const Written& written) const {
-    const auto& [tokens, scores] = written;
-    const std::vector<char> repeated = repeats(tokens);
-    return int64_t(tokens.size()) >= std::max<int64_t>(1, rules_.min_length) &&
+  static void start_from(Written written, Sentence& s) {
+    s.met_limit = int64_t(written.size()) >= s.limit;
+    s.steps = !written.empty();
+    s.passes = 1;
+    written.push_back({kEos, 0});
+    s.tokens = {kBos};
+    s.scores = {0};
+    s.marks = {0};
+    for (const Token& t : written) {
+      s.tokens.push_back(t.token);
+      s.scores.push_back(t.score);
+      s.marks.push_back(t.marks);
+    }
+  }
+
+  bool is_confident(const Sentence& s) const {
+    const std::vector<char> repeated = repeats(s.tokens);
+    return int64_t(s.tokens.size()) - 2 >= std::max<int64_t>(1, rules_.min_length) &&
            !rules_.force_iterations && !std::count(repeated.begin(), repeated.end(), true) &&
-           std::exp(*std::min_element(scores.begin(), scores.end())) > first_pass_->skip_threshold;
+           std::exp(*std::min_element(s.scores.begin(), s.scores.end())) >
+               first_pass_->skip_threshold;
   }
 
   float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }

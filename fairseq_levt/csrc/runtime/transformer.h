@@ -42,7 +42,7 @@ class Transformer {
   const float* encode(const std::vector<const Tokens*>& sources,
                       const std::vector<Memory*>& memories) {
     const Stack& encoder = network_.encoder;
-    embed(encoder, sources, false);
+    embed_sources(sources);
     run(encoder, Route{0, int(encoder.layers.size())}, nullptr);
     const int width = network_.decoder.width;
     for (const Layer& layer : network_.decoder.layers) {
@@ -65,7 +65,7 @@ class Transformer {
   // Returns the states of all sentences, one after another. They last until the next pass.
   const float* decode(Route route, const std::vector<const Tokens*>& sentences,
                       const std::vector<Memory*>& memories) {
-    embed(network_.decoder, sentences, true);
+    embed(sentences);
     run(network_.decoder, route, &memories);
     return x_.data();
   }
@@ -200,15 +200,29 @@ class Transformer {
     }
   }
 
-  void embed(const Stack& stack, const std::vector<const Tokens*>& sentences, bool is_decoder) {
-    const int64_t width = stack.width;
+  static std::vector<int> lengths_of(const std::vector<const Tokens*>& sentences) {
     std::vector<int> lengths;
     for (const Tokens* tokens : sentences) lengths.push_back(tokens->size());
-    lay_out(stack, lengths, [&](size_t sentence, size_t i) {
+    return lengths;
+  }
+
+  void embed_sources(const std::vector<const Tokens*>& sources) {
+    Floats word;
+    lay_out(network_.encoder, lengths_of(sources), [&](size_t sentence, size_t i) {
+      word.assign(network_.encoder.width, 0);
+      network_.add_source_word((*sources[sentence])[i], word.data());
+      return word.data();
+    });
+  }
+
+  void embed(const std::vector<const Tokens*>& sentences) {
+    const Stack& stack = network_.decoder;
+    const int64_t width = stack.width;
+    lay_out(stack, lengths_of(sentences), [&](size_t sentence, size_t i) {
       const int64_t token = (*sentences[sentence])[i];
       return token == kPlaceholder ? network_.placeholder : stack.embedding + token * width;
     });
-    if (!is_decoder || !network_.repeat) return;
+    if (!network_.repeat) return;
     const float scale = input_scale(stack);
     for (size_t sentence = 0; sentence < sentences.size(); ++sentence) {
       const Tokens& tokens = *sentences[sentence];

@@ -140,16 +140,29 @@ struct Route {
   bool operator==(const Route& other) const { return begin == other.begin && end == other.end; }
 };
 
+constexpr int64_t kRoleShift = 24, kTokenBits = (1 << kRoleShift) - 1;
+
 // What every family's network starts with.
 struct Network {
   Stack encoder, decoder;
   bool source_bos;
+  int role_count;
+  const float* roles;  // What a source token's role adds to its embedding.
   const float *placeholder = nullptr, *repeat = nullptr;  // for a decoder that reads them
 
   explicit Network(const Weights& weights)
       : encoder(weights, "encoder", false),
         decoder(weights, "decoder", true),
-        source_bos(weights.number("source_bos")) {}
+        source_bos(weights.number("source_bos")),
+        role_count(weights.number("role_count")),
+        roles(weights.array<float>("roles", role_count * encoder.width)) {}
+
+  // Adds the embedding of a source token, which may have a role, to `x`.
+  void add_source_word(int64_t token, float* x) const {
+    const int64_t width = encoder.width, role = token >> kRoleShift;
+    const float* word = encoder.embedding + (token & kTokenBits) * width;
+    for (int d = 0; d < width; ++d) x[d] += word[d] + (role ? roles[role * width + d] : 0);
+  }
 };
 
 }  // namespace levt

@@ -41,6 +41,7 @@ class NativeRefiner:
             route = network.first_pass_route
             weights.add("first_pass_route.", begin=route.start, end=route.stop)
             weights.add(blank_penalty=options.blank_penalty, skip_threshold=options.skip_threshold)
+            weights.add(continues=torch.tensor(step.spelling.continues))
             weights.add_linears(upsample=network.upsample)
         self.weights, self.token_head = weights.packed(), network.token_head.weight
 
@@ -55,7 +56,7 @@ class NativeRefiner:
         self, sources: Tensor, state: State, iterations: int, *, first_pass: bool = False
     ) -> list[Hypothesis]:
         """`sources` `[B, S]` are fairseq's, one for each row of the `state`. With `first_pass`,
-        the empty sentences start from that pass's best path."""
+        the sentences without a draft start from that pass's best path."""
         inputs = (tensor.contiguous() for tensor in (sources, *state.tensors()))
         outputs = torch.ops.fairseq_levt.refine.default(
             *self.weights, *inputs, iterations, first_pass

@@ -87,7 +87,7 @@ class LevenshteinNetwork(Backbone):
         states, layout = self.encoder(sentences, static=static)
         # An embedding is this much shorter than a state.
         spread = self.upsample(states) * self.config.decoder.width**-0.5
-        words = self.encoder.embedding(layout.pack(sentences)).repeat(1, UPSAMPLING)
+        words = self.encoder.embed(layout.pack(sentences)).repeat(1, UPSAMPLING)
         vectors = layout.unpack(spread + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
         present = layout.present[..., None].expand(-1, -1, UPSAMPLING).flatten(1)
         return self.memorise(states, layout), Upsampled(vectors, present)

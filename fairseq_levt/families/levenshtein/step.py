@@ -31,7 +31,7 @@ class LevenshteinStep:
         *,
         after_first_pass: bool = False,
     ) -> None:
-        self.options = options
+        self.options, self.spelling = options, spelling
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
         self.guard = TermGuard(spelling, device)

@@ -47,6 +47,7 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
         longest_source=task.longest_source or _longest_source(data, languages),
         source_is_draft=task.source_is_draft,
         decoding=task.decoding,
+        protection=task.protection,
     )
 
 

@@ -15,9 +15,10 @@ from torch import Tensor
 
 from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.losses.cross_entropy import HeadLoss
-from fairseq_levt.losses.rewards import REWARDS
+from fairseq_levt.losses.rewards import REWARDS, Reward, make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
+from fairseq_levt.text.scoring import bleu_tokenizer
 
 Log = dict[str, Any]
 BITS = 1 / math.log(2)
@@ -44,6 +45,13 @@ def check_reward_flags(cfg: RewardFlags) -> None:
     check_choice("--reward", cfg.reward, REWARDS)
     check_range("--reward-samples", cfg.reward_samples, 2, 100)
     check_range("--reward-temperature", getattr(cfg, "reward_temperature", 1), 0.01, 100)
+
+
+def task_reward(name: str, task: Any) -> Reward:
+    """The `task` may be one of fairseq's."""
+    language, chosen = (getattr(task.cfg, key, None) for key in ("target_lang", "bleu_tokenizer"))
+    to_text = TextDictionary.like(task.target_dictionary).text
+    return make_reward(name, to_text, bleu_tokenizer(language or "", chosen))
 
 
 class Criterion(FairseqCriterion):  # type: ignore[misc]

@@ -25,7 +25,7 @@ from fairseq_levt.families.exposure_bias.network import PrefixScorer
 from fairseq_levt.families.exposure_bias.schedules import DECAYS, Schedule
 from fairseq_levt.families.exposure_bias.sequence_level import SequenceObjective
 from fairseq_levt.losses.autoregressive import cross_entropy, picked, shifted
-from fairseq_levt.losses.rewards import Reward, make_reward
+from fairseq_levt.losses.rewards import Reward
 from fairseq_levt.plugin import patches
 from fairseq_levt.plugin.criteria.base import (
     BITS,
@@ -35,8 +35,8 @@ from fairseq_levt.plugin.criteria.base import (
     TemperedRewardFlags,
     check_reward_flags,
     log_mean,
+    task_reward,
 )
-from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.plugin.models.autoregressive import FairseqAutoregressive, is_autoregressive
 
@@ -81,7 +81,7 @@ class ExposureCriterion(Criterion):
         return cross_entropy(scores, labels, self.smoothing).sum(), {"nll": nll}
 
     def reward(self, name: str) -> Reward:
-        return make_reward(name, TextDictionary.like(self.dictionary).text)
+        return task_reward(name, self.task)
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:

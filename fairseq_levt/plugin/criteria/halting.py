@@ -10,13 +10,13 @@ from torch import Tensor
 from fairseq_levt.edits import apply
 from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.losses.halting import depth_scores, halting_loss
-from fairseq_levt.losses.rewards import make_reward
 from fairseq_levt.plugin.criteria.base import (
     FamilyCriterion,
     Log,
     RewardFlags,
     check_reward_flags,
     log_mean,
+    task_reward,
 )
 from fairseq_levt.plugin.data.dataset import draft_requests
 from fairseq_levt.plugin.flags import flag
@@ -44,7 +44,7 @@ class HaltingLoss(FamilyCriterion):
         check_range("--pass-cost", cfg.pass_cost, 0, 100)
         if cfg.halting_passes is not None:
             check_range("--halting-passes", cfg.halting_passes, 2, 100)
-        self.cfg, self.reward = cfg, make_reward(cfg.reward, task.target_dictionary.text)
+        self.cfg, self.reward = cfg, task_reward(cfg.reward, task)
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         if not model.is_loaded:

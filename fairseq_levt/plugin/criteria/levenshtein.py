@@ -17,7 +17,6 @@ from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
 from fairseq_levt.families.levenshtein.roll_in import RollIn
 from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
 from fairseq_levt.losses.cross_entropy import HeadLoss
-from fairseq_levt.losses.rewards import make_reward
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.ops.library import load_kernels
 from fairseq_levt.plugin.criteria.base import (
@@ -29,6 +28,7 @@ from fairseq_levt.plugin.criteria.base import (
     head_sums,
     log_heads,
     log_mean,
+    task_reward,
 )
 from fairseq_levt.plugin.flags import changed, flag
 
@@ -164,7 +164,7 @@ class LevtReward(LevtLoss):
         check_range("--imitation-weight", cfg.imitation_weight, 0, 100)
         self.imitation_weight = cfg.imitation_weight
         self.trajectories = TrajectoryObjective(
-            reward=make_reward(cfg.reward, task.target_dictionary.text),
+            reward=task_reward(cfg.reward, task),
             samples=cfg.reward_samples,
             iterations=cfg.reward_iterations,
             temperature=cfg.reward_temperature,

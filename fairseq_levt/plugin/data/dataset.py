@@ -1,6 +1,7 @@
 """Sentence pairs with optional drafts and fertilities, batched without losing any."""
 
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,17 @@ from fairseq_levt.errors import LevtError
 
 class EditDataset(FairseqDataset):  # type: ignore[misc]
     def __init__(
-        self, name: str, pairs: LanguagePairDataset, drafts: Any = None, fertilities: Any = None
+        self,
+        name: str,
+        pairs: LanguagePairDataset,
+        drafts: Any = None,
+        fertilities: Any = None,
+        others: Mapping[str, Any] | None = None,
     ) -> None:
+        """`others` are further sentences for each pair, by their keys in a sample."""
         self.name, self.pairs, self.drafts, self.fertilities = name, pairs, drafts, fertilities
         self.seed = 1
+        self.others = {k: v for k, v in (others or {}).items() if v and len(v) == len(pairs)}
         if fertilities is not None and len(fertilities) != len(pairs):
             self.fertilities = None  # Only some parts have them; a model that needs them says so.
         for side, other in (("targets", pairs.tgt), ("drafts", drafts)):
@@ -37,6 +45,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
             item["draft"] = self.drafts[index]
         if self.fertilities is not None:
             item["fertility"] = self.fertilities[index]
+        item |= {key: side[index] for key, side in self.others.items()}
         return {
             key: _without_inner_symbols(value) if key in ("source", "target", "draft") else value
             for key, value in item.items()
@@ -44,7 +53,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
 
     def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
         batch: dict[str, Any] = self.pairs.collater(samples)
-        for key, padding in (("draft", PAD), ("fertility", 0)):
+        for key, padding in (("draft", PAD), ("fertility", 0), *((k, PAD) for k in self.others)):
             if samples and key in samples[0]:
                 by_id = {int(sample["id"]): sample[key] for sample in samples}
                 ordered = [by_id[index] for index in batch["id"].tolist()]
@@ -78,7 +87,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
 
     def prefetch(self, indices: np.ndarray) -> None:
         self.pairs.prefetch(indices)
-        for beside in (self.drafts, self.fertilities):
+        for beside in (self.drafts, self.fertilities, *self.others.values()):
             if getattr(beside, "supports_prefetch", False):
                 beside.prefetch(indices)
 

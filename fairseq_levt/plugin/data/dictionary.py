@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER, UNK
+from fairseq_levt.plugin.data import literals
 from fairseq_levt.text.pieces import join_pieces
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -36,7 +37,7 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
 
     def encode(self, symbols: str) -> Tensor:
         """Symbols parted by spaces, to `[L]` tokens that end in `</s>`."""
-        return torch.tensor([*map(self.index, symbols.split()), EOS])
+        return torch.tensor([*map(self.index, filter(None, symbols.split(" "))), EOS])
 
     @functools.cached_property
     def spelling(self) -> Spelling:
@@ -65,7 +66,8 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
             tokens = tokens[: tokens.index(EOS) + include_eos]
         ignored = {BOS, *(extra_symbols_to_ignore or ())}
         names = {PLACEHOLDER: "<plh>", UNK: unk_string or self.unk_string(escape_unk)}
-        symbols = [names.get(token) or self[token] for token in tokens if token not in ignored]
+        shown = (token for token in tokens if token not in ignored)
+        symbols = literals.symbols(shown, lambda t: names.get(t) or self[t], self.vocabulary)
         if bpe_symbol == "sentencepiece":
             return join_pieces(symbols)
         return str(data_utils.post_process(separator.join(symbols), bpe_symbol))

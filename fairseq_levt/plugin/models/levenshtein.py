@@ -34,6 +34,8 @@ class LevtModelConfig(BackboneFlags):
     first_pass_layers: Optional[int] = flag(
         None, "its own decoder layers (--decoder-layers); 0 shares the token head's"
     )
+    learn_terms: bool = flag(False, "learn to use a glossary's terms, and to copy names")
+    learn_matches: bool = flag(False, "learn to edit the matches of `prepare --matches`")
 
 
 @register_model("levt", dataclass=LevtModelConfig)
@@ -53,7 +55,14 @@ class LevtModel(FamilyModel):
             decoders=decoders,
             ctc=cfg.first_pass == "ctc",
             ctc_layers=_first_pass_layers(cfg),
+            learns_terms=cfg.learn_terms,
+            learns_matches=cfg.learn_matches,
         )
+        if config.has_roles and not config.share_source_embedding:
+            raise LevtError(
+                "--learn-terms and --learn-matches need one embedding for both languages; use a "
+                "joint dictionary, as `fairseq-levt prepare` writes, without --no-share-embeddings."
+            )
         model = cls()
         model.network = LevenshteinNetwork(config)
         return model

@@ -56,7 +56,7 @@ class FirstPassDecoder(LevenshteinDecoder):
         return results
 
     def _write_and_refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        if self.native and state.tokens.size(1) == 2:
+        if self.native:
             return self.native(sources, state, self.iterations, first_pass=True)
         rows = starts_from_nothing(state)
         if not rows:

@@ -1,6 +1,6 @@
 """From lattices to the sentences that refinement starts from.
 
-This is the reference. csrc/runtime/levenshtein.h takes the best path natively.
+This is the reference. csrc/runtime/first_pass.h takes the best path natively.
 """
 
 import math
@@ -75,7 +75,6 @@ class FirstPass:
         return (
             len(sentence) >= max(1, self.options.min_length)
             and not self.options.force_max_iterations
-            and not any(token.given for token in sentence)
             and math.exp(min(token.score for token in sentence)) > self.options.skip_threshold
             and not apply.repeats(torch.tensor([tokens])).any()
         )
@@ -102,7 +101,8 @@ class FirstPass:
         columns = [BLANK, *(token.token for token in given)]
         labels = torch.tensor(path.labels, device=scores.device)
         # Where no token starts, the path holds a blank or goes on with the token before.
-        holding = torch.stack([labels, labels.roll(1).where(labels == BLANK, labels)], 1)
+        starts = torch.arange(len(labels), device=labels.device) * (labels != BLANK)
+        holding = torch.stack([labels, labels[starts.cummax(0).values]], 1)
         chosen = (scores.gather(1, holding) + self.bias[holding]).amax(1, keepdim=True)
         # A user may ask for a token that decoding never writes by itself.
         regrets = chosen - scores[:, columns] - self.bias[columns].nan_to_num(neginf=0)

@@ -1,9 +1,10 @@
-"""Parallel text on disk: a file for each language, or one table. Either may be gzipped."""
+"""Parallel text on disk: a file for each language, one table, or one PO, TMX or XLIFF file."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairseq_levt.errors import LevtError
+from fairseq_levt.resources import bilingual
 from fairseq_levt.text.lines import clean, count_parallel, raw_lines, read_lines
 
 _TABLE_ENDINGS = (".tsv", ".tsv.gz")
@@ -16,7 +17,9 @@ class Corpus:
         self.prefix = name
         paths = [self.beside(suffix) for suffix in suffixes]
         self.is_table = not paths[0].exists() and (
-            name.lower().endswith(_TABLE_ENDINGS) or Path(name).is_file()
+            name.lower().endswith(_TABLE_ENDINGS)
+            or bilingual.is_bilingual(name)
+            or Path(name).is_file()
         )
         self.paths = [Path(name)] if self.is_table else paths
 
@@ -33,6 +36,11 @@ class Corpus:
 
     def rows(self) -> Iterator[Sequence[str]]:
         """A cleaned sentence for each suffix."""
+        if self.is_table and bilingual.is_bilingual(self.prefix):
+            if len(self.suffixes) > 2:
+                raise LevtError(f"{self} cannot hold drafts; give them in plain files or a table.")
+            pairs = bilingual.read_pairs(self.paths[0], (self.suffixes[0], self.suffixes[1]))
+            return (list(map(clean, pair)) for pair in pairs)
         if self.is_table:
             return self._table_rows()
         return zip(*map(read_lines, self.paths), strict=True)

@@ -1,0 +1,42 @@
+"""Carries any text through fairseq's commands, which print only tokens.
+
+A character that the vocabulary cannot spell travels as a negative token.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable
+
+from fairseq_levt.edits.symbols import PLACEHOLDER
+from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.speller import Speller
+from fairseq_levt.text.vocabulary import Vocabulary
+
+_WORD_START = PLACEHOLDER - 1
+_FIRST_CHARACTER = _WORD_START - 1
+
+
+def spell_exactly(text: str, speller: Speller) -> list[int]:
+    tokens: list[int] = []
+    for word in text.split(" ") if text else ():
+        spelt = speller(word).tokens
+        if word and speller.vocabulary.text(spelt) == word:
+            tokens += spelt
+        else:  # An empty word is a further space.
+            tokens += [_WORD_START] * bool(word) + [_FIRST_CHARACTER - ord(c) for c in word or " "]
+    return tokens
+
+
+def symbols(
+    tokens: Iterable[int], symbol: Callable[[int], str], vocabulary: Vocabulary
+) -> list[str]:
+    found: list[str] = []
+    for is_literal, run in itertools.groupby(tokens, lambda token: token <= _FIRST_CHARACTER):
+        if not is_literal:
+            named = (
+                WORD_MARK * vocabulary.has_pieces if t == _WORD_START else symbol(t) for t in run
+            )
+            found += filter(None, named)
+            continue
+        text = "".join(chr(_FIRST_CHARACTER - token) for token in run)
+        found += [f"<0x{byte:02X}>" for byte in text.encode()] if vocabulary.has_pieces else [text]
+    return found

@@ -1,0 +1,119 @@
+"""From fairseq's flags and samples to the pipeline, and from its text back to fairseq's tokens."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from fairseq import utils
+from torch import Tensor
+
+from fairseq_levt.edits.symbols import EOS, PAD
+from fairseq_levt.errors import LevtError
+from fairseq_levt.formats.prepared import UNMASKED
+from fairseq_levt.pipeline.job import Segment, Tokens
+from fairseq_levt.pipeline.planning import Planner
+from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.plugin.data.dataset import drafts_of, words_of
+from fairseq_levt.plugin.data.literals import spell_exactly
+from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.restoring import restore
+from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.speller import Speller, Spelt
+from fairseq_levt.text.tokenizer import Tokenizer
+
+
+def make_planner(task: Any, models: Sequence[Any]) -> Planner:
+    """It spells text as the command's --tokenizer and --bpe do."""
+    words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
+    tokenizer = bpe if isinstance(bpe, Tokenizer) else task.prepared_tokenizer
+    subwords = None if isinstance(bpe, Tokenizer | None) else bpe.encode
+    target = Speller(task.tgt_dict.vocabulary, tokenizer, task.cfg.target_lang, subwords)
+
+    def words_then_subwords(text: str) -> str:
+        encode = subwords or (tokenizer.encode if tokenizer else str)
+        return str(encode(words.encode(text)))
+
+    configs = [getattr(getattr(model, "network", None), "config", None) for model in models]
+    limits = utils.resolve_max_positions(task.max_positions(), *(m.max_positions() for m in models))
+    encode = words_then_subwords if words else subwords
+    planner = Planner(
+        source=Speller(task.src_dict.vocabulary, tokenizer, task.cfg.source_lang, encode),
+        target=target,
+        max_source=limits[0] - 1,
+        source_is_draft=task.source_is_draft,
+        learns_terms=all(config and config.learns_terms for config in configs),
+        learns_matches=all(config and config.learns_matches for config in configs),
+        trained=task.protection,
+        pretokenise=words.encode if words else str,
+    )
+    planner = Resources.from_flags(task.cfg).added_to(planner)
+    if words and planner.protection:
+        raise LevtError("--tokenizer would cut protected spans apart; drop it.")
+    return planner
+
+
+def segments_of(
+    sample: dict[str, Any], prefixes: Tensor | None, constraints: Tensor | None
+) -> list[Segment]:
+    """fairseq-interactive's samples bring their own, as text."""
+    if "segments" in sample:
+        return list(sample["segments"])
+    sources = words_of(sample.get(f"{UNMASKED}source", sample["net_input"]["src_tokens"]))
+    drafts = words_of(sample[key]) if (key := f"{UNMASKED}draft") in sample else drafts_of(sample)
+    segments = []
+    for row, (source, draft) in enumerate(zip(sources, drafts, strict=True)):
+        # fairseq packs a count, then each term with a 0 after it. Its own reader is slow.
+        packed = [] if constraints is None else constraints[row, 1:].tolist()
+        terms = [Tokens(run) for is_term, run in itertools.groupby(packed, key=bool) if is_term]
+        prefix = [] if prefixes is None else [t for t in prefixes[row].tolist() if t != PAD]
+        segments.append(Segment(Tokens(source), Tokens(draft), terms, prefix))
+    return segments
+
+
+def holds_masks(sample: dict[str, Any]) -> bool:
+    """Whether a sample of masked data has nothing but its masks, which must then stay."""
+    return "segments" not in sample and f"{UNMASKED}source" not in sample
+
+
+def without_protection(planner: Planner) -> Planner:
+    return dataclasses.replace(planner, protection=Protection())
+
+
+def show_unmasked(sample: dict[str, Any]) -> None:
+    """fairseq prints and scores a sample's own sentences once they are decoded."""
+    if f"{UNMASKED}source" in sample:
+        sample["net_input"] = sample["net_input"] | {"src_tokens": sample[f"{UNMASKED}source"]}
+        sample["target"] = sample.get(f"{UNMASKED}target", sample["target"])
+
+
+def with_text(result: dict[str, Any], text: str, speller: Speller) -> dict[str, Any]:
+    """A hypothesis in fairseq's form, with tokens that spell the `text`."""
+    vocabulary, tokens = speller.vocabulary, result["tokens"][:-1].tolist()
+    # Pieces without any word mark would pass for text that is joined already.
+    is_marked = not vocabulary.has_pieces or any(WORD_MARK in vocabulary.symbols[t] for t in tokens)
+    is_same = text == vocabulary.text(tokens) or text == Spelt.of_tokens(tokens, vocabulary).text
+    if is_same and (is_marked or not text):
+        return result
+    return result | {"tokens": torch.tensor([*spell_exactly(text, speller), EOS])}
+
+
+def restore_spans(
+    results: list[list[dict[str, Any]]], sample: dict[str, Any], planner: Planner
+) -> list[list[dict[str, Any]]]:
+    """For the outputs of one of fairseq's own models, trained on masked data."""
+    restored = []
+    for hypotheses, segment in zip(results, segments_of(sample, None, None), strict=True):
+        source, speller = segment.source, planner.target
+        text = source if isinstance(source, str) else planner.source.vocabulary.text(source)
+        masked = MaskedSource(text, planner.protection, planner.trained)
+        outputs = (speller.vocabulary.text(each["tokens"].tolist()) for each in hypotheses)
+        restored.append(
+            [
+                with_text(each, restore(masked, output), speller)
+                for each, output in zip(hypotheses, outputs, strict=True)
+            ]
+        )
+    return restored

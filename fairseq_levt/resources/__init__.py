@@ -1,0 +1,1 @@
+"""What users bring beside their text: glossaries, translation memories and catalogues."""

@@ -1,0 +1,103 @@
+"""Finds the sequences nearest to a query by edit distance, without comparing it with them all."""
+
+import collections
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+ALPHABET = 0x100000  # codes below this
+_USUAL_POSTINGS = 30_000  # read for one query, if it has more words to tell candidates apart by
+_MOST_POSTINGS = 150_000
+_MOST_COMPARED = 4096
+_COMPARED_AT_ONCE = 256
+_SLACK = 1e-6  # for rounding, where a similarity is exactly the threshold
+
+
+class Index:
+    """A sequence is a string with one character for each word, which rapidfuzz compares fastest."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays = arrays
+        # Sequences lie in order of length, so that those near a query's are one run of each list.
+        self.rows, self.lengths, self.starts = arrays["rows"], arrays["lengths"], arrays["starts"]
+        self.postings, self.firsts = arrays["postings"], arrays["firsts"]
+        self.text = arrays["codes"].tobytes().decode("utf-32-le", "surrogatepass")
+
+    @classmethod
+    def of(cls, sequences: Sequence[str]) -> "Index":
+        lengths = np.array(list(map(len, sequences)), np.int32)
+        rows = lengths.argsort(kind="stable").astype(np.int32)
+        text = "".join(sequences[row] for row in rows.tolist())
+        codes, lengths = (
+            np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4"),
+            lengths[rows],
+        )
+        keys = codes.astype(np.int64) << 32
+        keys |= np.arange(len(rows), dtype=np.int32).repeat(lengths)
+        keys.sort()
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        return cls(
+            {
+                "rows": rows,
+                "lengths": lengths,
+                "starts": np.concatenate([[0], lengths.cumsum(dtype=np.int64)]),
+                "codes": codes,
+                "postings": keys.astype(np.int32),
+                "firsts": keys.searchsorted(np.arange(ALPHABET + 1) << 32).astype(np.uint32),
+            }
+        )
+
+    def nearest(self, query: str, threshold: float, skipped: int = -1) -> tuple[float, list[int]]:
+        """The best similarity from `threshold` up, and rows that have it, other than `skipped`."""
+        candidates, bounds = self._candidates(query, threshold)
+        best, rows = threshold, list[int]()
+        for start in range(0, len(candidates), _COMPARED_AT_ONCE):
+            if bounds[start] < best - _SLACK or (rows and bounds[start] < best + _SLACK):
+                break
+            chunk = candidates[start : start + _COMPARED_AT_ONCE]
+            chunk = chunk[self.rows[chunk] != skipped]
+            spans = zip(self.starts[chunk].tolist(), self.starts[chunk + 1].tolist(), strict=True)
+            for _, similarity, at in process.extract(
+                query,
+                [self.text[first:stop] for first, stop in spans],
+                scorer=Levenshtein.normalized_similarity,
+                score_cutoff=max(best - _SLACK, 0),
+                limit=16,
+            ):
+                if similarity > best + _SLACK:
+                    best, rows = similarity, []
+                if similarity >= best - _SLACK:
+                    rows.append(int(self.rows[chunk[at]]))
+        return best, rows
+
+    def _candidates(self, query: str, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """Those that share the query's rarest words, by the most similarity that each may have."""
+        size, needed = len(query), math.ceil(len(query) * threshold - _SLACK)
+        longest = min(int(size / threshold + _SLACK), 1 << 30)
+        window = self.lengths.searchsorted(np.array([needed, longest + 1], np.int32)).astype(
+            np.int32
+        )
+        lists = []
+        for word, count in collections.Counter(query).items():
+            postings = self.postings[self.firsts[ord(word)] : self.firsts[ord(word) + 1]]
+            first, stop = postings.searchsorted(window)
+            lists.append((postings[first:stop], count))
+        read, unread, total = [self.postings[:0]], size, 0
+        for postings, count in sorted(lists, key=lambda entry: len(entry[0])):
+            # While enough words are unread, a match may share none of those that were read.
+            budget = _MOST_POSTINGS if unread >= needed else _USUAL_POSTINGS
+            if total and total + len(postings) * count > budget:
+                break
+            read += [postings] * count
+            unread, total = unread - count, total + len(postings) * count
+        candidates, shared = np.unique(np.concatenate(read), return_counts=True)
+        lengths = self.lengths[candidates]
+        bounds = np.minimum(shared + unread, lengths) / np.maximum(lengths, size)
+        hopeful = np.flatnonzero(bounds >= threshold - _SLACK)
+        if len(hopeful) > _MOST_COMPARED:
+            hopeful = hopeful[np.argpartition(-bounds[hopeful], _MOST_COMPARED)[:_MOST_COMPARED]]
+        order = hopeful[np.argsort(-bounds[hopeful], kind="stable")]
+        return candidates[order], bounds[order]

@@ -1,0 +1,139 @@
+"""A source's protected spans, and what stands in for them while a model works."""
+
+import collections
+from collections.abc import Iterable, Sequence
+
+from rapidfuzz.distance import Levenshtein
+
+from fairseq_levt.text.spans import KIND_OF, STRAY_MASK, Protection, Span, mask_of
+from fairseq_levt.text.words import rough_words
+
+# Text between spans, and the number of a span.
+Part = str | int
+
+
+class MaskedSource:
+    def __init__(self, source: str, protection: Protection, trained: Protection) -> None:
+        """The model knows masks for what `trained` covers. Any other span stands for itself."""
+        self.source, self.protection, self.trained = source, protection, trained
+        self.spans = protection.spans(source) if protection else []
+        seen: collections.Counter[str] = collections.Counter()
+        self.stand_ins = []
+        for span in self.spans:
+            is_masked = trained.covers(span.sort)
+            self.stand_ins.append(mask_of(span.sort, seen[span.sort]) if is_masked else span.text)
+            seen[span.sort] += 1
+        self.text, self.places = self._shown(source, self.spans, self.stand_ins)
+
+    def adopt(self, draft: str) -> str:
+        """The `draft`, with each span as its counterpart's stand-in, or gone if it has none."""
+        spans = self.protection.spans(draft) if self.protection else []
+        paired = _counterparts(spans, self.spans, {})
+        return _joined(draft, spans, (self._stand_in(paired.get(k), "") for k in range(len(spans))))
+
+    def adopt_match(self, source: str, target: str) -> tuple[str, str]:
+        """Both sides of a match. Its source tells which span has become which."""
+        if not self.protection:
+            return source, target
+        old, translated = self.protection.spans(source), self.protection.spans(target)
+        paired = _counterparts(old, self.spans, self._in_the_same_place(source, old))
+        stand_ins = [
+            self._stand_in(paired.get(number), STRAY_MASK * self.trained.covers(span.sort))
+            for number, span in enumerate(old)
+        ]
+        origins = _counterparts(translated, old, {})
+        # The translator may have marked up a word that only the new source marks up.
+        unused = {k: span for k, span in enumerate(self.spans) if k not in paired.values()}
+        spare = {(s.sort, s.text): self.stand_ins[k] for k, s in unused.items()}
+        in_target = [
+            stand_ins[origins[k]] if k in origins else spare.pop((span.sort, span.text), "")
+            for k, span in enumerate(translated)
+        ]
+        return self._shown(source, old, stand_ins)[0], _joined(target, translated, in_target)
+
+    def _stand_in(self, number: int | None, otherwise: str) -> str:
+        return otherwise if number is None else self.stand_ins[number]
+
+    def _shown(
+        self, source: str, spans: Sequence[Span], stand_ins: Sequence[str]
+    ) -> tuple[str, list[range]]:
+        """A source as the model reads it, and where each span is. Unknown tags would confuse it."""
+        text, places = "", []
+        for part in split(source, spans):
+            if isinstance(part, int):
+                sort = spans[part].sort
+                is_hidden = sort in ("opening", "closing") and not self.trained.covers(sort)
+                part = "" if is_hidden else stand_ins[part]
+                places.append(range(len(text), len(text) + len(part)))
+            text += part
+        return text, places
+
+    def _in_the_same_place(self, other: str, spans: Sequence[Span]) -> dict[int, int]:
+        """Pairs the `spans` of an`other` source with this one's, by aligning the words."""
+        sides = [outline(other, spans), outline(self.source, self.spans)]
+        numbers = [
+            {at: k for k, at in enumerate(i for i, unit in enumerate(side) if unit[0] == " ")}
+            for side in sides
+        ]
+        return {
+            numbers[0][at]: numbers[1][at - block.src_start + block.dest_start]
+            for block in Levenshtein.opcodes(*sides)
+            if block.tag == "equal"
+            for at in range(block.src_start, block.src_end)
+            if at in numbers[0]
+        }
+
+
+def split(text: str, spans: Sequence[Span]) -> list[Part]:
+    """Text and numbers by turns, with text at both ends."""
+    parts: list[Part] = []
+    done = 0
+    for number, span in enumerate(spans):
+        parts += [text[done : span.start], number]
+        done = span.end
+    return [*parts, text[done:]]
+
+
+def outline(text: str, spans: Sequence[Span]) -> list[str]:
+    """The words, with each span as a space and its sort."""
+    return [
+        unit
+        for part in split(text, spans)
+        for unit in (rough_words(part) if isinstance(part, str) else [f" {spans[part].sort}"])
+    ]
+
+
+def close_gap(before: str, after: str) -> str:
+    """Joins what was on the two sides of something removed."""
+    if not after or after[0] in " .,)":
+        return before.removesuffix(" ") + (after if before else after.removeprefix(" "))
+    return before + after
+
+
+def _joined(text: str, spans: Sequence[Span], stand_ins: Iterable[str]) -> str:
+    between = [part for part in split(text, spans) if isinstance(part, str)]
+    joined = between[0]
+    for stand_in, after in zip(stand_ins, between[1:], strict=True):
+        joined = joined + stand_in + after if stand_in else close_gap(joined, after)
+    return joined
+
+
+def _counterparts(
+    spans: Sequence[Span], others: Sequence[Span], known: dict[int, int]
+) -> dict[int, int]:
+    """Pairs equal spans, then those of one sort, and then those of one kind but tags, in order."""
+    paired = dict(known)
+    for key in (
+        lambda span: span.text,
+        lambda span: span.sort,
+        lambda span: span.sort if KIND_OF[span.sort] == "tags" else KIND_OF[span.sort],
+    ):
+        taken = set(paired.values())
+        free = collections.defaultdict(list)
+        for number, other in reversed(list(enumerate(others))):
+            if number not in taken:
+                free[key(other)].append(number)
+        for number, span in enumerate(spans):
+            if number not in paired and free[key(span)]:
+                paired[number] = free[key(span)].pop()
+    return paired

@@ -1,0 +1,56 @@
+"""Finding a phrase in a text, as whole words."""
+
+import unicodedata
+from collections.abc import Callable, Iterator
+
+from fairseq_levt.text.words import word_spans
+
+# Whether a word of a phrase is a given word of a text.
+Same = Callable[[str, str], bool]
+
+
+class Words:
+    """A text's words and signs, in one spelling of what looks the same."""
+
+    def __init__(self, text: str) -> None:
+        self.spans = word_spans(text)
+        self.words = [
+            unicodedata.normalize("NFC", text[span.start : span.stop]).replace("\u2019", "'")
+            for span in self.spans
+        ]
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def holds(self, phrase: "Words", at: int, same: Same | None = None) -> bool:
+        """Whether the `phrase` starts at this word: as written, with a capital, or by `same`."""
+        if not phrase or at + len(phrase) > len(self):
+            return False
+        for offset, wanted in enumerate(phrase.words):
+            word = self.words[at + offset]
+            is_capitalised = not offset and word == capitalised(wanted)
+            if not (word == wanted or is_capitalised or (same and same(wanted, word))):
+                return False
+            if offset and self._is_apart(at + offset) != phrase._is_apart(offset):
+                return False
+        return True
+
+    def find(self, phrase: "Words", same: Same | None = None) -> Iterator[range]:
+        """The characters of each occurrence."""
+        return (
+            self.span(at, len(phrase)) for at in range(len(self)) if self.holds(phrase, at, same)
+        )
+
+    def span(self, first: int, count: int) -> range:
+        return range(self.spans[first].start, self.spans[first + count - 1].stop)
+
+    def _is_apart(self, word: int) -> bool:
+        return self.spans[word - 1].stop < self.spans[word].start
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def overlap(first: range, second: range) -> bool:
+    return first.start < second.stop and second.start < first.stop

@@ -1,0 +1,129 @@
+"""The parts of a text that must not be translated, such as tags and format fields."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import regex
+
+from fairseq_levt.errors import LevtError
+
+_LETTER = r"\p{Latin}\p{Greek}\p{Cyrillic}_"
+_TAG_NAME = r"[A-Za-z][\w:.-]*+"
+_ATTRIBUTES = r"""(?:\s++[\w:.@-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>]++))?)*+\s*+"""
+_PRINTF = r"[-+#0']*(?:\*|\d+)?(?:\.(?:\*|\d+))?(?:hh|ll|[hlLqjzt])?[diouxXeEfFgGaAcCsSpr@]"
+_FORMAT_SPEC = r"(?:![rsa])?(?::(?:[^{}]|\{\w*\})*)?"
+# For each kind that a user can name, its sorts of span. Where two start together, the first wins.
+_PATTERNS = {
+    "code": {
+        "code": r"```[\s\S]+?```|``(?:[^`]|`(?!`))+``"
+        r"|(?:(?::[A-Za-z][\w+.-]*+){1,3}:)?`[^`]+`_{0,2}"
+    },
+    "tags": {
+        "opening": rf"<{_TAG_NAME}{_ATTRIBUTES}(?<!/)>",
+        "closing": rf"</{_TAG_NAME}\s*>",
+        "lone": rf"<{_TAG_NAME}{_ATTRIBUTES}/?>|<!--[\s\S]*?-->|&(?:\w+|#\d+|#[xX]\p{{AHex}}+);",
+    },
+    "urls": {
+        "url": r"(?:(?<![A-Za-z])[a-z]{2,9}://|\bwww\.)(?:[!#-&*-;=?-Z_a-z~\p{Latin}]|\([\w%]*\))+"
+        r"(?<![.,;:!?*])|(?<![\w.+-])[A-Za-z0-9][\w.+-]*+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
+    },
+    "fields": {
+        "unnumbered": rf"%{_PRINTF}|\{{{_FORMAT_SPEC}\}}",
+        "field": rf"%(?:\d+\$|\([\w. -]+\)){_PRINTF}|%%|%\d\b|\{{\{{[^{{}}]*\}}\}}"
+        rf"|[$%]?\{{\w[\w.\[\]]*{_FORMAT_SPEC}\}}",
+    },
+    "numbers": {"number": rf"(?<![{_LETTER}\d]|\d[.,])\d++(?:[.,]\d++)*+(?![{_LETTER}])"},
+}
+KINDS = tuple(_PATTERNS)
+OWN_PATTERN = "pattern"  # the kind and the sort of what a user's regular expression finds
+KIND_OF = {OWN_PATTERN: OWN_PATTERN} | {s: kind for kind, own in _PATTERNS.items() for s in own}
+
+# A model sees a span as one character of a private plane, which tells its sort and its number.
+# Prepared vocabularies hold these, so their order is fixed.
+_SORTS = ("code", "opening", "closing", "lone", "url", "unnumbered", "field", "number", OWN_PATTERN)
+_MASKS_OF_A_SORT = 12
+MASKS = [chr(0x10FF00 + number) for number in range(len(_SORTS) * _MASKS_OF_A_SORT + 1)]
+STRAY_MASK = MASKS[-1]  # a match's span that has no counterpart
+ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    sort: str
+    text: str
+
+
+def mask_of(sort: str, number: int) -> str:
+    return MASKS[_SORTS.index(sort) * _MASKS_OF_A_SORT + number % _MASKS_OF_A_SORT]
+
+
+@dataclass(frozen=True)
+class Protection:
+    """What to protect. Without any kind or pattern, it is false."""
+
+    kinds: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, kinds: str | Iterable[str] | None, pattern: str | None = None) -> "Protection":
+        """From what a user gives: names, which a string parts by commas."""
+        names = kinds.replace(",", " ").split() if isinstance(kinds, str) else list(kinds or ())
+        for name in names:
+            if name not in (*KINDS, "all"):
+                raise LevtError(f"--protect has {name}; choose from {', '.join(KINDS)}, or all.")
+        try:
+            if pattern is not None and regex.compile(pattern).match(""):
+                raise LevtError("--protect-pattern matches empty text; use + in place of *.")
+        except regex.error as error:
+            raise LevtError(f"--protect-pattern is no regular expression: {error}.") from None
+        chosen = tuple(kind for kind in KINDS if kind in names or "all" in names)
+        return cls(chosen, (pattern,) if pattern else ())
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Protection":
+        protection = cls.of(stored["kinds"] if stored else ())
+        for pattern in stored["patterns"] if stored else ():
+            protection |= cls.of((), pattern)
+        return protection
+
+    def __bool__(self) -> bool:
+        return bool(self.kinds or self.patterns)
+
+    def __or__(self, other: "Protection") -> "Protection":
+        kinds = tuple(kind for kind in KINDS if kind in self.kinds + other.kinds)
+        return Protection(kinds, tuple(dict.fromkeys(self.patterns + other.patterns)))
+
+    def covers(self, sort: str) -> bool:
+        return bool(self.patterns) if sort == OWN_PATTERN else KIND_OF[sort] in self.kinds
+
+    def spans(self, text: str) -> list[Span]:
+        """From the left, without overlap."""
+        found: list[Span] = []
+        coming = [expression.search(text) for expression in self._expressions]
+        while any(coming):
+            first = min(filter(None, coming), key=lambda match: match.start())
+            is_named = first.re is self._expressions[-1]
+            if first[0].strip():
+                sort = str(first.lastgroup) if is_named else OWN_PATTERN
+                found.append(Span(first.start(), first.end(), sort, first[0]))
+            done = max(first.end(), first.start() + 1)
+            coming = [
+                match
+                if not match or match.start() >= done
+                else match.re.search(text, done)
+                if done < len(text)
+                else None
+                for match in coming
+            ]
+        return found
+
+    @functools.cached_property
+    def _expressions(self) -> list[regex.Pattern[str]]:
+        """A user's own stay apart, so that their flags and group numbers keep their meaning."""
+        named = [f"(?P<{s}>{p})" for kind in self.kinds for s, p in _PATTERNS[kind].items()]
+        # A text may hold a mask's own character.
+        named.append(f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})")
+        return [*map(regex.compile, self.patterns), regex.compile("|".join(named))]

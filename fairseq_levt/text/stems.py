@@ -1,0 +1,44 @@
+"""Words without their inflections, by Snowball's stemmers."""
+
+import functools
+import threading
+import unicodedata
+from collections.abc import Callable
+
+from fairseq_levt.text.languages import english_name
+
+Stem = Callable[[str], str]
+_LONGEST_ENDING = 4  # Snowball also cuts `organisation` down to `organ`, which is another word.
+_SHORTEST_WORD = 3
+
+
+def fold(word: str) -> str:
+    """Without case, and with one spelling of what looks the same."""
+    return unicodedata.normalize("NFC", word).casefold().replace("\u2019", "'")
+
+
+@functools.cache
+def stemmer(language: str) -> Stem:
+    """For a language that Snowball lacks, it only folds the case."""
+    import snowballstemmer
+
+    name = english_name(language).lower().partition(" ")[0]
+    if name not in snowballstemmer.algorithms():
+        return fold
+    snowball, one_at_a_time = snowballstemmer.stemmer(name), threading.Lock()
+
+    @functools.lru_cache(1 << 16)
+    def stem(word: str) -> str:
+        with one_at_a_time:
+            return str(snowball.stemWord(fold(word)))
+
+    return stem
+
+
+def are_forms(first: str, second: str, stem: Stem) -> bool:
+    """Whether they are one word, in any case and inflection."""
+    if fold(first) == fold(second):
+        return True
+    shorter, longer = sorted((len(first), len(second)))
+    is_near = shorter >= _SHORTEST_WORD and longer - shorter <= _LONGEST_ENDING
+    return is_near and stem(first) == stem(second)
