@@ -1,5 +1,5 @@
 # Steps that the recipes share. Each skips what is already done, so a recipe can be run again
-# after an interruption. The recipe sets $out, its working folder.
+# after an interruption. The recipe sets $out, its working folder, and $target, its target language.
 
 plugin=(--user-dir "$(fairseq-levt path)" --task levt)
 smoothing=(--label-smoothing 0.1)
@@ -41,8 +41,27 @@ tune() {
     shift
     report=$out/$name.tuned-$(echo "$@" | cksum | cut -d' ' -f1)
     [ -e "$report" ] && return
-    fairseq-levt tune "$out/$name.pt" --data "$out/data" --save "$@" | tee "$report.partial" >&2
+    fairseq-levt tune "$out/$name.pt" --data "$out/data" --save ${BLEU_TOKENIZER:+--bleu-tokenizer "$BLEU_TOKENIZER"} "$@" |
+        tee "$report.partial" >&2
     mv "$report.partial" "$report"
+}
+
+# Prints the name of sacreBLEU's tokeniser for $target, unless BLEU_TOKENIZER gives one.
+bleu_tokenizer() {
+    python -c 'import sys; from fairseq_levt.text.scoring import bleu_tokenizer
+print(bleu_tokenizer(sys.argv[1], sys.argv[2] or None))' "${target:-}" "${BLEU_TOKENIZER:-}"
+}
+
+# best_length_penalty TEACHER FLAGS...: prints the one that does best on the validation set.
+best_length_penalty() {
+    local teacher=$1 penalty name
+    shift
+    for penalty in ${LENGTH_PENALTIES:-1 0.6 1.4 1.8 2.2}; do
+        name=teacher-valid-$penalty
+        decode "$name" "$out/data" --path "$teacher" --gen-subset valid --lenpen "$penalty" "$@"
+        grep -a '^T-' "$out/$name.out" | cut -c3- | sort -n | cut -f2 >"$out/$name.references"
+        echo "$(sacrebleu "$out/$name.references" -i "$out/$name.txt" -b -w 2 -tok "$(bleu_tokenizer)") $penalty"
+    done | sort -srn -k1,1 | sed -n '1s/.* //p'
 }
 
 # score NAME REFERENCE SACREBLEU_FLAGS...
@@ -50,7 +69,7 @@ score() {
     local name=$1 reference=$2
     shift 2
     echo "$name"
-    sacrebleu "$reference" -i "$out/$name.txt" -f text -w 2 "$@"
+    sacrebleu "$reference" -i "$out/$name.txt" -f text -w 2 -tok "$(bleu_tokenizer)" "$@"
 }
 
 # transformer_size LAYERS WIDTH FFN_WIDTH HEADS: prints the flags for a teacher of that size.

@@ -46,22 +46,14 @@ search=(--iter-decode-with-beam 8 --ngram-model "$ngrams")
 
 # student NAME DATA: leaves the tuned $out/NAME.pt, and the same exported as $out/NAME-model.
 student() {
-    train "$1" "$2" "$updates" --arch "levt_$size" --first-pass ctc --criterion levt_loss "${budget[@]}"
+    train "$1" "$2" "$updates" --arch "levt_$size" --first-pass ctc --learn-terms \
+        --criterion levt_loss "${budget[@]}"
     tune "$1"
     tune "$1" "${search[@]}"
     [ -d "$out/$1-model" ] ||
         fairseq-levt export "$out/$1.pt" --data "$out/data" --ngram-model "$ngrams" --out "$out/$1-model"
     decode "$1" "$out/data" --path "$out/$1.pt" --print-step
     decode "$1-search" "$out/data" --path "$out/$1.pt" --print-step "${search[@]}"
-}
-
-# Prints the length penalty with which the teacher $1 does best on the validation set.
-best_length_penalty() {
-    local penalty
-    for penalty in ${LENGTH_PENALTIES:-1 0.6 1.4 1.8 2.2}; do
-        decode "teacher-valid-$penalty" "$out/data" --path "$1" --gen-subset valid --beam 5 --lenpen "$penalty"
-        echo "$(sacrebleu "$text/valid.$target" -i "$out/teacher-valid-$penalty.txt" -b -w 2) $penalty"
-    done | sort -srn -k1,1 | sed -n '1s/.* //p'
 }
 
 for expert in ${EXPERTS:-oracle distilled}; do
@@ -78,11 +70,12 @@ for expert in ${EXPERTS:-oracle distilled}; do
         [ -d "$out/data-distilled" ] ||
             fairseq-levt distill "$out/data" --teacher "$teacher" "${distilling[@]}" --out "$out/data-distilled"
         student distilled "$out/data-distilled"
-        penalty=$(best_length_penalty "$teacher")
+        penalty=$(best_length_penalty "$teacher" --beam 5)
         decode teacher "$out/data" --path "$teacher" --beam 5 --lenpen "$penalty"
+        decode teacher-greedy "$out/data" --path "$teacher" --beam 1
         decode reranked "$out/data" --path "$out/distilled.pt:$teacher" --print-step \
             "${search[@]}" --iter-decode-with-external-reranker
-        results=(teacher distilled distilled-search reranked)
+        results=(teacher teacher-greedy distilled distilled-search reranked)
         ;;
     *) echo "EXPERTS has $expert; choose oracle, distilled or both." >&2 && exit 1 ;;
     esac

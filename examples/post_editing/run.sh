@@ -9,7 +9,7 @@ mkdir -p "$out"
 [ -d "$out/data" ] || fairseq-levt prepare -s en -t de --draft mt --train "$text/train" \
     --valid "$text/valid" --test "$text/test" --vocab-size 4000 --out "$out/data"
 
-train editor "$out/data" "${UPDATES:-2500}" --arch levt_tiny --criterion levt_loss --draft-lang mt \
+train editor "$out/data" "${UPDATES:-2500}" --arch levt_tiny --learn-terms --criterion levt_loss --draft-lang mt \
     --max-tokens 2048 --dropout 0.1 --lr 0.003 --warmup-updates 400 --distributed-world-size 1
 
 fairseq-levt tune "$out/data" --path "$out/editor.pt" --draft-lang mt | tee "$out/thresholds.txt"

@@ -29,7 +29,7 @@ if [ ! -d "$out/data-distilled" ]; then
     for shard in "${shards[@]}"; do wait "$shard"; done
 fi
 
-train student "$out/data-distilled" "${UPDATES:-300000}" --arch levt_base --criterion levt_loss \
+train student "$out/data-distilled" "${UPDATES:-300000}" --arch levt_base --learn-terms --criterion levt_loss \
     --lr 0.0005 --warmup-updates 10000 --dropout 0.3 --weight-decay 0.01 "${common[@]}" "$@"
 
 decode student "$out/data" --path "$out/student.pt" --print-step

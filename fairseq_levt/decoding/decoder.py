@@ -26,6 +26,7 @@ Reranker = Callable[[Tensor, Tensor], Tensor]
 # Candidates decoded at once. A batch with more runs in parts, which bounds a search's memory.
 _MAX_CANDIDATE_ROWS = 256
 _RESCORED_TOKENS = 2048
+_BY_ATTENTION = 0.5  # A word that the model finds unlikely either way has only its attention.
 
 
 class SentenceDecoder(Protocol):
@@ -101,10 +102,22 @@ class Decoder(abc.ABC):
         return [1.0] * len(draft)
 
     @torch.inference_mode()
-    def attention(self, source: Sequence[int], sentence: Sequence[int]) -> list[list[float]]:
-        """For each token of a sentence, how much it looks at each of the source's."""
-        batches = source_batch([source], self.device), apply.sentences([sentence], self.device)
-        return self._attention(*batches)[0, 1:-1].tolist()
+    def grounds(
+        self, source: Sequence[int], sentence: Sequence[int], anchors: Sequence[Sequence[int]]
+    ) -> list[list[float]]:
+        """For each set of source positions, how much each token of a sentence rests on it.
+
+        That is the token's attention to them, times how much less likely it is without them.
+        """
+        tokens = apply.sentences([sentence], self.device)
+        attention = self._attention(source_batch([source], self.device), tokens)[0, 1:-1]
+        without = [[t for at, t in enumerate(source) if at not in anchor] for anchor in anchors]
+        sources = source_batch([source, *without], self.device)
+        whole, *others = self._token_scores(sources, tokens.expand(len(sources), -1))[:, 1:-1]
+        return [
+            (attention[:, list(anchor)].sum(1) * (_BY_ATTENTION + (whole - other).relu())).tolist()
+            for anchor, other in zip(anchors, others, strict=True)
+        ]
 
     @torch.inference_mode()
     def best_gap(
@@ -164,7 +177,8 @@ class Decoder(abc.ABC):
                 owners.append(row)
                 starts.append(start)
                 limits.append(limit)
-        thresholds = [self.options.edit_threshold if requests[row].draft else 0.0 for row in owners]
+        for_drafts = [1.0 if each.is_final else self.options.edit_threshold for each in requests]
+        thresholds = [for_drafts[row] if requests[row].draft else 0.0 for row in owners]
         return owners, self._state(starts, limits, thresholds)
 
     def limit(self, source_length: int, request: Request) -> int:

@@ -26,10 +26,11 @@ class Request:
     draft: Sequence[int] = ()
     terms: Sequence[Sequence[int]] = ()
     prefix: Sequence[int] = ()  # if it ends in </s>, it is the whole sentence
-    # The rest are positions in a draft without a prefix, which only its text can tell.
+    # These three are positions in a draft without a prefix, which only its text can tell.
     occurrences: Sequence[Sequence[range]] | None = None  # of each term
     held: Sequence[range] = ()  # further terms
     locked: Sequence[range] = ()  # protected spans, which may touch their neighbours
+    is_final: bool = False  # the draft takes its terms, and no other edit
 
 
 @dataclass

@@ -1,25 +1,25 @@
-"""Makes a sentence hold its glossary terms and its protected spans, before it is refined.
+"""Makes a sentence hold its glossary terms and its protected spans.
 
-A missing term takes the place of the word that looks most at the term's source word.
+A missing term takes the place of the word that rests most on the term's source word.
 """
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import regex
 
 from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.edits.symbols import BOS, EOS
 from fairseq_levt.pipeline.job import Job, Side, Term
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.restoring import find_stand_ins
 from fairseq_levt.text.speller import Speller, Spelt
 from fairseq_levt.text.words import is_unspaced, is_word
 
-# Shares of a word's attention. Below the first, no word is taken to translate the source word.
+# Below this much of `Decoder.grounds`, no word is taken to translate the source word.
 _COUNTERPART = 0.1
-_NEIGHBOUR = 0.6  # of the best word's, for the next to belong to the same phrase
+_NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phrase
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
 
 
@@ -70,10 +70,11 @@ class Fitter:
         typed = [place for term in job.typed for place in words.find(Words(term.text))]
         taken = [*fitted.terms, *fitted.spans, *typed]
         candidates = _candidates(sentence, words)
-        attention = self.decoder.attention(job.source, sentence.tokens) if candidates else []
+        anchors = [term.anchor for term in fitted.missing]
+        grounds = self.decoder.grounds(job.source, sentence.tokens, anchors)
+        spelt = [sentence.tokens_at(word) for word in candidates]
         scores = [
-            [_share(attention, sentence.tokens_at(word), term.anchor) for word in candidates]
-            for term in fitted.missing
+            [sum(own[t] for t in word) / max(1, len(word)) for word in spelt] for own in grounds
         ]
         changes: dict[int, _Change] = {}
         # The surest choose first, and tags last, since they go around what the others put in.
@@ -111,7 +112,7 @@ class Fitter:
 
     def _insertion(self, job: Job, term: Term, sentence: Spelt, taken: list[range]) -> _Change:
         form, offsets = term.forms[0], [0, *sentence.ends]
-        words = self.decoder.spelling.words([0, *sentence.tokens, 0])
+        words = self.decoder.spelling.words([BOS, *sentence.tokens, EOS])
         last = len(sentence.tokens)
         stop = [last - 1] if last > 1 and not is_word(sentence.chunks[-1]) else []
         gaps = [
@@ -122,9 +123,10 @@ class Fitter:
         tokens = self.speller.term(form).tokens
         at = offsets[self.decoder.best_gap(job.source, sentence.tokens, tokens, gaps)]
         at = at or len(sentence.text) - len(sentence.text.lstrip())
-        space = " " * self.speller.is_spaced(form)
-        is_first = not sentence.text[:at].strip()
-        return _Change(range(at, at), form, term, *(("", space) if is_first else (space, "")))
+        before, after = sentence.text[:at], sentence.text[at:]
+        if before.strip():
+            return _Change(range(at, at), form, term, self.speller.space_between(before, form))
+        return _Change(range(at, at), form, term, "", self.speller.space_between(form, after))
 
     def _apply(self, job: Job, fitted: Fitted, changes: list[_Change]) -> Fitted:
         old, text, done = fitted.sentence.text, "", 0
@@ -164,10 +166,6 @@ def _candidates(sentence: Spelt, words: Words) -> list[range]:
     spans = (span for span, word in zip(words.spans, words.words, strict=True) if is_word(word))
     runs = (list(run) for _, run in itertools.groupby(spans, group))
     return [range(run[0].start, run[-1].stop) for run in runs]
-
-
-def _share(attention: list[list[float]], tokens: range, anchor: Sequence[int]) -> float:
-    return sum(attention[token][at] for token in tokens for at in anchor) / max(1, len(tokens))
 
 
 def _counterpart(

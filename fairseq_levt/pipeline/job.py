@@ -42,6 +42,8 @@ class Term:
     inflects: bool = False  # the model may write those too, and not only a draft
     side: Side = Side.INSTEAD
     is_phrase: bool = False  # its source has several words
+    # The model sees it in its source. Any other term looks to the model like a fault to mend.
+    is_expected: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

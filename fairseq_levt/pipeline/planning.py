@@ -140,11 +140,13 @@ class Planner:
         return Gloss(source.tokens_at(found.span), self.target.term(found.forms[0]).tokens, role)
 
     def _glossed(self, source: Spelt, hinted: list[int], glossary: Glossary, found: Found) -> Term:
+        anchor = _anchor(source, hinted, found.span)
         return Term(
             found.forms,
-            _anchor(source, hinted, found.span),
+            anchor,
             glossary.same_term,
             inflects=found.is_inflected,
+            is_expected=hinted[anchor[0]] >> ROLE_SHIFT == Role.GLOSSED,
             is_phrase=len(Words(source.text[found.span.start : found.span.stop])) > 1,
         )
 
@@ -197,5 +199,8 @@ def _span_terms(masked: MaskedSource, source: Spelt, hinted: list[int]) -> list[
         elif span.sort == "closing":
             side, beside = Side.AFTER, [word for word in spans if word.start < place.start][-1:]
         anchor = _anchor(source, hinted, beside[0]) if beside else []
-        terms.append(Term((stand_in,), anchor, side=side, is_phrase=stand_in == span.text))
+        is_mask = stand_in != span.text
+        terms.append(
+            Term((stand_in,), anchor, side=side, is_phrase=not is_mask, is_expected=is_mask)
+        )
     return terms

@@ -8,8 +8,8 @@ from rapidfuzz.distance import LCSseq
 from fairseq_levt.decoding.state import Hypothesis
 from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.text.pieces import on_one_line
-from fairseq_levt.text.speller import Spelt
-from fairseq_levt.text.vocabulary import UNKNOWN, Vocabulary
+from fairseq_levt.text.speller import Speller, Spelt
+from fairseq_levt.text.vocabulary import UNKNOWN
 from fairseq_levt.text.words import is_unspaced, word_edges
 
 
@@ -24,15 +24,15 @@ class _Given(NamedTuple):
 
 def render(
     hypothesis: Hypothesis,
-    vocabulary: Vocabulary,
+    speller: Speller,
     draft: Spelt | None,
     held: Sequence[range],
     terms: Sequence[Spelt],
 ) -> str:
     """`held` are the characters of the terms in the `draft`; the `terms` came beside it."""
-    tokens = hypothesis.tokens
+    tokens, vocabulary = hypothesis.tokens, speller.vocabulary
     if draft and tokens == list(draft.tokens):
-        return draft.text
+        return _set_apart(draft.text, [edge for term in held for edge in (term.start, term.stop)])
     if not (draft or terms):
         return vocabulary.text(tokens)
     given = _given(draft, held) if draft else []
@@ -54,7 +54,10 @@ def render(
             body = piece.lstrip()
             space = piece[: len(piece) - len(body)] if not (own and own.is_first) else ""
             is_spaced = surface[:1].isspace() and text and not text[-1].isspace()
-            piece = (line_break or space or " ") + body if is_spaced else body
+            is_at_term = earlier > drafted or origin > drafted
+            usual = speller.space_between(text, body) if is_at_term else " "
+            space = usual if space in ("", " ") and (not own or own.is_first) else space or " "
+            piece = (line_break or space) + body if is_spaced else body
             line_break = "" if is_spaced else line_break
         text += piece
         edges += [len(text) - len(own.text) + edge for edge in own.edges] if own else []

@@ -34,6 +34,7 @@ class _Attempt:
     terms: Sequence[Spelt]  # for the decoder to place
     start: Fitted | None = None
     before: Sequence[int] = ()  # the start's tokens, before it was fitted
+    is_final: bool = False
 
     def request(self) -> Request:
         terms = [term.tokens for term in self.terms]
@@ -47,7 +48,7 @@ class _Attempt:
             for places in (self.start.terms, self.start.spans)
         )
         occurrences = [list(filter(None, found)) for found in occurrences_in(draft, self.terms)]
-        return Request(draft.tokens, terms, (), occurrences, held, locked)
+        return Request(draft.tokens, terms, (), occurrences, held, locked, self.is_final)
 
 
 class Runner:
@@ -100,6 +101,8 @@ class Runner:
             return _Attempt(job, terms, fitted, job.draft.tokens if job.draft else ())
         if job.draft:
             fitted = survey(job, job.draft, is_draft=True)
+            # The model would undo any other term, so those go in when it has finished.
+            fitted.missing = [t for t in fitted.missing if t.is_expected or self.options.soft_terms]
             if fitted.missing and len(job.draft.tokens) <= self._limit(job):
                 fitted = self.fitter(job, fitted)
             return _Attempt(job, job.typed, fitted, job.draft.tokens)
@@ -116,8 +119,8 @@ class Runner:
         for row, outcomes in decoded.items():
             job = jobs[row]
             has_duties = job.glossed or job.spans or self._terms_wait(job)
-            is_own = not (job.draft or job.prefix)
-            if self.fitter and has_duties and is_own and isinstance(outcomes, list):
+            is_done = job.prefix or (job.draft and self.options.soft_terms)
+            if self.fitter and has_duties and not is_done and isinstance(outcomes, list):
                 del outcomes[self.options.nbest or len(outcomes) :]
                 for rank, outcome in enumerate(outcomes):
                     if attempt := self._second_attempt(self.fitter, job, outcome):
@@ -131,15 +134,18 @@ class Runner:
         return decoded
 
     def _second_attempt(self, fitter: Fitter, job: Job, outcome: Outcome) -> _Attempt | None:
-        tokens, vocabulary = outcome.hypothesis.tokens, self.speller.vocabulary
-        fitted = survey(job, Spelt(outcome.text, tokens, vocabulary), is_draft=False)
+        tokens = outcome.hypothesis.tokens
+        sentence = Spelt(outcome.text, tokens, self.speller.vocabulary)
+        fitted = survey(job, sentence, is_draft=bool(job.draft))
         lacks_typed = self._terms_wait(job) and not self._holds_typed(job, outcome.text)
         if not (fitted.missing or lacks_typed):
             return None
         if not outcome.text and not fitted.missing:
             return _Attempt(job, job.typed)
+        is_final = not (self.options.soft_terms or all(t.is_expected for t in fitted.missing))
         fitted = fitter(job, fitted) if fitted.missing else fitted
-        return _Attempt(job, job.typed, fitter.shortened(job, fitted, self._limit(job)), tokens)
+        start = fitted if job.draft else fitter.shortened(job, fitted, self._limit(job))
+        return _Attempt(job, job.typed, start, tokens, is_final)
 
     def _holds_typed(self, job: Job, text: str) -> bool:
         words, taken = Words(text), list[range]()
@@ -187,9 +193,7 @@ class Runner:
             words = Words(start.sentence.text if attempt.terms else "")
             held = [*start.terms, *(p for t in attempt.terms for p in words.find(Words(t.text)))]
         draft = start.sentence if start else None
-        return Outcome(
-            hypothesis, render(hypothesis, self.speller.vocabulary, draft, held, attempt.terms)
-        )
+        return Outcome(hypothesis, render(hypothesis, self.speller, draft, held, attempt.terms))
 
 
 def _continued(first: Hypothesis, second: Hypothesis) -> Hypothesis:

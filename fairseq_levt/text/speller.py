@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rapidfuzz.distance import Levenshtein
 
 from fairseq_levt.edits.symbols import UNK
+from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.pieces import on_one_line
 from fairseq_levt.text.tokenizer import Tokenizer
@@ -85,7 +86,18 @@ class Speller:
         return Spelt(text, self._tokens(text, starts_word=self.is_spaced(text)), self.vocabulary)
 
     def is_spaced(self, term: str) -> bool:
-        return writes_spaces(self.language) and not is_unspaced(term[:1])
+        """Whether a term has spaces around it. Its script tells, where the language is unknown."""
+        if not writes_spaces(self.language):
+            return False
+        return not is_unspaced(term[:1]) or bool(english_name(self.language))
+
+    def space_between(self, left: str, right: str) -> str:
+        """What parts a term from the text beside it."""
+        return (
+            ""
+            if is_unspaced(left[-1:]) and is_unspaced(right)
+            else " " * writes_spaces(self.language)
+        )
 
     def _tokens(self, text: str, *, starts_word: bool) -> list[int]:
         vocabulary = self.vocabulary

@@ -21,6 +21,7 @@ _SIGNS_OF_A_NAME = regex.compile(r"(?<=\p{L})(?:\+\+|#)(?!\w)")
 
 def word_edges(text: str) -> set[int]:
     """The offsets at which a term may start or end."""
+    text = text.replace("\u202f", " ")  # Unicode joins words over it, but French has it before `!`.
     edges = {0, len(text), *(edge.start() for edge in _EDGE.finditer(text))}
     if "'" in text or "\u2019" in text:
         edges.update(elision.end() for elision in _ELISION.finditer(text))

@@ -121,3 +121,16 @@ def test_flags_for_generate_are_refused(flags, data):
 def test_a_teacher(data, teacher):
     first, second = texts(interactive(data, f"\ufeff{SOURCE}\r\n{SOURCE}", path=teacher))
     assert first == second != ""
+
+
+def test_a_draft_keeps_its_spacing(data):
+    draft = "eins\u00a0:  zwei\u2009drei 😀"
+    output = interactive(data, f"one ||| {draft}\n", "--draft-lang mt --edit-threshold 1")
+    assert texts(output) == [draft]
+
+
+def test_a_glossary_is_matched_before_moses_splits_words(data, tmp_path):
+    pytest.importorskip("sacremoses")
+    (tmp_path / "terms").write_text("T-shirt\tT-Hemd\n")
+    flags = f"--tokenizer moses -s en -t de --glossary {tmp_path / 'terms'}"
+    assert "T-Hemd" in texts(interactive(data, "seven T-shirt.\n", flags))[0]

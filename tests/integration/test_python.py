@@ -117,3 +117,11 @@ def test_threads_may_share_a_translator(beam, corpus):
     with ThreadPoolExecutor(4) as pool:
         found = [result for (result,) in pool.map(lambda line: shared.translate([line]), sources)]
     assert found == [shared.translate([line])[0] for line in sources]
+
+
+def test_a_glossary_for_one_call_comes_before_the_loaded_one(caplog):
+    translator = fairseq_levt.load(EXPORTED / "model", glossary={"seven": "Łódź"})
+    translator.translate(["twelve"])
+    assert "The glossary matched nothing" in caplog.text
+    texts = [translator.translate(["seven"], glossary=g)[0].text for g in ({"seven": "x™"}, None)]
+    assert texts == ["x™", "Łódź"]

@@ -10,6 +10,7 @@ from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
+from fairseq_levt.edits.symbols import ROLE_SHIFT, ROLES, UNK
 from fairseq_levt.families.levenshtein.graphs import GraphedStep, static_iteration
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
@@ -94,7 +95,6 @@ def test_subword_nmt_vocabularies(seed):
     [{}, {"blank_penalty": -2.0, "min_length": 3}, {"skip_threshold": 0.2}, {"max_length_b": 4}],
 )
 def test_the_native_best_path(settings):
-    """A batch with no drafts or terms runs its first pass natively too."""
     built, (source, _) = network(ctc=True), batch(30)
     fast, expected = (
         decoder(built, plain=plain, **settings).decode(source, [Request()] * 30)
@@ -216,3 +216,17 @@ def test_long_sentences_take_the_fused_attention():
         decoder(built, **settings).decode(source, requests),
         decoder(built, plain=True, **settings).decode(source, requests),
     )
+
+
+@pytest.mark.parametrize("settings", [{}, {"skip_threshold": 0.1}, {"soft_terms": True}])
+def test_terms_and_roles_in_a_native_first_pass(settings):
+    built, (source, requests) = network(ctc=True, learns_terms=True), batch(30)
+    roles = torch.randint(ROLES, source.shape) * (source > UNK)
+    fast, expected = (
+        decoder(built, plain=plain, **settings).decode(source | roles << ROLE_SHIFT, requests)
+        for plain in (False, True)
+    )
+    assert_same(fast, expected)
+    assert [h.origins for (h,) in fast] == [h.origins for (h,) in expected]
+    without = decoder(built, **settings).decode(source, requests)
+    assert [h.tokens for (h,) in fast] != [h.tokens for (h,) in without]

@@ -10,7 +10,7 @@ from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
 from fairseq_levt.decoding.state import LOCKED
 from fairseq_levt.decoding.term_placement import best_slots
-from fairseq_levt.edits.symbols import EOS, UNK
+from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.text.pieces import join_pieces
@@ -28,7 +28,12 @@ def laid_out(draft, *terms, ordered=True, soft=False):
     """Locked pieces are starred. A missing term takes the first place that it may."""
     request = Request(ids(draft), [ids(term) for term in terms])
     start = build_start(
-        request, request.terms, SPELLING, lambda s, t, places: places[0], ordered=ordered, soft=soft
+        request,
+        range(len(terms)),
+        SPELLING,
+        lambda s, t, places: places[0],
+        ordered=ordered,
+        soft=soft,
     )
     marked = zip(start.tokens[1:-1], start.marks[1:-1], strict=True)
     return " ".join(PIECES[token] + "*" * bool(mark & LOCKED) for token, mark in marked)
@@ -128,7 +133,7 @@ def test_soft_terms_are_not_locked():
 
 def test_orders_start_from_the_given_one_and_stop_at_the_limit():
     a, b, c = (4,), (5,), (6,)
-    assert term_orders([a, b, c], 3) == [(a, b, c), (b, a, c), (a, c, b)]
+    assert term_orders([a, b, c], 3) == [(0, 1, 2), (1, 0, 2), (0, 2, 1)]
     assert len(term_orders([a, b, c], 24)) == 6
     assert len(term_orders([a, a, b], 24)) == 3
     assert len(term_orders([(token,) for token in range(40)], 24)) == 24
@@ -140,7 +145,6 @@ def test_orders_start_from_the_given_one_and_stop_at_the_limit():
         (Request(terms=[[4, 12]] * 3), "take 6 tokens, but the limit is 5"),
         (Request(draft=[4] * 6), "take 6 tokens, but the limit is 5"),
         (Request(terms=[[4]] * 65), "65 terms; the limit is 64"),
-        (Request(terms=[[4, UNK]]), "cannot spell"),
         (Request(terms=[[4]], prefix=[5, EOS]), "no place for a term"),
     ],
 )

@@ -2,16 +2,22 @@ import io
 import unicodedata
 
 import pytest
+import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
 from fairseq_levt.edits.symbols import UNK
+from fairseq_levt.losses.rewards import make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.resources.glossary import Glossary
 from fairseq_levt.text.lines import MAX_LINE_BYTES, read_lines, scan_lines
-from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.text.pieces import join_pieces
+from fairseq_levt.text.scoring import bleu_tokenizer
+from fairseq_levt.text.speller import Speller
+from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
+from fairseq_levt.text.vocabulary import Vocabulary
 from tests.commands import STORED
+from tests.networks import SPECIAL
 
 TOKENIZER = Tokenizer(STORED / "data" / "spm.model")
 DICTIONARY = TextDictionary.load(str(STORED / "data" / "dict.de.txt"))
@@ -35,7 +41,7 @@ def test_any_text_survives_the_round_trip(text):
         "fünf a\r\n\r\nb\r\n",
         "\ufefffünf a\n\nb",
         "fu\u0308nf a  \n \nb\t\n",
-        *(f"fünf{space}a\n\nb\n" for space in "\t\xa0\r\x85\u2028\u2029\x0b\x0c\x1c"),
+        *(f"fünf{space}a\n\nb\n" for space in "\t\u2009\r\x85\u2028\u2029\x0b\x0c\x1c"),
     ],
 )
 def test_lines_as_people_save_them(saved, tmp_path):
@@ -63,45 +69,38 @@ def test_an_overlong_line_is_never_held_whole():
     assert "line 2 is longer than the limit of 100,000 bytes" in str(refused)
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        "dog\tHund\nhot dog\tWürstchen, heiß\n",
-        'dog,Hund\nhot dog,"Würstchen, heiß"',
-        "\ufeffdog;Hund\r\n;\r\n\r\nhot dog;Würstchen, heiß\r\n",
-        '"source", "target"\n"dog", "Hund"\n"hot  dog", "Wu\u0308rstchen, heiß"  \n',
-        "EN\tDE\t\ndog\tHund\t\nhot\xa0dog\tWürstchen, heiß\t\ndog\tHund\n",
-        "de;en\nHund;dog\nWürstchen, heiß;hot dog\n",
-        "Target\tSource\nHund\tdog\nWürstchen, heiß\thot dog\n",
-        "English;German\ndog;Hund\nhot dog;Würstchen, heiß\n",
-    ],
-)
-def test_glossaries_as_people_save_them(saved, tmp_path):
-    (tmp_path / "glossary").write_bytes(saved.encode())
-    glossary = Glossary.read(tmp_path / "glossary", ["en", "de"])
-    sentence = "Dog, English source, en dogs and a hot dog for the dog."
-    assert glossary.terms(sentence) == ["Hund", "Würstchen, heiß", "Hund"]
+def test_only_a_new_vocabulary_keeps_no_break_spaces(tmp_path):
+    text = "Note\u00a0: oui\u202f!"
+    train_tokenizer(iter(["a b c"] * 9), 400, tmp_path / "model")
+    assert join_pieces(Tokenizer(tmp_path / "model").pieces(text)) == text
+    assert join_pieces(TOKENIZER.pieces(text)) == "Note : oui !"
 
 
 @pytest.mark.parametrize(
-    ("saved", "message"),
-    [
-        ("dog\tHund\ncat\n", "line 2 is not one source and one target phrase: 'cat'"),
-        ("dog,Hund\ncat,Katze,noun\n", "line 2 is not one source"),
-        ("My terms\ndog;Hund\n", "line 1 is not one source"),
-        ('dog,Hund\ncat,"Katze\n', "line 2 is not one source"),
-        ("dog\tHund\n\tKatze\n", "line 2 is not one source"),
-        ("dog\tHund\n\ndog\tKöter\n", "lines 1 and 3 translate 'dog' differently"),
-        ("source,target\n\n", "has no entries"),
-        ("dog,Hund\rcat,Katze\r", "ends its lines with CR alone"),
-    ],
+    ("word", "symbols"),
+    [("Schäferhund", "Schäfer@@ hund"), ("Schäfe", "Schäf@@ e"), ("Schäferx", "<unk>")],
 )
-def test_a_doubtful_glossary_is_refused(saved, message, tmp_path):
-    (tmp_path / "glossary").write_bytes(saved.encode())
-    with pytest.raises(LevtError, match=message):
-        Glossary.read(tmp_path / "glossary")
+def test_subword_nmt_needs_no_codes(word, symbols):
+    vocabulary = Vocabulary([*SPECIAL, "Schäfer@@", "Schäf@@", "hund", "e"])
+    tokens = Speller(vocabulary, None, "de")(word).tokens
+    assert " ".join(vocabulary.symbols[token] for token in tokens) == symbols
 
 
-def test_the_longest_phrase_wins_wherever_it_starts():
-    glossary = Glossary({"a b": "short", "b c d": "long", "US": "USA", "東京": "Tokio"})
-    assert glossary.terms("a b c d us 私は東京に") == ["long", "Tokio"]
+@pytest.mark.parametrize(
+    ("language", "right", "wrong"),
+    [("zh_CN", "我今天在公园看到一只小狗跑步。", "猫"), ("th", "ฉันรักแมวมากที่สุดในโลก", "ข")],
+)
+def test_one_wrong_character_costs_a_part_of_the_reward(language, right, wrong):
+    texts = [right, right[:10] + wrong + right[11:], wrong * 3]
+    reward = make_reward("bleu", lambda row: texts[row[0] - 4], bleu_tokenizer(language))
+    whole, most, none = reward(torch.tensor([[4], [5], [6]]), torch.tensor([[4]] * 3)).tolist()
+    assert whole == pytest.approx(10)
+    assert 7 < most < 9.5
+    assert none < 1
+
+
+def test_the_tokeniser_follows_the_language_unless_one_is_chosen():
+    assert [bleu_tokenizer("de"), bleu_tokenizer("de", "intl")] == ["13a", "intl"]
+    assert bleu_tokenizer("ja") in ("ja-mecab", "char")
+    with pytest.raises(LevtError, match="--bleu-tokenizer is words; choose"):
+        bleu_tokenizer("de", "words")

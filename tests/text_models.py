@@ -1,0 +1,70 @@
+"""Untrained models that work on text, with each kind of vocabulary."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import sentencepiece
+
+from fairseq_levt.families import levenshtein
+from fairseq_levt.loaded_model import LoadedModel
+from fairseq_levt.pipeline.job import Segment
+from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.text.spans import MASKS, Protection
+from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
+from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text_decoder import TextDecoder
+from tests.networks import SPECIAL, network
+
+VOCABULARIES = ("bytes", "lossy", "subwords")
+_TEXT = ["Ein Hund rennt, und l'objet (a-b) T M.", "我今天看到小狗。", "<b> %s {x} `c` 12 &"] * 9
+
+
+@functools.cache
+def _vocabulary(kind):
+    if kind == "subwords":
+        return None, Vocabulary(
+            [*SPECIAL, *"Ein Hund rennt . , Hun@@ d e e@@ l@@ a 小@@ 狗".split()]
+        )
+    folder = tempfile.TemporaryDirectory()
+    path = Path(folder.name, "spm.model")
+    if kind == "lossy":  # as SentencePiece's defaults are: it normalises, and has no bytes
+        with path.open("wb") as writer:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(_TEXT),
+                model_writer=writer,
+                model_type="bpe",
+                vocab_size=90,
+                minloglevel=2,
+            )
+    else:
+        train_tokenizer(iter(_TEXT), 480, path, MASKS)
+    tokenizer = Tokenizer(path)
+    return tokenizer, Vocabulary([*SPECIAL, *tokenizer.vocabulary()])
+
+
+@functools.cache
+def text_model(kind="bytes", seed=0, language="de", masks=(), **config):
+    tokenizer, vocabulary = _vocabulary(kind)
+    return LoadedModel(
+        family=levenshtein.FAMILY,
+        network=network(seed, {"max_positions": 300}, len(vocabulary), **config),
+        halting=None,
+        languages=("en", language),
+        source=vocabulary,
+        target=vocabulary,
+        tokenizer=tokenizer,
+        max_source=298,
+        longest_source=None,
+        source_is_draft=False,
+        protection=Protection.of(masks),
+    )
+
+
+def translated(model, source, draft=None, terms=None, resources=(), **settings):
+    settings = {"max_iterations": 2} | settings
+    decoder = TextDecoder(model, settings, Resources(**dict(resources)))
+    (result,) = decoder.translate([Segment(source, draft, terms)])
+    if isinstance(result, Exception):
+        raise result
+    return result
