@@ -41,6 +41,7 @@ class Spelling:
         # [V] each: the token would fuse with a word on that side.
         self.glues_left = torch.tensor(self.sticks_left)
         self.glues_right = torch.tensor(self.unfinished)
+        self.is_digits = torch.tensor([text.strip().isdecimal() for text in self.surfaces])
         self.forbidden = torch.tensor([bool(_FILLER.fullmatch(symbol)) for symbol in symbols])
         self.forbidden[[BOS, PAD, EOS]] = True
 

@@ -12,6 +12,7 @@ from fairseq_levt.decoding.state import Edit
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.resources.memory import Match
+from fairseq_levt.text.lines import clean
 from fairseq_levt.text.spans import STRAY_MASK
 from fairseq_levt.text_decoder import TextDecoder
 
@@ -76,7 +77,7 @@ def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> 
             # A word survives only if its weakest piece does.
             draft_words.append(DraftWord(written, min(beliefs[pieces])))
     return Report(
-        source=source,
+        source=clean(source),
         draft=(draft or (job.match.target if job.match else source)) if job.draft else None,
         terms=[*(term.text for term in job.typed), *(term.forms[0] for term in job.glossed)],
         text=output,

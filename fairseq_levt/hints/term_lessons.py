@@ -21,6 +21,8 @@ _LESSONS = {
     "name": 20,  # a random name or number takes its place on both sides, with no term
 }
 _WORDS_IN_A_PAIR = (1, 1, 2, 2, 3)
+_NAME_AS_SUBJECT = 0.15  # of the pairs; a rare word seldom starts a sentence, but a name often does
+_LONGEST_SUBJECT = 3  # tokens
 _PREFERENCE_FOR_RARE = 0.4  # a word is drawn by its count to the minus this power
 
 
@@ -38,6 +40,7 @@ class TermLessons:
             self.forms[self.stem(text)].append(text)
         tokens = range(len(speller.vocabulary))
         self.pieces = [text for token in tokens if (text := self.text((token,))).isalpha()]
+        self.short_pieces = sorted(self.pieces, key=len)[: len(self.pieces) // 3 + 1]
 
     def __call__(
         self, source: Sequence[int], target: Sequence[int], draw: random.Random
@@ -46,9 +49,8 @@ class TermLessons:
         source, target = list(source), list(target)
         chosen = self._choose(source, target, draw)
         glosses, source_edits, target_edits = [], [], []
-        for link in chosen:
+        for link, lesson in chosen:
             linked = _at(source, link.source), _at(target, link.target)
-            (lesson,) = draw.choices(list(_LESSONS), list(_LESSONS.values()))
             word, translation, term, role = self._teach(lesson, *linked, draw)
             source_edits.append((link.source, word))
             target_edits.append((link.target, translation))
@@ -57,7 +59,11 @@ class TermLessons:
                 glosses.append(Gloss(range(end - len(word), end), term, role))
         return with_terms(replaced(source, source_edits), glosses), replaced(target, target_edits)
 
-    def _choose(self, source: list[int], target: list[int], draw: random.Random) -> list[Link]:
+    def _choose(
+        self, source: list[int], target: list[int], draw: random.Random
+    ) -> list[tuple[Link, str]]:
+        """In the source's order, each with its lesson."""
+
         def priority(link: Link) -> float:
             count = self.lexicon.source_counts[_at(source, link.source)] or 1
             return draw.expovariate(count**-_PREFERENCE_FOR_RARE)
@@ -68,8 +74,12 @@ class TermLessons:
             if is_word(self.text(_at(source, link.source)))
             and is_word(self.text(_at(target, link.target)))
         ]
+        early = [k for k in links if max(k.source.stop, k.target.stop) <= _LONGEST_SUBJECT][:2]
+        if early and draw.random() < _NAME_AS_SUBJECT:
+            return [(Link(range(early[-1].source.stop), range(early[-1].target.stop)), "name")]
         chosen = sorted(links, key=priority)[: draw.choice(_WORDS_IN_A_PAIR)]
-        return sorted(chosen, key=lambda link: link.source.start)
+        lessons = draw.choices(list(_LESSONS), list(_LESSONS.values()), k=len(chosen))
+        return list(zip(sorted(chosen, key=lambda link: link.source.start), lessons, strict=True))
 
     def _teach(
         self, lesson: str, word: Word, translation: Word, draw: random.Random
@@ -103,9 +113,11 @@ class TermLessons:
         return _spliced(first, second, draw).lower()
 
     def _name(self, draw: random.Random) -> str:
-        if draw.random() < 0.3:
+        if draw.random() < 0.2:
             number = str(draw.randrange(10 ** draw.randint(2, 5)))
             return f"{number}.{draw.randrange(100)}" if draw.random() < 0.15 else number
+        if draw.random() < 0.5:  # A name's pieces are often words themselves.
+            return "".join(draw.choices(self.short_pieces, k=draw.randint(2, 3))).capitalize()
         first, second = map(self.text, draw.choices(self.source_words, k=2))
         letters = "".join(draw.choices(string.ascii_lowercase + "aeiou" * 2, k=draw.randint(0, 3)))
         return _spliced(first + letters, letters + second, draw)[:12].capitalize()

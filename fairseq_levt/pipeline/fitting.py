@@ -11,6 +11,7 @@ import regex
 
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.edits.symbols import BOS, EOS
+from fairseq_levt.hints.roles import Role, in_role, own_positions
 from fairseq_levt.pipeline.job import Job, Side, Term
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.restoring import find_stand_ins
@@ -70,8 +71,12 @@ class Fitter:
         typed = [place for term in job.typed for place in words.find(Words(term.text))]
         taken = [*fitted.terms, *fitted.spans, *typed]
         candidates = _candidates(sentence, words)
-        anchors = [term.anchor for term in fitted.missing]
-        grounds = self.decoder.grounds(job.source, sentence.tokens, anchors)
+        source, anchors = job.source, [term.anchor for term in fitted.missing]
+        if job.draft:  # Its words translate the source's own, and not the terms beside them.
+            own = own_positions(source)
+            source = in_role((source[at] for at in own), Role.PLAIN)
+            anchors = [[own.index(at) for at in anchor if at in own] for anchor in anchors]
+        grounds = self.decoder.grounds(source, sentence.tokens, anchors)
         spelt = [sentence.tokens_at(word) for word in candidates]
         scores = [
             [sum(own[t] for t in word) / max(1, len(word)) for word in spelt] for own in grounds

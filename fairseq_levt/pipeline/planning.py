@@ -66,7 +66,8 @@ class Planner:
             draft = self._draft(masked, Segment("", segment.source))
         if self.learns_terms and found:
             glosses = [self._gloss(source, each) for _, each in found]
-            hinted = self._if_it_fits(with_terms(hinted, glosses), hinted)
+            spelt = [gloss for gloss in glosses if UNK not in gloss.term]
+            hinted = self._if_it_fits(with_terms(hinted, spelt), hinted)
         return Job(
             source=hinted,
             source_length=len(source.tokens),

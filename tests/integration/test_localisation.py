@@ -37,7 +37,7 @@ msgid "twelve"
 msgstr ""
 
 msgid "one"
-msgstr   "schon "
+msgstr "schon "
 "übersetzt"
 
 #, c-format
@@ -45,14 +45,14 @@ msgid "\nseven %s\n  nine %d\n"
 msgstr ""
 
 #, c-format
-msgid "one"
+msgid "two"
 msgid_plural "%d hundred"
 msgstr[0] ""
 msgstr[1] ""
 
 #~ msgid "old"
 #~ msgstr ""
-""".replace('msgid "one"\nmsgid_plural', 'msgid "two"\nmsgid_plural')
+"""
 INLINE = {
     "1.2": '<file source-language="en" original="f"><body><trans-unit id="1"><source>{}</source>'
     '<note>n</note></trans-unit><trans-unit id="2" translate="no"><source>six</source>'
@@ -165,7 +165,7 @@ def test_a_po_file_is_filled_for_review(tmp_path):
     for kept in (
         "# A translator's note.",
         "#. For the menu.\n#: main.c:1",
-        'msgstr   "schon "\n"ü',
+        'msgstr "schon "\n"ü',
     ):
         assert kept in written
     assert [spans(line) for line in lines.target.split("\n")] == [[], ["%s"], ["%d"], []]

@@ -33,7 +33,10 @@ def contents(folder):
     [
         lambda text: "\ufeff" + text.replace("\n", "  \r\n").rstrip(),
         lambda text: unicodedata.normalize("NFD", text),
-        *(lambda text, space=space: text.replace(" ", space, 1) for space in "\t\xa0\r\x85\u2028"),
+        *(
+            lambda text, space=space: text.replace(" ", space, 1)
+            for space in "\t\u2009\r\x85\u2028"
+        ),
     ],
 )
 def test_text_as_people_save_it_gives_the_same_bytes(resave, tmp_path):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fairseq_levt
-from fairseq_levt import LevtError, text_decoder
+from fairseq_levt import LevtError
 from tests.commands import EXPORTED, MODEL, generate, levt, lines_of, rows, texts
 from tests.integration.test_interactive import SOURCE, TARGET
 
@@ -15,7 +15,7 @@ def model(data):
 
 
 def test_agrees_with_generate_in_the_inputs_order(model, data, corpus, monkeypatch):
-    monkeypatch.setattr(text_decoder, "BATCH_TOKENS", 30)
+    monkeypatch.setattr(model._decoder.run, "batch_tokens", 30)
     results = model.translate(lines_of(corpus / "test.en"))
     output = generate(data, "--print-step")
     assert [result.text for result in results] == texts(output)
@@ -34,7 +34,7 @@ def test_drafts_terms_and_untidy_text(model):
     )
     assert [result.text for result in results[:3]] == [TARGET, "", TARGET]
     assert "<unk> 😀" in results[3].text
-    assert (results[2].steps, results[4].text, results[4].steps) == (0, "zwölf", 0)
+    assert (results[2].steps, results[4].text, results[4].steps) == (0, "zwo\u0308lf", 0)
 
 
 def test_options(data, tmp_path):

@@ -69,7 +69,7 @@ def test_each_lesson_has_its_term_or_name_in_the_target(pairs):
         source, target = teach(*pair, draw)
         terms = words(token for token in source if token >> ROLE_SHIFT in (Role.TERM, Role.LEMMA))
         names = set(words(source[at] for at in own_positions(source))) - set(WORDS)
-        assert len(words(target)) == 4
+        assert len(words(target)) == 4 or names
         assert {*terms, *names} <= set(words(target))
         invented += bool(set(terms) - set(WORDS.values()))
         copied += bool(names)

@@ -30,7 +30,7 @@ struct Rules {
   bool force_iterations, mode_counts;
   float quantile, repeat_penalty, repeat_odds, eos_penalty;
   const float* word_bias;
-  const bool *glues_left, *glues_right;
+  const bool *is_digits, *glues_left, *glues_right;
 
   Rules(const Weights& weights, int vocabulary, int64_t iterations)
       : iterations(iterations),
@@ -42,6 +42,7 @@ struct Rules {
         repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
         word_bias(weights.array<float>("word_bias", vocabulary)),
+        is_digits(weights.array<bool>("is_digits", vocabulary)),
         glues_left(weights.array<bool>("glues_left", vocabulary)),
         glues_right(weights.array<bool>("glues_right", vocabulary)) {}
 };
@@ -268,7 +269,8 @@ class Refiner {
       for (int i = 0; i < length; ++i) {
         if (!deletable(s, i)) continue;
         const float odds = pairs[2 * i + 1] - pairs[2 * i];
-        const float suspicion = repeated[i] && s.threshold == 0 ? rules_.repeat_odds : 0;
+        const bool is_suspect = repeated[i] && s.threshold == 0 && !rules_.is_digits[s.tokens[i]];
+        const float suspicion = is_suspect ? rules_.repeat_odds : 0;
         doomed[i] = 1 / (1 + std::exp(-odds - suspicion)) > std::max(quantile(s), s.threshold);
         if (s.marks[i] & kDrafted) {
           s.scores[i] = -std::max(odds, 0.0f) - std::log1p(std::exp(-std::fabs(odds)));

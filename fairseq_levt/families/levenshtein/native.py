@@ -34,6 +34,7 @@ class NativeRefiner:
             repeat_odds=step.repeat_odds,
             eos_penalty=options.eos_penalty,
             word_bias=step.word_bias,
+            is_digits=step.is_digits,
             glues_left=step.guard.glues_left,
             glues_right=step.guard.glues_right,
         )

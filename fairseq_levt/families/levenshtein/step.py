@@ -34,6 +34,7 @@ class LevenshteinStep:
         self.options, self.spelling = options, spelling
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
+        self.is_digits = spelling.is_digits.to(device)  # These may well repeat, as in 4711.
         self.guard = TermGuard(spelling, device)
         self.word_bias = spelling.word_bias(options.unk_penalty).to(device)
 
@@ -65,6 +66,7 @@ class LevenshteinStep:
         confidence = scores[..., 1].exp()
         if self.repeat_odds:
             suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
+            suspect = suspect & ~self.is_digits[state.tokens]
             confidence = (scores[..., 1] - scores[..., 0] + self.repeat_odds * suspect).sigmoid()
         wanted = confidence > self._quantiles(state) if choose is None else choose(scores) == 1
         deletable = apply.is_word(state.tokens) & ~state.has(LOCKED)

@@ -6,14 +6,14 @@ from typing import Any
 from torch import Tensor
 
 from fairseq_levt.decoding.loop import read_edits
-from fairseq_levt.decoding.state import DRAFTED, Edit, Hypothesis, Iteration, State
+from fairseq_levt.decoding.state import DRAFTED, ORIGIN_SHIFT, Edit, Hypothesis, Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.first_pass.meaning import check_meaning
-from fairseq_levt.families.levenshtein.first_pass.placement import Written
+from fairseq_levt.families.levenshtein.first_pass.placement import Token, Written
 from fairseq_levt.families.levenshtein.first_pass.writing import (
     FirstPass,
     starts_from_nothing,
@@ -126,7 +126,7 @@ class FirstPassDecoder(LevenshteinDecoder):
     ) -> list[Hypothesis]:
         limits = state.limits.tolist()
         results = {
-            row: Hypothesis([t.token for t in sentence], [t.score for t in sentence], 0, 0)
+            row: _unrefined(sentence)
             for row, (sentence, _) in written.items()
             if self.first_pass.is_confident(sentence)
         }
@@ -146,3 +146,9 @@ class FirstPassDecoder(LevenshteinDecoder):
         result.met_limit |= len(tokens) >= limit
         if self.options.history:
             result.edits.insert(0, Edit([], [], [PLACEHOLDER] * len(tokens), list(tokens)))
+
+
+def _unrefined(sentence: Sequence[Token]) -> Hypothesis:
+    origins = [token.marks >> ORIGIN_SHIFT for token in sentence]
+    tokens, scores = [token.token for token in sentence], [token.score for token in sentence]
+    return Hypothesis(tokens, scores, steps=0, passes=0, origins=origins)
