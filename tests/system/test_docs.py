@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import fairseq_levt
-from tests.commands import ROOT, SIZE_FLAGS, train
+from tests.commands import ROOT, SIZE_FLAGS, lines_of, train
 from tests.integration.test_convert import BUILT_IN
 
 # Within a chain, each page uses the files that earlier pages made.
@@ -18,6 +18,7 @@ CHAINS = {
     "manual": [
         "README.md",
         *(f"docs/{page}.md" for page in "install training decoding first-pass editing".split()),
+        *(f"docs/{page}.md" for page in "terms localisation".split()),
         *(f"docs/{page}.md" for page in "deployment python limits".split()),
         *(f"docs/{page}.md" for page in "how-it-works architecture".split()),
     ],
@@ -25,7 +26,7 @@ CHAINS = {
         f"docs/{page}.md" for page in "fertility insertion multipass rnn exposure-bias".split()
     ],
     "results": ["examples/multi30k/README.md", "docs/quality.md", "docs/performance.md"],
-    "recipes": ["examples/post_editing/README.md", "examples/wmt14/README.md"],
+    "recipes": [f"examples/{name}/README.md" for name in ("post_editing", "localisation", "wmt14")],
 }
 NEEDS = {
     "manual": ["fairseq.libnat"],
@@ -47,6 +48,7 @@ WRAPPERS = {
     'case $1 in distill | tune) set -- "$@" --max-len-b 10 ;; esac\n'
     f'{RUN}/fairseq-levt "$@"',
     "python": '[ "$2" = benchmarks.speed ] && set -- "$@" --updates 1 --max-tokens 100\n'
+    '[ "$2" = benchmarks.memory ] && set -- "$@" --size 2000\n'
     '[ "$2" = benchmarks.oracle ] && set -- "$@" --rounds 1\n'
     f'exec {sys.executable} "$@"',
 }
@@ -83,6 +85,10 @@ def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
     for module in NEEDS.get(chain, ()):
         pytest.importorskip(module)
     shutil.copytree(corpus, tmp_path / "corpus")
+    for split in ("train", "valid", "test"):
+        sides = (lines_of(corpus / f"{split}.{side}") for side in ("en", "de"))
+        entries = map('msgid "{} ``x``"\nmsgstr "{} ``x``"\n\n'.format, *sides)
+        (tmp_path / "corpus" / f"{split}.po").write_text("".join(entries), "utf-8")
     for folder in ("examples", "benchmarks"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     (tmp_path / "bin").mkdir()
@@ -92,7 +98,7 @@ def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
     built_in = tmp_path / "built-in" / "checkpoint_last.pt"
     if "fairseq.libnat" in NEEDS.get(chain, ()):
         train(data, built_in.parent, "--max-update 60 --share-all-embeddings", model=BUILT_IN)
-    environment = os.environ | dict.fromkeys(("MULTI30K", "APE", "WMT14"), "corpus")
+    environment = os.environ | dict.fromkeys(("MULTI30K", "APE", "PYDOCS", "WMT14"), "corpus")
     environment |= {
         "PATH": f"{tmp_path}/bin:{TOOLS}:{os.environ['PATH']}",
         "BUILT_IN": str(built_in),
