@@ -4,15 +4,17 @@ import contextlib
 import runpy
 from pathlib import Path
 
-import torch
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # By its path: the package is not installed yet.
 kernels = runpy.run_path(str(Path(__file__).parent / "fairseq_levt" / "ops" / "build.py"))
-device_types = ["cpu"]
-# Without a suitable nvcc, the first use of a GPU says what is missing.
-with contextlib.suppress(kernels["BuildError"]):
+device_types = ["runtime"]
+# A light install has no torch. Without a suitable nvcc, a GPU's first use says what is missing.
+with contextlib.suppress(ImportError, kernels["BuildError"]):
+    import torch
+
+    device_types += ["cpu"]
     device_types += ["cuda"] if torch.version.cuda and kernels["find_nvcc"]() else []
 libraries = {f"fairseq_levt.{kernels['library_name'](kind)}": kind for kind in device_types}
 

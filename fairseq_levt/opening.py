@@ -1,21 +1,31 @@
 """Opens a model wherever it is stored. Only a checkpoint needs fairseq."""
 
+import importlib.util
+import os
 from collections.abc import Sequence
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from fairseq_levt.errors import LevtError, MissingFile
 from fairseq_levt.formats.exported import read_model
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.registration import import_plugin
 
-
-def choose_device(name: str | torch.device | None) -> torch.device:
-    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 
-def open_model(path: Path, data: Path | None, device: torch.device) -> LoadedModel:
+def choose_device(name: Any) -> str:
+    """A GPU if there is one. Asking torch takes seconds, so only a machine with a driver does."""
+    if name:
+        return str(name)
+    if not (any(map(os.path.exists, _GPU_DRIVERS)) and importlib.util.find_spec("torch")):
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def open_model(path: Path, data: Path | None, device: str) -> LoadedModel:
     """`path` is an exported folder, or a checkpoint that was trained on `data`."""
     if path.is_dir():
         return read_model(path, device)
@@ -29,9 +39,11 @@ def open_model(path: Path, data: Path | None, device: torch.device) -> LoadedMod
     return open_checkpoints([path], data, device)
 
 
-def open_checkpoints(paths: Sequence[Path], data: Path, device: torch.device) -> LoadedModel:
+def open_checkpoints(paths: Sequence[Path], data: Path, device: str) -> LoadedModel:
     """One model with their mean weights."""
     import_plugin("Opening a checkpoint")
+    import torch
+
     from fairseq_levt.plugin.checkpoints.loading import load_edit_model
 
-    return load_edit_model(paths, data, device)
+    return load_edit_model(paths, data, torch.device(device))

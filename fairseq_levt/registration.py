@@ -16,11 +16,22 @@ def import_plugin(purpose: str) -> None:
     try:
         importlib.import_module(_PLUGIN)
     except ModuleNotFoundError as error:
-        if error.name != "fairseq":
+        if error.name not in ("fairseq", "torch"):
             raise
         raise LevtError(
             f"{purpose} needs fairseq, which is not installed; "
             "install fairseq-levt with its dependencies."
+        ) from None
+
+
+def import_torch(purpose: str) -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise LevtError(
+            f"{purpose} needs torch, which is not installed; run `pip install torch`."
         ) from None
 
 

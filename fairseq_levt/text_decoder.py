@@ -1,20 +1,28 @@
 """What the Python API and the commands share: segments in, translations out."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from fairseq_levt.decoding.base import ListDecoder
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.options import Settings
-from fairseq_levt.errors import LevtError, SentenceError, as_flag
+from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.pipeline.job import Job, Segment
 from fairseq_levt.pipeline.planning import Planner, check_segment
 from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.pipeline.running import Outcome, Runner
+from fairseq_levt.registration import import_torch
 from fairseq_levt.resources.glossary import Glossary
 from fairseq_levt.resources.memory import Match
+from fairseq_levt.runtime.engine import WrongWeights
 from fairseq_levt.text.sentences import join_sentences, split_sentences
+
+if TYPE_CHECKING:
+    from fairseq_levt.decoding.decoder import SentenceDecoder
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ class TextDecoder:
         resources: Resources | None = None,
         *,
         splits_sentences: bool = False,
+        threads: int | None = None,
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
         options = model.options({**settings, "nbest": 1})
@@ -44,7 +53,11 @@ class TextDecoder:
                 raise LevtError(f"{as_flag(name)} needs --ngram-model and --beam; add or drop.")
         self.resources = resources or Resources()
         self.planner = self.resources.added_to(model.planner())
-        self.decoder = model.family.decoder([model], model.spelling, options, None)
+        self.options, self.threads = options, threads
+        if threads is not None:
+            check_range("--threads", threads, 1, 1024)
+        self.torch_decoder = functools.cache(self._build_in_torch)
+        self.decoder = self._light_decoder() or self.torch_decoder()
         self.run = Runner(self.decoder, options, self.planner.target)
 
     def translate(
@@ -83,6 +96,27 @@ class TextDecoder:
 
     def idle_warnings(self) -> list[str]:
         return [text for glossary in self.planner.glossaries if (text := glossary.idle_warning())]
+
+    def _light_decoder(self) -> ListDecoder | None:
+        model, options = self.model, self.options
+        if not (model.packed and model.family.light_decoder):
+            return None
+        packed = functools.partial(model.packed, options.int8)
+        try:
+            return model.family.light_decoder(
+                packed, model.config, model.spelling, options, self.threads, self.torch_decoder
+            )
+        except WrongWeights as error:
+            raise LevtError(
+                f"The model.safetensors does not fit the config.json beside it ({error}); "
+                "copy the whole folder."
+            ) from None
+
+    def _build_in_torch(self) -> "SentenceDecoder":
+        torch = import_torch("This model, or this way of decoding,")
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        return self.model.family.decoder([self.model], self.model.spelling, self.options, None)
 
     def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
         """Nothing says which sentence a draft or a term belongs to, so those keep a line whole."""

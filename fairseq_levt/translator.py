@@ -3,11 +3,10 @@
 import functools
 import logging
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.opening import choose_device, open_model
@@ -16,6 +15,9 @@ from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.resources.glossary import Entries, Glossary
 from fairseq_levt.resources.memory import Match
 from fairseq_levt.text_decoder import TextDecoder, Translation
+
+if TYPE_CHECKING:
+    import torch
 
 __all__ = ["Match", "Translation", "Translator", "load"]
 
@@ -87,7 +89,8 @@ def load(
     checkpoint: str | os.PathLike[str],
     data_dir: str | os.PathLike[str] | None = None,
     *,
-    device: str | torch.device | None = None,
+    device: "str | torch.device | None" = None,
+    threads: int | None = None,
     max_iterations: int | None = None,
     max_length: int | None = None,
     beam: int | None = None,
@@ -138,7 +141,14 @@ def load(
     )
     return Translator(
         functools.partial(
-            _open, Path(checkpoint).absolute(), data, resources, device, given, split_sentences
+            _open,
+            Path(checkpoint).absolute(),
+            data,
+            resources,
+            device,
+            given,
+            split_sentences,
+            threads,
         )
     )
 
@@ -152,17 +162,21 @@ def _open(
     path: Path,
     data: Path | None,
     resources: Resources,
-    device: str | torch.device | None,
+    device: "str | torch.device | None",
     settings: dict[str, Any],
     split_sentences: bool,
+    threads: int | None,
 ) -> TextDecoder:
     if path.is_dir() and data:
         raise LevtError(f"{path} is a folder; an exported model needs no data_dir, so drop it.")
     model = open_model(path, data, choose_device(device))
-    return TextDecoder(model, settings, resources, splits_sentences=split_sentences)
+    return TextDecoder(
+        model, settings, resources, splits_sentences=split_sentences, threads=threads
+    )
 
 
 def _survive_fork() -> None:
     """A forked child has none of its parent's OpenMP threads, and would wait for them forever."""
-    if os.getpid() != _FIRST_PROCESS and torch.get_num_threads() > 1:
+    torch = sys.modules.get("torch")
+    if torch and os.getpid() != _FIRST_PROCESS and torch.get_num_threads() > 1:
         torch.set_num_threads(1)

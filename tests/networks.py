@@ -8,7 +8,8 @@ from torch.nn.utils.rnn import pad_sequence
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.families import levenshtein
-from fairseq_levt.families.levenshtein.network import LevenshteinConfig, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.config import LevenshteinConfig
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.nn.config import StackConfig
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]

@@ -10,6 +10,8 @@ from fairseq_levt.families import levenshtein
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.runtime.packing import pack
+from fairseq_levt.runtime.weights import network_weights
 from fairseq_levt.text.spans import MASKS, Protection
 from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
@@ -46,10 +48,12 @@ def _vocabulary(kind):
 @functools.cache
 def text_model(kind="bytes", seed=0, language="de", masks=(), **config):
     tokenizer, vocabulary = _vocabulary(kind)
+    built = network(seed, {"max_positions": 300}, len(vocabulary), **config)
     return LoadedModel(
         family=levenshtein.FAMILY,
-        network=network(seed, {"max_positions": 300}, len(vocabulary), **config),
-        halting=None,
+        config=built.config,
+        modules=lambda: (built, None),
+        packed=functools.cache(lambda int8: pack(network_weights(built), int8=int8)),
         languages=("en", language),
         source=vocabulary,
         target=vocabulary,

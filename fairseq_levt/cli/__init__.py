@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from fairseq_levt import process
-from fairseq_levt.registration import import_plugin
+from fairseq_levt.registration import import_plugin, import_torch
 
 # Only the chosen one is imported: torch and fairseq take seconds.
 _COMMANDS = {
@@ -49,6 +49,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         if arguments[:1] == [name]:
             if name in _NEED_FAIRSEQ:
                 import_plugin(f"`fairseq-levt {name}`")
+            elif name == "explain":
+                import_torch("`fairseq-levt explain`")
             module = importlib.import_module(f"{__name__}.{name}")
             command.description = module.__doc__
             module.configure(command)

@@ -66,7 +66,9 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError(
             "--out is the data folder itself, whose real targets would be lost; name another."
         )
-    task, model = load_model(args.teacher, args.data, choose_device(args.device), args.draft_lang)
+    task, model = load_model(
+        args.teacher, args.data, torch.device(choose_device(args.device)), args.draft_lang
+    )
     if not is_autoregressive(model):
         raise LevtError(f"{args.teacher} is an edit model; give an autoregressive teacher.")
     search = {"beam": args.beam, "lenpen": args.lenpen, "max_len_b": args.max_len_b}

@@ -4,12 +4,15 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-import torch
-
 from fairseq_levt.cli.arguments import add_settings, given_settings
 from fairseq_levt.cli.outputs import EXPORTED_MODEL, add_output, staged
+from fairseq_levt.errors import LevtError
+from fairseq_levt.formats import prepared
 from fairseq_levt.formats.exported import write_model
+from fairseq_levt.formats.shortlist import MOST_SENTENCES, learn_shortlist
+from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.opening import open_checkpoints
+from fairseq_levt.runtime.packing import Arrays
 from fairseq_levt.text_decoder import TextDecoder
 
 
@@ -18,15 +21,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="of one run")
     add("--data", type=Path, required=True, metavar="DIR", help="the data that it trained on")
     add_output(parser, "MODEL", "the folder to write")
+    add("--int8", action="store_true", help="store the weights in int8, and so decode with that")
+    add("--shortlist", action="store_true", help="score only likely words, by the training data")
     add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     with staged(args.out, overwrite=args.overwrite, folder=EXPORTED_MODEL) as folder:
-        model = open_checkpoints(args.checkpoints, args.data, torch.device("cpu"))
+        model = open_checkpoints(args.checkpoints, args.data, "cpu")
         model = dataclasses.replace(model, decoding={**model.decoding, **given_settings(args)})
         # A decoder refuses what this model cannot honour. Only a search opens an n-gram model.
         TextDecoder(model, {"candidates": 2} if args.ngram_model else {})
-        write_model(model, folder)
+        shortlist = _shortlist(model, args.data) if args.shortlist else None
+        write_model(model, folder, shortlist, int8=args.int8)
     count = len(args.checkpoints)
     print(f"Wrote {args.out}" + (f", the mean of {count} checkpoints." if count > 1 else "."))
+
+
+def _shortlist(model: LoadedModel, data: Path) -> Arrays:
+    sides = []
+    for language in model.languages:
+        index = prepared.find_index(data, "train", model.languages, language)
+        if not index or not prepared.is_memory_mapped(index):
+            raise LevtError(f"--shortlist needs the training text, which {data} lacks; give that.")
+        sides.append(prepared.read_sentences(index, MOST_SENTENCES))
+    sizes, is_joint = (
+        (len(model.source), len(model.target)),
+        model.source.digest() == model.target.digest(),
+    )
+    return learn_shortlist(sides[0], sides[1], sizes, is_joint=is_joint)

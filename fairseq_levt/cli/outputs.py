@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from fairseq_levt.errors import LevtError
 from fairseq_levt.formats.exported import MODEL_FILES
 from fairseq_levt.formats.prepared import DATA_FILE
@@ -72,5 +70,7 @@ def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> 
 
 def save_checkpoint(state: Any, path: Path) -> None:
     """torch's own writer reports a full disk as an unexpected position in a zip file."""
+    import torch
+
     torch.save(state, buffer := io.BytesIO())
     path.write_bytes(buffer.getbuffer())

@@ -42,6 +42,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="write objects with text, score, steps and cut")
     add("--split-sentences", action="store_true", help="translate a paragraph by its sentences")
     add("--int8", action="store_true", help="decode with int8 weights, on the CPU")
+    add(
+        "--threads",
+        type=arguments.positive,
+        metavar="N",
+        help="how many to decode with (all cores)",
+    )
     arguments.add_terms(parser)
     arguments.add_memory(parser)
     arguments.add_protection(parser)
@@ -152,7 +158,9 @@ def _open_decoder(
     for name in ("edit_threshold", "check_meaning"):
         if settings.get(name) and not has_drafts:
             raise LevtError(f"{as_flag(name)} needs --drafts or --memory; add one, or drop it.")
-    return TextDecoder(model, settings, resources, splits_sentences=splits_sentences)
+    return TextDecoder(
+        model, settings, resources, splits_sentences=splits_sentences, threads=args.threads
+    )
 
 
 @contextlib.contextmanager

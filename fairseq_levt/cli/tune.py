@@ -6,8 +6,6 @@ With drafts or a memory, that is the --edit-threshold. Without, it is what sets 
 import argparse
 from pathlib import Path
 
-import torch
-
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import save_checkpoint, staged
 from fairseq_levt.decoding.options import Grid, Settings, flag_of
@@ -84,6 +82,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _store_in_checkpoint(path: Path, settings: Settings) -> None:
+    import torch
+
     state = torch.load(path, map_location="cpu")
     state["task_state"] = (state.get("task_state") or {}) | {"decoding": settings}
     with staged(path, overwrite=True) as file:
@@ -92,7 +92,7 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
 
 def _grid(model: LoadedModel, fixed: Settings, *, has_drafts: bool) -> Grid:
     options = model.options(fixed)
-    grid = EDITING_GRID if has_drafts else options.grid(getattr(model.network, "config", None))
+    grid = EDITING_GRID if has_drafts else options.grid(model.config)
     grid = {name: values for name, values in grid.items() if name not in fixed}
     if not grid:
         raise LevtError(f"No setting of {options.family} is left to tune.")

@@ -2,17 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import torch
-
-from fairseq_levt.edits.symbols import EOS, PAD
-
-
-def source_batch(sources: Sequence[Sequence[int]], device: torch.device) -> torch.Tensor:
-    """`[B, S]`, as fairseq would give them, but padded on the right."""
-    width = max(map(len, sources))
-    rows = [[*source, EOS, *[PAD] * (width - len(source))] for source in sources]
-    return torch.tensor(rows, device=device)
-
 
 def by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
     """Rows of similar length, longest first."""

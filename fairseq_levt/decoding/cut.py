@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.decoding.hypothesis import Hypothesis
 
 # A model writes about as much as it was trained to, however long the source.
 _FAR_LONGER = 1.5

@@ -1,24 +1,24 @@
-"""From sources and requests to ranked hypotheses: all that the families' decoders share."""
+"""From sources and requests to ranked hypotheses: what the decoders in torch share."""
 
 import abc
 import collections
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import masking
-from fairseq_levt.decoding.batching import by_length, source_batch
-from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
+from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, ListDecoder, Tokens
+from fairseq_levt.decoding.batching import by_length
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
-from fairseq_levt.decoding.state import Hypothesis, State
+from fairseq_levt.decoding.start import Request, Start
+from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import BOS, EOS, PAD
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.errors import LevtError
 from fairseq_levt.nn.backbone import Backbone
 
 # Sources [B, S] and sentences [B, L] to a log-probability for each position, [B, L].
@@ -26,14 +26,12 @@ Reranker = Callable[[Tensor, Tensor], Tensor]
 # Candidates decoded at once. A batch with more runs in parts, which bounds a search's memory.
 _MAX_CANDIDATE_ROWS = 256
 _RESCORED_TOKENS = 2048
-_BY_ATTENTION = 0.5  # A word that the model finds unlikely either way has only its attention.
 
 
-class SentenceDecoder(Protocol):
-    """What the generator and the Python API need of any family. `Decoder` explains the methods."""
+class SentenceDecoder(ListDecoder, Protocol):
+    """What the generator and `explain` need of any family. `Decoder` explains the methods."""
 
     device: torch.device
-    spelling: Spelling
     has_phases: bool
 
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]: ...
@@ -43,11 +41,10 @@ class SentenceDecoder(Protocol):
     def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]: ...
 
 
-class Decoder(abc.ABC):
+class Decoder(BaseDecoder):
     """A family gives `_refine`, and those of the other hooks that it can serve."""
 
     has_phases = False  # whether history shows an iteration's deletions and placeholders apart
-    has_first_pass = False  # whether it writes a sentence before its first iteration
 
     def __init__(
         self,
@@ -56,8 +53,9 @@ class Decoder(abc.ABC):
         options: DecodeOptions,
         reranker: Reranker | None,
     ) -> None:
-        self.spelling, self.options, self.reranker = spelling, options, reranker
-        self.max_length = min(network.config.decoder.max_positions for network in networks) - 2
+        longest = min(network.config.decoder.max_positions for network in networks)
+        super().__init__(spelling, options, longest)
+        self.reranker = reranker
         weight = networks[0].embedding.weight
         self.device = weight.device
         self.fast = len(networks) == 1 and not options.plain
@@ -102,32 +100,24 @@ class Decoder(abc.ABC):
         return [1.0] * len(draft)
 
     @torch.inference_mode()
-    def grounds(
-        self, source: Sequence[int], sentence: Sequence[int], anchors: Sequence[Sequence[int]]
-    ) -> list[list[float]]:
-        """For each set of source positions, how much each token of a sentence rests on it.
-
-        That is the token's attention to them, times how much less likely it is without them.
-        """
+    def _masked(
+        self, sources: Sequence[Tokens], sentence: Tokens
+    ) -> tuple[list[list[float]], list[list[float]]]:
         tokens = apply.sentences([sentence], self.device)
-        attention = self._attention(source_batch([source], self.device), tokens)[0, 1:-1]
-        without = [[t for at, t in enumerate(source) if at not in anchor] for anchor in anchors]
-        sources = source_batch([source, *without], self.device)
-        whole, *others = self._token_scores(sources, tokens.expand(len(sources), -1))[:, 1:-1]
-        return [
-            (attention[:, list(anchor)].sum(1) * (_BY_ATTENTION + (whole - other).relu())).tolist()
-            for anchor, other in zip(anchors, others, strict=True)
-        ]
+        batch = apply.source_batch(sources, self.device)
+        scores = self._token_scores(batch, tokens.expand(len(batch), -1))[:, 1:-1]
+        return scores.tolist(), self._attention(batch[:1], tokens)[0, 1:-1].tolist()
 
     @torch.inference_mode()
-    def best_gap(
-        self, source: Sequence[int], sentence: Sequence[int], term: Sequence[int], gaps: list[int]
+    def _best_place(
+        self, source: Tokens, sentence: list[int], term: Tokens, places: list[int]
     ) -> int:
-        """Before which of these positions of a sentence a term fits best."""
-        if len(gaps) == 1 or len(sentence) + len(term) > self.max_length:
-            return gaps[-1]
-        batch, places = source_batch([source], self.device), [gap + 1 for gap in gaps]
-        return self._place(batch, [BOS, *sentence, EOS], term, places) - 1
+        return self._place(apply.source_batch([source], self.device), sentence, term, places)
+
+    def decode_lists(
+        self, sources: Sequence[Tokens], requests: Sequence[Request]
+    ) -> list[list[Hypothesis]]:
+        return self.decode(apply.source_batch(sources, self.device), requests)
 
     @torch.inference_mode()
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
@@ -171,60 +161,16 @@ class Decoder(abc.ABC):
     def _begin(self, sources: Tensor, requests: Sequence[Request]) -> tuple[list[int], State]:
         """A row for each start, and the source that owns it."""
         owners, starts, limits = [], [], []
-        for row, (source, request) in enumerate(zip(sources.tolist(), requests, strict=True)):
-            limit = self.limit(len(source) - source.count(PAD) - 1, request)
-            for start in self._starts(sources, row, request, limit):
+        for row, (source, request) in enumerate(
+            zip(apply.unpadded(sources), requests, strict=True)
+        ):
+            limit = self.limit(len(source), request)
+            for start in self._starts(source, row, request, limit):
                 owners.append(row)
                 starts.append(start)
                 limits.append(limit)
-        for_drafts = [1.0 if each.is_final else self.options.edit_threshold for each in requests]
-        thresholds = [for_drafts[row] if requests[row].draft else 0.0 for row in owners]
+        thresholds = [self._threshold(requests[row]) for row in owners]
         return owners, self._state(starts, limits, thresholds)
-
-    def limit(self, source_length: int, request: Request) -> int:
-        """The most tokens that an output may have."""
-        if not (source_length or request.draft or request.terms or set(request.prefix) - {EOS}):
-            return 0  # A blank line stays blank.
-        wanted = self.options.max_length_a * source_length + self.options.max_length_b
-        return min(int(wanted), self.max_length)
-
-    def _starts(self, sources: Tensor, row: int, request: Request, limit: int) -> list[Start]:
-        def check_fit(length: int) -> None:
-            if length > limit:
-                raise SentenceError(
-                    row,
-                    f"its draft, prefix and terms take {length} tokens, but the limit is {limit}; "
-                    "shorten them, or raise --max-len-a or --max-len-b",
-                )
-
-        def place(sentence: list[int], term: Sequence[int], places: list[int]) -> int:
-            check_fit(len(sentence) - 2 + len(term))
-            return self._place(sources[row : row + 1], sentence, term, places)
-
-        if len(request.terms) > MAX_TERMS:
-            raise SentenceError(row, f"it has {len(request.terms)} terms; the limit is {MAX_TERMS}")
-        options = self.options
-        is_empty = limit and not (request.draft or request.terms or request.prefix)
-        if is_empty and options.max_iterations == 0 and not self.has_first_pass:
-            raise SentenceError(
-                row, "--iter-decode-max-iter 0 would leave it empty; one iteration is 1"
-            )
-        lay_out = functools.partial(
-            build_start, ordered=not options.unordered_terms, soft=options.soft_terms
-        )
-        # In a draft each term finds its own place, so there are no orders to try.
-        orders = options.term_orders if options.unordered_terms and not request.draft else 1
-        try:
-            starts = [
-                lay_out(request, order, self.spelling, place)
-                for order in term_orders(request.terms, orders)
-            ]
-        except TermsDoNotFit:
-            raise SentenceError(
-                row, "its prefix leaves no place for a term; lower --prefix-size"
-            ) from None
-        check_fit(max(len(start.tokens) for start in starts) - 2)
-        return starts
 
     def _state(self, starts: list[Start], limits: list[int], thresholds: list[float]) -> State:
         width = max(len(start.tokens) for start in starts)
@@ -247,7 +193,7 @@ class Decoder(abc.ABC):
                 # A teacher also scores the end of the sentence.
                 count = len(hypothesis.tokens) + bool(self.reranker)
                 hypothesis.token_scores = row_scores[1 : count + 1]
-                hypothesis.passes += 0 if self.reranker else masking.PASSES
+                hypothesis.passes += 0 if self.reranker else MASKED_PASSES
 
     def _finish(self, sources: Tensor, hypotheses: list[Hypothesis], rescored: list[bool]) -> None:
         """Gives each hypothesis its score, and its attention if that is wanted."""
@@ -260,7 +206,3 @@ class Decoder(abc.ABC):
         for hypothesis, is_rescored in zip(hypotheses, rescored, strict=True):
             searched = None if is_rescored else hypothesis.search_score
             hypothesis.score = self._usual_score(hypothesis) if searched is None else searched
-
-    def _usual_score(self, hypothesis: Hypothesis) -> float:
-        count = len(hypothesis.token_scores) ** self.options.length_penalty
-        return sum(hypothesis.token_scores) / count if hypothesis.tokens else -math.inf

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding import term_placement
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
+from fairseq_levt.decoding.marks import ORIGIN_SHIFT
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.state import ORIGIN_SHIFT, Edit, Hypothesis, Iteration, State
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
 

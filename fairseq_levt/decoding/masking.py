@@ -3,12 +3,11 @@ that token is masked."""
 
 from torch import Tensor
 
+from fairseq_levt.decoding.base import MASKED_PASSES
 from fairseq_levt.edits import apply
-
-# Each pass masks every third token, so that both neighbours of a masked token stay in view.
-PASSES = 3
 
 
 def masks(tokens: Tensor) -> list[Tensor]:
     """For each pass, `[B, L]`: the tokens that it masks."""
-    return [apply.is_word(tokens) & (apply.positions(tokens) % PASSES == i) for i in range(PASSES)]
+    turns = apply.positions(tokens) % MASKED_PASSES
+    return [apply.is_word(tokens) & (turns == turn) for turn in range(MASKED_PASSES)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-import torch
+import numpy as np
 
 from fairseq_levt.edits.symbols import BOS, EOS, PAD, UNK
 from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
@@ -39,15 +39,15 @@ class Spelling:
             )
         ]
         # [V] each: the token would fuse with a word on that side.
-        self.glues_left = torch.tensor(self.sticks_left)
-        self.glues_right = torch.tensor(self.unfinished)
-        self.is_digits = torch.tensor([text.strip().isdecimal() for text in self.surfaces])
-        self.forbidden = torch.tensor([bool(_FILLER.fullmatch(symbol)) for symbol in symbols])
+        self.glues_left = np.array(self.sticks_left)
+        self.glues_right = np.array(self.unfinished)
+        self.is_digits = np.array([text.strip().isdecimal() for text in self.surfaces])
+        self.forbidden = np.array([bool(_FILLER.fullmatch(symbol)) for symbol in symbols])
         self.forbidden[[BOS, PAD, EOS]] = True
 
-    def word_bias(self, unk_penalty: float) -> torch.Tensor:
+    def word_bias(self, unk_penalty: float) -> np.ndarray:
         """`[V]`, to add to the log-probabilities of words."""
-        bias = torch.zeros(len(self.forbidden)).masked_fill(self.forbidden, -torch.inf)
+        bias = np.where(self.forbidden, -np.inf, 0).astype(np.float32)
         bias[UNK] = -unk_penalty
         return bias
 

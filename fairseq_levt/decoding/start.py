@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import (
+from fairseq_levt.decoding.marks import (
     DRAFTED,
     JOINED,
     LOCKED,
@@ -14,6 +13,7 @@ from fairseq_levt.decoding.state import (
     TERM_START,
     UNPLACED,
 )
+from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.edits.symbols import BOS, EOS, UNK
 from fairseq_levt.text.phrases import Words, overlap
 from fairseq_levt.text.speller import Spelt

@@ -11,7 +11,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.state import UNPLACED, State
+from fairseq_levt.decoding.marks import UNPLACED
+from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER
 

@@ -113,6 +113,18 @@ def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tens
     return torch.tensor(padded, device=device)
 
 
+def source_batch(sources: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    """`[B, S]`, as fairseq would give them, but padded on the right."""
+    width = max(map(len, sources))
+    rows = [[*source, EOS, *[PAD] * (width - len(source))] for source in sources]
+    return torch.tensor(rows, device=device)
+
+
+def unpadded(sources: Tensor) -> list[list[int]]:
+    """fairseq's `[B, S]` rows, without their padding and `</s>`."""
+    return [[token for token in row if token != PAD][:-1] for row in sources.tolist()]
+
+
 def copies(like: Tensor, count: int) -> Tensor:
     """`[B * count]`: each row's number, `count` times."""
     return torch.arange(len(like), device=like.device).repeat_interleave(count)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairseq_levt.decoding.batching import source_batch
 from fairseq_levt.decoding.cut import may_be_cut
+from fairseq_levt.decoding.hypothesis import Edit
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import Edit
+from fairseq_levt.edits.apply import source_batch
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.resources.memory import Match
@@ -68,9 +68,10 @@ def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> 
     ]
     draft_words = []
     if job.draft:
-        tokens, batch = job.draft.tokens, source_batch([job.source], decoder.decoder.device)
-        is_short = len(tokens) <= getattr(decoder.decoder, "max_length", len(tokens))
-        beliefs = decoder.decoder.keep_probabilities(batch, tokens) if is_short else []
+        in_torch = decoder.torch_decoder()
+        tokens, batch = job.draft.tokens, source_batch([job.source], in_torch.device)
+        is_short = len(tokens) <= getattr(in_torch, "max_length", len(tokens))
+        beliefs = in_torch.keep_probabilities(batch, tokens) if is_short else []
         for word in spelling.words([BOS, *tokens, EOS]) if beliefs else ():
             pieces = slice(word.start - 1, word.stop - 1)
             written = "".join(job.draft.chunks[pieces]).strip().translate(unmasked)

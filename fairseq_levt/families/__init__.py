@@ -4,15 +4,19 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from torch import nn
-
-from fairseq_levt.decoding.decoder import Reranker, SentenceDecoder
+from fairseq_levt.decoding.base import ListDecoder
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.nn.config import NetworkConfig
-from fairseq_levt.nn.halting import Halting
+from fairseq_levt.registration import import_torch
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fairseq_levt.decoding.decoder import Reranker, SentenceDecoder
+    from fairseq_levt.nn.halting import Halting
 
 
 class Member(Protocol):
@@ -22,7 +26,7 @@ class Member(Protocol):
     def network(self) -> Any: ...
 
     @property
-    def halting(self) -> Halting | None: ...
+    def halting(self) -> "Halting | None": ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +36,18 @@ class Family:
     name: str  # the folder's
     # Both are None for a family that needs fairseq's layers, and so cannot be exported.
     config: type[NetworkConfig] | None
-    network: Callable[[Any], nn.Module] | None  # from a config
+    network: "Callable[[Any], nn.Module] | None"  # from a config
     options: type[DecodeOptions]
-    decoder: Callable[[Sequence[Member], Spelling, Any, Reranker | None], SentenceDecoder]
+    decoder: "Callable[[Sequence[Member], Spelling, Any, Reranker | None], SentenceDecoder]"
+    # Decodes packed weights without torch. It gives None for options that need torch.
+    light_decoder: Callable[..., ListDecoder | None] | None = None
 
 
 def find_family(name: str) -> Family | None:
     if name not in (module.name for module in pkgutil.iter_modules(__path__)):
         return None
-    return getattr(importlib.import_module(f"{__name__}.{name}"), "FAMILY", None)
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{name}"), "FAMILY", None)
+    except ModuleNotFoundError:
+        import_torch(f"The {name} model")
+        raise

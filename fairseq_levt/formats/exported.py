@@ -7,24 +7,20 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
-import torch
-from torch import nn
-
 import fairseq_levt
 from fairseq_levt.decoding.options import Settings
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families import Family, find_family
+from fairseq_levt.formats.exported_weights import StoredWeights, write_weights
 from fairseq_levt.formats.model_card import model_card
-from fairseq_levt.loaded_model import LoadedModel, check_finite
+from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.nn.config import StackConfig
-from fairseq_levt.nn.halting import Halting
+from fairseq_levt.runtime.packing import Arrays
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The first had no packed weights.
 CONFIG, WEIGHTS, VOCABULARY, CARD = (
     "config.json",
     "model.safetensors",
@@ -39,7 +35,9 @@ _LIBRARY = "fairseq-levt"
 _UPGRADE = "comes from a later release; upgrade fairseq-levt."
 
 
-def write_model(model: LoadedModel, folder: Path) -> None:
+def write_model(
+    model: LoadedModel, folder: Path, shortlist: Arrays | None = None, *, int8: bool = False
+) -> None:
     if model.family.network is None:
         raise LevtError(
             f"{model.family.options.family.capitalize()} is built of fairseq's layers, so it "
@@ -65,31 +63,26 @@ def write_model(model: LoadedModel, folder: Path) -> None:
     _write_json(
         folder / VOCABULARY, {"source": model.source.symbols, "target": model.target.symbols}
     )
-    weights = _stored_weights(_modules(model.network, model.halting))
-    # `save_file` would make a file that only its owner can read.
-    (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights, {"format": "pt"}))
+    write_weights(folder / WEIGHTS, model, shortlist or {}, int8=int8)
     if model.tokenizer:
         shutil.copyfile(model.tokenizer.path, folder / MODEL_FILE)
     (folder / CARD).write_text(model_card(model), encoding="utf-8")
 
 
-def read_model(folder: Path, device: torch.device) -> LoadedModel:
+def read_model(folder: Path, device: Any) -> LoadedModel:
+    """`device` is torch's, or its name."""
     config = _read_config(folder)
     family = find_family(str(config.get("family")))
     if family is None or family.network is None:
         raise LevtError(f"{folder} holds a '{config.get('family')}' model, which {_UPGRADE}")
     try:
-        model = _build(folder, config, family)
+        return _build(folder, config, family, device)
     except LevtError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise LevtError(
             f"{folder} is damaged ({type(error).__name__}: {error}); copy or export it again."
         ) from None
-    modules = _modules(model.network, model.halting)
-    _read_weights(folder / WEIGHTS, modules)
-    modules.eval().to(device)
-    return model
 
 
 def store_decoding(folder: Path, settings: Settings) -> None:
@@ -104,7 +97,9 @@ def _with_files_copied(settings: Settings, folder: Path) -> dict[str, Any]:
     """A setting that names a file, such as an n-gram model, brings that file along."""
     files = {name: value for name, value in settings.items() if isinstance(value, Path)}
     for name, path in files.items():
-        shutil.copyfile(path, _file_of(name, folder))
+        # Another process may have the old file mapped.
+        shutil.copyfile(path, partial := folder / f".{name}.partial")
+        partial.replace(_file_of(name, folder))
     return {**settings, **dict.fromkeys(files, _A_FILE)}
 
 
@@ -112,8 +107,7 @@ def _file_of(setting: str, folder: Path) -> Path:
     return folder / f"{setting}.safetensors"
 
 
-def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
-    """The model, with weights that are yet to be read."""
+def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
     assert family.config and family.network
     symbols = _read_json(folder / VOCABULARY)
     source, target = Vocabulary(symbols["source"]), Vocabulary(symbols["target"])
@@ -127,13 +121,13 @@ def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
     }
     settings.update((side, StackConfig(**settings[side])) for side in ("encoder", "decoder"))
     shape = family.config(**settings)
-    with torch.random.fork_rng(devices=[]):  # Initialisation would use up the host's randomness.
-        network = family.network(shape)
-        halting = Halting(shape.decoder.width) if config["halting"] else None
+    weights = StoredWeights(folder / WEIGHTS, family, shape, device, has_halting=config["halting"])
+    is_light = str(device).partition(":")[0] == "cpu" and not config["halting"]
     model = LoadedModel(
         family=family,
-        network=network,
-        halting=halting,
+        config=shape,
+        modules=weights.modules,
+        packed=weights.packed if is_light else None,
         languages=(config["source_language"], config["target_language"]),
         source=source,
         target=target,
@@ -154,33 +148,6 @@ def _build(folder: Path, config: dict[str, Any], family: Family) -> LoadedModel:
     return model
 
 
-def _modules(network: nn.Module, halting: Halting | None) -> nn.Module:
-    return nn.ModuleDict({"network": network} | ({"halting": halting} if halting else {}))
-
-
-def _stored_weights(modules: nn.Module) -> dict[str, torch.Tensor]:
-    """A weight that is tied to an earlier one is stored once, under that one's name."""
-    first_names: dict[int, str] = {}
-    return {
-        name: weight.detach()
-        for name, weight in modules.state_dict(keep_vars=True).items()
-        if first_names.setdefault(id(weight), name) == name
-    }
-
-
-def _read_weights(path: Path, modules: nn.Module) -> None:
-    try:
-        found = safetensors.torch.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise LevtError(f"Cannot read {path} ({error}); copy it again.") from None
-    wanted = _stored_weights(modules)
-    if {k: w.shape for k, w in found.items()} != {k: w.shape for k, w in wanted.items()}:
-        raise LevtError(f"{path} does not fit the {CONFIG} beside it; copy the whole folder.")
-    check_finite(found, path)
-    for name, weight in wanted.items():
-        weight.copy_(found[name])
-
-
 def _read_config(folder: Path) -> dict[str, Any]:
     if not (folder / CONFIG).is_file():
         raise LevtError(
@@ -190,7 +157,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
     config = _read_json(folder / CONFIG)
     if not isinstance(config, dict) or config.get("library_name") != _LIBRARY:
         raise LevtError(f"{folder} holds another library's model; give one of fairseq-levt's.")
-    if config.get("format_version") != FORMAT_VERSION:
+    if config.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise LevtError(f"{folder} {_UPGRADE}")
     return config
 

@@ -9,13 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import safetensors
-import safetensors.torch
-import torch
-from torch import Tensor
 
 from fairseq_levt.edits.symbols import BOS, EOS
 from fairseq_levt.errors import LevtError
+from fairseq_levt.formats.arrays import map_arrays, write_arrays
 
 MAX_ORDER = 6
 _FORMAT = "fairseq-levt n-grams 1"
@@ -25,8 +22,8 @@ _DISCOUNT = 0.8
 
 @dataclass(frozen=True)
 class Ngrams:
-    keys: Tensor  # [N] int64, sorted
-    weights: Tensor  # [N, 2]: an n-gram's own share, and what it leaves as a context
+    keys: np.ndarray  # [N] int64, sorted
+    weights: np.ndarray  # [N, 2]: an n-gram's own share, and what it leaves as a context
     order: int
 
     @classmethod
@@ -50,24 +47,18 @@ class Ngrams:
         weights = np.tile(np.array([0, 1], np.float32), (len(keys), 1))
         for column, own_keys, values in entries:
             weights[np.searchsorted(keys, own_keys), column] = values
-        return cls(torch.from_numpy(keys), torch.from_numpy(weights), order)
+        return cls(keys, weights, order)
 
     def write(self, path: Path, vocabulary_digest: bytes) -> None:
         about = {"kind": _FORMAT, "order": str(self.order), "vocabulary": vocabulary_digest.hex()}
-        path.write_bytes(
-            safetensors.torch.save({"keys": self.keys, "weights": self.weights}, about)
-        )
+        write_arrays(path, {"keys": self.keys, "weights": self.weights}, about)
 
     @classmethod
     def read(cls, path: Path, vocabulary_digest: bytes) -> "Ngrams":
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                about = file.metadata() or {}
-                if about.get("kind") != _FORMAT:
-                    raise LevtError(f"{path} is not a file that `fairseq-levt ngrams` wrote.")
-                keys, weights = file.get_tensor("keys"), file.get_tensor("weights")
-        except (OSError, safetensors.SafetensorError) as error:
-            raise LevtError(f"Cannot read the n-gram model {path} ({error}).") from None
+        arrays, about = map_arrays(path)
+        if about.get("kind") != _FORMAT:
+            raise LevtError(f"{path} is not a file that `fairseq-levt ngrams` wrote.")
+        keys, weights = arrays["keys"], arrays["weights"]
         if about["vocabulary"] != vocabulary_digest.hex() or weights.shape != (len(keys), 2):
             raise LevtError(f"{path} has another vocabulary than the model; count its own data.")
         return cls(keys, weights, int(about["order"]))

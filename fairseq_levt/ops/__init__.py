@@ -1,5 +1,17 @@
 """Compiled operations. `align` is public."""
 
-from fairseq_levt.ops.alignment import align
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairseq_levt.ops.alignment import align
 
 __all__ = ["align"]
+
+
+def __getattr__(name: str) -> Any:
+    """The runtime finds its library through this package, and must not import torch."""
+    if name != "align":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from fairseq_levt.ops.alignment import align
+
+    return align

@@ -1,6 +1,7 @@
-"""Compiles the CPU and CUDA libraries.
+"""Compiles the libraries: torch's operations for the `cpu` and for `cuda`, and the `runtime`.
 
-`setup.py` loads this file by its path, so it imports nothing from the package.
+`setup.py` loads this file by its path, so it imports nothing from the package. The runtime
+needs no torch, so that is imported only where it is used.
 """
 
 import hashlib
@@ -11,8 +12,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-
-import torch
 
 SOURCES = Path(__file__).resolve().parent.parent / "csrc"
 _SUFFIX = {"cpu": ".cpp", "cuda": ".cu"}
@@ -27,13 +26,17 @@ class BuildError(RuntimeError):
 def library_name(device_type: str) -> str:
     """Names a library after its sources, so that one built from older sources is never loaded."""
     digest = hashlib.sha256()
-    for path in [*sorted(SOURCES.glob("*/*")), Path(__file__)]:
+    unused = ("bindings", "oracle") if device_type == "runtime" else ("api", "kernels")
+    sources = [path for path in sorted(SOURCES.glob("*/*")) if path.parent.name not in unused]
+    for path in [*sources, Path(__file__)]:
         digest.update(path.read_bytes())
     return f"_{device_type}_{digest.hexdigest()[:16]}"
 
 
 def find_nvcc() -> str:
     """One that suits this torch."""
+    import torch
+
     home = os.environ.get("CUDA_HOME")
     places = [f"{home}/bin"] if home else [None, "/usr/local/cuda/bin"]
     found = [nvcc for place in places if (nvcc := shutil.which("nvcc", path=place))]
@@ -59,6 +62,9 @@ def _major_version(nvcc: str) -> int:
 
 def compile_command(device_type: str) -> list[str]:
     """The compiler, its flags and the sources; the caller adds what to produce."""
+    if device_type == "runtime":
+        sources = [*map(str, sorted(SOURCES.glob("api/*.cpp"))), f"{SOURCES}/kernels/kernels.cpp"]
+        return [*_cxx(), *_COMMON_FLAGS, "-pthread", "-fno-math-errno", f"-I{SOURCES}", *sources]
     from torch.utils import cpp_extension  # It imports setuptools, which only a build needs.
 
     # conda keeps the headers outside the package.
@@ -69,11 +75,12 @@ def compile_command(device_type: str) -> list[str]:
 
 
 def build_library(device_type: str, output: Path) -> None:
-    from torch.utils import cpp_extension
+    link = ["-shared"]
+    if device_type != "runtime":
+        from torch.utils import cpp_extension
 
-    folders = [f"-L{folder}" for folder in cpp_extension.library_paths()]
-    libraries = ["-ltorch_cpu", *(["-ltorch_cuda"] if device_type == "cuda" else [])]
-    link = ["-shared", *folders, *libraries]
+        link += [f"-L{folder}" for folder in cpp_extension.library_paths()]
+        link += ["-ltorch_cpu", *(["-ltorch_cuda"] if device_type == "cuda" else [])]
     output.parent.mkdir(parents=True, exist_ok=True)
     command = [*compile_command(device_type), *link, "-o", str(output)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -4,9 +4,8 @@ import fcntl
 import functools
 import logging
 import os
+import platform
 from pathlib import Path
-
-import torch
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.ops import build
@@ -20,19 +19,29 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 def find_library(device_type: str) -> Path | None:
     """The library that came with the install, else one built on an earlier run, else None."""
     name = build.library_name(device_type)
-    candidates = [*_PACKAGE.glob(f"{name}*.so"), _cached_path(device_type)]
-    return next((path for path in candidates if path.exists()), None)
+    path = next(_PACKAGE.glob(f"{name}*.so"), None) or _cached_path(device_type)
+    return path if path.exists() else None
+
+
+def built_library(device_type: str) -> str:
+    return str(find_library(device_type) or _build_once(device_type))
 
 
 @functools.cache
 def load_kernels(device_type: str) -> None:
+    import torch
+
     if device_type not in ("cpu", "cuda"):
         raise LevtError(f"There are no kernels for '{device_type}' tensors; use the CPU or CUDA.")
-    torch.ops.load_library(str(find_library(device_type) or _build_once(device_type)))
+    torch.ops.load_library(built_library(device_type))
 
 
 def _cached_path(device_type: str) -> Path:
-    folder = cache_folder() / f"torch-{torch.__version__}"
+    folder = cache_folder() / platform.machine()
+    if device_type != "runtime":
+        import torch
+
+        folder = cache_folder() / f"torch-{torch.__version__}"
     return folder / f"{build.library_name(device_type)}.so"
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.base import BaseDecoder
 from fairseq_levt.edits.symbols import BOS, EOS
 from fairseq_levt.hints.roles import Role, in_role, own_positions
 from fairseq_levt.pipeline.job import Job, Side, Term
@@ -18,7 +18,7 @@ from fairseq_levt.text.restoring import find_stand_ins
 from fairseq_levt.text.speller import Speller, Spelt
 from fairseq_levt.text.words import is_unspaced, is_word
 
-# Below this much of `Decoder.grounds`, no word is taken to translate the source word.
+# Below this much of `BaseDecoder.grounds`, no word is taken to translate the source word.
 _COUNTERPART = 0.1
 _NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phrase
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
@@ -61,7 +61,7 @@ def survey(job: Job, sentence: Spelt, *, is_draft: bool) -> Fitted:
 
 
 class Fitter:
-    def __init__(self, decoder: Decoder, speller: Speller) -> None:
+    def __init__(self, decoder: BaseDecoder, speller: Speller) -> None:
         self.decoder, self.speller = decoder, speller
 
     def __call__(self, job: Job, fitted: Fitted) -> Fitted:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.text.pieces import on_one_line
 from fairseq_levt.text.speller import Speller, Spelt

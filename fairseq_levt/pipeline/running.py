@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-from fairseq_levt.decoding.batching import by_length, source_batch
-from fairseq_levt.decoding.decoder import Decoder, SentenceDecoder
+from fairseq_levt.decoding.base import BaseDecoder, ListDecoder
+from fairseq_levt.decoding.batching import by_length
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.start import Request, occurrences_in
-from fairseq_levt.decoding.state import Edit, Hypothesis
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.pipeline.fitting import Fitted, Fitter, survey
@@ -54,7 +54,7 @@ class _Attempt:
 class Runner:
     def __init__(
         self,
-        decoder: SentenceDecoder,
+        decoder: ListDecoder,
         options: DecodeOptions,
         speller: Speller,
         batch_tokens: int | None = BATCH_TOKENS,
@@ -62,8 +62,9 @@ class Runner:
         """Without `batch_tokens`, all jobs of a call are one batch."""
         self.decoder, self.options, self.speller = decoder, options, speller
         self.batch_tokens = batch_tokens
-        can_mend = isinstance(decoder, Decoder) and "attention" in options.supported
-        self.fitter = Fitter(decoder, speller) if can_mend else None  # type: ignore[arg-type]
+        self.fitter = None
+        if isinstance(decoder, BaseDecoder) and "attention" in options.supported:
+            self.fitter = Fitter(decoder, speller)
 
     def __call__(self, jobs: Sequence[Job]) -> list[list[Outcome] | SentenceError]:
         """For each job, its outcomes with the best first, or why it is refused."""
@@ -170,11 +171,9 @@ class Runner:
         everything = [list(range(len(attempts)))]
         for rows in by_length(lengths, self.batch_tokens) if self.batch_tokens else everything:
             while rows:
-                batch = source_batch(
-                    [attempts[row].job.source for row in rows], self.decoder.device
-                )
+                sources = [attempts[row].job.source for row in rows]
                 try:
-                    ranked = self.decoder.decode(batch, [requests[row] for row in rows])
+                    ranked = self.decoder.decode_lists(sources, [requests[row] for row in rows])
                 except SentenceError as error:
                     results[rows.pop(error.row)] = error
                     continue

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import SentenceDecoder
-from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.hints.roles import own_positions

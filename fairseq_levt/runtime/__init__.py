@@ -1,1 +1,1 @@
-"""The Python side of the native decoders in csrc/runtime."""
+"""The native decoders' Python side. Nothing here imports torch."""

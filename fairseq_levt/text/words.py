@@ -40,6 +40,8 @@ def word_spans(text: str) -> list[range]:
 
 def extends_a_word(text: str) -> bool:
     """Whether `text` would become part of a word of letters that it is written straight after."""
+    if text[:1].isascii() and text[:1].isalnum():  # This spares most of a vocabulary the search.
+        return True
     return bool(text) and 1 not in word_edges(f"a{text}")
 
 

@@ -111,7 +111,7 @@ def test_a_damaged_file_is_named(name, damage, copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade fairseq-levt"),
+        ({"format_version": 3}, "upgrade fairseq-levt"),
         ({"family": "os.path"}, "upgrade fairseq-levt"),
         ({"library_name": "transformers"}, "another library"),
         ({"network": {}}, "is damaged"),

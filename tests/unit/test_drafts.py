@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.start import Request, build_start
-from fairseq_levt.decoding.state import LOCKED, Hypothesis
 from fairseq_levt.pipeline.rendering import render
 from fairseq_levt.text.phrases import Words
 from tests.text_models import VOCABULARIES, text_model, translated

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.apply import sentences
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
+from fairseq_levt.families.levenshtein.config import Head
 from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
-from fairseq_levt.families.levenshtein.network import Head
 from fairseq_levt.families.levenshtein.roll_in import RollIn
 from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
 from fairseq_levt.losses import cross_entropy

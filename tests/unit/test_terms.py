@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
-from fairseq_levt.decoding.state import LOCKED
 from fairseq_levt.decoding.term_placement import best_slots
 from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder

@@ -3,31 +3,30 @@
 
 #include <numeric>
 
-#include "runtime/transformer.h"
+#include "runtime/words.h"
 
 namespace levt {
 
 struct FertilityNetwork : Network {
   bool uniform;
-  Linear count_head, token_head;
+  Linear count_head;
+  Vocabulary vocabulary;
 
   explicit FertilityNetwork(const Weights& weights)
       : Network(weights),
         uniform(weights.number("uniform")),
-        count_head(weights, "count_head"),
-        token_head(weights, "token_head") {}
+        count_head(weights, "count_head", encoder.width, weights.number("counts")),
+        vocabulary(weights, *this) {}
 };
 
 struct FertilityRules {
   int64_t min_length;
   bool average;
-  const float* word_bias;
   const bool* collapses;
 
   FertilityRules(const Weights& weights, int vocabulary)
       : min_length(weights.number("min_length")),
         average(weights.number("average")),
-        word_bias(weights.array<float>("word_bias", vocabulary)),
         collapses(weights.array<bool>("collapses", vocabulary)) {}
 };
 
@@ -41,8 +40,8 @@ struct Copies {
 
 class Copier {
  public:
-  Copier(const FertilityNetwork& network, const FertilityRules& rules, Parallel parallel)
-      : network_(network), rules_(rules), parallel_(parallel), transformer_(network, parallel) {}
+  Copier(const FertilityNetwork& network, const FertilityRules& rules, Parallel parallel, Stop stop = nullptr)
+      : network_(network), rules_(rules), parallel_(parallel), transformer_(network, parallel, stop) {}
 
   void operator()(Copies* first, Copies* last) {
     std::vector<const Tokens*> inputs;
@@ -74,7 +73,7 @@ class Copier {
  private:
   int64_t pick(float* row, int classes) const {
     if (!rules_.average) return std::max_element(row, row + classes) - row;
-    vectorised([&] { softmax(row, classes); });
+    kernels().softmax(row, classes);
     float mean = 0;
     for (int i = 0; i < classes; ++i) mean += i * row[i];
     return std::nearbyint(mean);
@@ -107,30 +106,20 @@ class Copier {
   }
 
   void choose_words(const float* states, const std::vector<std::pair<Copies*, size_t>>& slots) {
-    const int words = network_.token_head.outputs, stride = round_up(words, kPanel);
-    const int width = network_.decoder.width;
+    const Words& words = network_.vocabulary.all();
+    const int width = network_.decoder.width, stride = words.stride();
     for (size_t first = 0; first < slots.size(); first += kLogitRows) {
       const int count = std::min<size_t>(kLogitRows, slots.size() - first);
       const float* rows =
-          transformer_.logits(network_.token_head, states + first * width, width, count, stride);
-      parallel_(count, 2, [&](int64_t begin, int64_t end) {
-        vectorised([&] {
-          for (int64_t r = begin; r < end; ++r) {
-            const float* row = rows + r * stride;
-            int best = kUnk;
-            float top = kNever;
-            for (int word = 0; word < words; ++word) {
-              const float score = row[word] + rules_.word_bias[word];
-              if (__builtin_expect(score > top, 0)) {
-                best = word;
-                top = score;
-              }
-            }
-            const auto [s, i] = slots[first + r];
-            s->tokens[i] = best;
-            s->scores[i] = row[best] - log_sum_exp(row, words);
-          }
-        });
+          transformer_.logits(words.head, states + first * width, width, count, stride);
+      parallel_(count, grain_of_rows(stride), [&](int64_t begin, int64_t end) {
+        for (int64_t r = begin; r < end; ++r) {
+          const float* row = rows + r * stride;
+          const int best = kernels().biased_argmax(row, words.bias, words.head.outputs);
+          const auto [s, i] = slots[first + r];
+          s->tokens[i] = best;
+          s->scores[i] = row[best] - kernels().log_sum_exp(row, words.head.outputs);
+        }
       });
     }
   }

@@ -2,34 +2,50 @@
 #pragma once
 
 #include "runtime/placement.h"
+#include "runtime/prefix_search.h"
+#include "runtime/words.h"
 
 namespace levt {
 
 constexpr int kUpsampling = 2;
+constexpr int kChoices = 8;  // tokens that each position offers to a search
 
 struct FirstPassWeights {
   Route route;
-  Linear upsample, token_head;
-  const float* word_bias;
+  Linear upsample;
   Spelling spelling;
-  float blank_penalty, skip_threshold;
+  float blank_penalty, skip_threshold, ngram_weight, length_bonus;
+  int beam;
+  std::optional<Ngrams> ngrams;
 
-  explicit FirstPassWeights(const Weights& weights)
+  FirstPassWeights(const Weights& weights, const Stack& decoder)
       : route(Route::named(weights, "first_pass_route")),
-        upsample(weights, "upsample"),
-        token_head(weights, "token_head"),
-        word_bias(weights.array<float>("word_bias", token_head.outputs)),
-        spelling{weights.array<bool>("continues", token_head.outputs),
-                 weights.array<bool>("glues_left", token_head.outputs),
-                 weights.array<bool>("glues_right", token_head.outputs)},
+        upsample(weights, "upsample", decoder.width, kUpsampling * decoder.width),
+        spelling{weights.array<bool>("continues", decoder.embedding.size),
+                 weights.array<bool>("glues_left", decoder.embedding.size),
+                 weights.array<bool>("glues_right", decoder.embedding.size)},
         blank_penalty(weights.number("blank_penalty")),
-        skip_threshold(weights.number("skip_threshold")) {}
+        skip_threshold(weights.number("skip_threshold")),
+        ngram_weight(weights.number("ngram_weight")),
+        length_bonus(weights.number("length_bonus")),
+        beam(weights.number("beam")) {
+    if (!weights.has("ngrams.keys")) return;
+    const int64_t count = weights.count<int64_t>("ngrams.keys");
+    const int64_t order = std::min<int64_t>(weights.number("ngrams.order"), Ngrams::kMostOrder);
+    ngrams = {weights.array<int64_t>("ngrams.keys", count),
+              weights.array<float>("ngrams.weights", 2 * count), count, order,
+              decoder.embedding.size};
+  }
 };
 
 // A best path, and what the user's tokens would cost along it; placement.h explains both.
 struct Lattice {
+  const Words* words;
   Written given, path;
   Floats regrets;
+  // For a search: each position's blank, and its likeliest tokens.
+  Floats blanks, scores;
+  Tokens tokens;
 };
 
 class FirstPass {
@@ -50,7 +66,7 @@ class FirstPass {
       const Tokens& source = *sources[s];
       vectors[s].resize(source.size() * stride);
       float* x = vectors[s].data();
-      transformer_.linear(weights_.upsample, encoded, width, source.size(), x, stride);
+      linear(parallel_, weights_.upsample, encoded, width, source.size(), x, stride);
       for (size_t position = 0; position < kUpsampling * source.size(); ++position, x += width) {
         for (int d = 0; d < width; ++d) x[d] *= shrink;
         network_.add_source_word(source[position / kUpsampling], x);
@@ -61,52 +77,100 @@ class FirstPass {
     return transformer_.decode(weights_.route, inputs, memories);
   }
 
-  // Encodes the sources, and fills in each one's lattice, which has only its given tokens.
+  // Encodes the sources, and fills in each one's lattice, which has its words and given tokens.
   void operator()(const std::vector<const Tokens*>& sources, const std::vector<Memory*>& memories,
                   std::vector<Lattice>& lattices) {
     std::vector<std::pair<Lattice*, int>> positions;
     for (size_t s = 0; s < sources.size(); ++s) {
+      Lattice& lattice = lattices[s];
       const int length = kUpsampling * sources[s]->size();
-      lattices[s].path.resize(length);
-      lattices[s].regrets.resize(length * (lattices[s].given.size() + 1));
-      for (int at = 0; at < length; ++at) positions.emplace_back(&lattices[s], at);
+      lattice.path.resize(length);
+      lattice.regrets.resize(length * (lattice.given.size() + 1));
+      if (weights_.beam > 1) {
+        lattice.blanks.resize(length);
+        lattice.scores.resize(length * kChoices, kNever);
+        lattice.tokens.resize(length * kChoices);
+      }
+      for (int at = 0; at < length; ++at) positions.emplace_back(&lattice, at);
     }
     const float* all_states = states(sources, memories);
     const int64_t width = network_.decoder.width, total = positions.size();
-    const int stride = round_up(weights_.token_head.outputs, kPanel);
-    for (int64_t first = 0; first < total; first += kLogitRows) {
-      const int count = std::min<int64_t>(kLogitRows, total - first);
-      const float* rows = transformer_.logits(weights_.token_head, all_states + first * width,
-                                              width, count, stride);
-      parallel_(count, 4, [&](int64_t begin, int64_t end) {
-        vectorised([&] {
-          for (int64_t r = begin; r < end; ++r) {
-            read_row(rows + r * stride, *positions[first + r].first, positions[first + r].second);
-          }
-        });
+    for (int64_t first = 0, count; first < total; first += count) {
+      const Words& words = *positions[first].first->words;
+      for (count = 1; count < kLogitRows && first + count < total; ++count) {
+        if (positions[first + count].first->words != &words) break;
+      }
+      const float* rows =
+          transformer_.logits(words.head, all_states + first * width, width, count, words.stride());
+      parallel_(count, grain_of_rows(words.stride()), [&](int64_t begin, int64_t end) {
+        for (int64_t r = begin; r < end; ++r) {
+          const auto [lattice, position] = positions[first + r];
+          const float* row = rows + r * words.stride();
+          weights_.beam > 1 ? read_choices(row, *lattice, position)
+                            : read_best(row, *lattice, position);
+        }
       });
     }
-    for (Lattice& lattice : lattices) {  // A repeat goes on with the token before it.
-      for (size_t at = lattice.path.size() - 1; at > 0; --at) {
-        if (lattice.path[at].token == lattice.path[at - 1].token) lattice.path[at].token = kBlank;
-      }
-    }
+    for (Lattice& lattice : lattices) weights_.beam > 1 ? search(lattice) : collapse(lattice.path);
   }
 
  private:
   // A blank's score is never read, so it is left at zero.
-  void read_row(const float* row, Lattice& lattice, int position) const {
-    const int words = weights_.token_head.outputs;
-    const float* bias = weights_.word_bias;
-    const int word = biased_argmax(row, bias, words);
-    const float blank = row[kBlank] - weights_.blank_penalty, best = row[word] + bias[word];
-    lattice.path[position] =
-        blank >= best ? Token{kBlank, 0} : Token{word, row[word] - log_sum_exp(row, words)};
+  void read_best(const float* row, Lattice& lattice, int position) const {
+    const Words& words = *lattice.words;
+    const int count = words.head.outputs, word = kernels().biased_argmax(row, words.bias, count);
+    const float blank = row[kBlank] - weights_.blank_penalty, best = row[word] + words.bias[word];
+    Token& chosen = lattice.path[position] = {kBlank, 0};
+    if (blank < best) chosen = {words.token(word), row[word] - kernels().log_sum_exp(row, count)};
     float* regret = &lattice.regrets[position * (lattice.given.size() + 1)];
     *regret++ = std::max(blank, best) - blank;
     for (const Token& given : lattice.given) {
-      const float own_bias = bias[given.token] == kNever ? 0 : bias[given.token];
-      *regret++ = std::max(blank, best) - row[given.token] - own_bias;
+      const int own = words.word(given.token);
+      *regret++ = std::max(blank, best) - row[own] - (words.bias[own] == kNever ? 0 : words.bias[own]);
+    }
+  }
+
+  // A repeat goes on with the token before it.
+  static void collapse(Written& path) {
+    for (size_t at = path.size() - 1; at > 0; --at) {
+      if (path[at].token == path[at - 1].token) path[at].token = kBlank;
+    }
+  }
+
+  void read_choices(const float* row, Lattice& lattice, int position) const {
+    const Words& words = *lattice.words;
+    const int count = words.head.outputs;
+    const float total = kernels().log_sum_exp(row, count);
+    float* scores = &lattice.scores[position * kChoices];
+    int64_t* tokens = &lattice.tokens[position * kChoices];
+    lattice.blanks[position] = row[kBlank] - weights_.blank_penalty - total;
+    float floor = total + lattice.blanks[position] - PrefixSearch::kHopeless;
+    for (int word = 0; word < count; ++word) {
+      const float logit = row[word] + words.bias[word];
+      if (__builtin_expect(logit <= floor, 1)) continue;
+      int at = kChoices - 1;
+      for (; at > 0 && scores[at - 1] < logit - total; --at) {
+        scores[at] = scores[at - 1], tokens[at] = tokens[at - 1];
+      }
+      scores[at] = logit - total, tokens[at] = words.token(word);
+      floor = std::max({floor, scores[kChoices - 1] + total, logit - PrefixSearch::kHopeless});
+    }
+  }
+
+  void search(Lattice& lattice) const {
+    const int64_t length = lattice.path.size();
+    const Ngrams* ngrams = weights_.ngrams ? &*weights_.ngrams : nullptr;
+    Floats totals(weights_.beam);
+    Tokens paths(weights_.beam * length, kBlank);
+    PrefixSearch({lattice.blanks.data(), lattice.tokens.data(), lattice.scores.data(), length, kChoices},
+                 {ngrams, weights_.ngram_weight, weights_.length_bonus},
+                 weights_.beam)(totals.data(), paths.data(), length);
+    for (int64_t at = 0; at < length; ++at) {
+      const int64_t* choices = &lattice.tokens[at * kChoices];
+      const int64_t choice = std::find(choices, choices + kChoices, paths[at]) - choices;
+      const bool is_offered = choice < kChoices;  // The search may have moved it to a neighbour.
+      lattice.path[at] = {paths[at], is_offered ? lattice.scores[at * kChoices + choice]
+                                                : -PrefixSearch::kHopeless};
     }
   }
 

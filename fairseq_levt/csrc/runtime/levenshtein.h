@@ -2,24 +2,26 @@
 // decoding/loop.py define what it must give; this one also skips passes whose answer is known.
 #pragma once
 
-#include <numeric>
-
 #include "runtime/first_pass.h"
+#include "runtime/sentence.h"
 
 namespace levt {
 
+constexpr int kMostInsertions = 255;
+
 struct LevenshteinNetwork : Network {
   Route deletion_route, placeholder_route, token_route;
-  Linear deletion_head, placeholder_head, token_head;
+  Linear deletion_head, placeholder_head;
+  Vocabulary vocabulary;
 
   explicit LevenshteinNetwork(const Weights& weights)
       : Network(weights),
         deletion_route(Route::named(weights, "deletion_route")),
         placeholder_route(Route::named(weights, "placeholder_route")),
         token_route(Route::named(weights, "token_route")),
-        deletion_head(weights, "deletion_head"),
-        placeholder_head(weights, "placeholder_head"),
-        token_head(weights, "token_head") {
+        deletion_head(weights, "deletion_head", decoder.width, 2),
+        placeholder_head(weights, "placeholder_head", 2 * decoder.width, kMostInsertions + 1),
+        vocabulary(weights, *this) {
     placeholder = weights.array<float>("placeholder", decoder.width);
     repeat = weights.array<float>("repeat", decoder.width);
   }
@@ -29,7 +31,6 @@ struct Rules {
   int64_t iterations, min_length;
   bool force_iterations, mode_counts;
   float quantile, repeat_penalty, repeat_odds, eos_penalty;
-  const float* word_bias;
   const bool *is_digits, *glues_left, *glues_right;
 
   Rules(const Weights& weights, int vocabulary, int64_t iterations)
@@ -41,50 +42,21 @@ struct Rules {
         repeat_penalty(weights.number("repeat_penalty")),
         repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
-        word_bias(weights.array<float>("word_bias", vocabulary)),
         is_digits(weights.array<bool>("is_digits", vocabulary)),
         glues_left(weights.array<bool>("glues_left", vocabulary)),
         glues_right(weights.array<bool>("glues_right", vocabulary)) {}
 };
 
-struct Sentence {
-  Tokens source, tokens, marks;
-  Floats scores;
-  int64_t limit = 0, steps = 0, passes = 0;
-  float threshold = 0;
-  bool met_limit = false;
-
-  Memory memory;
-  Tokens unplaced, unplaced_marks;  // Terms, end to end, that wait for the first fill.
-  std::vector<Tokens> seen;
-  Floats states;  // What the placeholder head would read of `tokens`; empty if not known.
-  // The last insertion: what it started from, and what it did.
-  Tokens inserted_into, inserted_marks, counts, words;
-  Floats word_scores;
-};
-
-// Marks the second of two equal runs, of up to three tokens, that stand side by side.
-inline std::vector<char> repeats(const Tokens& tokens) {
-  std::vector<char> found(tokens.size());
-  for (size_t size = 1; size <= 3; ++size) {
-    for (size_t start = size; start + size <= tokens.size(); ++start) {
-      const auto run = tokens.begin() + start;
-      if (std::equal(run - size, run, run)) std::fill_n(found.begin() + start, size, true);
-    }
-  }
-  return found;
-}
-
 class Refiner {
  public:
   // With a `first_pass`, the sentences without a draft start from what it writes.
   Refiner(const LevenshteinNetwork& network, const FirstPassWeights* first_pass, const Rules& rules,
-          Parallel parallel)
+          Parallel parallel, Stop stop = nullptr)
       : network_(network),
         first_pass_(first_pass),
         rules_(rules),
         parallel_(parallel),
-        transformer_(network, parallel),
+        transformer_(network, parallel, stop),
         width_(network.decoder.width) {}
 
   void operator()(Sentence* first, Sentence* last) {
@@ -120,7 +92,7 @@ class Refiner {
         return rules_.force_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
       });
     }
-    for (Sentence* s = first; s != last; ++s) s->memory = Memory{};
+    for (Sentence* s = first; s != last; ++s) s->memory = {}, s->allowed = {};
   }
 
  private:
@@ -146,11 +118,20 @@ class Refiner {
     return found;
   }
 
+  // Made on first use, from the sentence as it was given.
+  const Words& words_for(Sentence& s) const {
+    if (!s.allowed) {
+      s.allowed = network_.vocabulary.for_sentence(s.source, s.seen.empty() ? s.tokens : s.seen[0]);
+    }
+    return *s.allowed;
+  }
+
   // Adds the sentences that want refinement to `doubtful`.
   void write_first(const Group& group, Group& doubtful) {
     std::vector<Lattice> lattices(group.size());
     for (size_t row = 0; row < group.size(); ++row) {
-      const Sentence& s = *group[row];
+      Sentence& s = *group[row];
+      lattices[row].words = &words_for(s);
       for (size_t i = 1; i + 1 < s.tokens.size(); ++i) {
         lattices[row].given.push_back({s.tokens[i], 0, s.marks[i], true});
       }
@@ -159,25 +140,11 @@ class Refiner {
                                                                memories(group), lattices);
     for (size_t row = 0; row < group.size(); ++row) {
       Sentence& s = *group[row];
-      auto& [given, path, regrets] = lattices[row];
-      const bool fits = place(given, regrets, first_pass_->spelling, path);
+      Written& path = lattices[row].path;
+      const bool fits =
+          place(lattices[row].given, lattices[row].regrets, first_pass_->spelling, path);
       if (fits) start_from(within_limit(path, s.limit, first_pass_->spelling), s);
       if (!fits || !is_confident(s)) doubtful.push_back(&s);
-    }
-  }
-
-  static void start_from(Written written, Sentence& s) {
-    s.met_limit = int64_t(written.size()) >= s.limit;
-    s.steps = !written.empty();
-    s.passes = 1;
-    written.push_back({kEos, 0});
-    s.tokens = {kBos};
-    s.scores = {0};
-    s.marks = {0};
-    for (const Token& t : written) {
-      s.tokens.push_back(t.token);
-      s.scores.push_back(t.score);
-      s.marks.push_back(t.marks);
     }
   }
 
@@ -190,17 +157,6 @@ class Refiner {
   }
 
   float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }
-
-  static bool deletable(const Sentence& s, size_t i) {
-    return i > 0 && i + 1 < s.tokens.size() && !(s.marks[i] & kLocked);
-  }
-
-  static bool can_delete(const Sentence& s) {
-    for (size_t i = 0; i < s.tokens.size(); ++i) {
-      if (deletable(s, i)) return true;
-    }
-    return false;
-  }
 
   // One decoder pass; `use` gets each sentence with its states, and may change its length.
   template <class Use>
@@ -218,46 +174,6 @@ class Refiner {
 
   float* logits(const Linear& head, const float* states, int rows, int stride) {
     return transformer_.logits(head, states, width_, rows, stride);
-  }
-
-  static void set_terms_aside(Sentence& s) {
-    if (!(s.marks[1] & kUnplaced)) return;
-    s.unplaced.assign(s.tokens.begin() + 1, s.tokens.end() - 1);
-    s.unplaced_marks.assign(s.marks.begin() + 1, s.marks.end() - 1);
-    s.tokens = {kBos, kEos};
-    s.marks = {0, 0};
-    s.scores = {0, 0};
-  }
-
-  // decoding/term_placement.py explains it. `score(slot, token)` is a log-probability.
-  template <class Score>
-  static void place_terms(Sentence& s, const Score& score) {
-    struct Placement {
-      double total;
-      std::vector<int> positions;  // one for each token
-    };
-    const int slots = s.tokens.size() - 2, count = s.unplaced.size();
-    std::vector<Placement> best(slots + 1);
-    for (int first = 0, taken; first < count; first = taken) {
-      taken = first + 1;
-      while (taken < count && !(s.unplaced_marks[taken] & kUnplaced)) ++taken;
-      const std::vector<Placement> earlier = best;
-      for (int end = taken; end <= slots; ++end) {
-        const int start = end - (taken - first);
-        Placement here = earlier[start];
-        for (int slot = start; slot < end; ++slot) {
-          here.total += score(slot, s.unplaced[first + slot - start]);
-          here.positions.push_back(slot + 1);
-        }
-        best[end] = end == taken || here.total > best[end - 1].total ? here : best[end - 1];
-      }
-    }
-    for (int i = 0; i < count; ++i) {
-      s.tokens[best[slots].positions[i]] = s.unplaced[i];
-      s.marks[best[slots].positions[i]] = s.unplaced_marks[i] & ~kUnplaced;
-    }
-    s.unplaced.clear();
-    s.inserted_into.clear();  // Emptied again, the sentence would be filled without them.
   }
 
   void delete_words(const Group& group) {
@@ -349,7 +265,7 @@ class Refiner {
   int count(float* row, int classes, const Sentence& s) const {
     row[0] -= rules_.eos_penalty;
     const int mode = rules_.mode_counts ? std::max_element(row, row + classes) - row : 0;
-    vectorised([&] { softmax(row, classes); });
+    kernels().softmax(row, classes);
     if (s.threshold > 0 && 1 - row[0] <= s.threshold) return 0;
     if (rules_.mode_counts) return mode;
     int count = 0;
@@ -359,15 +275,6 @@ class Refiner {
       cumulative += row[count];
     }
     return count;
-  }
-
-  static void open_gaps(Sentence& s) {
-    s.states.clear();
-    for (size_t gap = s.counts.size(); gap-- > 0;) {
-      s.tokens.insert(s.tokens.begin() + gap + 1, s.counts[gap], kPlaceholder);
-      s.marks.insert(s.marks.begin() + gap + 1, s.counts[gap], 0);
-      s.scores.insert(s.scores.begin() + gap + 1, s.counts[gap], 0);
-    }
   }
 
   void choose_words(const Group& group) {
@@ -380,71 +287,68 @@ class Refiner {
         gathered_.insert(gathered_.end(), states + i * width_, states + (i + 1) * width_);
       }
     });
-    const int words = network_.token_head.outputs, stride = round_up(words, kPanel);
     for (size_t first = 0, last; first < slots.size(); first = last) {
       // A sentence with unplaced terms needs all of its rows at once, and gets a chunk to itself.
       Sentence& owner = *slots[first].first;
+      const Words& words = words_for(owner);
       const bool has_terms = !owner.unplaced.empty();
       for (last = first + 1; last < slots.size(); ++last) {
-        const Sentence& next = *slots[last].first;
-        if (has_terms ? &next != &owner : last - first == kLogitRows || !next.unplaced.empty())
-          break;
+        Sentence& next = *slots[last].first;
+        const bool is_apart = has_terms || !next.unplaced.empty() || &words_for(next) != &words;
+        if (&next != &owner && is_apart) break;
+        if (!has_terms && last - first == kLogitRows) break;
       }
-      const int count = last - first;
-      const float* rows = logits(network_.token_head, &gathered_[first * width_], count, stride);
+      const int count = last - first, stride = words.stride();
+      const float* rows = logits(words.head, &gathered_[first * width_], count, stride);
       const auto each_row = [&](const auto& work) {
-        parallel_(count, 2, [&](int64_t begin, int64_t end) {
-          vectorised([&] {
-            for (int64_t r = begin; r < end; ++r) work(r, rows + r * stride);
-          });
+        parallel_(count, grain_of_rows(stride), [&](int64_t begin, int64_t end) {
+          for (int64_t r = begin; r < end; ++r) work(r, rows + r * stride);
         });
       };
       Tokens best(count);
       Floats totals(count);
+      each_row([&](int r, const float* row) {
+        totals[r] = kernels().log_sum_exp(row, words.head.outputs);
+      });
       if (has_terms) {
-        each_row([&](int r, const float* row) { totals[r] = log_sum_exp(row, words); });
-        place_terms(owner,
-                    [&](int r, int64_t word) { return rows[r * stride + word] - totals[r]; });
+        place_terms(owner, [&](int r, int64_t token) {
+          return rows[r * stride + words.word(token)] - totals[r];
+        });
       }
       each_row([&](int r, const float* row) {
         const auto [s, i] = slots[first + r];
-        if (!has_terms) totals[r] = log_sum_exp(row, words);
         if (s->tokens[i] == kPlaceholder) best[r] = best_word(row, words, *s, i);
       });
       for (int r = 0; r < count; ++r) {
         const auto [s, i] = slots[first + r];
         if (s->tokens[i] != kPlaceholder) continue;
-        s->words.push_back(best[r]);
+        s->words.push_back(words.token(best[r]));
         s->word_scores.push_back(rows[r * stride + best[r]] - totals[r]);
       }
     }
   }
 
-  int best_word(const float* row, int words, const Sentence& s, size_t i) const {
+  int best_word(const float* row, const Words& words, const Sentence& s, size_t i) const {
     const bool after_term = s.marks[i - 1] & kTermEnd, before_term = s.marks[i + 1] & kTermStart;
+    const auto penalty = [&](int word) {
+      const int64_t token = words.token(word);
+      const bool glued =
+          (after_term && rules_.glues_left[token]) || (before_term && rules_.glues_right[token]);
+      const int repeats = (token == s.tokens[i - 1]) + (token == s.tokens[i + 1]);
+      return glued ? -kNever : rules_.repeat_penalty * repeats;
+    };
+    const int likeliest = kernels().biased_argmax(row, words.bias, words.head.outputs);
+    if (penalty(likeliest) == 0) return likeliest;
     int best = kUnk;
     float top = kNever;
-    for (int word = 0; word < words; ++word) {
-      float score = row[word] + rules_.word_bias[word];
-      if (__builtin_expect(score <= top, 1)) continue;
-      score -= rules_.repeat_penalty * ((word == s.tokens[i - 1]) + (word == s.tokens[i + 1]));
-      const bool glued =
-          (after_term && rules_.glues_left[word]) || (before_term && rules_.glues_right[word]);
-      if (score > top && !glued) {
+    for (int word = 0; word < words.head.outputs; ++word) {
+      const float score = row[word] + words.bias[word];
+      if (__builtin_expect(score > top, 0) && score - penalty(word) > top) {
         best = word;
-        top = score;
+        top = score - penalty(word);
       }
     }
     return best;
-  }
-
-  static void write_words(Sentence& s) {
-    for (size_t i = 0, next = 0; i < s.tokens.size(); ++i) {
-      if (s.tokens[i] != kPlaceholder) continue;
-      s.tokens[i] = s.words[next];
-      s.scores[i] = s.word_scores[next];
-      ++next;
-    }
   }
 
   const LevenshteinNetwork& network_;

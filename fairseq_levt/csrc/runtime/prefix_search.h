@@ -24,6 +24,8 @@ struct Fusion {
 
 class PrefixSearch {
  public:
+  static constexpr float kHopeless = 8;  // nats below a position's best label
+
   PrefixSearch(const SparseLattice& lattice, const Fusion& fusion, size_t beam)
       : lattice_(lattice), fusion_(fusion), beam_(beam), prefixes_(1) {}
 
@@ -54,7 +56,6 @@ class PrefixSearch {
 
  private:
   static constexpr float kImpossible = -std::numeric_limits<float>::infinity();
-  static constexpr float kHopeless = 8;  // nats below a position's best label
   static constexpr int64_t kStart = 0, kEnd = 2;
 
   struct Prefix {

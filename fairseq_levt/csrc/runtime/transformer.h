@@ -2,23 +2,17 @@
 // The torch twin is the nn package.
 #pragma once
 
-#include <functional>
-#include <limits>
-#include <vector>
-
-#include "kernels/int8.h"
-#include "runtime/weights.h"
+#include "runtime/linear.h"
 
 namespace levt {
 
 constexpr int64_t kBos = 0, kPad = 1, kEos = 2, kUnk = 3, kPlaceholder = -1;
-constexpr float kNever = -std::numeric_limits<float>::infinity();
 
 using Tokens = std::vector<int64_t>;
-using Floats = std::vector<float>;
-// Splits [0, count) among threads, in pieces of at least `grain`.
-using Parallel = void (*)(int64_t count, int64_t grain,
-                          const std::function<void(int64_t, int64_t)>&);
+
+// Thrown between two layers, once the caller has asked to stop.
+struct Interrupted {};
+using Stop = const std::atomic<int32_t>*;
 
 // One decoder layer's view of one source.
 struct SourceView {
@@ -33,10 +27,15 @@ struct Memory {
 
 constexpr int kLogitRows = 48;  // Rows of a vocabulary's logits that exist at once.
 
-// Holds scratch memory, so one instance serves many passes on one thread.
+// It borrows its thread's scratch memory, so a thread may use only one at a time.
 class Transformer {
  public:
-  Transformer(const Network& network, Parallel parallel) : network_(network), parallel_(parallel) {}
+  Transformer(const Network& network, Parallel parallel, Stop stop = nullptr)
+      : network_(network), parallel_(parallel), stop_(stop) {}
+
+  // If set, a pass over one sentence leaves its last layer's source attention there, as the mean of
+  // the heads, [sentence][source].
+  Floats* attention = nullptr;
 
   // Also returns the states of all sources, as `decode` does.
   const float* encode(const std::vector<const Tokens*>& sources,
@@ -53,10 +52,12 @@ class Transformer {
         const float* rows = fused + int64_t{starts_[s]} * 2 * width;
         SourceView& view = memories[s]->layers.emplace_back();
         transpose(rows, 2 * width, length, width, view.keys);
-        view.values.resize(length * width + kPanel);
+        view.values.reserve(length * width + kPanel);
         for (int i = 0; i < length; ++i) {
-          std::copy_n(rows + (2 * i + 1) * width, width, &view.values[i * width]);
+          const float* values = rows + (2 * i + 1) * width;
+          view.values.insert(view.values.end(), values, values + width);
         }
+        view.values.resize(length * width + kPanel);
       }
     }
     return x_.data();
@@ -82,39 +83,12 @@ class Transformer {
     return x_.data();
   }
 
-  void linear(const Linear& layer, const float* x, int64_t x_stride, int rows, float* y,
-              int64_t y_stride, Write mode = Write::kStore) {
-    const int depth = layer.panels ? layer.inputs : round_up(layer.inputs, 2);
-    if (!layer.panels) quantise(x, x_stride, rows, layer.inputs);
-    const int64_t panel_cost = int64_t{std::max(rows, kTileRows)} * depth * kPanel;
-    const int panels = round_up(layer.outputs, kPanel) / kPanel;
-    parallel_(panels, 1 + kWorthAThread / panel_cost, [&](int64_t begin, int64_t end) {
-      vectorised([&] {
-        for (int row = 0; row < rows; row += kBlockRows) {
-          const int count = std::min(kBlockRows, rows - row);
-          for (int64_t column = begin * kPanel; column < end * kPanel; column += kPanel) {
-            const int columns = std::min<int>(kPanel, layer.outputs - column);
-            const Output output{y + row * y_stride + column, y_stride, columns, mode};
-            if (layer.panels) {
-              multiply_panel(x + row * x_stride, x_stride, count, depth,
-                             layer.panels + column * depth, kPanel, layer.bias + column, output);
-            } else {
-              multiply_panel_int8(&quantised_[int64_t{row} * depth], &row_scales_[row], count,
-                                  depth, layer.int8_panels + column * depth, layer.scales + column,
-                                  layer.bias + column, output);
-            }
-          }
-        }
-      });
-    });
-  }
-
   // Returns rows of logits, `stride` apart and padded with -infinity. They last until the next
   // call.
   float* logits(const Linear& head, const float* states, int64_t state_stride, int rows,
                 int stride) {
     float* out = at_least(logits_, int64_t{rows} * stride);
-    linear(head, states, state_stride, rows, out, stride);
+    linear(parallel_, head, states, state_stride, rows, out, stride);
     for (int64_t r = 0; r < rows; ++r) {
       std::fill_n(out + r * stride + head.outputs, stride - head.outputs, kNever);
     }
@@ -122,47 +96,52 @@ class Transformer {
   }
 
  private:
-  static constexpr int kBlockRows = 96;
-  static constexpr int64_t kWorthAThread = 100000;  // multiply-adds
+  struct Scratch {
+    Floats x, normed, wide, mixed, places, by_place, logits;
+  };
 
-  template <class T>
-  static T* at_least(std::vector<T>& buffer, int64_t size) {
-    if (int64_t(buffer.size()) < size) buffer.resize(size);
-    return buffer.data();
+  static Scratch& scratch() {
+    static thread_local Scratch own;
+    return own;
   }
 
-  static void transpose(const float* rows, int64_t stride, int length, int width, Floats& columns) {
+  static const float* transpose(const float* rows, int64_t stride, int length, int width,
+                                Floats& columns) {
+    using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
     const int padded = round_up(length, kPanel);
     float* out = at_least(columns, int64_t{width} * padded);
-    for (int d = 0; d < width; ++d) {
+    int d = 0;
+    for (; d + 4 <= width; d += 4) {
+      for (int i = 0; i < length; i += 4) {
+        Four in[4];  // Past the end, the last row stands in.
+        for (int r = 0; r < 4; ++r) {
+          in[r] = *reinterpret_cast<const Four*>(rows + std::min(i + r, length - 1) * stride + d);
+        }
+        for (int c = 0; c < 4; ++c) {
+          *reinterpret_cast<Four*>(out + (d + c) * padded + i) =
+              Four{in[0][c], in[1][c], in[2][c], in[3][c]};
+        }
+      }
+    }
+    for (; d < width; ++d) {
       for (int i = 0; i < length; ++i) out[d * padded + i] = rows[i * stride + d];
     }
+    return out;
   }
 
   int rows() const { return starts_.back(); }
 
-  void quantise(const float* x, int64_t stride, int rows, int inputs) {
-    const int64_t depth = round_up(inputs, 2);
-    at_least(quantised_, rows * depth);
-    at_least(row_scales_, rows);
-    vectorised([&] {
-      for (int r = 0; r < rows; ++r) {
-        row_scales_[r] = quantise_row(x + r * stride, inputs, &quantised_[r * depth]);
-      }
-    });
-  }
-
   float* project(const Linear& layer, const float* x, Floats& buffer, Write mode = Write::kStore) {
     float* y = at_least(buffer, int64_t{rows()} * layer.outputs + kPanel);
-    linear(layer, x, layer.inputs, rows(), y, layer.outputs, mode);
+    linear(parallel_, layer, x, layer.inputs, rows(), y, layer.outputs, mode);
     return y;
   }
 
   const float* normalise(const Norm& norm, int width, Floats& buffer) {
     float* y = at_least(buffer, int64_t{rows()} * width);
-    vectorised([&] {
-      for (int64_t r = 0; r < rows(); ++r) {
-        layer_norm(&x_[r * width], width, norm.gain, norm.bias, y + r * width);
+    parallel_(rows(), grain_of_rows(width), [&](int64_t begin, int64_t end) {
+      for (int64_t r = begin; r < end; ++r) {
+        kernels_.layer_norm(&x_[r * width], width, norm.gain, norm.bias, y + r * width);
       }
     });
     return y;
@@ -172,7 +151,7 @@ class Transformer {
   template <class Block>
   void residual(const Stack& stack, const Norm& norm, const Linear& output, const Block& block) {
     const float* hidden = block(stack.pre_norm ? normalise(norm, stack.width, normed_) : x_.data());
-    linear(output, hidden, output.inputs, rows(), x_.data(), stack.width, Write::kAdd);
+    linear(parallel_, output, hidden, output.inputs, rows(), x_.data(), stack.width, Write::kAdd);
     if (!stack.pre_norm) normalise(norm, stack.width, x_);
   }
 
@@ -218,9 +197,13 @@ class Transformer {
   void embed(const std::vector<const Tokens*>& sentences) {
     const Stack& stack = network_.decoder;
     const int64_t width = stack.width;
-    lay_out(stack, lengths_of(sentences), [&](size_t sentence, size_t i) {
+    Floats word;
+    lay_out(stack, lengths_of(sentences), [&](size_t sentence, size_t i) -> const float* {
       const int64_t token = (*sentences[sentence])[i];
-      return token == kPlaceholder ? network_.placeholder : stack.embedding + token * width;
+      if (token == kPlaceholder) return network_.placeholder;
+      word.assign(width, 0);
+      stack.embedding.add_row(token, word.data());
+      return word.data();
     });
     if (!network_.repeat) return;
     const float scale = input_scale(stack);
@@ -234,100 +217,95 @@ class Transformer {
     }
   }
 
+  // Rows of queries, and of keys and values, `stride` apart; or a source's own keys and values.
   struct Attention {
     const float* queries;
     int64_t query_stride;
-    const float *keys, *values;
-    int64_t value_stride;
-    int key_count;
+    const float *keys = nullptr, *values = nullptr;
+    int64_t key_stride = 0, value_stride = 0;
     bool neighbour_heads = false, hides_self = false;
+    const std::vector<Memory*>* memories = nullptr;
+    int layer = 0;
   };
 
-  // Writes one sentence's rows of `mixed_`.
-  void attend(const Stack& stack, size_t sentence, const Attention& a) {
-    const int count = starts_[sentence + 1] - starts_[sentence];
-    const int size = stack.width / stack.heads, padded = round_up(a.key_count, kPanel);
-    const float scale = 1 / std::sqrt(float(size));
-    float* scores = at_least(scores_, int64_t{count} * padded);
-    float* mixed =
-        at_least(mixed_, int64_t{rows()} * stack.width) + starts_[sentence] * stack.width;
-    vectorised([&] {
-      for (int head = 0; head < stack.heads; ++head) {
-        for (int key = 0; key < padded; key += kPanel) {
-          multiply_panel(a.queries + head * size, a.query_stride, count, size,
-                         a.keys + head * size * padded + key, padded, nullptr,
-                         Output{scores + key, padded, kPanel, Write::kStore});
-        }
-        const float lean = a.neighbour_heads && head < 2;
-        for (int i = 0; i < count; ++i) {
-          float* row = scores + i * padded;
-          for (int key = 0; key < padded; key += kLanes) {
-            const Vec places = Vec{0, 1, 2, 3, 4, 5, 6, 7} + float(key);
-            const Vec offsets = places - float(i + 2 * head - 1);
-            const Vec biased = load(row + key) * scale - lean * larger(offsets, -offsets);
-            store(row + key, places < float(a.key_count) ? biased : splat(kNever));
-          }
-          if (a.hides_self && a.key_count > 1) row[i] = kNever;
-          softmax(row, a.key_count);
-        }
-        for (int column = 0; column < size; column += kPanel) {
-          const int offset = head * size + column, columns = std::min(kPanel, size - column);
-          multiply_panel(scores, padded, count, a.key_count, a.values + offset, a.value_stride,
-                         nullptr, Output{mixed + offset, stack.width, columns, Write::kStore});
-        }
-      }
+  const float* attend(const Stack& stack, const Attention& a) {
+    float* mixed = at_least(mixed_, int64_t{rows()} * stack.width);
+    const int64_t sentences = starts_.size() - 1, length = rows() / sentences;
+    const bool records = attention && a.memories;
+    if (records) attention->assign(rows() * a.memories->front()->length, 0);
+    const int64_t grain = grain_of(length * length * 8 * stack.width / stack.heads);
+    (records ? in_series : parallel_)(sentences * stack.heads, grain, [&](int64_t i, int64_t end) {
+      for (; i < end; ++i) attend_with_head(stack, a, i / stack.heads, i % stack.heads, mixed);
     });
+    return mixed;
+  }
+
+  void attend_with_head(const Stack& stack, const Attention& a, size_t sentence, int head,
+                        float* mixed) {
+    static thread_local Floats own_keys, own_scores;
+    const int64_t first = starts_[sentence];
+    const int count = starts_[sentence + 1] - first, size = stack.width / stack.heads;
+    const int offset = head * size, keys = a.memories ? (*a.memories)[sentence]->length : count;
+    const int padded = round_up(keys, kPanel);
+    float* scores = at_least(own_scores, int64_t{count} * padded);
+    Product compare{a.queries + first * a.query_stride + offset, a.query_stride, count, size,
+                    nullptr, padded, kPanel, scores, padded, padded};
+    Product mix{scores, padded, count, keys, nullptr, a.value_stride, kPanel,
+                mixed + first * stack.width + offset, stack.width, size};
+    if (a.memories) {
+      const SourceView& view = (*a.memories)[sentence]->layers[a.layer];
+      compare.w = &view.keys[offset * padded];
+      mix.w = &view.values[offset], mix.w_step = stack.width;
+    } else {
+      const float* own = a.keys + first * a.key_stride + offset;
+      compare.w = transpose(own, a.key_stride, count, size, own_keys);
+      mix.w = a.values + first * a.value_stride + offset;
+    }
+    kernels_.multiply(compare);
+    const float scale = 1 / std::sqrt(float(size)), lean = a.neighbour_heads && head < 2;
+    for (int i = 0; i < count; ++i) {
+      kernels_.lean_toward(scores + i * padded, keys, scale, lean, i + 2 * head - 1);
+      if (a.hides_self && keys > 1) scores[i * padded + i] = kNever;
+    }
+    for (int i = 0; i < count; ++i) kernels_.softmax(scores + i * padded, keys);
+    for (int i = 0; attention && a.memories && i < count * keys; ++i) {
+      (*attention)[i] += scores[i / keys * padded + i % keys] / stack.heads;
+    }
+    kernels_.multiply(mix);
   }
 
   // Takes what `lay_out` left through the layers.
   void run(const Stack& stack, Route route, const std::vector<Memory*>* memories) {
     const int64_t width = stack.width;
-    const size_t sentences = starts_.size() - 1;
     for (int index = route.begin; index < route.end; ++index) {
-      const Layer& layer = stack.layers[index];
+      if (stop_ && *stop_) throw Interrupted{};
+      const Layer& layer = stack.layers.at(index);
       residual(stack, layer.self_norm, layer.self_out, [&](const float* x) {
         const float* fused = project(layer.self_qkv, x, wide_);
-        for (size_t s = 0; s < sentences; ++s) {
-          const float* own = fused + starts_[s] * 3 * width;
-          const int length = starts_[s + 1] - starts_[s];
-          transpose(own + width, 3 * width, length, width, keys_);
-          attend(stack, s,
-                 {own, 3 * width, keys_.data(), own + 2 * width, 3 * width, length,
-                  stack.neighbour_heads, stack.hides_self});
-        }
-        return mixed_.data();
+        return attend(stack, {fused, 3 * width, fused + width, fused + 2 * width, 3 * width,
+                              3 * width, stack.neighbour_heads, stack.hides_self});
       });
       if (stack.positional_attention) {
         residual(stack, layer.position_norm, layer.position_out, [&](const float* x) {
           const float* fused = project(layer.position_qk, places_.data(), by_place_);
           const float* values = project(layer.position_v, x, wide_);
-          for (size_t s = 0; s < sentences; ++s) {
-            const float* own = fused + starts_[s] * 2 * width;
-            const int length = starts_[s + 1] - starts_[s];
-            transpose(own + width, 2 * width, length, width, keys_);
-            attend(stack, s,
-                   {own, 2 * width, keys_.data(), values + starts_[s] * width, width, length});
-          }
-          return mixed_.data();
+          return attend(stack, {fused, 2 * width, fused + width, values, 2 * width, width});
         });
       }
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
-          const float* queries = project(layer.source_q, x, wide_);
-          for (size_t s = 0; s < sentences; ++s) {
-            const SourceView& view = (*memories)[s]->layers[index];
-            attend(stack, s,
-                   {queries + starts_[s] * width, width, view.keys.data(), view.values.data(),
-                    width, (*memories)[s]->length});
-          }
-          return mixed_.data();
+          Attention to_source{project(layer.source_q, x, wide_), width};
+          to_source.memories = memories, to_source.layer = index;
+          return attend(stack, to_source);
         });
       }
       residual(stack, layer.ffn_norm, layer.ffn_out, [&](const float* x) {
-        float* hidden = project(layer.ffn_in, x, wide_, stack.gelu ? Write::kStore : Write::kRelu);
-        for (int64_t i = 0; stack.gelu && i < int64_t{rows()} * layer.ffn_in.outputs; ++i) {
-          hidden[i] *= 0.5f * (1 + std::erf(hidden[i] * 0.70710678f));
-        }
+        if (!stack.gelu) return project(layer.ffn_in, x, wide_, Write::kRelu);
+        float* hidden = project(layer.ffn_in, x, wide_);
+        const int64_t size = stack.ffn_width;
+        parallel_(rows(), grain_of_rows(size), [&](int64_t begin, int64_t end) {
+          kernels_.gelu(hidden + begin * size, (end - begin) * size);
+        });
         return hidden;
       });
     }
@@ -335,10 +313,13 @@ class Transformer {
   }
 
   const Network& network_;
+  const Kernels& kernels_ = kernels();
   Parallel parallel_;
+  Stop stop_;
   std::vector<int> starts_;  // Each sentence's first row, then the total.
-  Floats x_, normed_, wide_, mixed_, keys_, scores_, row_scales_, places_, by_place_, logits_;
-  std::vector<int16_t> quantised_;
+  Floats &x_ = scratch().x, &normed_ = scratch().normed, &wide_ = scratch().wide;
+  Floats &mixed_ = scratch().mixed, &places_ = scratch().places, &by_place_ = scratch().by_place;
+  Floats& logits_ = scratch().logits;
 };
 
 }  // namespace levt

@@ -1,61 +1,100 @@
 // A view of a network's weights, under the names that runtime/weights.py gives them.
 #pragma once
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "kernels/simd.h"
+#include "kernels/kernels.h"
 
 namespace levt {
 
 // Named blocks of bytes. Every lookup checks the size, so a mismatch is an error and not a misread.
 class Weights {
  public:
-  // `names` are sorted, with a zero after each. `spans` holds each one's offset and size in `data`.
-  Weights(const char* names, const int64_t* spans, int64_t count, const uint8_t* data)
-      : spans_(spans), data_(data) {
+  // `names` are sorted, with a zero after each. `spans` holds each one's address and size.
+  Weights(const char* names, const int64_t* spans, int64_t count) : spans_(spans) {
     names_.reserve(count);
     for (int64_t i = 0; i < count; ++i) names += names_.emplace_back(names).size() + 1;
   }
 
   template <class T>
   const T* array(const std::string& name, int64_t count) const {
-    const auto found = std::lower_bound(names_.begin(), names_.end(), name);
-    if (found == names_.end() || *found != name) throw std::invalid_argument("no weight " + name);
-    const int64_t* span = spans_ + 2 * (found - names_.begin());
+    const int64_t* span = span_of(name);
     if (span[1] != count * int64_t{sizeof(T)}) throw std::invalid_argument("wrong size of " + name);
-    return reinterpret_cast<const T*>(data_ + span[0]);
+    return reinterpret_cast<const T*>(span[0]);
+  }
+
+  bool has(const std::string& name) const {
+    return std::binary_search(names_.begin(), names_.end(), name);
+  }
+
+  template <class T>
+  int64_t count(const std::string& name) const {
+    return span_of(name)[1] / sizeof(T);
   }
 
   double number(const std::string& name) const { return *array<double>(name, 1); }
 
  private:
+  const int64_t* span_of(const std::string& name) const {
+    if (!has(name)) throw std::invalid_argument("no weight " + name);
+    return spans_ + 2 * (std::lower_bound(names_.begin(), names_.end(), name) - names_.begin());
+  }
+
   std::vector<std::string_view> names_;
   const int64_t* spans_;
-  const uint8_t* data_;
 };
 
 struct Linear {
   int inputs = 0, outputs = 0;
-  const float* bias = nullptr;
-  const float* panels = nullptr;  // [panel][input][16], or null with int8 weights
-  const int8_t* int8_panels = nullptr;
-  const float* scales = nullptr;
+  int depth = 0;                    // the inputs, or their quads with int8
+  const int32_t* panels = nullptr;  // [panel][depth][16] floats, or quads
+  const float *bias = nullptr, *scales = nullptr;
+  const int32_t* sums = nullptr;  // with `scales`, only with int8
 
   Linear() = default;
 
-  Linear(const Weights& weights, const std::string& name)
-      : inputs(weights.number(name + ".inputs")), outputs(weights.number(name + ".outputs")) {
+  Linear(const Weights& weights, const std::string& name, int inputs, int outputs)
+      : inputs(inputs), outputs(outputs), depth(inputs) {
     const int64_t columns = round_up(outputs, kPanel);
     bias = weights.array<float>(name + ".bias", columns);
-    if (weights.number("int8")) {
+    if (weights.has(name + ".scales")) {
+      depth = round_up(inputs, kQuad) / kQuad;
       scales = weights.array<float>(name + ".scales", columns);
-      int8_panels = weights.array<int8_t>(name + ".panels", columns * round_up(inputs, 2));
-    } else {
-      panels = weights.array<float>(name + ".panels", columns * inputs);
+      sums = weights.array<int32_t>(name + ".sums", columns);
     }
+    panels = weights.array<int32_t>(name + ".panels", columns * depth);
+  }
+};
+
+// An embedding for each token, in floats or in int8.
+struct Table {
+  int size, width, depth;
+  const int32_t* rows;  // [size][depth]
+  const float* scales = nullptr;
+
+  Table(const Weights& weights, const std::string& name, int size, int width)
+      : size(size), width(width), depth(width) {
+    if (weights.has(name + ".row_scales")) {
+      depth = round_up(width, kQuad) / kQuad;
+      scales = weights.array<float>(name + ".row_scales", size);
+    }
+    rows = weights.array<int32_t>(name + ".rows", int64_t{size} * depth);
+  }
+
+  void add_row(int64_t token, float* x) const {
+    const int32_t* row = rows + token * depth;
+    if (!scales) return add(reinterpret_cast<const float*>(row), 1, x);
+    add(reinterpret_cast<const int8_t*>(row), scales[token], x);
+  }
+
+ private:
+  template <class T>
+  void add(const T* row, float scale, float* x) const {
+    for (int d = 0, count = width; d < count; ++d) x[d] += scale * row[d];
   }
 };
 
@@ -76,54 +115,59 @@ struct Layer {
 };
 
 struct Stack {
-  int width, heads, max_positions, vocabulary;
+  int width, ffn_width, heads, max_positions;
   bool pre_norm, neighbour_heads, scale_embedding, gelu, hides_self, positional_attention;
-  const float *embedding, *from_start, *from_end;
+  Table embedding;
+  const float *from_start, *from_end;
   std::vector<Layer> layers;
   Norm norm;
 
-  Stack(const Weights& weights, const std::string& name, bool reads_source) {
-    const auto number = [&](const char* part) { return weights.number(name + "." + part); };
-    width = number("width");
+  // A decoder has a `source_width`.
+  Stack(const Weights& weights, const std::string& prefix, int source_width)
+      : width(weights.number(prefix + "width")),
+        embedding(weights, prefix + "input", weights.number(prefix + "vocabulary"), width) {
+    const auto number = [&](const char* part) { return weights.number(prefix + part); };
+    ffn_width = number("ffn_width");
     heads = number("heads");
     max_positions = number("max_positions");
-    vocabulary = number("vocabulary");
     pre_norm = number("pre_norm");
     neighbour_heads = number("neighbour_heads");
     scale_embedding = number("scale_embedding");
     gelu = number("gelu");
     hides_self = number("hides_self");
     positional_attention = number("positional_attention");
-    embedding = weights.array<float>(name + ".embedding", int64_t{vocabulary} * width);
-    from_start = weights.array<float>(name + ".from_start", int64_t{max_positions} * width);
-    from_end = weights.array<float>(name + ".from_end", int64_t{max_positions} * width);
+    if (heads < 1 || width % heads) throw std::invalid_argument("wrong number of heads");
+    from_start = weights.array<float>(prefix + "from_start", int64_t{max_positions} * width);
+    from_end = weights.array<float>(prefix + "from_end", int64_t{max_positions} * width);
     for (int i = 0; i < number("layers"); ++i) {
-      layers.push_back(layer(weights, name + ".layers." + std::to_string(i) + ".", reads_source));
+      layers.push_back(layer(weights, prefix + "layers." + std::to_string(i) + ".", source_width));
     }
-    if (pre_norm) norm = Norm(weights, name + ".norm", width);
+    if (pre_norm) norm = Norm(weights, prefix + "norm", width);
   }
 
  private:
-  Layer layer(const Weights& weights, const std::string& prefix, bool reads_source) const {
-    const auto linear = [&](const char* part) { return Linear(weights, prefix + part); };
+  Layer layer(const Weights& weights, const std::string& prefix, int source_width) const {
+    const auto linear = [&](const char* part, int parts = 1) {
+      return Linear(weights, prefix + part, width, parts * width);
+    };
     Layer layer;
-    layer.self_qkv = linear("self_qkv");
+    layer.self_qkv = linear("self_qkv", 3);
     layer.self_out = linear("self_out");
     layer.self_norm = Norm(weights, prefix + "self_norm", width);
     if (positional_attention) {
-      layer.position_qk = linear("position_qk");
+      layer.position_qk = linear("position_qk", 2);
       layer.position_v = linear("position_v");
       layer.position_out = linear("position_out");
       layer.position_norm = Norm(weights, prefix + "position_norm", width);
     }
-    if (reads_source) {
+    if (source_width) {
       layer.source_q = linear("source_q");
-      layer.source_kv = linear("source_kv");
+      layer.source_kv = Linear(weights, prefix + "source_kv", source_width, 2 * width);
       layer.source_out = linear("source_out");
       layer.source_norm = Norm(weights, prefix + "source_norm", width);
     }
-    layer.ffn_in = linear("ffn_in");
-    layer.ffn_out = linear("ffn_out");
+    layer.ffn_in = Linear(weights, prefix + "ffn_in", width, ffn_width);
+    layer.ffn_out = Linear(weights, prefix + "ffn_out", ffn_width, width);
     layer.ffn_norm = Norm(weights, prefix + "ffn_norm", width);
     return layer;
   }
@@ -147,21 +191,22 @@ struct Network {
   Stack encoder, decoder;
   bool source_bos;
   int role_count;
-  const float* roles;  // What a source token's role adds to its embedding.
+  const float* roles = nullptr;  // What a source token's role adds to its embedding.
   const float *placeholder = nullptr, *repeat = nullptr;  // for a decoder that reads them
 
   explicit Network(const Weights& weights)
-      : encoder(weights, "encoder", false),
-        decoder(weights, "decoder", true),
+      : encoder(weights, "encoder.", 0),
+        decoder(weights, "", encoder.width),
         source_bos(weights.number("source_bos")),
-        role_count(weights.number("role_count")),
-        roles(weights.array<float>("roles", role_count * encoder.width)) {}
+        role_count(weights.number("role_count")) {
+    if (role_count) roles = weights.array<float>("encoder.roles.rows", role_count * encoder.width);
+  }
 
   // Adds the embedding of a source token, which may have a role, to `x`.
   void add_source_word(int64_t token, float* x) const {
     const int64_t width = encoder.width, role = token >> kRoleShift;
-    const float* word = encoder.embedding + (token & kTokenBits) * width;
-    for (int d = 0; d < width; ++d) x[d] += word[d] + (role ? roles[role * width + d] : 0);
+    encoder.embedding.add_row(token & kTokenBits, x);
+    for (int d = 0; role && d < width; ++d) x[d] += roles[role * width + d];
   }
 };
 

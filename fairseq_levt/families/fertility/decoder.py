@@ -11,20 +11,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_levt.decoding.base import Tokens
 from fairseq_levt.decoding.decoder import Decoder, Reranker
 from fairseq_levt.decoding.distributions import sample
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, Sampling
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start
-from fairseq_levt.decoding.state import Hypothesis, Iteration, State
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
+from fairseq_levt.edits.apply import unpadded
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.families.fertility import copying
 from fairseq_levt.families.fertility.network import EncodedSource, FertilityNetwork
 from fairseq_levt.families.fertility.options import FertilityOptions
-from fairseq_levt.runtime.weights import NamedWeights, unpack_hypotheses
+from fairseq_levt.runtime.engine import Engine, read_hypotheses
+from fairseq_levt.runtime.packing import pack
+from fairseq_levt.runtime.weights import NamedWeights, network_weights
 
 
 class FertilityStep:
@@ -34,7 +39,7 @@ class FertilityStep:
         self.network, self.options = network, options
         self.average = options.fertility_decoding != "argmax"
         device = network.embedding.weight.device
-        self.word_bias = spelling.word_bias(options.unk_penalty).to(device)
+        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
         # A token twice in a row is nearly always one word said twice; digits and bytes are not.
         collapses = [
             options.rules != PAPER_RULES and not foreign and not any(map(str.isdigit, surface))
@@ -96,20 +101,24 @@ class FertilityDecoder(Decoder):
         self.step = FertilityStep(self.network, options, spelling)
         self.native = None
         if self.can_go_native and not noisy:
-            weights = NamedWeights(self.network, self.network.encoder.embedding, int8=options.int8)
-            weights.add_linears(
-                count_head=self.network.count_head, token_head=self.network.token_head
+            config = self.network.config
+            weights = NamedWeights(
+                pack(network_weights(self.network), int8=options.int8),
+                config,
+                spelling.word_bias(options.unk_penalty),
+                decoder_layers=config.decoder.layers,
+                decoder_reads_source=True,
             )
             weights.add(
-                uniform=self.network.config.uniform,
+                uniform=config.uniform,
+                counts=self.network.count_head.out_features,
                 min_length=options.min_length,
                 average=self.step.average,
-                word_bias=self.step.word_bias,
-                collapses=self.step.collapses,
+                collapses=self.step.collapses.numpy(),
             )
-            self.native = weights.packed()
+            self.native = Engine("fertility", weights.arrays)
 
-    def _starts(self, sources: Tensor, row: int, request: Request, limit: int) -> list[Start]:
+    def _starts(self, source: Tokens, row: int, request: Request, limit: int) -> list[Start]:
         if request.draft or request.terms or request.prefix:
             raise SentenceError(
                 row,
@@ -121,6 +130,7 @@ class FertilityDecoder(Decoder):
     def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if not self.native:
             return refine(self.step, self.network.read(sources), state, 1, self.options)
-        inputs = (sources.contiguous(), state.limits)
-        outputs = torch.ops.fairseq_levt.copy_and_fill.default(*self.native, *inputs)
-        return unpack_hypotheses(*outputs)
+        integers = [len(sources)]
+        for source, limit in zip(unpadded(sources), state.limits.tolist(), strict=True):
+            integers += [len(source), *source, limit]
+        return read_hypotheses(len(sources), *self.native("copy_and_fill", integers))[0]

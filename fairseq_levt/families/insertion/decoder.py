@@ -10,17 +10,11 @@ from torch import Tensor
 from fairseq_levt.decoding import masking
 from fairseq_levt.decoding.decoder import Decoder, Reranker
 from fairseq_levt.decoding.distributions import mean_probability, sample
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import (
-    JOINED,
-    TERM_END,
-    TERM_START,
-    UNPLACED,
-    Hypothesis,
-    Iteration,
-    State,
-)
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import EOS, PLACEHOLDER
 from fairseq_levt.errors import LevtError
@@ -66,9 +60,9 @@ class InsertionStep:
             )
         self.options, self.slots_end = options, slots_end
         self.parallel = slots_end and options.insertion_decoding != "sequential"
-        self.word_bias = spelling.word_bias(options.unk_penalty).to(device)
-        self.glues_left = spelling.glues_left.to(device)
-        self.glues_right = spelling.glues_right.to(device)
+        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
+        self.glues_left = torch.tensor(spelling.glues_left, device=device)
+        self.glues_right = torch.tensor(spelling.glues_right, device=device)
 
     def __call__(self, policy: SlotPolicy, state: State) -> Iteration:
         gaps = apply.is_gap(state.tokens)

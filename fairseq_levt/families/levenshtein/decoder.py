@@ -8,21 +8,35 @@ from torch import Tensor
 
 from fairseq_levt.decoding.decoder import Decoder, Reranker
 from fairseq_levt.decoding.graphs import CudaCapture
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import Step, read_edits, refine
+from fairseq_levt.decoding.marks import UNPLACED
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.decoding.state import UNPLACED, Hypothesis, State
+from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families.levenshtein import halting, rescoring
 from fairseq_levt.families.levenshtein.graphs import GraphedStep
-from fairseq_levt.families.levenshtein.native import NativeRefiner
+from fairseq_levt.families.levenshtein.native import NativeRefiner, Row
 from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.families.levenshtein.search import branch
 from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.nn.halting import Halting, PassStates
+from fairseq_levt.runtime.packing import pack
+from fairseq_levt.runtime.weights import network_weights
+
+
+def native_rows(sources: Tensor, state: State) -> list[Row]:
+    lists = (tensor.tolist() for tensor in (apply.lengths(state.tokens), *state.tensors()))
+    return [
+        Row(source, tokens[:length], scores[:length], marks[:length], limit, threshold)
+        for source, length, tokens, scores, marks, limit, threshold in zip(
+            apply.unpadded(sources), *lists, strict=True
+        )
+    ]
 
 
 class LevenshteinDecoder(Decoder):
@@ -47,7 +61,9 @@ class LevenshteinDecoder(Decoder):
             if options.int8:
                 raise LevtError("--int8 does not apply to a model with a halting policy; drop it.")
         elif self.can_go_native:
-            self.native = NativeRefiner(networks[0], self.step)
+            # It works on a copy of the weights, so it does not follow later training.
+            packed = pack(network_weights(networks[0]), int8=options.int8)
+            self.native = NativeRefiner(packed, networks[0].config, spelling, options)
         elif self.fast and self.device.type == "cuda":
             self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
 
@@ -108,7 +124,7 @@ class LevenshteinDecoder(Decoder):
     ) -> list[Hypothesis]:
         """A `policy` saves encoding the sources again."""
         if self.native:
-            return self.native(sources, state, iterations)
+            return self.native(native_rows(sources, state), iterations)
         step: Step[NetworkPolicy] = self.graphed or self.step
         first = functools.partial(branch, self.step) if branches else step
         policy = policy or self._policy(sources)

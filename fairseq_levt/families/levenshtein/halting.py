@@ -8,7 +8,7 @@ from fairseq_levt.decoding.loop import Step
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
-from fairseq_levt.families.levenshtein.network import Head
+from fairseq_levt.families.levenshtein.config import Head
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 from fairseq_levt.nn.halting import Halting, PassStates
 

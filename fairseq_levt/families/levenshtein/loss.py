@@ -7,7 +7,8 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply, expert
 from fairseq_levt.edits.symbols import PAD, PLACEHOLDER, UNK
-from fairseq_levt.families.levenshtein.network import MAX_INSERTIONS, Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.config import Head
+from fairseq_levt.families.levenshtein.network import MAX_INSERTIONS, LevenshteinNetwork
 from fairseq_levt.families.levenshtein.roll_in import RollIn
 from fairseq_levt.losses.cross_entropy import HeadLoss, likeliest, predict
 from fairseq_levt.nn.backbone import gap_states

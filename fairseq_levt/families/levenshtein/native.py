@@ -1,65 +1,119 @@
 """The CPU's fast path: encoder, decoder and the whole refinement loop in one native call."""
 
-import torch
-from torch import Tensor
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from fairseq_levt.decoding.state import Hypothesis, State
-from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
-from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
-from fairseq_levt.families.levenshtein.step import LevenshteinStep
-from fairseq_levt.runtime.weights import NamedWeights, unpack_hypotheses
+import numpy as np
+
+from fairseq_levt.decoding.base import Tokens
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.marks import ORIGIN_SHIFT
+from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.families.levenshtein.config import Head, LevenshteinConfig
+from fairseq_levt.families.levenshtein.options import LevenshteinOptions
+from fairseq_levt.formats.ngrams import Ngrams
+from fairseq_levt.runtime.engine import Engine, read_hypotheses
+from fairseq_levt.runtime.packing import Arrays
+from fairseq_levt.runtime.weights import NamedWeights
+
+
+class Row(NamedTuple):
+    """One sentence of a `State`, with its source."""
+
+    source: Tokens
+    tokens: Sequence[int]  # with boundaries
+    scores: Sequence[float]
+    marks: Sequence[int]
+    limit: int
+    threshold: float
 
 
 class NativeRefiner:
-    """Works on a copy of the weights, so it does not follow later training."""
-
-    def __init__(self, network: LevenshteinNetwork, step: LevenshteinStep) -> None:
-        options = step.options
-        weights = NamedWeights(network, network.embedding, int8=options.int8)
-        weights.add_linears(
-            deletion_head=network.deletion_head,
-            placeholder_head=network.placeholder_head,
-            token_head=network.token_head,
+    def __init__(
+        self,
+        packed: Arrays,
+        config: LevenshteinConfig,
+        spelling: Spelling,
+        options: LevenshteinOptions,
+        *,
+        beam: int = 1,
+        threads: int | None = None,
+    ) -> None:
+        """With a `beam`, a first pass writes the winner of a search, and takes no terms."""
+        weights = NamedWeights(
+            packed,
+            config,
+            spelling.word_bias(options.unk_penalty),
+            decoder_layers=config.all_layers,
+            lattice_length=config.lattice_length,
         )
-        for head, route in zip(Head, network.routes, strict=True):
+        for head, route in zip(Head, config.routes, strict=True):
             weights.add(f"{head.name.lower()}_route.", begin=route.start, end=route.stop)
         weights.add(
-            placeholder=network.placeholder,
-            repeat=network.repeat,
             min_length=options.min_length,
             force_iterations=options.force_max_iterations,
             mode_counts=options.rules.mode_counts,
             quantile=options.rules.quantile,
             repeat_penalty=options.rules.repeat_penalty,
-            repeat_odds=step.repeat_odds,
+            repeat_odds=options.rules.repeat_penalty * config.ctc,
             eos_penalty=options.eos_penalty,
-            word_bias=step.word_bias,
-            is_digits=step.is_digits,
-            glues_left=step.guard.glues_left,
-            glues_right=step.guard.glues_right,
+            is_digits=spelling.is_digits,
+            glues_left=spelling.glues_left,
+            glues_right=spelling.glues_right,
         )
-        if network.config.ctc:
-            route = network.first_pass_route
+        if config.ctc:
+            route = config.first_pass_route
             weights.add("first_pass_route.", begin=route.start, end=route.stop)
-            weights.add(blank_penalty=options.blank_penalty, skip_threshold=options.skip_threshold)
-            weights.add(continues=torch.tensor(step.spelling.continues))
-            weights.add_linears(upsample=network.upsample)
-        self.weights, self.token_head = weights.packed(), network.token_head.weight
-
-    def lattices(self, sources: Tensor) -> Lattices:
-        """The first pass alone, for a caller that wants more than its best path."""
-        states, lengths = torch.ops.fairseq_levt.first_pass.default(
-            *self.weights, sources.contiguous()
+            weights.add(
+                blank_penalty=options.blank_penalty,
+                skip_threshold=options.skip_threshold,
+                continues=np.array(spelling.continues),
+                beam=beam,
+                ngram_weight=options.ngram_weight,
+                length_bonus=options.length_bonus,
+            )
+        if beam > 1 and options.ngram_model:
+            ngrams = Ngrams.read(Path(options.ngram_model), spelling.vocabulary.digest())
+            weights.add("ngrams.", keys=ngrams.keys, weights=ngrams.weights, order=ngrams.order)
+        self.engine, self.width = (
+            Engine("levenshtein", weights.arrays, threads),
+            config.decoder.width,
         )
-        return Lattices([states], [self.token_head], lengths.tolist())
 
     def __call__(
-        self, sources: Tensor, state: State, iterations: int, *, first_pass: bool = False
+        self, rows: Sequence[Row], iterations: int, *, first_pass: bool = False
     ) -> list[Hypothesis]:
-        """`sources` `[B, S]` are fairseq's, one for each row of the `state`. With `first_pass`,
-        the sentences without a draft start from that pass's best path."""
-        inputs = (tensor.contiguous() for tensor in (sources, *state.tensors()))
-        outputs = torch.ops.fairseq_levt.refine.default(
-            *self.weights, *inputs, iterations, first_pass
-        )
-        return unpack_hypotheses(*outputs)
+        """With `first_pass`, the sentences without a draft start from that pass."""
+        integers, floats = [iterations, first_pass, len(rows)], list[float]()
+        for source, tokens, scores, marks, limit, threshold in rows:
+            integers += [len(source), *source, len(tokens), *tokens, *marks, limit]
+            floats += [threshold, *scores]
+        results, marks = read_hypotheses(len(rows), *self.engine("refine", integers, floats))
+        origins, at = [mark >> ORIGIN_SHIFT for mark in marks], 0
+        for result in results:
+            result.origins = origins[at : (at := at + len(result.tokens))]
+        return results
+
+    def lattices(self, sources: Sequence[Tokens]) -> tuple[np.ndarray, list[int]]:
+        """The first pass's states `[B, T, D]`, of which each row uses its length, and those."""
+        lengths, floats = self.engine("lattices", [len(sources), *_counted(sources)])
+        states = np.zeros((len(lengths), max(lengths), self.width), np.float32)
+        is_used = np.arange(max(lengths)) < np.array(lengths)[:, None]
+        states[is_used] = np.frombuffer(floats, np.float32).reshape(-1, self.width)
+        return states, lengths
+
+    def masked(self, source: Tokens, views: Sequence[tuple[Sequence[int], range]]) -> np.ndarray:
+        """Each view is a sentence, and the positions to mask in it. For each of those in turn, a
+        row has its token's log-probability, and then its attention to the source's tokens."""
+        lists = (part for view in views for part in view)
+        _, floats = self.engine("masked", [*_counted([source]), len(views), *_counted(lists)])
+        return np.frombuffer(floats, np.float32).reshape(-1, len(source) + 2)
+
+    def gaps(self, source: Tokens, sentence: Sequence[int]) -> Sequence[float]:
+        """For each gap, the log-probability that something is missing there."""
+        return self.engine("gaps", _counted([source, sentence]))[1]
+
+
+def _counted(lists: Iterable[Sequence[int]]) -> list[int]:
+    return [number for each in lists for number in (len(each), *each)]

@@ -1,8 +1,5 @@
 """The Levenshtein Transformer's network: an encoder, decoders and three policy heads."""
 
-import enum
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -10,35 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_levt.edits.symbols import PAD, PLACEHOLDER
+from fairseq_levt.families.levenshtein.config import UPSAMPLING, Head, LevenshteinConfig
 from fairseq_levt.nn.backbone import Backbone
-from fairseq_levt.nn.config import NetworkConfig
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.nn.layers import linear
 from fairseq_levt.nn.layout import Layout
 
 MAX_INSERTIONS = 255  # in one gap, in one iteration
-UPSAMPLING = 2  # positions of a first pass for each source token
 BLANK = PAD  # No sentence holds padding, so its row of the token head is free for CTC's blank.
-
-
-# Decoding's default, and so the roll-in's. CTC's likeliest path is too short without it.
-BLANK_PENALTY = 1.0
-
-
-class Head(enum.IntEnum):
-    DELETION = 0
-    PLACEHOLDER = 1
-    TOKEN = 2
-
-
-@dataclass(frozen=True, kw_only=True)
-class LevenshteinConfig(NetworkConfig):
-    # How many decoder layers the deletion, placeholder and token heads read.
-    exits: tuple[int, ...]
-    # Which decoder each of them reads; the token head's is 0.
-    decoders: tuple[int, ...] = (0, 0, 0)
-    ctc: bool = False  # a CTC pass writes the initial sentence
-    ctc_layers: int = 0  # that pass's own; 0 if it reads the token head's
 
 
 class Upsampled(NamedTuple):
@@ -48,26 +24,12 @@ class Upsampled(NamedTuple):
     present: Tensor  # [B, T] bool
 
 
-def decoder_depths(exits: Sequence[int], decoders: Sequence[int]) -> list[int]:
-    """Each decoder is as deep as its deepest head: a layer that no head reads would never train."""
-    return [
-        max(depth for depth, reads in zip(exits, decoders, strict=True) if reads == decoder)
-        for decoder in range(max(decoders) + 1)
-    ]
-
-
 class LevenshteinNetwork(Backbone):
     config: LevenshteinConfig
 
     def __init__(self, config: LevenshteinConfig) -> None:
-        # All decoders' layers lie in one list; a route names those that one head reads.
-        depths = decoder_depths(config.exits, config.decoders)
-        lattice_length = UPSAMPLING * config.encoder.max_positions if config.ctc else 0
-        super().__init__(config, sum(depths) + config.ctc_layers, lattice_length)
-        self.routes = [
-            range(sum(depths[:decoder]), sum(depths[:decoder]) + depth)
-            for decoder, depth in zip(config.decoders, config.exits, strict=True)
-        ]
+        super().__init__(config, config.all_layers, config.lattice_length)
+        self.routes, self.first_pass_route = config.routes, config.first_pass_route
         width = config.decoder.width
         self.placeholder = nn.Parameter(torch.randn(width) * width**-0.5)
         # Marks a token that equals its left neighbour: the commonest fault of a parallel fill.
@@ -75,7 +37,6 @@ class LevenshteinNetwork(Backbone):
         self.deletion_head = nn.Linear(width, 2, bias=False)
         self.placeholder_head = nn.Linear(2 * width, MAX_INSERTIONS + 1, bias=False)
         self.token_head = self.output_table()
-        self.first_pass_route = range(sum(depths), len(self.layers)) or self.routes[Head.TOKEN]
         if config.ctc:
             self.upsample = linear(width, width, UPSAMPLING)
 

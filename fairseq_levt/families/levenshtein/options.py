@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_levt.decoding.options import BASIC, EDITING, DecodeOptions, Grid
-from fairseq_levt.errors import check_range
-from fairseq_levt.families.levenshtein.network import BLANK_PENALTY
+from fairseq_levt.errors import LevtError, as_flag, check_range
+from fairseq_levt.families.levenshtein.config import BLANK_PENALTY
 
 FIRST_PASS = (
     "blank_penalty",
@@ -41,6 +41,12 @@ class LevenshteinOptions(DecodeOptions):
         check_range("--skip-threshold", self.skip_threshold, 0, 1)
         check_range("--ngram-weight", self.ngram_weight, 0, 100)
         check_range("--length-bonus", self.length_bonus, -100, 100)
+
+    def refuse_first_pass_options(self) -> None:
+        """For a model that has no first pass."""
+        for name in FIRST_PASS:
+            if getattr(self, name) != getattr(LevenshteinOptions, name):
+                raise LevtError(f"{as_flag(name)} needs a model with --first-pass ctc; drop it.")
 
     def grid(self, config: Any) -> Grid:
         if self.ngram_model and self.candidates > 1:

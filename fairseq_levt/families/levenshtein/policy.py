@@ -7,8 +7,9 @@ from typing import Protocol
 from torch import Tensor
 
 from fairseq_levt.decoding.distributions import mean_probability
+from fairseq_levt.families.levenshtein.config import Head
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
-from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.nn.backbone import gap_states
 from fairseq_levt.nn.encoder import Memory
 

@@ -10,8 +10,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.marks import DRAFTED, JOINED, LOCKED
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import DRAFTED, JOINED, LOCKED, Iteration, State
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import BOS, PLACEHOLDER
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
@@ -31,12 +32,14 @@ class LevenshteinStep:
         *,
         after_first_pass: bool = False,
     ) -> None:
-        self.options, self.spelling = options, spelling
+        self.options = options
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
-        self.is_digits = spelling.is_digits.to(device)  # These may well repeat, as in 4711.
+        self.is_digits = torch.tensor(
+            spelling.is_digits, device=device
+        )  # These may well repeat, as in 4711.
         self.guard = TermGuard(spelling, device)
-        self.word_bias = spelling.word_bias(options.unk_penalty).to(device)
+        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
 
     def __call__(self, policy: Policy, state: State) -> Iteration:
         # 1. Delete tokens. An empty sentence has none.

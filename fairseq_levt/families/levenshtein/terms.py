@@ -4,15 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_levt.decoding.marks import LOCKED, TERM_END, TERM_START
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import LOCKED, TERM_END, TERM_START, State
+from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 
 
 class TermGuard:
     def __init__(self, spelling: Spelling, device: torch.device) -> None:
-        self.glues_left = spelling.glues_left.to(device)
-        self.glues_right = spelling.glues_right.to(device)
+        self.glues_left = torch.tensor(spelling.glues_left, device=device)
+        self.glues_right = torch.tensor(spelling.glues_right, device=device)
 
     def glued_by_deleting(self, state: State, deleted: Tensor) -> Tensor:
         """`[B, L]`: pieces of words that the deletions would leave stuck to a term."""

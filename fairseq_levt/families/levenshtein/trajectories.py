@@ -7,7 +7,8 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
-from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.config import Head
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.losses.cross_entropy import draw
 from fairseq_levt.losses.policy_gradient import policy_gradient_loss
 from fairseq_levt.losses.rewards import Reward

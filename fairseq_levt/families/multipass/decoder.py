@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.decoder import Reranker
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.options import MAX_ITERATIONS
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.decoding.state import Edit, Hypothesis
 from fairseq_levt.edits import apply
+from fairseq_levt.edits.apply import source_batch
 from fairseq_levt.edits.symbols import PAD, PLACEHOLDER
 from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.families import Member
@@ -77,6 +78,11 @@ class MultipassDecoder:
         if len(models) > 1:
             raise LevtError("Multi-pass models cannot form an ensemble; give one in --path.")
         return cls(models[0].network, spelling, options, models[0].halting)
+
+    def decode_lists(
+        self, sources: Sequence[Sequence[int]], requests: Sequence[Request]
+    ) -> list[list[Hypothesis]]:
+        return self.decode(source_batch(sources, self.device), requests)
 
     @torch.no_grad()
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.nn.halting import PassStates
 
 # Sources [B, S] and the previous pass's states to each sentence's hypotheses, best first.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.families.levenshtein.network import decoder_depths
+from fairseq_levt.families.levenshtein.config import decoder_depths
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.checkpoints.stock_weights import stack_weights, unsupported_flags
 from fairseq_levt.plugin.models.architectures import STOCK_FLAGS

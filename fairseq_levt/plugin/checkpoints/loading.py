@@ -1,5 +1,6 @@
 """Opens a data folder and checkpoints outside fairseq's commands."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from fairseq_levt.plugin.checkpoints.averaging import mean_checkpoint
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task import LevtTask, LevtTaskConfig
+from fairseq_levt.runtime.packing import Arrays, pack
+from fairseq_levt.runtime.weights import network_weights
 from fairseq_levt.text.tokenizer import MODEL_FILE
 
 
@@ -35,10 +38,16 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
     if task.tgt_dict.vocabulary.has_pieces and not task.prepared_tokenizer:
         raise LevtError(f"{data} has no {MODEL_FILE}; copy the SentencePiece model there.")
     languages = (task.cfg.source_lang, task.cfg.target_lang)
+
+    @functools.cache
+    def packed(int8: bool) -> Arrays:
+        return pack(network_weights(model.network), int8=int8)
+
     return LoadedModel(
         family=model.family,
-        network=model.network,
-        halting=model.halting,
+        config=model.network.config if model.family.config else None,
+        modules=lambda: (model.network, model.halting),
+        packed=packed if device.type == "cpu" and not model.halting else None,
         languages=languages,
         source=task.src_dict.vocabulary,
         target=task.tgt_dict.vocabulary,

@@ -10,10 +10,11 @@ from torch import Tensor
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.apply import from_fairseq
 from fairseq_levt.errors import LevtError, as_flag, check_range
+from fairseq_levt.families.levenshtein.config import Head
 from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
 from fairseq_levt.families.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
-from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.families.levenshtein.roll_in import RollIn
 from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
 from fairseq_levt.losses.cross_entropy import HeadLoss

@@ -7,7 +7,8 @@ from fairseq.models import register_model
 
 from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.families import levenshtein
-from fairseq_levt.families.levenshtein.network import LevenshteinConfig, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.config import LevenshteinConfig
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import (
     SIZES,

@@ -8,7 +8,7 @@ from fairseq.models import FairseqEncoderDecoderModel, register_model
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from fairseq_levt.decoding.state import Hypothesis
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.errors import check_range
 from fairseq_levt.families import multipass
 from fairseq_levt.families.multipass.network import Search

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.loop import read_edits
-from fairseq_levt.decoding.state import DRAFTED, ORIGIN_SHIFT, Edit, Hypothesis, Iteration, State
+from fairseq_levt.decoding.marks import DRAFTED, ORIGIN_SHIFT
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import LevtError
-from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder, native_rows
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.families.levenshtein.first_pass.placement import Token, Written
@@ -57,7 +60,7 @@ class FirstPassDecoder(LevenshteinDecoder):
 
     def _write_and_refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if self.native:
-            return self.native(sources, state, self.iterations, first_pass=True)
+            return self.native(native_rows(sources, state), self.iterations, first_pass=True)
         rows = starts_from_nothing(state)
         if not rows:
             return super()._refine(sources, state)
@@ -112,7 +115,9 @@ class FirstPassDecoder(LevenshteinDecoder):
     def _lattices(self, sources: Tensor) -> tuple[NetworkPolicy | None, Lattices]:
         """The native path keeps its encoder's output to itself."""
         if self.native:
-            return None, self.native.lattices(sources)
+            states, lengths = self.native.lattices(apply.unpadded(sources))
+            head = self.networks[0].token_head.weight
+            return None, Lattices([torch.from_numpy(states)], [head], lengths)
         if self.graphed:
             return self.graphed.with_lattices(sources)
         return NetworkPolicy.with_lattices(self.networks, sources)

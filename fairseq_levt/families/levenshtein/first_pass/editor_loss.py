@@ -11,7 +11,8 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply, expert, noise
 from fairseq_levt.families.levenshtein import loss
-from fairseq_levt.families.levenshtein.network import Head, LevenshteinNetwork
+from fairseq_levt.families.levenshtein.config import Head
+from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.losses.cross_entropy import HeadLoss, predict
 from fairseq_levt.nn.encoder import Memory
 

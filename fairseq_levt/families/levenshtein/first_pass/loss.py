@@ -8,13 +8,9 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import UNK
+from fairseq_levt.families.levenshtein.config import BLANK_PENALTY
 from fairseq_levt.families.levenshtein.first_pass.paths import collapse
-from fairseq_levt.families.levenshtein.network import (
-    BLANK,
-    BLANK_PENALTY,
-    LevenshteinNetwork,
-    Upsampled,
-)
+from fairseq_levt.families.levenshtein.network import BLANK, LevenshteinNetwork, Upsampled
 from fairseq_levt.losses.cross_entropy import HeadLoss, likeliest, predict
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.ops import ctc

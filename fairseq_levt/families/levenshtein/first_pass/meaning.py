@@ -10,9 +10,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.marks import DRAFTED, LOCKED
 from fairseq_levt.decoding.masking import masks
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import DRAFTED, LOCKED, State
+from fairseq_levt.decoding.state import State
 from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.policy import Policy
@@ -34,7 +35,8 @@ def check_meaning(policy: Policy, lattices: Lattices, state: State, spelling: Sp
         ]
     )
     glues_left, glues_right = (
-        glues.to(tokens.device) for glues in (spelling.glues_left, spelling.glues_right)
+        torch.tensor(glues, device=tokens.device)
+        for glues in (spelling.glues_left, spelling.glues_right)
     )
     is_whole = ~(glues_left | glues_right)
     stands_alone = ~(glues_left[tokens].roll(-1, 1) | glues_right[tokens].roll(1, 1))

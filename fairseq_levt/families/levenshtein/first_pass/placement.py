@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import JOINED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.families.levenshtein.network import BLANK
 
 

@@ -22,9 +22,10 @@ class PrefixSearch:
     def __init__(self, options: LevenshteinOptions, spelling: Spelling) -> None:
         load_kernels("cpu")
         self.options = options
-        self.ngrams = Ngrams(torch.zeros(0, dtype=torch.long), torch.zeros(0, 2), order=0)
+        self.ngrams = torch.zeros(0, dtype=torch.long), torch.zeros(0, 2), 0
         if options.ngram_model:
-            self.ngrams = Ngrams.read(File(options.ngram_model), spelling.vocabulary.digest())
+            found = Ngrams.read(File(options.ngram_model), spelling.vocabulary.digest())
+            self.ngrams = torch.tensor(found.keys), torch.tensor(found.weights), found.order
 
     def __call__(
         self, scores: Tensor, bias: Tensor, lengths: list[int], count: int
@@ -33,7 +34,7 @@ class PrefixSearch:
 
         `scores` `[N, V]` holds the lattices one after another, and `bias` `[V]` is added to it.
         """
-        options, ngrams, biased = self.options, self.ngrams, scores + bias
+        options, biased = self.options, scores + bias
         blanks = biased[:, BLANK].clone()
         biased[:, BLANK] = -torch.inf
         top = biased.topk(min(_CHOICES, len(bias)))
@@ -41,7 +42,7 @@ class PrefixSearch:
         totals, labels = torch.ops.fairseq_levt.prefix_search.default(
             *(part.cpu() for part in (blanks, top.indices, top.values, torch.tensor(starts))),
             options.candidates,
-            *(ngrams.keys, ngrams.weights, ngrams.order, len(bias)),
+            *(*self.ngrams, len(bias)),
             *(options.ngram_weight, options.length_bonus),
         )
         labels = labels[:count].masked_fill(labels[:count] < 0, BLANK).to(scores.device)

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.distributions import sample
+from fairseq_levt.decoding.marks import JOINED
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.decoding.state import JOINED, State
+from fairseq_levt.decoding.state import State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import BOS, EOS, PAD
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
@@ -43,7 +44,7 @@ class FirstPass:
         self, options: LevenshteinOptions, spelling: Spelling, device: torch.device
     ) -> None:
         self.options, self.spelling = options, spelling
-        self.bias = spelling.word_bias(options.unk_penalty).to(device)
+        self.bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
         self.bias[BLANK] = -options.blank_penalty
         searches = options.candidates > 1 and not options.sampling
         self.search = PrefixSearch(options, spelling) if searches else None

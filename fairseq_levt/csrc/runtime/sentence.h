@@ -1,0 +1,124 @@
+// A sentence under refinement, and the edits to it that need no network.
+#pragma once
+
+#include <numeric>
+
+#include "runtime/placement.h"
+#include "runtime/words.h"
+
+namespace levt {
+
+struct Sentence {
+  Tokens source, tokens, marks;
+  Floats scores;
+  int64_t limit = 0, steps = 0, passes = 0;
+  float threshold = 0;
+  bool met_limit = false;
+
+  Memory memory;
+  std::shared_ptr<const Words> allowed;
+  Tokens unplaced, unplaced_marks;  // Terms, end to end, that wait for the first fill.
+  std::vector<Tokens> seen;
+  Floats states;  // What the placeholder head would read of `tokens`; empty if not known.
+  // The last insertion: what it started from, and what it did.
+  Tokens inserted_into, inserted_marks, counts, words;
+  Floats word_scores;
+};
+
+// Marks the second of two equal runs, of up to three tokens, that stand side by side.
+inline std::vector<char> repeats(const Tokens& tokens) {
+  std::vector<char> found(tokens.size());
+  for (size_t size = 1; size <= 3; ++size) {
+    for (size_t start = size; start + size <= tokens.size(); ++start) {
+      const auto run = tokens.begin() + start;
+      if (std::equal(run - size, run, run)) std::fill_n(found.begin() + start, size, true);
+    }
+  }
+  return found;
+}
+
+inline void start_from(Written written, Sentence& s) {
+  s.met_limit = int64_t(written.size()) >= s.limit;
+  s.steps = !written.empty();
+  s.passes = 1;
+  written.push_back({kEos, 0});
+  s.tokens = {kBos};
+  s.scores = {0};
+  s.marks = {0};
+  for (const Token& t : written) {
+    s.tokens.push_back(t.token);
+    s.scores.push_back(t.score);
+    s.marks.push_back(t.marks);
+  }
+}
+
+inline bool deletable(const Sentence& s, size_t i) {
+  return i > 0 && i + 1 < s.tokens.size() && !(s.marks[i] & kLocked);
+}
+
+inline bool can_delete(const Sentence& s) {
+  for (size_t i = 0; i < s.tokens.size(); ++i) {
+    if (deletable(s, i)) return true;
+  }
+  return false;
+}
+
+inline void set_terms_aside(Sentence& s) {
+  if (!(s.marks[1] & kUnplaced)) return;
+  s.unplaced.assign(s.tokens.begin() + 1, s.tokens.end() - 1);
+  s.unplaced_marks.assign(s.marks.begin() + 1, s.marks.end() - 1);
+  s.tokens = {kBos, kEos};
+  s.marks = {0, 0};
+  s.scores = {0, 0};
+}
+
+// decoding/term_placement.py explains it. `score(slot, token)` is a log-probability.
+template <class Score>
+inline void place_terms(Sentence& s, const Score& score) {
+  struct Placement {
+    double total;
+    std::vector<int> positions;  // one for each token
+  };
+  const int slots = s.tokens.size() - 2, count = s.unplaced.size();
+  std::vector<Placement> best(slots + 1);
+  for (int first = 0, taken; first < count; first = taken) {
+    taken = first + 1;
+    while (taken < count && !(s.unplaced_marks[taken] & kUnplaced)) ++taken;
+    const std::vector<Placement> earlier = best;
+    for (int end = taken; end <= slots; ++end) {
+      const int start = end - (taken - first);
+      Placement here = earlier[start];
+      for (int slot = start; slot < end; ++slot) {
+        here.total += score(slot, s.unplaced[first + slot - start]);
+        here.positions.push_back(slot + 1);
+      }
+      best[end] = end == taken || here.total > best[end - 1].total ? here : best[end - 1];
+    }
+  }
+  for (int i = 0; i < count; ++i) {
+    s.tokens[best[slots].positions[i]] = s.unplaced[i];
+    s.marks[best[slots].positions[i]] = s.unplaced_marks[i] & ~kUnplaced;
+  }
+  s.unplaced.clear();
+  s.inserted_into.clear();  // Emptied again, the sentence would be filled without them.
+}
+
+inline void open_gaps(Sentence& s) {
+  s.states.clear();
+  for (size_t gap = s.counts.size(); gap-- > 0;) {
+    s.tokens.insert(s.tokens.begin() + gap + 1, s.counts[gap], kPlaceholder);
+    s.marks.insert(s.marks.begin() + gap + 1, s.counts[gap], 0);
+    s.scores.insert(s.scores.begin() + gap + 1, s.counts[gap], 0);
+  }
+}
+
+inline void write_words(Sentence& s) {
+  for (size_t i = 0, next = 0; i < s.tokens.size(); ++i) {
+    if (s.tokens[i] != kPlaceholder) continue;
+    s.tokens[i] = s.words[next];
+    s.scores[i] = s.word_scores[next];
+    ++next;
+  }
+}
+
+}  // namespace levt

@@ -1,0 +1,53 @@
+"""safetensors files as arrays that are mapped, so that processes share them."""
+
+import json
+import math
+import mmap
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fairseq_levt.errors import LevtError
+
+_TYPES = {"F32": "<f4", "I64": "<i8", "I32": "<i4", "I8": "i1"}
+_CACHE_LINE = 64
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Mapping[str, str]) -> None:
+    """Its header is padded, so that the data starts on a cache line."""
+    import safetensors.numpy
+
+    content = safetensors.numpy.save(
+        {k: np.ascontiguousarray(v) for k, v in arrays.items()}, dict(about)
+    )
+    end = 8 + int.from_bytes(content[:8], "little")
+    spaces = -end % _CACHE_LINE
+    with path.open("wb") as file:
+        file.write((end - 8 + spaces).to_bytes(8, "little") + content[8:end] + b" " * spaces)
+        file.write(memoryview(content)[end:])
+
+
+def map_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The read-only arrays, and the file's metadata. The library's own reader would copy them."""
+    try:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        start = 8 + int.from_bytes(content[:8], "little")
+        header = json.loads(content[8:start])
+        about = header.pop("__metadata__", {})
+        return {
+            name: np.frombuffer(
+                content,
+                _TYPES[entry["dtype"]],
+                math.prod(entry["shape"]),
+                start + entry["data_offsets"][0],
+            ).reshape(entry["shape"])
+            for name, entry in header.items()
+        }, about
+    except OSError as error:
+        raise LevtError(f"Cannot read {path} ({error.strerror}); check the path.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise LevtError(
+            f"Cannot read {path} (it is cut short or damaged); copy it again."
+        ) from None
