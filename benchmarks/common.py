@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from fairseq.models.nat import levenshtein_utils
 
+from fairseq_levt.runtime.engine import instruction_set
+
 
 def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
     """Seconds, the device's queue included, and the work's result."""
@@ -60,6 +62,7 @@ def describe_machine(device: str) -> dict[str, Any]:
         "device": torch.cuda.get_device_name()
         if device == "cuda"
         else (names or [platform.machine()])[0],
+        "instructions": instruction_set(),
         "threads": torch.get_num_threads(),
         "versions": {
             d.name: d.version for d in importlib.metadata.distributions() if d.name in wanted

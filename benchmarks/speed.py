@@ -36,6 +36,14 @@ def systems(args: argparse.Namespace) -> list[System]:
         System("CTranslate2, greedy, int8", "ctranslate2", args.teacher, "1 int8"),
         System("CTranslate2, beam 5", "ctranslate2", args.teacher, "5"),
     ]
+    if args.fast:
+        chosen += [
+            System("ours, fast", "exported", args.fast),
+            System("ours, fast, with a search", "exported", args.fast, '{"candidates": 8}'),
+            System("CTranslate2, greedy, fast", "ctranslate2", args.teacher, f"1 int8 {args.fast}"),
+            System("CTranslate2, beam 5, int8", "ctranslate2", args.teacher, "5 int8"),
+            System("CTranslate2, beam 5, fast", "ctranslate2", args.teacher, f"5 int8 {args.fast}"),
+        ]
     plain_cpu = args.device == "cpu" and not args.fp16
     return [each for each in chosen if each.path and (plain_cpu or not each.name.endswith("int8"))]
 
@@ -59,6 +67,7 @@ def main() -> None:
     add("--source", type=Path, required=True, help="test sentences, as raw text")
     add("--reference", type=Path, required=True, help="their references")
     add("--ours", required=True, metavar="'CHECKPOINT FLAGS'", help="a levt_* model")
+    add("--fast", metavar="MODEL", help="the same, exported with --int8 --shortlist --ngram-model")
     add("--only", choices=["decoding", "training"])
     add("--built-in", help="a levenshtein_transformer checkpoint")
     add("--teacher", required=True, help="an autoregressive Transformer checkpoint")

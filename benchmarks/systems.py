@@ -6,6 +6,7 @@ another is timed.
 
 import contextlib
 import functools
+import json
 import multiprocessing
 import os
 import shlex
@@ -22,8 +23,13 @@ from fairseq.data import data_utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
 from benchmarks.common import has_loaded, peak_megabytes, timed
+from benchmarks.untrained import write_vocabulary_map
 from fairseq_levt import process
 from fairseq_levt.edits.symbols import BOS, EOS, PAD
+from fairseq_levt.formats.arrays import map_arrays
+from fairseq_levt.formats.exported import WEIGHTS, read_model
+from fairseq_levt.pipeline.job import Segment, Tokens
+from fairseq_levt.text_decoder import TextDecoder
 
 Pieces = list[str]
 # Sources, and terms for each or None, to outputs and each one's decoder passes.
@@ -33,7 +39,7 @@ Translate = Callable[[list[Pieces], list[list[Pieces]] | None], tuple[list[Piece
 @dataclass(frozen=True)
 class System:
     name: str
-    engine: str  # a fairseq task, or ctranslate2
+    engine: str  # a fairseq task, exported or ctranslate2
     path: str
     flags: str = ""
 
@@ -74,7 +80,8 @@ def workers(systems: list[System], setting: Setting) -> Iterator[dict[str, Worke
 def _serve(system: System, setting: Setting, connection: Connection) -> None:
     process.silence_dependencies()
     torch.set_num_threads(setting.threads)
-    translate = (_ctranslate2 if system.engine == "ctranslate2" else _fairseq)(system, setting)
+    engines = {"ctranslate2": _ctranslate2, "exported": _exported}
+    translate = engines.get(system.engine, _fairseq)(system, setting)
     connection.send("ready")
     while True:
         runs = [
@@ -134,6 +141,27 @@ def _fairseq(system: System, setting: Setting) -> Translate:
     return translate
 
 
+def _exported(system: System, setting: Setting) -> Translate:
+    """All of `translate` but SentencePiece. Its flags are settings, as JSON."""
+    model = read_model(Path(system.path), setting.device)
+    decoder = TextDecoder(model, json.loads(system.flags or "{}"), threads=setting.threads)
+
+    def tokens(pieces: Pieces) -> Tokens:
+        return Tokens(map(model.source.index, pieces))
+
+    def translate(sentences: list[Pieces], terms: Any) -> tuple[list[Pieces], list[int]]:
+        segments = [
+            Segment(tokens(pieces), None, list(map(tokens, terms[row])) if terms else None)
+            for row, pieces in enumerate(sentences)
+        ]
+        best = [
+            outcome.hypothesis for outcome in decoder.best(list(map(decoder.planner, segments)))
+        ]
+        return [[model.target.symbols[t] for t in h.tokens] for h in best], [h.passes for h in best]
+
+    return translate
+
+
 def _count_passes(decoder: Any) -> list[None]:
     """The list grows by one at each decoder pass."""
     calls: list[None] = []
@@ -152,16 +180,19 @@ class _Counting(torch.nn.Module):
 
 
 def _ctranslate2(system: System, setting: Setting) -> Translate:
-    """Its flags are the beam, and optionally a compute type."""
+    """Its flags are the beam, and optionally a compute type and a model to take a shortlist from."""
     import ctranslate2
 
-    beam, *precision = system.flags.split()
+    beam, *precision = system.flags.split(maxsplit=2)
     with tempfile.TemporaryDirectory() as folder:
         source, target = data_utils.infer_language_pair(str(setting.data))
         converter = ctranslate2.converters.FairseqConverter(
             system.path, str(setting.data), source, target
         )
         converter.convert(folder, force=True)
+        for exported in precision[1:]:
+            symbols = read_model(Path(exported), "cpu").target.symbols
+            write_vocabulary_map(Path(folder), symbols, map_arrays(Path(exported, WEIGHTS))[0])
         translator = ctranslate2.Translator(
             folder,
             device=setting.device,
@@ -170,9 +201,8 @@ def _ctranslate2(system: System, setting: Setting) -> Translate:
         )
 
     def translate(sentences: list[Pieces], terms: Any) -> tuple[list[Pieces], list[int]]:
-        outputs = [
-            r.hypotheses[0] for r in translator.translate_batch(sentences, beam_size=int(beam))
-        ]
+        search = {"beam_size": int(beam), "use_vmap": len(precision) > 1}
+        outputs = [r.hypotheses[0] for r in translator.translate_batch(sentences, **search)]
         return outputs, [len(output) + 1 for output in outputs]
 
     return translate

@@ -11,6 +11,8 @@ import fairseq_levt
 from fairseq_levt.formats.exported import read_model
 from fairseq_levt.resources.bilingual import read_pairs
 from fairseq_levt.text.lines import clean, read_lines
+from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.scoring import bleu_tokenizer, make_bleu
 
 BANDS = {"100%": (1, 2), "85 to 99%": (0.85, 1), "70 to 84%": (0.7, 0.85), "60 to 69%": (0.6, 0.7)}
@@ -31,10 +33,16 @@ def main() -> None:
     def translate(**settings) -> list:
         return fairseq_levt.load(args.model, **settings).translate(sources)
 
+    def with_spans_swapped(source: str, match: fairseq_levt.Match | None) -> str:
+        masked = MaskedSource(source, model.protection, model.protection)
+        return restore(masked, masked.adopt_match(match.source, match.target)[1]) if match else ""
+
     edited = translate(memory=args.memory)
     systems = {
         "The match": [result.match.target if result.match else "" for result in edited],
-        "Its spans swapped": [r.text for r in translate(memory=args.memory, edit_threshold=1)],
+        "Its spans swapped": list(
+            map(with_spans_swapped, sources, (result.match for result in edited))
+        ),
         "Edited": [result.text for result in edited],
         "No memory": [result.text for result in translate()],
         **({"Peer": list(read_lines(args.peer))} if args.peer else {}),

@@ -85,7 +85,8 @@ class Fitter:
         # The surest choose first, and tags last, since they go around what the others put in.
         for number in sorted(range(len(scores)), key=lambda k: -max(scores[k], default=0)):
             term = fitted.missing[number]
-            if term.side is Side.INSTEAD:
+            # A model that knows masks has left this one out, and not written a word for it.
+            if term.side is Side.INSTEAD and not (term.is_expected and term in job.spans):
                 old = _counterpart(term, sentence.text, words, candidates, scores[number], taken)
                 if old:
                     taken.append(old)

@@ -57,4 +57,6 @@ class Job:
     spans: Sequence[Term] = ()  # one for each of the masked source's
     prefix: Sequence[int] = ()
     match: Match | None = None
+    differences: Sequence[int] = ()  # between its source and the match's, from `with_differences`
+    sees_differences: bool = False  # they are in the model's source too
     settled: str | None = None  # the result, where no model is needed

@@ -13,6 +13,7 @@ from fairseq_levt.resources.memory import MATCH_THRESHOLD, Match, Memory
 from fairseq_levt.text.lines import MAX_LINE_BYTES, plain_spaced
 from fairseq_levt.text.masking import MaskedSource, split
 from fairseq_levt.text.phrases import Words, overlap
+from fairseq_levt.text.placeables import swap_placeables
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.speller import Speller, Spelt
@@ -48,18 +49,18 @@ class Planner:
         draft, hinted = self._draft(masked, segment), list(source.tokens)
         found = self._look_up(masked, source, typed)
         match = None if draft or segment.prefix else self.find_match(masked.source)
-        settled = None
+        settled, differences = None, list[int]()
         if match:
             old, translation = masked.adopt_match(match.source, match.target)
+            old, translation = swap_placeables(old, translation, masked.text)
             draft, old_tokens = self.target(self.pretokenise(translation)), self._spell(old).tokens
             if match == self._exact(masked.source) and not typed:
                 settled = match.target
-            elif old_tokens == source.tokens and match.similarity == 1 and not (typed or found):
+            elif old_tokens == source.tokens and UNK not in old_tokens and not (typed or found):
                 settled = restore(masked, translation)
-            elif self.learns_matches:
-                hinted = self._if_it_fits(
-                    with_differences(hinted, old_tokens, source.vocabulary), hinted
-                )
+            elif len(old_tokens) <= self.max_source:
+                differences = with_differences(hinted, old_tokens, source.vocabulary)
+                hinted = self._if_it_fits(differences, hinted) if self.learns_matches else hinted
         elif not (draft or typed or segment.prefix) and _is_all_markup(masked):
             settled = masked.source.strip()
         elif not draft and self.source_is_draft:
@@ -78,6 +79,8 @@ class Planner:
             spans=_span_terms(masked, source, hinted),
             prefix=segment.prefix,
             match=match,
+            differences=differences,
+            sees_differences=self.learns_matches,
             settled=settled,
         )
 

@@ -13,9 +13,11 @@ from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import SentenceError
+from fairseq_levt.hints.roles import Role, in_role, own_positions
 from fairseq_levt.pipeline.fitting import Fitted, Fitter, survey
 from fairseq_levt.pipeline.job import Job
 from fairseq_levt.pipeline.rendering import render
+from fairseq_levt.pipeline.splicing import splice
 from fairseq_levt.text.phrases import Words
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.speller import Speller, Spelt
@@ -69,7 +71,7 @@ class Runner:
     def __call__(self, jobs: Sequence[Job]) -> list[list[Outcome] | SentenceError]:
         """For each job, its outcomes with the best first, or why it is refused."""
         results: dict[int, list[Outcome] | SentenceError] = {}
-        attempts = {}
+        attempts, spliced = {}, self._spliced(jobs)
         for row, job in enumerate(jobs):
             if (count := len(job.typed) + len(job.glossed)) > MAX_TERMS and job.settled is None:
                 results[row] = SentenceError(row, f"it has {count} terms; the limit is {MAX_TERMS}")
@@ -77,6 +79,11 @@ class Runner:
                 results[row] = [
                     Outcome(Hypothesis(list(self.speller(text).tokens), [], 0, 0), text)
                 ]
+            elif job.draft and row in spliced:
+                attempt = self._first_attempt(replace(job, draft=spliced[row]))
+                # Policies that cannot see where a match differs would edit it anywhere.
+                is_final = not job.sees_differences
+                attempts[row] = replace(attempt, before=job.draft.tokens, is_final=is_final)
             else:
                 attempts[row] = self._first_attempt(job)
         decoded = dict(zip(attempts, self._decode(list(attempts.values())), strict=True))
@@ -86,6 +93,27 @@ class Runner:
             else:
                 results[row] = [Outcome(h, restore(jobs[row].masked, text)) for h, text in outcomes]
         return [results[row] for row in range(len(jobs))]
+
+    def _spliced(self, jobs: Sequence[Job]) -> dict[int, Spelt]:
+        """The drafts that matches give, with the model's own translation of what is new."""
+        if not self.fitter or self.options.edit_threshold == 1:
+            return {}
+        drafts = {
+            row: job.draft
+            for row, job in enumerate(jobs)
+            if job.differences and job.draft and len(job.draft.tokens) <= self._limit(job)
+        }
+        spliced = {}
+        fresh = [_Attempt(_from_nothing(jobs[row]), ()) for row in drafts]
+        for (row, draft), outcomes in zip(drafts.items(), self._decode(fresh), strict=True):
+            job = jobs[row]
+            if isinstance(outcomes, list):
+                own = self.speller(job.masked.adopt(restore(job.masked, outcomes[0].text)))
+                if len(own.tokens) <= self._limit(job):
+                    draft = self.speller(splice(self.fitter.decoder, job.differences, draft, own))
+            if 0 < len(draft.tokens) <= self._limit(job):
+                spliced[row] = draft
+        return spliced
 
     def _without_model(self, job: Job) -> str | None:
         """A match that is too long to edit is still worth having."""
@@ -163,6 +191,8 @@ class Runner:
         return self.fitter.decoder.limit(max(1, len(job.source)), Request())
 
     def _decode(self, attempts: Sequence[_Attempt]) -> list[list[Outcome] | SentenceError]:
+        if not attempts:
+            return []
         results: dict[int, list[Outcome] | SentenceError] = {}
         requests = [attempt.request() for attempt in attempts]
         lengths = [
@@ -193,6 +223,11 @@ class Runner:
             held = [*start.terms, *(p for t in attempt.terms for p in words.find(Words(t.text)))]
         draft = start.sentence if start else None
         return Outcome(hypothesis, render(hypothesis, self.speller, draft, held, attempt.terms))
+
+
+def _from_nothing(job: Job) -> Job:
+    source = in_role((job.source[at] for at in own_positions(job.source)), Role.PLAIN)
+    return Job(source=source, source_length=len(source), masked=job.masked)
 
 
 def _continued(first: Hypothesis, second: Hypothesis) -> Hypothesis:

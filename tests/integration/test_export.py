@@ -43,6 +43,43 @@ def test_the_stored_folders_give_their_stored_output(name):
     assert output.splitlines() == lines_of(EXPORTED / f"{name}.de")
 
 
+@pytest.mark.parametrize("name", ["float", "fast"])
+def test_the_stored_folders_of_format_2_do_too(name):
+    folder = EXPORTED.with_name("exported-v2")
+    expected = lines_of(folder / f"{name}.de")
+    command = f"{folder / name} --input {EXPORTED / 'input.en'} --cpu"
+    assert levt(f"translate {command}").splitlines() == expected
+    in_torch = levt(f"explain {command} --json").splitlines()
+    assert [json.loads(line)["text"] for line in in_torch] == expected
+
+
+def test_int8_weights_are_small_and_are_read_where_they_lie(data, corpus, tmp_path):
+    plain, fast = (
+        export(MODEL, tmp_path / "a"),
+        export(MODEL, tmp_path / "b", "--int8 --shortlist", data),
+    )
+    sizes = [(folder / "model.safetensors").stat().st_size for folder in (plain, fast)]
+    assert sizes[1] < sizes[0] / 2
+    sources = lines_of(corpus / "test.en")
+    assert [r.text for r in translated(fast, sources)] == [
+        r.text for r in translated(plain, sources)
+    ]
+    arrays = fairseq_levt.load(fast, device="cpu")._decoder.decoder.native.engine.arrays
+    assert not any(
+        arrays[name].flags.writeable for name in arrays if name.endswith(("panels", "rows"))
+    )
+
+
+def test_a_config_of_another_shape_is_refused(tmp_path):
+    folder = export(MODEL, tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    config["network"]["decoder"]["ffn_width"] += 16
+    (folder / "config.json").write_text(json.dumps(config))
+    for command in ("translate", "explain"):
+        with pytest.raises(LevtError, match="does not fit the config"):
+            levt(f"{command} {folder}")
+
+
 @pytest.mark.parametrize("name", ["model", "insertion", "fertility_nat"])
 def test_the_text_is_the_checkpoints(name, corpus, tmp_path):
     sources, checkpoint = lines_of(corpus / "test.en"), STORED / f"{name}.pt"
@@ -82,6 +119,7 @@ def test_stored_defaults_apply_until_the_user_gives_others(tmp_path):
     [
         ("multipass", "", "built of fairseq's layers, so it cannot be exported"),
         ("model", "--blank-penalty 2", "--blank-penalty needs a model with --first-pass"),
+        ("insertion", "--int8", "need a Levenshtein Transformer"),
         ("fertility_nat", "--edit-threshold 0.9", "--edit-threshold does not apply"),
     ],
 )

@@ -1,4 +1,4 @@
-// Runs the native code on plain threads, without torch, so that sanitizers see only our own code.
+// Runs the native code without Python or torch, so that sanitizers see only our own code.
 // Usage: driver levenshtein|first_pass|fertility FOLDER. It prints each sentence's tokens twice:
 // with threads that share each product, and with threads that share the sentences.
 // With `oracles` alone, it runs the alignments, and fails if threads change them.
@@ -10,6 +10,7 @@
 #include <sstream>
 #include <thread>
 
+#include "kernels/kernels.cpp"
 #include "oracle/ctc.h"
 #include "oracle/lcs.h"
 #include "runtime/fertility.h"
@@ -18,10 +19,8 @@
 
 namespace {
 
-using Body = std::function<void(int64_t, int64_t)>;
+using levt::Body;
 constexpr int kThreads = 3;
-
-void in_series(int64_t count, int64_t, const Body& body) { body(0, count); }
 
 void on_threads(int64_t count, int64_t, const Body& body) {
   std::vector<std::thread> threads;
@@ -54,9 +53,10 @@ std::vector<std::pair<levt::Tokens, levt::Tokens>> read_lines(const std::string&
 template <class Item, class Make>
 void decode_both_ways(const std::vector<Item>& fresh, int margin, const Make& make) {
   std::vector<Item> by_product = fresh, by_sentence = fresh;
-  make(on_threads)(by_product.data(), by_product.data() + fresh.size());
-  on_threads(fresh.size(), 1, [&](int64_t begin, int64_t end) {
-    make(in_series)(by_sentence.data() + begin, by_sentence.data() + end);
+  const levt::Team team(kThreads);
+  make(team.in_parallel)(by_product.data(), by_product.data() + fresh.size());
+  team.in_parallel(fresh.size(), 1, [&](int64_t begin, int64_t end) {
+    make(levt::in_series)(by_sentence.data() + begin, by_sentence.data() + end);
   });
   for (const auto& items : {by_product, by_sentence}) {
     for (const Item& item : items) {
@@ -123,16 +123,22 @@ bool oracles_agree() {
 int main(int, char** arguments) {
   const std::string kind = arguments[1];
   if (kind == "oracles") return !oracles_agree();
-  const std::string folder = arguments[2], names = contents(folder + "/names"),
-                    spans = contents(folder + "/spans"), data = contents(folder + "/data");
-  const levt::Weights weights(names.data(), reinterpret_cast<const int64_t*>(spans.data()),
-                              spans.size() / 16, reinterpret_cast<const uint8_t*>(data.data()));
+  const std::string folder = arguments[2], names = contents(folder + "/names");
+  std::vector<std::string> arrays;  // A block each, so that a read past one's end shows.
+  for (size_t at = 0; at < names.size(); at = names.find('\0', at) + 1) {
+    arrays.push_back(contents(folder + "/" + &names[at] + ".bin"));
+  }
+  levt::Tokens spans;
+  for (const std::string& array : arrays) {
+    spans.insert(spans.end(), {int64_t(array.data()), int64_t(array.size())});
+  }
+  const levt::Weights weights(names.data(), spans.data(), arrays.size());
   const auto lines = read_lines(folder + "/lines");
   constexpr int kLimit = 30, kIterations = 2;
 
   if (kind == "fertility") {
     const levt::FertilityNetwork network(weights);
-    const levt::FertilityRules rules(weights, network.token_head.outputs);
+    const levt::FertilityRules rules(weights, network.vocabulary.all().head.outputs);
     std::vector<levt::Copies> sentences(lines.size());
     for (size_t i = 0; i < lines.size(); ++i) {
       sentences[i].source = lines[i].first;
@@ -144,9 +150,9 @@ int main(int, char** arguments) {
   }
 
   const levt::LevenshteinNetwork network(weights);
-  const levt::Rules rules(weights, network.decoder.vocabulary, kIterations);
+  const levt::Rules rules(weights, network.decoder.embedding.size, kIterations);
   std::vector<levt::FirstPassWeights> first_pass;
-  if (kind == "first_pass") first_pass.emplace_back(weights);
+  if (kind == "first_pass") first_pass.emplace_back(weights, network.decoder);
   std::vector<levt::Sentence> sentences(lines.size());
   for (size_t i = 0; i < lines.size(); ++i) {
     levt::Sentence& s = sentences[i];

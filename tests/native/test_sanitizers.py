@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.untrained import random_shortlist
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.families import fertility
@@ -69,8 +70,8 @@ def driver(request, tmp_path_factory):
     command = ["c++", *flags.split(), "-fno-sanitize-recover=all", f"-I{build.SOURCES}", source]
     subprocess.run([*command, "-o", program], check=True)
 
-    def run(*arguments, instructions="avx2"):
-        environment = os.environ | {"ATEN_CPU_CAPABILITY": instructions}
+    def run(*arguments, instructions=""):
+        environment = os.environ | {"FAIRSEQ_LEVT_KERNELS": instructions}
         result = subprocess.run(
             [program, *arguments], env=environment, capture_output=True, text=True, check=False
         )
@@ -81,15 +82,17 @@ def driver(request, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("instructions", ["default", "avx2"])
+@pytest.mark.parametrize("instructions", ["portable", ""], ids=["portable", "best"])
 @pytest.mark.parametrize(("kind", "int8"), [*((kind, False) for kind in KINDS), (KINDS[0], True)])
 def test_the_decoders_are_clean(driver, kind, int8, instructions, tmp_path):
     decoder, rows, drafts = job(kind, int8=int8)
     rows, drafts = rows[2:5], drafts[2:5]
-    for name, tensor in zip(
-        ("names", "spans", "data"), getattr(decoder.native, "weights", decoder.native), strict=True
-    ):
-        tensor.numpy().tofile(tmp_path / name)
+    arrays = getattr(decoder.native, "engine", decoder.native).arrays
+    if int8:
+        arrays = dict(sorted((arrays | random_shortlist(WORDS)).items()))
+    (tmp_path / "names").write_text("".join(f"{name}\0" for name in arrays))
+    for name, array in arrays.items():
+        array.tofile(tmp_path / f"{name}.bin")
     lines = (
         " ".join(map(str, [*row, 2, -1, *draft])) for row, draft in zip(rows, drafts, strict=True)
     )

@@ -52,6 +52,60 @@ def test_all_below_the_plugin_works_with_fairseq_blocked(corpus, data, tmp_path)
     assert output.count("needs fairseq, which is not installed") == 2
 
 
+def test_an_exported_model_needs_no_torch(corpus, tmp_path):
+    output = run(
+        f"""
+        import sys
+        import fairseq_levt
+        from fairseq_levt import cli
+
+        model = fairseq_levt.load("{FOLDER}", device="cpu", threads=2, protect="all", int8=True)
+        results = model.translate(
+            ["twelve", "<b>seven</b> hundred", "seven"],
+            [None, None, "acht"],
+            [None, ["Łódź"], ["neun"]],
+            glossary={{"hundred": "C"}},
+        )
+        assert results[0].text == "zwölf"
+        assert all(part in results[1].text for part in ("<b>", "Łódź", "C"))
+        assert cli.main("translate {FOLDER} --cpu --beam 4 --input {corpus}/valid.en".split()) == 0
+        assert not {{"torch", "fairseq"}} & sys.modules.keys()
+
+        sys.modules["torch"] = None
+        assert cli.main("explain {FOLDER}".split()) == 1
+        assert cli.main("translate {FOLDER} --cpu --json-input --check-meaning".split()) == 1
+        """,
+        tmp_path,
+    )
+    assert output.count("needs torch, which is not installed") == 2
+
+
+def test_ctrl_c_stops_the_native_code(tmp_path):
+    """The call would run for hours."""
+    output = run(
+        f"""
+        import os, signal, threading
+        from pathlib import Path
+        from fairseq_levt.formats.exported import read_model
+        from fairseq_levt.pipeline.job import Segment
+        from fairseq_levt.text_decoder import TextDecoder
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        model = read_model(Path("{FOLDER}"), "cpu")
+        settings = {{"max_iterations": 1000, "force_max_iterations": True}}
+        endless = TextDecoder(model, settings | {{"min_length": 1000, "max_length_b": 1000}})
+        endless.run.batch_tokens = None
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            endless.translate([Segment("twelve")] * 2000)
+        except KeyboardInterrupt:
+            print(TextDecoder(model, {{}}).translate([Segment("twelve")] * 200)[0].text)
+        """,
+        tmp_path,
+    )
+    assert output == "zwölf\n"
+
+
 @pytest.mark.parametrize("order", ["fairseq_levt, fairseq", "fairseq, fairseq_levt"])
 def test_a_host_opens_a_checkpoint_through_fairseq_and_stays_as_it_was(order, tmp_path):
     run(

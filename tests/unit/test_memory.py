@@ -4,8 +4,11 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from fairseq_levt import LevtError
+from fairseq_levt.hints.roles import with_differences
+from fairseq_levt.pipeline.splicing import splice
 from fairseq_levt.resources import bilingual
 from fairseq_levt.resources.memory import Match, Memory
+from fairseq_levt.text.placeables import swap_placeables
 from fairseq_levt.text.spans import KINDS, Protection
 from tests.text_models import text_model, translated
 
@@ -116,5 +119,36 @@ def test_exact_swapped_close_and_no_matches(learns_matches, tmp_path):
     assert result(old[0].replace("``a``", "``b``")) == ("Rufe ``b`` auf.", Match(*old, 1.0))
     close = "Call ``b`` on the big cat now."
     assert result(close, edit_threshold=1.0) == ("Rufe ``b`` auf.", Match(*old, 7 / 8))
-    assert result(close, eos_penalty=5.0)[0] != "Rufe ``b`` auf."
+    assert result(close)[0].count("``") == 2
     assert result("Something else")[1] is None
+
+
+@pytest.mark.parametrize(
+    ("old", "translation", "new", "expected"),
+    [
+        ("Add *a* to *b*.", "À *b*, ajoute *a*.", "Add *b* to *c*.", "À *c*, ajoute *b*."),
+        ("Use ttk.Tree", "Voir ttk.Tree", "Use my_tree", "Voir my_tree"),
+        ("Made by Ann Lee.", "De Ann Lee.", "Made by Bo Ek.", "De Bo Ek."),
+        ("an exception here", "une exception ici", "an error here", "une exception ici"),
+        ("Add *a*.", "Ajoute le premier.", "Add *b*.", "Ajoute le premier."),
+    ],
+)
+def test_only_untranslated_names_are_swapped(old, translation, new, expected):
+    assert swap_placeables(old, translation, new)[1] == expected
+
+
+def test_a_match_takes_the_models_words_only_where_the_sources_differ():
+    model = text_model()
+    spell = model.planner().target
+
+    class WordForWord:
+        def grounds(self, source, sentence, anchors):
+            (anchor,), words = anchors, model.target.words
+            changed = [number for number, word in enumerate(words(source)) if word[0] in anchor]
+            return [[float(n in changed) for n, word in enumerate(words(sentence)) for _ in word]]
+
+    differences = with_differences(
+        spell("a cat runs far").tokens, spell("a cat runs now").tokens, model.target
+    )
+    match, own = spell("Ein Kater  rennt jetzt"), spell("Eine Katze rennt weit")
+    assert splice(WordForWord(), differences, match, own) == "Ein Kater  rennt weit"

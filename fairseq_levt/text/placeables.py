@@ -1,0 +1,50 @@
+"""Names that a match's translator left as they were are swapped for the new source's own."""
+
+import regex
+from rapidfuzz.distance import Levenshtein
+
+_WORD = regex.compile(r"\w+(?:[.']\w+)*|\S")
+_IDENTIFIER = regex.compile(r".+[\p{Lu}\d_.]|[\d_]")
+_MARKS = "*_\"'"
+_MOST_WORDS = 3
+
+
+def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
+    """The `old` source and its `translation`, each with the names that the `new` source has."""
+    ours, theirs = (list(_WORD.finditer(text)) for text in (old, new))
+    blocks = Levenshtein.opcodes([word[0] for word in ours], [word[0] for word in theirs])
+    in_old, in_translation = [], []
+    for block in blocks:
+        gone, come = (
+            ours[block.src_start : block.src_end],
+            theirs[block.dest_start : block.dest_end],
+        )
+        if block.tag != "replace" or len(gone) > _MOST_WORDS or not all(map(_is_name, gone + come)):
+            continue
+        name, other = old[gone[0].start() : gone[-1].end()], new[come[0].start() : come[-1].end()]
+        alone = regex.compile(rf"(?<![\w'\u2019.]){regex.escape(name)}(?![\w'\u2019]|\.\w)")
+        starts = [found.start() for found in alone.finditer(old)]
+        places = [found.span() for found in alone.finditer(translation)]
+        if len(starts) == len(places) and gone[0].start() in starts:
+            in_old.append(((gone[0].start(), gone[-1].end()), other))
+            in_translation.append((places[starts.index(gone[0].start())], other))
+    return _swapped(old, in_old), _swapped(translation, in_translation)
+
+
+def _is_name(word: regex.Match[str]) -> bool:
+    """An identifier, a word in emphasis or quotes, or one with a capital inside a sentence.
+
+    Any other word that two languages share says nothing about the word that replaces it.
+    """
+    before, after = word.string[: word.start()], word.string[word.end() :]
+    is_marked = before[-1:] == after[:1] and bool(before) and before[-1] in _MARKS
+    is_proper = word[0].istitle() and before.rstrip()[-1:].islower()
+    return word[0][0].isalnum() and (is_marked or is_proper or bool(_IDENTIFIER.match(word[0])))
+
+
+def _swapped(text: str, swaps: list[tuple[tuple[int, int], str]]) -> str:
+    done = len(text)
+    for (start, end), name in sorted(swaps, reverse=True):
+        if end <= done:
+            text, done = text[:start] + name + text[end:], start
+    return text

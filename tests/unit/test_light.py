@@ -1,0 +1,112 @@
+"""The decoder without torch, against the plain path."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from fairseq_levt.decoding.start import Request
+from fairseq_levt.edits.apply import unpadded
+from fairseq_levt.families import levenshtein
+from fairseq_levt.formats.ngrams import Ngrams
+from fairseq_levt.formats.shortlist import learn_shortlist
+from fairseq_levt.runtime.packing import pack, unpack
+from fairseq_levt.runtime.weights import network_weights
+from tests.networks import PIECES, SPELLING, network
+from tests.unit.test_fast_paths import assert_same, batch, decoder
+
+WORDS = len(PIECES)
+
+
+def light(built, arrays=(), threads=None, **settings):
+    packed = pack(network_weights(built), int8=settings.get("int8", False)) | dict(arrays)
+    options = levenshtein.FAMILY.options(**{"max_length_b": 40} | settings)
+    return levenshtein.FAMILY.light_decoder(
+        lambda: packed, built.config, SPELLING, options, threads, lambda: decoder(built, **settings)
+    )
+
+
+def same_for_all(tokens):
+    starts = np.array([0] * (WORDS + 1) + [len(tokens)], np.int32)
+    return {"shortlist.starts": starts, "shortlist.tokens": np.array(tokens, np.int32)}
+
+
+@pytest.mark.parametrize("config", [{}, {"ctc": True}, {"source_bos": True}])
+@pytest.mark.parametrize("settings", [{}, {"unordered_terms": True}])
+def test_drafts_terms_and_prefixes(config, settings):
+    built, (source, requests) = network(**config), batch(18)
+    found = light(built, **settings).decode_lists(unpadded(source), requests)
+    expected = decoder(built, plain=True, **settings).decode(source, requests)
+    assert_same(found, expected)
+    assert [h.score for h, *_ in found] == pytest.approx([h.score for h, *_ in expected], abs=1e-3)
+
+
+@pytest.mark.parametrize("source_bos", [False, True])
+def test_grounds(source_bos):
+    built, question = (
+        network(source_bos=source_bos),
+        ([4, 5, 6, 7], [8, 4, 12, 9, 5], [[1], [0, 3]]),
+    )
+    expected = decoder(built, plain=True).grounds(*question)
+    np.testing.assert_allclose(light(built).grounds(*question), expected, atol=1e-4)
+
+
+def test_a_search(tmp_path):
+    built, (source, requests), draw = network(ctc=True), batch(18), random.Random(0)
+    ngrams = Ngrams.count([draw.choices(range(4, WORDS), k=6) for _ in range(50)], 3)
+    ngrams.write(tmp_path / "ngrams", SPELLING.vocabulary.digest())
+    settings = {"candidates": 4, "nbest": 1, "ngram_model": tmp_path / "ngrams"}
+    requests[:12] = [Request()] * 12
+    found = light(built, **settings).decode_lists(unpadded(source), requests)
+    expected = decoder(built, plain=True, **settings).decode(source, requests)
+    assert [h.tokens for h, *_ in found] == [h.tokens for h, *_ in expected]
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("ctc", [False, True])
+def test_a_shortlist(ctc, int8):
+    built, (source, requests) = network(ctc=ctc), batch(18)
+    sources = unpadded(source)
+    whole = light(built, int8=int8).decode_lists(sources, requests)
+    assert (
+        light(built, same_for_all(range(WORDS)), int8=int8).decode_lists(sources, requests) == whole
+    )
+    short = light(built, same_for_all([5, 13]), int8=int8)
+    found = short.decode_lists(sources, requests)
+    for own, request, (best,) in zip(sources, requests, found, strict=True):
+        terms = {token for term in request.terms for token in term}
+        assert terms <= set(best.tokens) <= {3, 5, 13, *terms, *request.draft, *request.prefix}
+        assert short.decode_lists([own], [request]) == [[best]]
+
+
+def test_a_learned_shortlist_has_each_words_translation():
+    draw = random.Random(0)
+    sources = [draw.sample(range(4, 400), 5) for _ in range(3000)]
+    targets = [[403 - token for token in source] for source in sources]
+    starts, tokens = map(
+        learn_shortlist(sources, targets, (400, 400), is_joint=True).get,
+        ("shortlist.starts", "shortlist.tokens"),
+    )
+    for token in range(4, 400):
+        own = tokens[starts[token] : starts[token + 1]]
+        assert token in own
+        assert own[0] == 403 - token or 403 - token in tokens[starts[-2] :]
+
+
+def test_threads_change_no_bit():
+    built = network(stack={"width": 192, "ffn_width": 768, "activation": "gelu"}, ctc=True, noise=0)
+    source, requests = batch(9)
+    for size in (2, 9):
+        question = unpadded(source)[:size], requests[:size]
+        alone, shared = (light(built, threads=n, int8=True).decode_lists(*question) for n in (1, 3))
+        assert alone == shared
+
+
+@pytest.mark.parametrize(("int8", "slack"), [(False, 0), (True, 0.005)])
+def test_packing_can_be_undone(int8, slack):
+    built = network(ctc=True, learns_terms=True, share_output_embedding=False)
+    found = unpack(pack(network_weights(built), int8=int8))
+    for name, weight in built.named_parameters():
+        restored = torch.tensor(found[name][..., : weight.size(-1)])
+        torch.testing.assert_close(restored, weight, atol=slack * weight.abs().max().item(), rtol=0)
