@@ -1,4 +1,4 @@
-"""Decoding at real sizes beside CTranslate2, both in int8, with untrained weights and fixed work."""
+"""Decoding at real sizes beside CTranslate2, both in int8, on untrained weights and fixed work."""
 
 import argparse
 import functools

@@ -180,7 +180,7 @@ class _Counting(torch.nn.Module):
 
 
 def _ctranslate2(system: System, setting: Setting) -> Translate:
-    """Its flags are the beam, and optionally a compute type and a model to take a shortlist from."""
+    """The flags: the beam, then perhaps a compute type, and a model to take a shortlist from."""
     import ctranslate2
 
     beam, *precision = system.flags.split(maxsplit=2)

@@ -85,25 +85,37 @@ class _Fused(torch.autograd.Function):
         best, sampled = torch.empty_like(labels), torch.empty_like(labels)
         state_gradient = torch.empty_like(states)
         weight_gradient = torch.zeros_like(weight, dtype=torch.float32)
-        rows = _chunk_rows(weight)
+        # Smoothing and the softmax's divisor work on the states, which are far fewer than logits.
+        rows, mean_class = _chunk_rows(weight), weight.float().mean(0)
         for start in range(0, len(labels), rows):
             part = slice(start, start + rows)
             label = labels[part, None]
             logits = (states[part] @ weight.T).float()
             top, best[part] = _row_max(logits)
             shifted = logits.sub_(top[:, None])
-            at_label, mean = shifted.gather(1, label)[:, 0], shifted.mean(1)
+            at_label, mean = (
+                shifted.gather(1, label)[:, 0],
+                (states[part] * mean_class).sum(1) - top,
+            )
             probabilities = shifted.exp_()
             total = probabilities.sum(1)
             nll += (total.log() - at_label).sum()
             loss += (total.log() - (1 - smoothing) * at_label - smoothing * mean).sum()
             sampled[part] = draw(probabilities) if sample else best[part]
             if wants_gradient:
-                gradient = probabilities.div_(total[:, None]).sub_(smoothing / classes)
-                gradient.scatter_add_(1, label, gradient.new_full(label.shape, smoothing - 1))
-                gradient = gradient.to(states.dtype)
-                state_gradient[part] = gradient @ weight
-                weight_gradient += gradient.T @ states[part]
+                divisor = total[:, None]
+                gradient = probabilities.scatter_add_(1, label, (smoothing - 1) * divisor)
+                if states.dtype != torch.float32 or torch.is_autocast_enabled(states.device.type):
+                    # Half precision could overflow before the division.
+                    gradient, divisor = (
+                        gradient.div_(divisor).to(states.dtype),
+                        divisor.new_ones(()),
+                    )
+                    weight_gradient += gradient.T @ states[part]
+                else:
+                    weight_gradient.addmm_(gradient.T, states[part] / divisor)
+                state_gradient[part] = gradient @ weight / divisor - smoothing * mean_class
+        weight_gradient -= states.float().sum(0) * (smoothing / classes)
         ctx.save_for_backward(state_gradient, weight_gradient)
         ctx.weight_dtype = weight.dtype
         ctx.mark_non_differentiable(nll, best, sampled)
