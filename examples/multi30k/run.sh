@@ -44,7 +44,7 @@ ngrams=$out/ngrams.safetensors
 [ -e "$ngrams" ] || fairseq-levt ngrams "$out/data" -t "$target" --out "$ngrams"
 search=(--iter-decode-with-beam 8 --ngram-model "$ngrams")
 
-# student NAME DATA: leaves the tuned $out/NAME.pt, and the same exported as $out/NAME-model.
+# student NAME DATA: leaves the tuned $out/NAME.pt, and the same exported as $out/NAME-model and -fast.
 student() {
     train "$1" "$2" "$updates" --arch "levt_$size" --first-pass ctc --learn-terms \
         --criterion levt_loss "${budget[@]}"
@@ -52,6 +52,8 @@ student() {
     tune "$1" "${search[@]}"
     [ -d "$out/$1-model" ] ||
         fairseq-levt export "$out/$1.pt" --data "$out/data" --ngram-model "$ngrams" --out "$out/$1-model"
+    [ -d "$out/$1-fast" ] ||
+        fairseq-levt export "$out/$1.pt" --data "$2" --ngram-model "$ngrams" --int8 --shortlist --out "$out/$1-fast"
     decode "$1" "$out/data" --path "$out/$1.pt" --print-step
     decode "$1-search" "$out/data" --path "$out/$1.pt" --print-step "${search[@]}"
 }

@@ -193,7 +193,9 @@ def _anchor(source: Spelt, hinted: list[int], span: range) -> list[int]:
 
 def _span_terms(masked: MaskedSource, source: Spelt, hinted: list[int]) -> list[Term]:
     """A tag goes by the word that it encloses, and any other span by itself."""
-    words = Words(source.text if masked.spans else "")
+    if not masked.spans:
+        return []
+    words = Words(source.text)
     spans = [span for span, word in zip(words.spans, words.words, strict=True) if is_word(word)]
     terms = []
     for span, stand_in, place in zip(masked.spans, masked.stand_ins, masked.places, strict=True):

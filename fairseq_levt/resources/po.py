@@ -14,7 +14,7 @@ from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.words import base_language
 
-_CHARSET = re.compile(rb'"Content-Type:[^"]*charset=(?!CHARSET)([\w-]+)')
+_CHARSET = re.compile(rb'"Content-Type:[^"]*charset= *(?! |CHARSET)([\w-]+)')
 _FIELDS = Protection.of("fields")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fairseq_levt.resources import xml
 from fairseq_levt.text.languages import english_name
+from fairseq_levt.text.words import base_language
 
 
 def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
@@ -28,5 +29,6 @@ def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, st
             yield xml.segment_text(segments[0]), xml.segment_text(segments[1])
         else:
             present.update(map(xml.language, element.iter("{*}tuv")))
-    if present and not count:
+    is_absent = not set(map(base_language, languages)) <= set(map(base_language, present))
+    if present and is_absent and not count:
         raise xml.other_languages(path, sorted(present), languages)

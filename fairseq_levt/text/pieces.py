@@ -18,7 +18,7 @@ def join_pieces(pieces: Iterable[str]) -> str:
     for piece in pieces:
         if piece == _LITERAL_SPACE:
             runs.append(bytearray())
-        elif byte := BYTE_PIECE.fullmatch(piece):
+        elif piece.startswith("<0x") and (byte := BYTE_PIECE.fullmatch(piece)):
             runs[-1].append(int(byte[1], 16))
         else:
             runs[-1] += piece.replace(WORD_MARK, " ").encode()

@@ -8,7 +8,10 @@ import regex
 
 _EDGE = regex.compile(r"(?V1w)\b")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
-_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}\p{Tibetan}"
+_UNSPACED_SCRIPTS = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}\p{Tibetan}"
+    r"\uff10-\uff19\uff21-\uff3a\uff41-\uff5a"  # full-width digits and letters
+)
 _UNSPACED = regex.compile(rf"[{_UNSPACED_SCRIPTS}]")
 _UNIT = regex.compile(rf"[{_UNSPACED_SCRIPTS}]\p{{M}}*|[^\W{_UNSPACED_SCRIPTS}]+|\S")
 _UNSPACED_LANGUAGES = frozenset({"bo", "ja", "km", "lo", "my", "th", "yue", "zh"})

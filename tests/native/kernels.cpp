@@ -27,8 +27,12 @@ void check_products(const Kernels& k, int rows, int inputs, int columns, Write m
   std::vector<float> x(rows * inputs), w(padded * inputs), x_scales(rows), scales(padded, 0.5f);
   std::vector<int8_t> levels(padded * depth * kQuad);
   std::vector<int32_t> quads(rows * stride), sums(padded);
-  const auto level = [] { return engine() % 3 ? int(engine() % 255) - 127 : engine() % 2 ? 127 : -127; };
-  const auto place = [&](int c, int i) { return c / kPanel * kPanel * inputs + i * kPanel + c % kPanel; };
+  const auto level = [] {
+    return engine() % 3 ? int(engine() % 255) - 127 : engine() % 2 ? 127 : -127;
+  };
+  const auto place = [&](int c, int i) {
+    return c / kPanel * kPanel * inputs + i * kPanel + c % kPanel;
+  };
   for (int i = 0; i < rows * inputs; ++i) x[i] = i % inputs ? level() : 127;
   for (int c = 0; c < padded; ++c) {
     for (int i = 0; i < inputs; ++i) {
@@ -36,7 +40,8 @@ void check_products(const Kernels& k, int rows, int inputs, int columns, Write m
       w[place(c, i)] = 0.5f * value, levels[quad * kQuad + i % kQuad] = value, sums[c] += value;
     }
   }
-  for (int r = 0; r < rows; ++r) x_scales[r] = k.quantise(&x[r * inputs], inputs, &quads[r * stride]);
+  for (int r = 0; r < rows; ++r)
+    x_scales[r] = k.quantise(&x[r * inputs], inputs, &quads[r * stride]);
   const std::vector<float> bias = normal(padded), before = normal(rows * columns);
   std::vector<float> y = before, y_int8 = before;
   k.multiply({x.data(), inputs, rows, inputs, w.data(), kPanel, kPanel * inputs, y.data(), columns,
@@ -46,7 +51,8 @@ void check_products(const Kernels& k, int rows, int inputs, int columns, Write m
                    scales.data(), sums.data()});
   for (int at = 0; at < rows * columns; ++at) {
     double sum = bias[at % columns];
-    for (int i = 0; i < inputs; ++i) sum += x[at / columns * inputs + i] * w[place(at % columns, i)];
+    for (int i = 0; i < inputs; ++i)
+      sum += x[at / columns * inputs + i] * w[place(at % columns, i)];
     sum = mode == Write::kRelu ? std::max(sum, 0.0) : sum + (mode == Write::kAdd) * before[at];
     expect(y[at], sum, 0.1, "multiply");
     expect(y_int8[at], sum, 0.1, "multiply_int8");

@@ -86,7 +86,8 @@ class LevenshteinEngine : public Engine {
       const float* row =
           transformer.logits(words.head, hidden.data(), width(), positions.size(), words.stride());
       for (int64_t at : positions) {
-        call.floats_out.push_back(row[sentence[at]] - kernels().log_sum_exp(row, words.head.outputs));
+        call.floats_out.push_back(row[sentence[at]] -
+                                  kernels().log_sum_exp(row, words.head.outputs));
         const float* weights = &attention[at * memory.length];
         call.floats_out.insert(call.floats_out.end(), weights + network_.source_bos,
                                weights + memory.length);

@@ -1,5 +1,6 @@
-// Each instruction set gives its vector's width, its tile and its 8-bit dot product. The rest is
-// the same text, compiled once for each. All dot products are exact, so their sums agree.
+// Each instruction set gives its vector's width, its tile, its 8-bit dot product and its way to
+// store each lane's low byte. The rest is the same text, compiled once for each. All dot products
+// are exact, so their sums agree.
 #include "kernels/kernels.h"
 
 #include <algorithm>
@@ -19,12 +20,11 @@
 #endif
 
 // `kOffset` is added to each activation, where the instruction takes unsigned ones.
-#define LEVT_SHAPE(lanes, vectors, rows, int8_rows, offset)                                 \
-  constexpr int kLanes = lanes, kVectors = vectors, kRows = rows, kInt8Rows = int8_rows;    \
-  constexpr int kOffset = offset;                                                           \
-  using Vec = float __attribute__((vector_size(4 * lanes)));                                \
-  using IntVec = int32_t __attribute__((vector_size(4 * lanes)));                           \
-  using ByteVec = uint8_t __attribute__((vector_size(lanes)));
+#define LEVT_SHAPE(lanes, vectors, rows, int8_rows, offset)                              \
+  constexpr int kLanes = lanes, kVectors = vectors, kRows = rows, kInt8Rows = int8_rows; \
+  constexpr int kOffset = offset;                                                        \
+  using Vec = float __attribute__((vector_size(4 * lanes)));                             \
+  using IntVec = int32_t __attribute__((vector_size(4 * lanes)));
 #define LEVT_INLINE LEVT_TARGET __attribute__((always_inline)) inline
 
 namespace levt {
@@ -33,6 +33,10 @@ namespace {
 namespace portable {
 #define LEVT_TARGET
 LEVT_SHAPE(4, 4, 3, 2, 0)
+LEVT_INLINE void store_bytes(void* to, IntVec values) {
+  const auto bytes = __builtin_convertvector(values, uint8_t __attribute__((vector_size(4))));
+  std::memcpy(to, &bytes, sizeof bytes);
+}
 LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   using Bits = uint32_t __attribute__((vector_size(16)));
   for (int shift = 0; shift < 32; shift += 8) {
@@ -47,6 +51,12 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
 namespace avx2 {
 #define LEVT_TARGET __attribute__((target("avx2,fma")))
 LEVT_SHAPE(8, 2, 6, 4, 0)
+LEVT_INLINE void store_bytes(void* to, IntVec values) {
+  const __m256i lows = _mm256_shuffle_epi8((__m256i)values, _mm256_set1_epi32(0x0c080400));
+  const __m128i both =
+      _mm_unpacklo_epi32(_mm256_castsi256_si128(lows), _mm256_extracti128_si256(lows, 1));
+  _mm_storel_epi64(static_cast<__m128i*>(to), both);
+}
 // The activation's sign moves to the weight, so that two products always fit in 16 bits.
 LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   const __m256i x = _mm256_set1_epi32(quad);
@@ -61,6 +71,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
 namespace avx_vnni {
 #define LEVT_TARGET __attribute__((target("avx2,fma,avxvnni")))
 LEVT_SHAPE(8, 2, 6, 6, 128)
+using avx2::store_bytes;
 LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return (IntVec)_mm256_dpbusd_avx_epi32((__m256i)sums, _mm256_set1_epi32(quad), (__m256i)w);
 }
@@ -71,6 +82,9 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
 namespace avx512 {
 #define LEVT_TARGET __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,fma")))
 LEVT_SHAPE(16, 4, 6, 4, 0)
+LEVT_INLINE void store_bytes(void* to, IntVec values) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8((__m512i)values));
+}
 LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   const __m512i x = _mm512_set1_epi32(quad), weights = (__m512i)w;
   const __m512i signs = _mm512_mask_sub_epi8(weights, _mm512_movepi8_mask(x), __m512i{}, weights);
@@ -83,6 +97,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
 namespace avx512_vnni {
 #define LEVT_TARGET __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,avx512vnni,fma")))
 LEVT_SHAPE(16, 4, 6, 6, 128)
+using avx512::store_bytes;
 LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   // With the intrinsic, GCC copies each sum to another register and back.
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(_mm512_set1_epi32(quad)), "v"(w));
@@ -96,6 +111,11 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
 namespace arm_dot {
 #define LEVT_TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
 LEVT_SHAPE(4, 4, 6, 6, 0)
+LEVT_INLINE void store_bytes(void* to, IntVec values) {
+  const int16x4_t halves = vmovn_s32((int32x4_t)values);
+  const int32_t quad = vget_lane_s32((int32x2_t)vmovn_s16(vcombine_s16(halves, halves)), 0);
+  std::memcpy(to, &quad, sizeof quad);
+}
 LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return (IntVec)vdotq_s32((int32x4_t)sums, (int8x16_t)w, (int8x16_t)vdupq_n_s32(quad));
 }

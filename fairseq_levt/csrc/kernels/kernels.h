@@ -22,8 +22,8 @@ struct Product {
   const void* x;
   int64_t x_stride;
   int rows, depth;
-  const void* w;             // It is read in whole panels.
-  int64_t w_step, w_panel;   // from one depth to the next, and from one panel to the next
+  const void* w;            // It is read in whole panels.
+  int64_t w_step, w_panel;  // from one depth to the next, and from one panel to the next
   float* y;
   int64_t y_stride;
   int columns;

@@ -65,8 +65,7 @@ LEVT_TARGET float quantise(const float* x, int count, int32_t* quads) {
   constexpr float kRounder = 12582912 + kOffset;  // 1.5 * 2^23 leaves the integer in the low bits.
   for (int i = 0; i < count; i += kLanes) {
     const Vec rounded = load_up_to(x + i, count - i) * factor + kRounder;
-    const ByteVec bytes = __builtin_convertvector((IntVec)rounded, ByteVec);
-    std::memcpy(quads + i / kQuad, &bytes, sizeof bytes);
+    store_bytes(quads + i / kQuad, (IntVec)rounded);
   }
   return top / 127;
 }

@@ -40,8 +40,12 @@ struct Copies {
 
 class Copier {
  public:
-  Copier(const FertilityNetwork& network, const FertilityRules& rules, Parallel parallel, Stop stop = nullptr)
-      : network_(network), rules_(rules), parallel_(parallel), transformer_(network, parallel, stop) {}
+  Copier(const FertilityNetwork& network, const FertilityRules& rules, Parallel parallel,
+         Stop stop = nullptr)
+      : network_(network),
+        rules_(rules),
+        parallel_(parallel),
+        transformer_(network, parallel, stop) {}
 
   void operator()(Copies* first, Copies* last) {
     std::vector<const Tokens*> inputs;

@@ -126,7 +126,8 @@ class FirstPass {
     *regret++ = std::max(blank, best) - blank;
     for (const Token& given : lattice.given) {
       const int own = words.word(given.token);
-      *regret++ = std::max(blank, best) - row[own] - (words.bias[own] == kNever ? 0 : words.bias[own]);
+      *regret++ =
+          std::max(blank, best) - row[own] - (words.bias[own] == kNever ? 0 : words.bias[own]);
     }
   }
 
@@ -162,9 +163,10 @@ class FirstPass {
     const Ngrams* ngrams = weights_.ngrams ? &*weights_.ngrams : nullptr;
     Floats totals(weights_.beam);
     Tokens paths(weights_.beam * length, kBlank);
-    PrefixSearch({lattice.blanks.data(), lattice.tokens.data(), lattice.scores.data(), length, kChoices},
-                 {ngrams, weights_.ngram_weight, weights_.length_bonus},
-                 weights_.beam)(totals.data(), paths.data(), length);
+    PrefixSearch(
+        {lattice.blanks.data(), lattice.tokens.data(), lattice.scores.data(), length, kChoices},
+        {ngrams, weights_.ngram_weight, weights_.length_bonus},
+        weights_.beam)(totals.data(), paths.data(), length);
     for (int64_t at = 0; at < length; ++at) {
       const int64_t* choices = &lattice.tokens[at * kChoices];
       const int64_t choice = std::find(choices, choices + kChoices, paths[at]) - choices;

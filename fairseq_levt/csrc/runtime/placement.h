@@ -51,7 +51,8 @@ inline std::optional<std::vector<int>> cheapest_positions(const std::vector<char
   return positions;
 }
 
-// `path` has, for each position, the token that starts there or the blank. False if they do not fit.
+// `path` has, for each position, the token that starts there or the blank. False if they do not
+// fit.
 inline bool place(const Written& given, const Floats& regrets, const Spelling& spelling,
                   Written& path) {
   std::vector<char> tied;

@@ -68,7 +68,7 @@ class Pool {
     if (part <= 0) return false;
     if (!unclaimed_.compare_exchange_strong(part, part - 1)) return true;
     try {
-      (*body_)(count_ * (parts_ - part) / parts_, count_ * (parts_ - part + 1) / parts_);
+      (*body_)(count_*(parts_ - part) / parts_, count_ * (parts_ - part + 1) / parts_);
     } catch (...) {
       std::lock_guard lock(mutex_);
       failure_ = std::current_exception();

@@ -248,10 +248,21 @@ class Transformer {
     const int offset = head * size, keys = a.memories ? (*a.memories)[sentence]->length : count;
     const int padded = round_up(keys, kPanel);
     float* scores = at_least(own_scores, int64_t{count} * padded);
-    Product compare{a.queries + first * a.query_stride + offset, a.query_stride, count, size,
-                    nullptr, padded, kPanel, scores, padded, padded};
-    Product mix{scores, padded, count, keys, nullptr, a.value_stride, kPanel,
-                mixed + first * stack.width + offset, stack.width, size};
+    Product compare{a.queries + first * a.query_stride + offset,
+                    a.query_stride,
+                    count,
+                    size,
+                    nullptr,
+                    padded,
+                    kPanel,
+                    scores,
+                    padded,
+                    padded};
+    Product mix{scores,      padded,
+                count,       keys,
+                nullptr,     a.value_stride,
+                kPanel,      mixed + first * stack.width + offset,
+                stack.width, size};
     if (a.memories) {
       const SourceView& view = (*a.memories)[sentence]->layers[a.layer];
       compare.w = &view.keys[offset * padded];

@@ -82,7 +82,8 @@ class Vocabulary {
     for (int64_t column = 0; column < head.outputs; ++column) {
       const int64_t token = words.tokens[column];
       const int32_t* row = table_.rows + token * depth;
-      __builtin_prefetch(table_.rows + words.tokens[std::min<int>(column + 4, head.outputs - 1)] * depth);
+      __builtin_prefetch(table_.rows +
+                         words.tokens[std::min<int>(column + 4, head.outputs - 1)] * depth);
       int32_t* to = panels + column / kPanel * kPanel * depth + column % kPanel;
       for (int64_t k = 0; k < depth; ++k) to[k * kPanel] = row[k];
       bias[column] = all_->bias[token];
