@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
                     f"The vocabulary of {args.vocab_from} has no masks; learn a new one, or give "
                     "--protect when translating instead."
                 )
-            prepared.write_protection(folder, preparation.protection)
+            prepared.write_protection(folder, _as_learned(preparation.protection, files, args))
         if args.matches:
             pairs = ((row[0], row[1]) for row in kept_rows("train", files["train"]))
             memory = Memory.of(pairs, preparation.protection)
@@ -141,6 +141,15 @@ def _protection(args: argparse.Namespace) -> Protection:
     """Text for an existing vocabulary is masked as that one's was."""
     given = Protection.of(args.protect, args.protect_pattern)
     return given | prepared.read_protection(args.vocab_from) if args.vocab_from else given
+
+
+def _as_learned(
+    protection: Protection, files: dict[str, Corpus], args: argparse.Namespace
+) -> Protection:
+    """With the sorts of span that are rare in this training text, and in any before it."""
+    known = prepared.read_protection(args.vocab_from) if args.vocab_from else Protection()
+    rare = protection.with_rare_sorts_of(files["train"].column(0) if "train" in files else ()).rare
+    return dataclasses.replace(protection, rare=tuple(s for s in rare if not known.covers(s)))
 
 
 def _checked_count(split: str, corpus: Corpus) -> int:

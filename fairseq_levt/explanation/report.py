@@ -13,7 +13,7 @@ from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.resources.memory import Match
 from fairseq_levt.text.lines import clean
-from fairseq_levt.text.spans import STRAY_MASK
+from fairseq_levt.text.spans import ANY_MASK
 from fairseq_levt.text_decoder import TextDecoder
 
 Action = Literal["keep", "delete", "insert"]
@@ -59,7 +59,7 @@ def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> 
     unmasked = {ord(mask): span.text for mask, span in pairs if mask != span.text}
 
     def text(tokens: Sequence[int]) -> str:
-        return decoder.model.target.text(tokens).translate({ord(STRAY_MASK): "…"} | unmasked)
+        return ANY_MASK.sub("…", decoder.model.target.text(tokens).translate(unmasked))
 
     steps = [
         Step(_spans(edit, spelling, text), text(edit.after))

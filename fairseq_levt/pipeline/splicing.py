@@ -17,7 +17,7 @@ from fairseq_levt.text.words import word_spans
 
 # A stretch where the two differ is taken over if this share of its words rests, by this much of
 # `BaseDecoder.grounds`, on source words that are new or gone.
-_SHARE, _GROUNDS = 0.4, 0.4
+_SHARE, _GROUNDS = 0.55, 0.4
 
 
 def splice(decoder: BaseDecoder, differences: Tokens, match: Spelt, own: Spelt) -> str:

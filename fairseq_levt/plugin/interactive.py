@@ -111,7 +111,9 @@ class InteractiveSession:
         self.segments[number] = None
 
     def _masked(self, source: str) -> str:
-        return MaskedSource(source, self.task.protection, self.task.protection).text
+        return MaskedSource(
+            source, self.task.protection, self.task.protection.with_all_masks()
+        ).text
 
     def _in_pieces(self, segment: Segment, encode_text: Callable[[str], str]) -> Segment:
         """Without --bpe, the line holds pieces and not text."""

@@ -108,7 +108,7 @@ def restore_spans(
     for hypotheses, segment in zip(results, segments_of(sample, None, None), strict=True):
         source, speller = segment.source, planner.target
         text = source if isinstance(source, str) else planner.source.vocabulary.text(source)
-        masked = MaskedSource(text, planner.protection, planner.trained)
+        masked = MaskedSource(text, planner.protection, planner.trained.with_all_masks())
         outputs = (speller.vocabulary.text(each["tokens"].tolist()) for each in hypotheses)
         restored.append(
             [

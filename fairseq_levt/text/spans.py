@@ -1,8 +1,9 @@
 """The parts of a text that must not be translated, such as tags and format fields."""
 
+import collections
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import regex
@@ -44,6 +45,7 @@ KIND_OF = {OWN_PATTERN: OWN_PATTERN} | {s: kind for kind, own in _PATTERNS.items
 # Prepared vocabularies hold these, so their order is fixed.
 _SORTS = ("code", "opening", "closing", "lone", "url", "unnumbered", "field", "number", OWN_PATTERN)
 _MASKS_OF_A_SORT = 12
+_ENOUGH_TO_LEARN = 100  # spans of a sort, in the training text
 MASKS = [chr(0x10FF00 + number) for number in range(len(_SORTS) * _MASKS_OF_A_SORT + 1)]
 STRAY_MASK = MASKS[-1]  # a match's span that has no counterpart
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
@@ -66,6 +68,7 @@ class Protection:
 
     kinds: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
+    rare: tuple[str, ...] = ()  # sorts whose masks a model has seen too seldom to place them
 
     @classmethod
     def of(cls, kinds: str | Iterable[str] | None, pattern: str | None = None) -> "Protection":
@@ -87,7 +90,12 @@ class Protection:
         protection = cls.of(stored["kinds"] if stored else ())
         for pattern in stored["patterns"] if stored else ():
             protection |= cls.of((), pattern)
-        return protection
+        return replace(protection, rare=tuple(stored.get("rare", ())) if stored else ())
+
+    def with_rare_sorts_of(self, sources: Iterable[str]) -> "Protection":
+        counts = collections.Counter(span.sort for text in sources for span in self.spans(text))
+        rare = (sort for sort in _SORTS if self.covers(sort) and counts[sort] < _ENOUGH_TO_LEARN)
+        return replace(self, rare=tuple(rare))
 
     def __bool__(self) -> bool:
         return bool(self.kinds or self.patterns)
@@ -96,8 +104,13 @@ class Protection:
         kinds = tuple(kind for kind in KINDS if kind in self.kinds + other.kinds)
         return Protection(kinds, tuple(dict.fromkeys(self.patterns + other.patterns)))
 
+    def with_all_masks(self) -> "Protection":
+        """As prepared data has them, and fairseq's own models, which take no terms, need them."""
+        return replace(self, rare=())
+
     def covers(self, sort: str) -> bool:
-        return bool(self.patterns) if sort == OWN_PATTERN else KIND_OF[sort] in self.kinds
+        is_protected = bool(self.patterns) if sort == OWN_PATTERN else KIND_OF[sort] in self.kinds
+        return is_protected and sort not in self.rare
 
     def spans(self, text: str) -> list[Span]:
         """From the left, without overlap."""

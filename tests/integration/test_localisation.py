@@ -10,7 +10,8 @@ from translate.storage import pypo
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.pipeline.job import Segment
+from fairseq_levt.text.spans import Protection, mask_of
 from tests.commands import (
     EXPORTED,
     TEACHER_FLAGS,
@@ -130,6 +131,11 @@ def test_every_route_takes_a_memory(marked, editor):
     assert result.match == fairseq_levt.Match(**match)
     tuned = levt(f"tune {editor} --data {data} --memory {memory} --max-iterations 1")
     assert "Best: --edit-threshold" in tuned
+
+
+def test_a_model_sees_masks_only_of_sorts_that_it_has_learned(marked, editor):
+    planner = fairseq_levt.load(editor, marked / "data")._decoder.planner
+    assert planner(Segment("``a`` %s")).masked.stand_ins == [mask_of("code", 0), "%s"]
 
 
 def test_a_new_model_carries_a_safe_threshold(marked, editor, tmp_path):
