@@ -36,8 +36,19 @@ struct Ngrams {
   static uint64_t extended(uint64_t key, int64_t token) { return (key + token + 1) * kMultiplier; }
 
   const float* find(uint64_t key) const {
-    const int64_t* found = std::lower_bound(keys, keys + count, int64_t(key));
-    return found != keys + count && *found == int64_t(key) ? weights + 2 * (found - keys) : nullptr;
+    // Keys are hashes, and so evenly spread: a key's distance from the wanted one tells how far to
+    // go.
+    const int64_t wanted = key;
+    const double density = count / 0x1p64;
+    int64_t low = 0, high = count, at = (double(wanted) + 0x1p63) * density;
+    for (int guesses = 0; guesses < 6 && low < high; ++guesses) {
+      at = std::clamp(at, low, high - 1);
+      if (keys[at] == wanted) return weights + 2 * at;
+      keys[at] < wanted ? low = at + 1 : high = at;
+      at += int64_t((double(wanted) - double(keys[at])) * density);
+    }
+    const int64_t* found = std::lower_bound(keys + low, keys + high, wanted);
+    return found != keys + high && *found == wanted ? weights + 2 * (found - keys) : nullptr;
   }
 };
 
