@@ -49,7 +49,7 @@ def grow(path: Path, real: list, size: int, wanted: int) -> list[str]:
     return queries
 
 
-def measure(path: Path, languages: tuple[str, str], queries: list[str]) -> dict:
+def measure(path: Path, languages: tuple[str, str], queries: list[str], scans: bool) -> dict:
     started = time.perf_counter()
     memory = Memory.read(path, languages, PROTECTION)
     opened, seconds, found = time.perf_counter() - started, [], []
@@ -58,6 +58,15 @@ def measure(path: Path, languages: tuple[str, str], queries: list[str]) -> dict:
         found.append(memory.exact(query) or memory.nearest(query, MATCH_THRESHOLD))
         seconds.append(time.perf_counter() - started)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    row = {
+        "seconds to open": opened,
+        "peak MB": peak,
+        "median ms": 1000 * statistics.median(seconds),
+    }
+    return row | against_a_full_scan(memory, queries, found) if scans else row
+
+
+def against_a_full_scan(memory: Memory, queries: list[str], found: list) -> dict:
     starts = memory.index.starts.tolist()
     everything = [memory.index.text[a:b] for a, b in itertools.pairwise(starts)]
     agreed, scans = [], []
@@ -72,9 +81,6 @@ def measure(path: Path, languages: tuple[str, str], queries: list[str]) -> dict:
         scans.append(time.perf_counter() - started)
         agreed += [bool(match) and abs(match.similarity - best[1]) < 1e-5] if best else []
     return {
-        "seconds to open": opened,
-        "peak MB": peak,
-        "median ms": 1000 * statistics.median(seconds),
         "a full scan's": 1000 * statistics.median(scans),
         "queries with a match": len(agreed),
         "best found, %": 100 * statistics.fmean(agreed or [1]),
@@ -96,7 +102,9 @@ def main() -> None:
         queries += grow(path, real, args.size, len(queries))
         for name in ("first", "cached"):  # A process each, for its own peak.
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                rows.append({"run": name} | pool.apply(measure, (path, languages, queries)))
+                rows.append(
+                    {"run": name} | pool.apply(measure, (path, languages, queries, bool(rows)))
+                )
     print(describe_machine("cpu"))
     print_table(rows)
 
