@@ -61,7 +61,7 @@ def synonyms(
                 (old.text, new.text, reference, usual, term)
                 for old, new, reference in zip(before, after, references, strict=True)
             ]
-    return [{"start": kind} | summary(cases) for kind, cases in results.items()]
+    return [{"start": kind} | summary(cases) for kind, cases in results.items() if cases]
 
 
 def summary(cases: list[tuple[str, ...]]) -> dict:
@@ -88,7 +88,8 @@ def copying(translator, sources: list[str]) -> list[dict]:
         cases = [(source, next(values)) for source in sources if re.search(pattern, source)]
         outputs = translator.translate([re.sub(pattern, new, old, count=1) for old, new in cases])
         found = [count(new, out.text) > 0 for (_, new), out in zip(cases, outputs, strict=True)]
-        rows.append({"kind": kind, "cases": len(cases), "copied, %": 100 * statistics.fmean(found)})
+        share = {"copied, %": 100 * statistics.fmean(found)} if found else {}
+        rows.append({"kind": kind, "cases": len(cases)} | share)
     return rows
 
 
