@@ -215,3 +215,12 @@ def test_a_checkpoint_keeps_its_tuned_settings_for_every_route(data, corpus, tmp
     assert texts(generate(data, "--iter-decode-eos-penalty 0", path)) == untuned
     results = translated(export(path, tmp_path / "model"), lines_of(corpus / "test.en"))
     assert [result.text for result in results] == tuned
+
+
+def test_the_shallow_preset_trains_resumes_and_ships(data, tmp_path):
+    model = "--arch levt_tiny_shallow --criterion levt_loss"
+    train(data, tmp_path, model=model)
+    folder = export(train(data, tmp_path, "--max-update 3", model), tmp_path / "model", "--int8")
+    shape = json.loads((folder / "config.json").read_text())["network"]
+    assert (shape["encoder"]["layers"], shape["exits"], shape["ctc_layers"]) == (3, [1, 1, 1], 1)
+    assert translated(folder, ["twelve"])[0].text

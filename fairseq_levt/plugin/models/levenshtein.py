@@ -1,9 +1,10 @@
 """The Levenshtein Transformer as a fairseq model."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Optional
 
-from fairseq.models import register_model
+from fairseq.models import register_model, register_model_architecture
 
 from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.families import levenshtein
@@ -13,6 +14,7 @@ from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import (
     SIZES,
     BackboneFlags,
+    apply_preset,
     backbone_settings,
     check_equal_widths,
 )
@@ -111,4 +113,17 @@ def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, .
     return exits, decoders
 
 
+def _apply_shallow_preset(size: str, encoder_layers: int, cfg: Any) -> None:
+    """A deeper encoder, one layer for a first pass, and one for the policies."""
+    shape = {"encoder_layers": encoder_layers, "decoder_layers": 1, "first_pass": "ctc"}
+    for name, value in shape.items():
+        if getattr(cfg, name, None) is None:
+            setattr(cfg, name, value)
+    apply_preset(size, cfg)
+
+
 register_sizes("levt", SIZES)
+for _size, _layers in (("tiny", 3), ("base", 12)):
+    register_model_architecture("levt", f"levt_{_size}_shallow")(
+        functools.partial(_apply_shallow_preset, _size, _layers)
+    )
