@@ -63,9 +63,8 @@ class StoredWeights:
         from fairseq_levt.nn.halting import Halting
 
         assert self.family.network
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # Initialisation would use up the host's randomness.
+        # Initialisation would use up the host's randomness.
+        with torch.random.fork_rng(devices=[]):
             network = self.family.network(self.config)
             halting = Halting(self.config.decoder.width) if self.has_halting else None
         for prefix, module in ((_NETWORK, network), (_HALTING, halting)):

@@ -36,6 +36,10 @@ def own_positions(source: Sequence[int]) -> list[int]:
     return [at for at, token in enumerate(source) if token >> ROLE_SHIFT not in added]
 
 
+def without_hints(source: Sequence[int]) -> list[int]:
+    return in_role((source[at] for at in own_positions(source)), Role.PLAIN)
+
+
 def with_terms(source: Sequence[int], glosses: Iterable[Gloss]) -> list[int]:
     """Each term follows its source word (Dinu et al., 2019)."""
     marked, own = list(source), own_positions(source)

@@ -11,7 +11,7 @@ import regex
 
 from fairseq_levt.decoding.base import BaseDecoder
 from fairseq_levt.edits.symbols import BOS, EOS
-from fairseq_levt.hints.roles import Role, in_role, own_positions
+from fairseq_levt.hints.roles import own_positions, without_hints
 from fairseq_levt.pipeline.job import Job, Side, Term
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.restoring import find_stand_ins
@@ -74,7 +74,7 @@ class Fitter:
         source, anchors = job.source, [term.anchor for term in fitted.missing]
         if job.draft:  # Its words translate the source's own, and not the terms beside them.
             own = own_positions(source)
-            source = in_role((source[at] for at in own), Role.PLAIN)
+            source = without_hints(source)
             anchors = [[own.index(at) for at in anchor if at in own] for anchor in anchors]
         grounds = self.decoder.grounds(source, sentence.tokens, anchors)
         spelt = [sentence.tokens_at(word) for word in candidates]

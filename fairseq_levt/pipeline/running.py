@@ -13,7 +13,7 @@ from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.hints.roles import Role, in_role, own_positions
+from fairseq_levt.hints.roles import without_hints
 from fairseq_levt.pipeline.fitting import Fitted, Fitter, survey
 from fairseq_levt.pipeline.job import Job
 from fairseq_levt.pipeline.rendering import render
@@ -226,7 +226,7 @@ class Runner:
 
 
 def _from_nothing(job: Job) -> Job:
-    source = in_role((job.source[at] for at in own_positions(job.source)), Role.PLAIN)
+    source = without_hints(job.source)
     return Job(source=source, source_length=len(source), masked=job.masked)
 
 
