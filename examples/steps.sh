@@ -4,18 +4,45 @@
 plugin=(--user-dir "$(fairseq-levt path)" --task levt)
 smoothing=(--label-smoothing 0.1)
 
+# logged_training NAME DATA UPDATES FLAGS...: leaves $out/NAME/checkpoint_last.pt.
+logged_training() {
+    local name=$1 data=$2 updates=$3
+    shift 3
+    echo "Training $name; the log is $out/$name.log" >&2
+    fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
+        --optimizer adam --adam-betas '(0.9,0.98)' --no-epoch-checkpoints \
+        --save-interval 1000000 --disable-validation --num-workers 0 --log-format simple --log-interval 20 \
+        --seed "${SEED:-1}" "$@" | python "$(dirname "${BASH_SOURCE[0]}")/progress.py" "$name" "$updates" >>"$out/$name.log"
+}
+
+# adapt NAME DATA UPDATES FLAGS...: fine-tunes the data's pretrained model, and leaves $out/NAME.pt.
+# With RANDOM_WEIGHTS set, it trains all weights of the same shape from nothing instead.
+adapt() {
+    local name=$1 data=$2 updates=$3 start=(--lr 0.002)
+    shift 3
+    [ -e "$out/$name.pt" ] && return
+    if [ -n "${RANDOM_WEIGHTS:-}" ]; then
+        start=(--random-weights --lr 0.0002)
+        ! grep -qs 'avx512_bf16\|amx_bf16' /proc/cpuinfo || start+=(--bf16)
+    fi
+    # glibc would map each large tensor anew, and torch's idle threads would spin beside our own.
+    MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 OMP_WAIT_POLICY=passive \
+        logged_training "$name" "$data" "$updates" --arch levt_pretrained --criterion levt_loss \
+        "${start[@]}" --lr-scheduler polynomial_decay --total-num-update "$updates" \
+        --warmup-updates $((updates / 20 + 1)) --clip-norm 1 --dropout 0 --label-smoothing 0 \
+        --required-batch-size-multiple 1 --skip-invalid-size-inputs-valid-test \
+        --save-interval-updates 200 --keep-interval-updates 1 --distributed-world-size 1 "$@"
+    fairseq-levt average "$out/$name/checkpoint_last.pt" --out "$out/$name.pt" >&2
+}
+
 # train NAME DATA UPDATES FLAGS...: leaves $out/NAME/checkpoint_last.pt, and the mean of the last
 # checkpoints as $out/NAME.pt.
 train() {
     local name=$1 data=$2 updates=$3
     shift 3
     [ -e "$out/$name.pt" ] && return
-    echo "Training $name; the log is $out/$name.log" >&2
-    fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
-        --optimizer adam --adam-betas '(0.9,0.98)' --lr-scheduler inverse_sqrt "${smoothing[@]}" \
-        --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 --no-epoch-checkpoints \
-        --save-interval 1000000 --disable-validation --num-workers 0 --log-format simple --log-interval 20 \
-        --seed "${SEED:-1}" "$@" | python "$(dirname "${BASH_SOURCE[0]}")/progress.py" "$name" "$updates" >>"$out/$name.log"
+    logged_training "$name" "$data" "$updates" --lr-scheduler inverse_sqrt "${smoothing[@]}" \
+        --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 "$@"
     local last
     mapfile -t last < <(find "$out/$name" -name 'checkpoint_[0-9l]*.pt')
     fairseq-levt average "${last[@]}" --out "$out/$name.pt" >&2
@@ -44,6 +71,17 @@ tune() {
     fairseq-levt tune "$out/$name.pt" --data "$out/data" --save ${BLEU_TOKENIZER:+--bleu-tokenizer "$BLEU_TOKENIZER"} "$@" |
         tee "$report.partial" >&2
     mv "$report.partial" "$report"
+}
+
+# export_tuned NAME VALID FLAGS...: leaves $out/NAME.pt as $out/model, in int8, with the threshold
+# that does best on that text.
+export_tuned() {
+    local name=$1 valid=$2
+    shift 2
+    [ -d "$out/model" ] && return
+    fairseq-levt export "$out/$name.pt" --data "$out/data" --int8 --out "$out/untuned" --overwrite >&2
+    fairseq-levt tune "$out/untuned" --valid "$valid" --save "$@" | tee "$out/thresholds.txt" >&2
+    mv "$out/untuned" "$out/model"
 }
 
 # Prints the name of sacreBLEU's tokeniser for $target, unless BLEU_TOKENIZER gives one.

@@ -13,10 +13,20 @@ from fairseq_levt.registration import register_with_fairseq
 if TYPE_CHECKING:
     from fairseq_levt import ops
     from fairseq_levt.plugin.models.levenshtein import LevtModel
-    from fairseq_levt.translator import Match, Translation, Translator, load
+    from fairseq_levt.translator import Estimate, Match, Tag, Translation, Translator, load
 
 __version__ = "0.2.0"
-__all__ = ["LevtError", "LevtModel", "Match", "Translation", "Translator", "load", "ops"]
+__all__ = [
+    "Estimate",
+    "LevtError",
+    "LevtModel",
+    "Match",
+    "Tag",
+    "Translation",
+    "Translator",
+    "load",
+    "ops",
+]
 
 
 def __getattr__(name: str) -> Any:

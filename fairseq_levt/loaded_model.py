@@ -14,7 +14,7 @@ from fairseq_levt.nn.config import NetworkConfig
 from fairseq_levt.pipeline.planning import Planner
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.speller import Speller
-from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class LoadedModel:
     languages: tuple[str, str]
     source: Vocabulary
     target: Vocabulary
-    tokenizer: Tokenizer | None  # None: text is split at spaces
+    tokenizer: BaseTokenizer | None  # None: text is split at spaces
     max_source: int  # tokens that the encoder has positions for
     longest_source: int | None  # tokens of the longest source in training, if that is known
     source_is_draft: bool

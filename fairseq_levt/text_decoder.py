@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fairseq_levt.decoding.base import ListDecoder
+from fairseq_levt.decoding.base import BaseDecoder, Doubts, ListDecoder
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.options import Settings
 from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range
+from fairseq_levt.estimation import Estimate, tag_words
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.pipeline.job import Job, Segment
 from fairseq_levt.pipeline.planning import Planner, check_segment
@@ -93,6 +94,18 @@ class TextDecoder:
                 raise outcomes
             best.append(outcomes[0])
         return best
+
+    def doubts(self, job: Job) -> Doubts:
+        """About the job's draft, which may be empty."""
+        tokens = job.draft.tokens if job.draft else ()
+        light = self.decoder if self.model.family.light_doubts else None
+        decoder = light if isinstance(light, BaseDecoder) else self.torch_decoder()
+        if len(tokens) > (limit := getattr(decoder, "max_length", len(tokens))):
+            raise SentenceError(0, f"its draft has {len(tokens)} tokens; the limit is {limit}")
+        return decoder.doubts(job.source, tokens)
+
+    def estimate(self, job: Job, doubts: Doubts, threshold: float) -> Estimate:
+        return tag_words(job, doubts, self.model.spelling, self.model.languages[1], threshold)
 
     def idle_warnings(self) -> list[str]:
         return [text for glossary in self.planner.glossaries if (text := glossary.idle_warning())]

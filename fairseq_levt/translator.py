@@ -1,5 +1,6 @@
 """Plain text in, plain text out."""
 
+import dataclasses
 import functools
 import logging
 import os
@@ -8,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import LevtError, SentenceError, check_range
+from fairseq_levt.estimation import BAD_THRESHOLD, Estimate, Tag
 from fairseq_levt.opening import choose_device, open_model
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.pipeline.resources import Resources
@@ -19,7 +21,7 @@ from fairseq_levt.text_decoder import TextDecoder, Translation
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["Match", "Translation", "Translator", "load"]
+__all__ = ["Estimate", "Match", "Tag", "Translation", "Translator", "load"]
 
 logger = logging.getLogger(__name__)
 
@@ -54,15 +56,7 @@ class Translator:
             terms: for each source, target phrases that its translation must hold.
             glossary: entries for this call alone. They come before those that `load` was given.
         """
-        for name, given in (("sources", sources), ("drafts", drafts), ("terms", terms)):
-            if isinstance(given, str):
-                raise LevtError(
-                    f"{name} is one string; give a list with an entry for each sentence."
-                )
-            if given is not None and len(given) != len(sources):
-                raise LevtError(
-                    f"There are {len(sources)} sources but {len(given)} {name}; give one each."
-                )
+        _check_lists(sources, drafts=drafts, terms=terms)
         _survive_fork()
         nothing = [None] * len(sources)
         segments = map(
@@ -83,6 +77,48 @@ class Translator:
             self._has_warned = True
             logger.warning(warning)
         return translations
+
+    def estimate(
+        self,
+        sources: Sequence[str],
+        drafts: Sequence[str] | None = None,
+        *,
+        bad_threshold: float = BAD_THRESHOLD,
+    ) -> list[Estimate]:
+        """For each draft, an OK or BAD tag for each word, and for each gap.
+
+        Args:
+            sources: sentences, as plain text.
+            drafts: their translations. A model that edits its source needs none.
+            bad_threshold: a tag is BAD past this probability.
+        """
+        _check_lists(sources, drafts=drafts)
+        check_range("bad_threshold", bad_threshold, 0, 1)
+        _survive_fork()
+        decoder, estimates = self._decoder, []
+        if drafts is None and not decoder.model.source_is_draft:
+            raise LevtError("This model judges translations; give one for each source, as drafts.")
+        planner = dataclasses.replace(decoder.planner, memory=None)  # It would fill an empty draft.
+        for row, source in enumerate(sources):
+            try:
+                job = planner(Segment(source, None if drafts is None else drafts[row]))
+                doubts = decoder.doubts(job)
+            except SentenceError as error:
+                raise SentenceError(row, error.reason) from None
+            if doubts.gaps is None:
+                raise LevtError(f"{decoder.options.family} cannot tag a draft; use a levt_* model.")
+            estimates.append(decoder.estimate(job, doubts, bad_threshold))
+        return estimates
+
+
+def _check_lists(sources: Sequence[str], **others: Sequence[Any] | None) -> None:
+    for name, given in {"sources": sources, **others}.items():
+        if isinstance(given, str):
+            raise LevtError(f"{name} is one string; give a list with an entry for each sentence.")
+        if given is not None and len(given) != len(sources):
+            raise LevtError(
+                f"There are {len(sources)} sources but {len(given)} {name}; give one each."
+            )
 
 
 def load(

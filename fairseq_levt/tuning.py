@@ -6,18 +6,15 @@ from dataclasses import dataclass
 
 from sacrebleu.metrics import TER
 
-from fairseq_levt.decoding.options import Grid, Settings
+from fairseq_levt.decoding.options import Settings
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.pipeline.job import Job
+from fairseq_levt.text.edit_score import EditScore, score_edits
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.scoring import make_bleu
 from fairseq_levt.text_decoder import TextDecoder
 
-# From most cautious, which leaves every draft alone and so wins a tie, to least.
-EDITING_GRID: Grid = {
-    "edit_threshold": (1.0, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5)
-}
 _PART_AT_SPACES = ("13a", "intl", "none")  # With these, TER keeps its usual words.
 
 
@@ -59,9 +56,18 @@ class Validation:
 
     def changes(self, trial: Trial) -> Iterator[int]:
         """How many more edits each output needs than its draft did."""
-        for row, (job, output) in enumerate(zip(self.jobs, trial.outputs, strict=True)):
-            draft = job.settled or (restore(job.masked, job.draft.text) if job.draft else "")
+        for row, (draft, output) in enumerate(zip(self._drafts, trial.outputs, strict=True)):
             yield self._edits(row, output) - self._edits(row, draft)
+
+    def edit_score(self, trial: Trial) -> EditScore:
+        return score_edits(self._drafts, trial.outputs, self.references)
+
+    @functools.cached_property
+    def _drafts(self) -> list[str]:
+        return [
+            job.settled or (restore(job.masked, job.draft.text) if job.draft else "")
+            for job in self.jobs
+        ]
 
     def _count_edits(self, row: int, output: str) -> int:
         words, reference = map(self._into_words, (output, self.references[row]))

@@ -29,6 +29,7 @@ for run in "$@"; do
     case $run in
     paper) learn data --arch levt_tiny --criterion levt_loss ;;
     paper-distilled) learn data-distilled --arch levt_tiny --criterion levt_loss ;;
+    paper-roll-in) learn data-distilled --arch levt_tiny --criterion levt_loss --paper-roll-in ;;
     insertion-tree | insertion-uniform)
         insertion --insertion-order "${run#*-}"
         search+=(--iter-decode-eos-penalty 4)

@@ -6,15 +6,13 @@ text=${2:?usage: run.sh OUT TEXT}
 source "$(dirname "$0")/../steps.sh"
 
 mkdir -p "$out"
-[ -d "$out/data" ] || fairseq-levt prepare -s en -t de --draft mt --train "$text/train" \
-    --valid "$text/valid" --test "$text/test" --vocab-size 4000 --out "$out/data"
+[ -d "$out/data" ] || fairseq-levt prepare -s en -t de --draft mt --train "$text/train" --valid "$text/valid" \
+    --pretrained "${PRETRAINED:-distilbert/distilbert-base-multilingual-cased}" --vocab-size 16000 --out "$out/data"
 
-train editor "$out/data" "${UPDATES:-2500}" --arch levt_tiny --learn-terms --criterion levt_loss --draft-lang mt \
-    --max-tokens 2048 --dropout 0.1 --lr 0.003 --warmup-updates 400 --distributed-world-size 1
-
-fairseq-levt tune "$out/data" --path "$out/editor.pt" --draft-lang mt | tee "$out/thresholds.txt"
-threshold=$(sed -n 's/^Best: --edit-threshold //p' "$out/thresholds.txt")
-decode edited "$out/data" --path "$out/editor.pt" --draft-lang mt --edit-threshold "$threshold"
+adapt editor "$out/data" "${UPDATES:-1800}" --draft-lang mt --max-tokens 512
+export_tuned editor "$text/valid" --draft-lang mt
+[ -e "$out/edited.txt" ] ||
+    fairseq-levt translate "$out/model" --input "$text/test.en" --drafts "$text/test.mt" --output "$out/edited.txt"
 
 cp "$text/test.mt" "$out/untouched.txt"
 for name in untouched edited; do

@@ -11,8 +11,10 @@ from fairseq_levt.registration import import_plugin, import_torch
 
 # Only the chosen one is imported: torch and fairseq take seconds.
 _COMMANDS = {
-    "prepare": "Turn raw parallel text into a SentencePiece model and fairseq's binary data.",
+    "prepare": "Turn raw parallel text into a vocabulary and fairseq's binary data.",
     "distill": "Replace the training targets with an autoregressive teacher's translations.",
+    "noise": "Make synthetic drafts: write clean text again with errors.",
+    "drafts": "Make synthetic drafts: each model translates the fold that it held out.",
     "average": "Average the weights of several checkpoints of one run.",
     "ngrams": "Count an n-gram model of the training targets, to guide a first pass's search.",
     "export": "Write a model as a folder that works without fairseq.",
@@ -24,7 +26,7 @@ _COMMANDS = {
     "path": "Print the folder to give to --user-dir.",
     "info": "Print versions, and which kernels are built.",
 }
-_NEED_FAIRSEQ = {"prepare", "distill", "average", "export", "convert", "demo"}
+_NEED_FAIRSEQ = {"prepare", "distill", "drafts", "average", "export", "convert", "demo"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

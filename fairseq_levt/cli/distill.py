@@ -1,41 +1,55 @@
-"""Replace the training targets with an autoregressive teacher's translations."""
+"""Replace the training targets with an autoregressive teacher's translations.
+
+Given a text file instead of a data folder, it writes the translations as text, for `prepare`.
+"""
 
 import argparse
-import fcntl
-import hashlib
-import os
+import functools
 import re
-import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from fairseq_levt.cli.arguments import add_device, positive
-from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, save_checkpoint, staged
-from fairseq_levt.errors import LevtError
+from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, staged
+from fairseq_levt.cli.parts import in_parts, job_name
+from fairseq_levt.edits.symbols import EOS
+from fairseq_levt.errors import LevtError, MissingFile, as_flag
 from fairseq_levt.formats import prepared
+from fairseq_levt.huggingface.translation import TeacherSettings, TextTeacher
 from fairseq_levt.opening import choose_device
-from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.plugin.checkpoints.loading import load_model, open_data
 from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
-from fairseq_levt.plugin.data.distillation import Teacher
+from fairseq_levt.plugin.data.distillation import CheckpointTeacher, ForeignTeacher, Teacher
+from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive
+from fairseq_levt.plugin.task import LevtTask
+from fairseq_levt.text.lines import read_lines
 
 _TRAINING_FILE = re.compile(r"train\d*\.")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, help="a folder of prepared data")
+    parser.add_argument("data", type=Path, help="a folder of prepared data, or a file of sources")
     parser.add_argument(
         "--teacher",
-        type=Path,
         required=True,
-        metavar="CHECKPOINT",
-        help="an autoregressive model trained with the data's dictionaries",
+        metavar="MODEL",
+        help="an autoregressive checkpoint with the data's dictionaries, a Hugging Face "
+        "translation model's name or folder, or a CTranslate2 folder",
+    )
+    add = parser.add_argument_group("teachers with their own vocabulary").add_argument
+    add("--prompt", metavar="TEXT", help="what to put before each source, as T5 needs")
+    add("--teacher-tokenizer", metavar="NAME", help="the tokeniser, if the folder lacks it")
+    add("--teacher-languages", nargs=2, metavar="CODE", help="its codes for the data's languages")
+    parser.add_argument(
+        "--sources", type=Path, metavar="FILE", help="also translate these, which have no targets"
     )
     add_device(parser)
-    add_output(parser, "DIR", "the data folder to write")
+    add_output(parser, "PATH", "the data folder, or the text file, to write")
     parser.add_argument("--beam", type=positive, default=5, help="the teacher's beam (5)")
     parser.add_argument(
         "--lenpen", type=float, default=1.0, help="the teacher's length penalty (1)"
@@ -61,79 +75,133 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not 0 <= args.shard_id < args.num_shards:
         raise LevtError(f"--shard-id is {args.shard_id}; give one from 0 to {args.num_shards - 1}.")
-    check_free(args.out, overwrite=args.overwrite, folder=PREPARED_DATA)
     if args.out.resolve() == args.data.resolve():
         raise LevtError(
             "--out is the data folder itself, whose real targets would be lost; name another."
         )
-    task, model = load_model(
-        args.teacher, args.data, torch.device(choose_device(args.device)), args.draft_lang
+    is_text = args.data.is_file()
+    check_free(args.out, overwrite=args.overwrite, folder=None if is_text else PREPARED_DATA)
+    (_distill_text if is_text else _distill_folder)(args)
+
+
+def _is_checkpoint(teacher: str) -> bool:
+    return Path(teacher).is_file() or (teacher.endswith(".pt") and not Path(teacher).is_dir())
+
+
+def _refuse(args: argparse.Namespace, names: tuple[str, ...], why: str) -> None:
+    for name in names:
+        if getattr(args, name) not in (None, False):
+            raise LevtError(f"{as_flag(name)} {why}; drop it.")
+
+
+def _text_teacher(args: argparse.Namespace, languages: tuple[str, str] | None) -> TextTeacher:
+    if args.teacher.startswith(("/", ".")) and not Path(args.teacher).exists():
+        raise MissingFile(f"There is no checkpoint or folder {args.teacher}; check the path.")
+    settings = TeacherSettings(
+        name=args.teacher,
+        tokenizer=args.teacher_tokenizer,
+        prompt=args.prompt,
+        languages=languages,
+        codes=args.teacher_languages,
+        beam=args.beam,
+        length_penalty=args.lenpen,
+        max_length=args.max_len_b,
     )
+    return TextTeacher(settings, choose_device(args.device), args.max_tokens)
+
+
+def _job(args: argparse.Namespace, *inputs: Path) -> str:
+    teacher = Path(args.teacher)
+    own = sorted(teacher.iterdir()) if teacher.is_dir() else [teacher]
+    names = ("beam", "lenpen", "max_len_b", "prompt", "teacher_tokenizer", "teacher_languages")
+    settings = [teacher.exists() or args.teacher, *(getattr(args, name) for name in names)]
+    return job_name([path for path in (*own, *inputs) if path.is_file()], settings)
+
+
+def _distill_text(args: argparse.Namespace) -> None:
+    _refuse(args, ("sources", "draft_lang", "keep_real"), "needs a data folder")
+    if _is_checkpoint(args.teacher):
+        raise LevtError(
+            f"A checkpoint needs its data folder; give that, and --sources {args.data}."
+        )
+    sources, teacher = list(read_lines(args.data)), _text_teacher(args, None)
+
+    def write(outputs: Iterator[str | None]) -> None:
+        texts = [text or "" for text in outputs]
+        with staged(args.out, overwrite=args.overwrite) as file:
+            file.write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
+        lost = sum(bool(source) and not text for source, text in zip(sources, texts, strict=True))
+        note = f" {lost} were too long for the teacher, or got no words, and are blank." * bool(
+            lost
+        )
+        print(f"Wrote {args.out}, with {len(texts)} lines.{note}")
+
+    def translate(rows: range, progress: Any) -> list[str | None]:
+        return teacher(sources[rows.start : rows.stop], progress)
+
+    in_parts(args, _job(args, args.data), len(sources), translate, write)
+
+
+def _distill_folder(args: argparse.Namespace) -> None:
+    task, teacher = _open_teacher(args)
+    task.load_dataset("train", combine=True)
+    data, further = task.dataset("train"), _further_sources(args, task)
+    if data.fertilities is not None:
+        fertility_labels.load_aligner(f"{args.data} has fertilities, so making them again")
+
+    def translate(rows: range, progress: Any) -> list[list[int] | None]:
+        sources = [data[r]["source"] if r < len(data) else further[r - len(data)] for r in rows]
+        return teacher(sources, progress)
+
+    inputs = sorted(path for path in args.data.iterdir() if _TRAINING_FILE.match(path.name))
+    job = _job(args, *inputs, *filter(None, [args.sources]))
+    assemble = functools.partial(_assemble, args, task, further)
+    in_parts(args, job, len(data) + len(further), translate, assemble)
+
+
+def _open_teacher(args: argparse.Namespace) -> tuple[LevtTask, Teacher]:
+    if not _is_checkpoint(args.teacher):
+        task = open_data(args.data, args.draft_lang)
+        if task.protection or not task.prepared_tokenizer:
+            raise LevtError(
+                f"{args.teacher} reads plain text, which {args.data} cannot give back; "
+                "distill the file of sources instead, and then prepare the result."
+            )
+        languages = (task.cfg.source_lang, task.cfg.target_lang)
+        return task, ForeignTeacher(task, _text_teacher(args, languages))
+    _refuse(args, ("prompt", "teacher_tokenizer", "teacher_languages"), "is not for a checkpoint")
+    device = torch.device(choose_device(args.device))
+    task, model = load_model(Path(args.teacher), args.data, device, args.draft_lang)
     if not is_autoregressive(model):
         raise LevtError(f"{args.teacher} is an edit model; give an autoregressive teacher.")
     search = {"beam": args.beam, "lenpen": args.lenpen, "max_len_b": args.max_len_b}
-    teacher = Teacher(task, model, max_tokens=args.max_tokens, **search)
-    if teacher.data.fertilities is not None:
-        fertility_labels.load_aligner(f"{args.data} has fertilities, so making them again")
-
-    # Named after the job, so that parts from another teacher, data or search are never mixed in.
-    inputs = [args.teacher, *sorted(p for p in args.data.iterdir() if _TRAINING_FILE.match(p.name))]
-    out = args.out.resolve()
-    work = out.with_name(f"{out.name}.parts-{_digest(inputs, repr(search))}")
-    work.mkdir(parents=True, exist_ok=True)
-    folder = os.open(work, os.O_RDONLY)
-    try:
-        _translate_share(teacher, work, range(args.shard_id, teacher.parts, args.num_shards))
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        missing = sum(not _part(work, part).exists() for part in range(teacher.parts))
-        if not work.exists():
-            print(f"Another worker wrote {args.out}.")
-        elif missing:
-            print(
-                "This share is done. "
-                f"The worker that finishes the other {missing} parts writes {args.out}."
-            )
-        else:
-            _assemble(teacher, work, args)
-            shutil.rmtree(work)
-    finally:
-        os.close(folder)
+    return task, CheckpointTeacher(task, model, max_tokens=args.max_tokens, **search)
 
 
-def _digest(paths: list[Path], settings: str) -> str:
-    digest = hashlib.sha256(settings.encode())
-    for path in paths:
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    return digest.hexdigest()[:12]
+def _further_sources(args: argparse.Namespace, task: LevtTask) -> list[torch.Tensor]:
+    if not args.sources:
+        return []
+    if not (tokenizer := task.prepared_tokenizer):
+        raise LevtError("--sources needs the tokeniser that `fairseq-levt prepare` writes.")
+    preparation = Preparation([], task.protection, task.source_is_draft)
+    lines = (preparation.masked([line])[0] for line in read_lines(args.sources) if line)
+    return [task.src_dict.encode(tokenizer.encode(line)) for line in lines]
 
 
-def _part(work: Path, part: int) -> Path:
-    return work / f"{part}.pt"
-
-
-def _translate_share(teacher: Teacher, work: Path, share: range) -> None:
-    left = [part for part in share if not _part(work, part).exists()]
-    total, to_do = (sum(len(teacher.rows(part)) for part in parts) for parts in (share, left))
-    with tqdm(desc="distill", total=total, initial=total - to_do, unit=" lines") as progress:
-        for part in left:
-            outputs = teacher.translate(part, progress)
-            with staged(_part(work, part), overwrite=True) as file:
-                save_checkpoint(
-                    [None if tokens is None else tokens.tolist() for tokens in outputs], file
-                )
-
-
-def _assemble(teacher: Teacher, work: Path, args: argparse.Namespace) -> None:
-    cfg, task = teacher.task.cfg, teacher.task
+def _assemble(
+    args: argparse.Namespace,
+    task: LevtTask,
+    further: list[torch.Tensor],
+    outputs: Iterator[list[int] | None],
+) -> None:
+    cfg, data = task.cfg, task.dataset("train")
     sides = {"source": (cfg.source_lang, task.src_dict), "target": (cfg.target_lang, task.tgt_dict)}
     if args.draft_lang not in (None, cfg.source_lang):
         sides["draft"] = (args.draft_lang, task.tgt_dict)
     for name in prepared.MATCH_SIDES:
-        if name in teacher.data.others:
+        if name in data.others:
             sides[name] = (name, task.tgt_dict)
-    too_long = 0
+    distilled = 0
     with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
         copy_data(args.data, folder, without=_TRAINING_FILE)
         prefix = f"train.{cfg.source_lang}-{cfg.target_lang}"
@@ -142,22 +210,23 @@ def _assemble(teacher: Teacher, work: Path, args: argparse.Namespace) -> None:
             for side, (language, dictionary) in sides.items()
         }
 
-        def add(row: int, target: list[int] | None) -> None:
-            item = teacher.data[row] | ({} if target is None else {"target": torch.tensor(target)})
+        def add(item: dict[str, torch.Tensor], target: list[int] | None) -> None:
+            item = item | ({} if target is None else {"target": torch.tensor(target)})
             for side, writer in writers.items():
-                writer.add(item[side])
+                writer.add(item.get(side, torch.tensor([EOS])))
 
-        for part in range(teacher.parts):
-            for row, target in zip(teacher.rows(part), torch.load(_part(work, part)), strict=True):
-                too_long += target is None
-                add(row, target)
-        for row in range(len(teacher.data) if args.keep_real else 0):
-            add(row, None)
+        for row, target in enumerate(outputs):
+            distilled += target is not None
+            if row < len(data) or target is not None:
+                add(data[row] if row < len(data) else {"source": further[row - len(data)]}, target)
+        for row in range(len(data) if args.keep_real else 0):
+            add(data[row], None)
         for writer in writers.values():
             writer.close()
-        if teacher.data.fertilities is not None:
+        if data.fertilities is not None:
             fertility_labels.align(folder, ["train"], cfg.source_lang, cfg.target_lang)
-    note = f" {too_long} were too long for the teacher and keep their real targets." * bool(
-        too_long
+    left = len(data) + len(further) - distilled
+    note = f" {left} were too long for the teacher and keep their real targets, if any." * bool(
+        left
     )
-    print(f"Wrote {args.out}, with {len(teacher.data)} distilled pairs.{note}")
+    print(f"Wrote {args.out}, with {distilled} distilled pairs.{note}")

@@ -11,7 +11,8 @@ from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import check_free, staged
 from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import LevtError, SentenceError, check_range
+from fairseq_levt.estimation import BAD_THRESHOLD
 from fairseq_levt.explanation import page, terminal
 from fairseq_levt.explanation.report import explain
 from fairseq_levt.pipeline.resources import Resources
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="also write a self-contained page")
     add("--overwrite", action="store_true", help="replace an existing page")
     add("--json", action="store_true", help="print one JSON object a line")
+    add("--bad-threshold", type=float, metavar="X", help="there, a tag is BAD past this (0.5)")
     arguments.add_terms(parser)
     arguments.add_memory(parser)
     arguments.add_protection(parser)
@@ -37,6 +39,10 @@ def run(args: argparse.Namespace) -> None:
         check_free(args.html, overwrite=args.overwrite)
     elif args.overwrite:
         raise LevtError("--overwrite needs --html; add that, or drop it.")
+    if args.bad_threshold is not None and not args.json:
+        raise LevtError("--bad-threshold needs --json; add that, or drop it.")
+    bad_threshold = BAD_THRESHOLD if args.bad_threshold is None else args.bad_threshold
+    check_range("--bad-threshold", bad_threshold, 0, 1)
     settings = arguments.given_settings(args) | arguments.term_settings(args) | {"history": True}
     decoder = TextDecoder(arguments.chosen_model(args), settings, Resources.from_flags(args))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -46,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
             if isinstance(line, LevtError):
                 raise line
             text, terms = split_terms(line) if args.constraints else (line, [])
-            report = explain(decoder, *split_draft(text), terms)
+            report = explain(decoder, *split_draft(text), terms, bad_threshold)
         except LevtError as error:
             named = error.at_line(number) if isinstance(error, SentenceError) else error
             print(f"fairseq-levt: error: {named}", file=sys.stderr)

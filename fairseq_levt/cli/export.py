@@ -39,6 +39,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _shortlist(model: LoadedModel, data: Path) -> Arrays:
+    if not model.family.reads_shortlist:
+        raise LevtError(f"--shortlist does not apply to {model.family.options.family}; drop it.")
     sides = []
     for language in model.languages:
         index = prepared.find_index(data, "train", model.languages, language)

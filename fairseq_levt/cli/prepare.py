@@ -1,4 +1,4 @@
-"""Turn raw parallel text into a SentencePiece model and fairseq's binary data."""
+"""Turn raw parallel text into a vocabulary and fairseq's binary data."""
 
 import argparse
 import dataclasses
@@ -13,6 +13,9 @@ from fairseq_levt.cli.arguments import add_protection, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
 from fairseq_levt.errors import LevtError
 from fairseq_levt.formats import prepared
+from fairseq_levt.formats.tokenizers import find_tokenizer, open_tokenizer
+from fairseq_levt.huggingface.masked_lm import open_masked_lm
+from fairseq_levt.huggingface.vocabulary import adopt_vocabulary
 from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.binary import SplitWriter
 from fairseq_levt.plugin.data.dictionary import TextDictionary
@@ -22,7 +25,7 @@ from fairseq_levt.resources.memory import Memory
 from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import plain_spaced, read_lines
 from fairseq_levt.text.spans import MASKS, Protection
-from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer, train_tokenizer
+from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer, train_tokenizer
 
 SPLITS = ("train", "valid", "test")
 
@@ -35,12 +38,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{split}",
             metavar="PREFIX",
-            help=f"the {split} files, less the suffix; or a TSV, PO, TMX or XLIFF file",
+            help=f"the {split} files, less the suffix; or a TSV, PO, TMX, XLIFF or M2 file",
         )
     vocabulary = parser.add_mutually_exclusive_group()
-    vocabulary.add_argument("--vocab-size", type=positive, help="at most this many pieces (8000)")
+    vocabulary.add_argument(
+        "--vocab-size", type=positive, help="at most this many pieces (8000; all with --pretrained)"
+    )
     vocabulary.add_argument(
         "--vocab-from", type=Path, metavar="DIR", help="keep the vocabulary of this prepared folder"
+    )
+    parser.add_argument(
+        "--pretrained",
+        metavar="NAME",
+        help="take the vocabulary and the weights of this masked language model, or of a folder",
     )
     fertilities = parser.add_mutually_exclusive_group()
     fertilities.add_argument("--align", action="store_true", help="make fertilities with eflomal")
@@ -71,6 +81,10 @@ def run(args: argparse.Namespace) -> None:
     preparation = Preparation(languages, _protection(args), args.draft == args.source_lang)
     if args.alignments and preparation.protection:
         raise LevtError("Masks change the words that --alignments count; use --align.")
+    if args.pretrained and args.vocab_from:
+        raise LevtError("--vocab-from brings a vocabulary, and --pretrained another; drop one.")
+    if args.pretrained and preparation.protection:
+        raise LevtError("A pretrained model has no masks; give --protect when translating instead.")
     with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
         counts = {split: _checked_count(split, corpus) for split, corpus in files.items()}
         for split in labelled if args.alignments else ():
@@ -83,10 +97,13 @@ def run(args: argparse.Namespace) -> None:
         if args.vocab_from:
             _copy_vocabulary(args.vocab_from, folder, languages[:2])
         else:
-            _learn_vocabulary(files["train"], args.vocab_size or 8000, folder, preparation)
-        tokenizer = Tokenizer(folder / MODEL_FILE)
+            _learn_vocabulary(files["train"], args, folder, preparation)
+        source, target = (
+            TextDictionary.load(str(folder / f"dict.{name}.txt")) for name in languages[:2]
+        )
+        tokenizer = open_tokenizer(find_tokenizer(folder) or folder / MODEL_FILE, source.vocabulary)
         if preparation.protection:
-            if not all(map(tokenizer.has_piece, MASKS)):
+            if not (isinstance(tokenizer, Tokenizer) and all(map(tokenizer.has_piece, MASKS))):
                 raise LevtError(
                     f"The vocabulary of {args.vocab_from} has no masks; learn a new one, or give "
                     "--protect when translating instead."
@@ -96,9 +113,6 @@ def run(args: argparse.Namespace) -> None:
             pairs = ((row[0], row[1]) for row in kept_rows("train", files["train"]))
             memory = Memory.of(pairs, preparation.protection)
             preparation = dataclasses.replace(preparation, memory=memory)
-        source, target = (
-            TextDictionary.load(str(folder / f"dict.{name}.txt")) for name in languages[:2]
-        )
         of_source = (languages[0], prepared.UNMASKED + languages[0], prepared.MATCH_SIDES[0])
         for split, corpus in files.items():
             sides = {
@@ -159,19 +173,28 @@ def _checked_count(split: str, corpus: Corpus) -> int:
     return count
 
 
-def _learn_vocabulary(corpus: Corpus, size: int, folder: Path, preparation: Preparation) -> None:
+def _learn_vocabulary(
+    corpus: Corpus, args: argparse.Namespace, folder: Path, preparation: Preparation
+) -> None:
     sentences = (line for row in corpus.rows() for line in preparation.masked(row) if line)
     masks = MASKS if preparation.protection else []
     with tqdm(sentences, desc="vocabulary", unit=" lines", leave=False) as progress:
-        train_tokenizer(iter(progress), size, folder / MODEL_FILE, masks)
+        if args.pretrained:
+            model = open_masked_lm(args.pretrained)
+            pieces = adopt_vocabulary(model, progress, args.vocab_size, folder)
+        else:
+            train_tokenizer(iter(progress), args.vocab_size or 8000, folder / MODEL_FILE, masks)
+            pieces = Tokenizer(folder / MODEL_FILE).vocabulary()
     # Every piece is listed, used or not, so that no later text becomes <unk>.
-    entries = "".join(f"{piece} 1\n" for piece in Tokenizer(folder / MODEL_FILE).vocabulary())
+    entries = "".join(f"{piece} 1\n" for piece in pieces)
     for language in preparation.languages[:2]:
         (folder / f"dict.{language}.txt").write_text(entries, encoding="utf-8")
 
 
 def _copy_vocabulary(origin: Path, folder: Path, languages: list[str]) -> None:
-    for name in (MODEL_FILE, *(f"dict.{language}.txt" for language in languages)):
+    names = [(find_tokenizer(origin) or Path(MODEL_FILE)).name]
+    names += [prepared.PRETRAINED_FILE] * (origin / prepared.PRETRAINED_FILE).is_file()
+    for name in (*names, *(f"dict.{language}.txt" for language in languages)):
         if not (origin / name).is_file():
             raise LevtError(
                 f"--vocab-from {origin} has no {name}; give a folder prepared for these languages."
@@ -180,7 +203,7 @@ def _copy_vocabulary(origin: Path, folder: Path, languages: list[str]) -> None:
 
 
 def _binarise(
-    lines: Iterable[list[str]], sides: dict[Path, TextDictionary], tokenizer: Tokenizer
+    lines: Iterable[list[str]], sides: dict[Path, TextDictionary], tokenizer: BaseTokenizer
 ) -> int:
     """Returns how many lines it wrote."""
     writers = [SplitWriter(prefix, len(dictionary)) for prefix, dictionary in sides.items()]
@@ -195,7 +218,7 @@ def _binarise(
 
 
 def _word_fertilities(
-    split: str, corpus: Corpus, links: Path, tokenizer: Tokenizer
+    split: str, corpus: Corpus, links: Path, tokenizer: BaseTokenizer
 ) -> Iterator[list[int]]:
     rows = zip(corpus.rows(), read_lines(links), strict=True)
     for number, ((source, target, *_), line) in enumerate(rows, 1):

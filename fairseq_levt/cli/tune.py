@@ -20,7 +20,7 @@ from fairseq_levt.registration import import_plugin
 from fairseq_levt.resources.corpus import Corpus
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.text.speller import Spelt
-from fairseq_levt.tuning import EDITING_GRID, Trial, Validation
+from fairseq_levt.tuning import Trial, Validation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text("--valid-subset", default="valid", help="or the data folder's split (valid)")
     add = parser.add_argument
     add("--draft-lang", metavar="LANG", help="the drafts' suffix")
-    add("--metric", choices=["ter", "bleu"], help="what to optimise (ter with drafts, else bleu)")
+    add(
+        "--metric",
+        choices=["ter", "bleu", "f0.5"],
+        help="what to optimise (ter with drafts, else bleu)",
+    )
     add("--bleu-tokenizer", metavar="NAME", help="one of sacreBLEU's (the target language's)")
     arguments.add_memory(parser)
     add("--save", action="store_true", help="make the best settings the model's defaults")
@@ -62,14 +66,16 @@ def run(args: argparse.Namespace) -> None:
     )
     best, has_drafts = arguments.given_settings(args), bool(draft_lang or args.memory)
     grid = _grid(model, best, has_drafts=has_drafts)
-    by_bleu = (args.metric or ("ter" if has_drafts else "bleu")) == "bleu"
+    metric = args.metric or ("ter" if has_drafts else "bleu")
+    if metric == "f0.5" and not has_drafts:
+        raise LevtError("--metric f0.5 counts edits to drafts; add --draft-lang, or drop it.")
     for name, values in grid.items():  # One after the other, each with the best of the earlier.
-        print(_heading(name, has_drafts=has_drafts))
+        print(_heading(name, metric, has_drafts=has_drafts))
         costs = {}
         for value in values:
             trial = validation.run(best | {name: value})
-            costs[value] = -trial.bleu if by_bleu else validation.error_rate(trial)
-            print(f"{value:9.2f}", _row(validation, trial, has_drafts=has_drafts), flush=True)
+            costs[value], row = _judge(validation, trial, metric, has_drafts=has_drafts)
+            print(f"{value:9.2f}", row, flush=True)
         best[name] = min(costs, key=costs.__getitem__)
     print("Best:", *(f"{flag_of(name)} {best[name]}" for name in grid))
     if args.save:
@@ -92,17 +98,31 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
 
 def _grid(model: LoadedModel, fixed: Settings, *, has_drafts: bool) -> Grid:
     options = model.options(fixed)
-    grid = EDITING_GRID if has_drafts else options.grid(model.config)
+    editing: Grid = {"edit_threshold": options.thresholds}
+    grid = editing if has_drafts else options.grid(model.config)
     grid = {name: values for name, values in grid.items() if name not in fixed}
     if not grid:
         raise LevtError(f"No setting of {options.family} is left to tune.")
     return grid
 
 
-def _heading(name: str, *, has_drafts: bool) -> str:
+def _heading(name: str, metric: str, *, has_drafts: bool) -> str:
+    if metric == "f0.5":
+        return "threshold    F0.5 precision  recall"
     if has_drafts:
         return "threshold     TER    BLEU  better   worse"
     return f"{flag_of(name)}\n    value    BLEU  length  passes"
+
+
+def _judge(
+    validation: Validation, trial: Trial, metric: str, *, has_drafts: bool
+) -> tuple[float, str]:
+    """The cost to lower, and a row of the table."""
+    if metric == "f0.5":
+        score = validation.edit_score(trial)
+        return -score.f_half, f"{score.f_half:7.2f} {score.precision:9.2f} {score.recall:7.2f}"
+    cost = -trial.bleu if metric == "bleu" else validation.error_rate(trial)
+    return cost, _row(validation, trial, has_drafts=has_drafts)
 
 
 def _row(validation: Validation, trial: Trial, *, has_drafts: bool) -> str:

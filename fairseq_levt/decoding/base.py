@@ -2,9 +2,10 @@
 
 import abc
 import functools
+import itertools
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
@@ -18,6 +19,21 @@ Tokens = Sequence[int]  # without boundaries
 # pass masks every third, so that both neighbours of a masked token stay in view.
 MASKED_PASSES = 3
 _BY_ATTENTION = 0.5  # A word that the model finds unlikely either way has only its attention.
+
+
+class Doubts(NamedTuple):
+    """A model's view of a draft, as probabilities."""
+
+    tokens: list[float]  # that each should go
+    # That something is missing before each, and at the end; None if the family cannot tell.
+    gaps: list[float] | None = None
+
+    @classmethod
+    def of_policies(cls, wrong: Sequence[float], lacking: Sequence[float]) -> "Doubts":
+        """The placeholder policy learns only on gaps between tokens that stay."""
+        stays = itertools.pairwise([1.0, *(1 - doubt for doubt in wrong), 1.0])
+        gaps = [own * left * right for own, (left, right) in zip(lacking, stays, strict=True)]
+        return cls(list(wrong), gaps)
 
 
 class ListDecoder(Protocol):
@@ -48,6 +64,9 @@ class BaseDecoder(abc.ABC):
         self, sources: Sequence[Tokens], sentence: Tokens
     ) -> tuple[list[list[float]], list[list[float]]]:
         """Each token's log-probability under each source, and its attention to the first."""
+
+    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
+        return Doubts([0.0] * len(draft))
 
     def limit(self, source_length: int, request: Request) -> int:
         """The most tokens that an output may have."""

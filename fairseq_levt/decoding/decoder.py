@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, ListDecoder, Tokens
+from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, Doubts, ListDecoder, Tokens
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import DecodeOptions
@@ -38,7 +38,7 @@ class SentenceDecoder(ListDecoder, Protocol):
 
     def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]: ...
 
-    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]: ...
+    def doubts(self, source: Tokens, draft: Tokens) -> Doubts: ...
 
 
 class Decoder(BaseDecoder):
@@ -94,10 +94,6 @@ class Decoder(BaseDecoder):
     ) -> int:
         """Which of `places` suits a term, unless the family refuses terms."""
         raise NotImplementedError
-
-    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
-        """The belief in each token of a draft, for one `[1, S]` source."""
-        return [1.0] * len(draft)
 
     @torch.inference_mode()
     def _masked(

@@ -10,8 +10,6 @@ MAX_ITERATIONS = 1000
 MAX_CANDIDATES = 100
 MAX_TERM_ORDERS = 120
 MAX_TERMS = 64
-# Training stores this. A model that stores none keeps 0.5, at which half of its edits do harm.
-SAFE_EDIT_THRESHOLD = 0.75
 
 # The options whose flag has another name.
 _FLAGS = {
@@ -78,6 +76,12 @@ class DecodeOptions:
 
     family: ClassVar[str]  # as messages name it
     supported: ClassVar[frozenset[str]]
+    # Training stores this. A model that stores none keeps 0.5, at which half of its edits do harm.
+    safe_threshold: ClassVar[float] = 0.75
+    # What `tune` tries: from the most cautious, which wins a tie, to the least that is allowed.
+    thresholds: ClassVar[tuple[float, ...]] = (
+        *(1.0, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5),
+    )
 
     max_iterations: int | None = None  # None: the family's own
     force_max_iterations: bool = False
@@ -120,7 +124,7 @@ class DecodeOptions:
             ("--iter-decode-max-iter", self.max_iterations or 0, 0, MAX_ITERATIONS),
             (candidates, self.candidates, 1, MAX_CANDIDATES),
             ("--max-term-orders", self.term_orders, 1, MAX_TERM_ORDERS),
-            ("--edit-threshold", self.edit_threshold, 0.5, 1),
+            ("--edit-threshold", self.edit_threshold, self.thresholds[-1], 1),
             ("--iter-decode-eos-penalty", self.eos_penalty, -1e9, 1e9),
             ("--max-len-a", self.max_length_a, 0, 1e6),
             ("--max-len-b", self.max_length_b, 0, 1e9),

@@ -8,8 +8,9 @@ from typing import Literal
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.hypothesis import Edit
 from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.edits.apply import source_batch
 from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER
+from fairseq_levt.errors import SentenceError
+from fairseq_levt.estimation import BAD_THRESHOLD, Estimate, unmasking
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.resources.memory import Match
 from fairseq_levt.text.lines import clean
@@ -48,15 +49,20 @@ class Report:
     draft_words: list[DraftWord]
     cut: bool = False  # words may be missing
     match: Match | None = None
+    quality: Estimate | None = None  # of the draft
 
 
-def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> Report:
+def explain(
+    decoder: TextDecoder,
+    source: str,
+    draft: str,
+    terms: list[str],
+    bad_threshold: float = BAD_THRESHOLD,
+) -> Report:
     """The `decoder` must keep history."""
     job = decoder.planner(Segment(source, draft, terms))
     ((best, output),) = decoder.best([job])
-    masked, spelling = job.masked, decoder.decoder.spelling
-    pairs = zip(masked.stand_ins[::-1], masked.spans[::-1], strict=True)
-    unmasked = {ord(mask): span.text for mask, span in pairs if mask != span.text}
+    spelling, unmasked = decoder.decoder.spelling, unmasking(job)
 
     def text(tokens: Sequence[int]) -> str:
         return ANY_MASK.sub("…", decoder.model.target.text(tokens).translate(unmasked))
@@ -66,17 +72,18 @@ def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> 
         for edit in best.edits
         if edit.before != edit.after
     ]
-    draft_words = []
-    if job.draft:
-        in_torch = decoder.torch_decoder()
-        tokens, batch = job.draft.tokens, source_batch([job.source], in_torch.device)
-        is_short = len(tokens) <= getattr(in_torch, "max_length", len(tokens))
-        beliefs = in_torch.keep_probabilities(batch, tokens) if is_short else []
-        for word in spelling.words([BOS, *tokens, EOS]) if beliefs else ():
+    draft_words, quality = [], None
+    try:
+        doubts = decoder.doubts(job) if job.draft else None
+    except SentenceError:  # A match may be too long for the model.
+        doubts = None
+    if job.draft and doubts:
+        for word in spelling.words([BOS, *job.draft.tokens, EOS]):
             pieces = slice(word.start - 1, word.stop - 1)
             written = "".join(job.draft.chunks[pieces]).strip().translate(unmasked)
             # A word survives only if its weakest piece does.
-            draft_words.append(DraftWord(written, min(beliefs[pieces])))
+            draft_words.append(DraftWord(written, 1 - max(doubts.tokens[pieces])))
+        quality = decoder.estimate(job, doubts, bad_threshold) if doubts.gaps else None
     return Report(
         source=clean(source),
         draft=(draft or (job.match.target if job.match else source)) if job.draft else None,
@@ -87,6 +94,7 @@ def explain(decoder: TextDecoder, source: str, draft: str, terms: list[str]) -> 
         draft_words=draft_words,
         cut=may_be_cut(best, job.source_length, decoder.model.longest_source),
         match=job.match,
+        quality=quality,
     )
 
 

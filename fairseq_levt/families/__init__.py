@@ -41,6 +41,8 @@ class Family:
     decoder: "Callable[[Sequence[Member], Spelling, Any, Reranker | None], SentenceDecoder]"
     # Decodes packed weights without torch. It gives None for options that need torch.
     light_decoder: Callable[..., ListDecoder | None] | None = None
+    light_doubts: bool = False  # that decoder also gives `doubts`
+    reads_shortlist: bool = False
 
 
 def find_family(name: str) -> Family | None:

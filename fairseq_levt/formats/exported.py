@@ -13,11 +13,11 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.families import Family, find_family
 from fairseq_levt.formats.exported_weights import StoredWeights, write_weights
 from fairseq_levt.formats.model_card import model_card
+from fairseq_levt.formats.tokenizers import TOKENIZER_FILES, open_tokenizer
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.runtime.packing import Arrays
 from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 2  # The first had no packed weights.
@@ -28,7 +28,9 @@ CONFIG, WEIGHTS, VOCABULARY, CARD = (
     "README.md",
 )
 MODEL_FILES = re.compile(
-    "|".join([*map(re.escape, (CONFIG, VOCABULARY, CARD, MODEL_FILE)), r"\w*model\.safetensors"])
+    "|".join(
+        [*map(re.escape, (CONFIG, VOCABULARY, CARD, *TOKENIZER_FILES)), r"\w*model\.safetensors"]
+    )
 )
 _A_FILE = "in this folder"
 _LIBRARY = "fairseq-levt"
@@ -50,7 +52,7 @@ def write_model(
         "family": model.family.name,
         "source_language": model.languages[0],
         "target_language": model.languages[1],
-        "tokenizer": MODEL_FILE if model.tokenizer else None,
+        "tokenizer": model.tokenizer.path.name if model.tokenizer else None,
         "vocabulary_digest": _digest(model.source, model.target),
         "source_is_draft": model.source_is_draft,
         "longest_source": model.longest_source,
@@ -65,7 +67,7 @@ def write_model(
     )
     write_weights(folder / WEIGHTS, model, shortlist or {}, int8=int8)
     if model.tokenizer:
-        shutil.copyfile(model.tokenizer.path, folder / MODEL_FILE)
+        shutil.copyfile(model.tokenizer.path, folder / model.tokenizer.path.name)
     (folder / CARD).write_text(model_card(model), encoding="utf-8")
 
 
@@ -113,9 +115,9 @@ def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) ->
     source, target = Vocabulary(symbols["source"]), Vocabulary(symbols["target"])
     if _digest(source, target) != config["vocabulary_digest"]:
         raise LevtError(f"{folder / VOCABULARY} belongs to another model; copy the whole folder.")
-    tokenizer = Tokenizer(folder / MODEL_FILE) if config["tokenizer"] else None
-    if tokenizer:
-        tokenizer.check_fits(source)
+    if config["tokenizer"] not in (None, *TOKENIZER_FILES):
+        raise ValueError(f"no tokenizer is named {config['tokenizer']}")
+    tokenizer = config["tokenizer"] and open_tokenizer(folder / config["tokenizer"], source)
     settings: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in config["network"].items()
     }

@@ -14,8 +14,10 @@ from fairseq_levt.text.spans import Protection
 
 # Everything that `prepare`, `distill` or fairseq-preprocess leaves in a data folder.
 DATA_FILE = re.compile(
-    r"dict\..+\.txt|spm\.model|protect\.json|preprocess\.log|.+\..+-.+\..+\.(bin|idx)"
+    r"dict\..+\.txt|spm\.model|tokenizer\.json|pretrained\.safetensors|protect\.json"
+    r"|preprocess\.log|.+\..+-.+\..+\.(bin|idx)"
 )
+PRETRAINED_FILE = "pretrained.safetensors"  # what `levt_pretrained` starts from
 PROTECTION_FILE = "protect.json"
 # The suffixes of further files of a split: each pair's match, and a side without its masks.
 MATCH_SIDES = ("match_source", "match_target")

@@ -45,9 +45,17 @@ def check_command_line(args: Any) -> None:
             raise LevtError(f"{flag} does not apply to --arch {args.arch}; drop it.")
 
 
+def model_class(model_cfg: Any) -> type:
+    return ARCH_MODEL_REGISTRY.get(_architecture(model_cfg), object)
+
+
+def _architecture(model_cfg: Any) -> str | None:
+    return getattr(model_cfg, "_name", None) or getattr(model_cfg, "arch", None)
+
+
 def check_architecture(model_cfg: Any) -> None:
-    name = getattr(model_cfg, "_name", None) or getattr(model_cfg, "arch", None)
-    if issubclass(ARCH_MODEL_REGISTRY.get(name, object), FairseqNATModel):
+    name = _architecture(model_cfg)
+    if issubclass(model_class(model_cfg), FairseqNATModel):
         raise LevtError(
             f"fairseq's built-in {name} does not work with --task levt; train a levt_* "
             "architecture, or run `fairseq-levt convert` on a levenshtein_transformer checkpoint."

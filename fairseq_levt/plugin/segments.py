@@ -22,14 +22,14 @@ from fairseq_levt.text.pieces import WORD_MARK
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.speller import Speller, Spelt
-from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.text.tokenizer import BaseTokenizer
 
 
 def make_planner(task: Any, models: Sequence[Any]) -> Planner:
     """It spells text as the command's --tokenizer and --bpe do."""
     words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
-    tokenizer = bpe if isinstance(bpe, Tokenizer) else task.prepared_tokenizer
-    subwords = None if isinstance(bpe, Tokenizer | None) else bpe.encode
+    tokenizer = bpe if isinstance(bpe, BaseTokenizer) else task.prepared_tokenizer
+    subwords = None if isinstance(bpe, BaseTokenizer | None) else bpe.encode
     target = Speller(task.tgt_dict.vocabulary, tokenizer, task.cfg.target_lang, subwords)
 
     def words_then_subwords(text: str) -> str:

@@ -1,6 +1,7 @@
 """The `levt` task."""
 
 import atexit
+import contextlib
 import glob
 import logging
 from collections.abc import Callable, Iterator
@@ -18,9 +19,9 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.decoding.options import SAFE_EDIT_THRESHOLD
 from fairseq_levt.errors import LevtError, SentenceError, as_flag
 from fairseq_levt.formats import prepared
+from fairseq_levt.formats.tokenizers import find_tokenizer, open_tokenizer
 from fairseq_levt.pipeline.planning import Planner
 from fairseq_levt.plugin import generation_flags, pairing, patches, segments
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
@@ -28,6 +29,7 @@ from fairseq_levt.plugin.checkpoints.idle_weights import tolerate_idle_weights
 from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
+from fairseq_levt.plugin.data.folds import Fold
 from fairseq_levt.plugin.data.lessons import Lessons
 from fairseq_levt.plugin.flags import LEFT_TO_MODEL, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
@@ -35,8 +37,9 @@ from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
+from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
 from fairseq_levt.text.speller import Speller
-from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
+from fairseq_levt.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     draft_lang: Optional[str] = flag(None, "start from the drafts with this suffix, such as mt")
+    hold_out: Optional[str] = flag(None, "do not train on this fold, such as 1/4, for `drafts`")
     bleu_tokenizer: Optional[str] = flag(None, "one of sacreBLEU's (the target language's)")
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
@@ -57,10 +61,11 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
 
     def __init__(self, cfg: LevtTaskConfig, source: TextDictionary, target: TextDictionary) -> None:
         super().__init__(cfg, source, target)
-        model = Path(utils.split_paths(cfg.data)[0], MODEL_FILE)
-        self.prepared_tokenizer = Tokenizer(model) if model.exists() else None
-        if self.prepared_tokenizer:
-            self.prepared_tokenizer.check_fits(source.vocabulary)
+        self.folder = Path(utils.split_paths(cfg.data)[0])
+        tokenizer = find_tokenizer(self.folder)
+        self.prepared_tokenizer = (
+            open_tokenizer(tokenizer, source.vocabulary) if tokenizer else None
+        )
         # A bare --eval-bleu-remove-bpe means subword-nmt's marks, which this data does not have.
         if self.prepared_tokenizer and cfg.eval_bleu_remove_bpe in (None, "@@ ", "subword_nmt"):
             cfg.eval_bleu_remove_bpe = "sentencepiece"
@@ -74,7 +79,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
                 raise LevtError(f"{as_flag(name)} does not apply to --task levt; drop it.")
         if not 0 <= cfg.shard_id < cfg.num_shards:
             raise LevtError(f"--shard-id is {cfg.shard_id}; give one below --num-shards.")
-        self.protection = prepared.read_protection(model.parent)
+        self.protection = prepared.read_protection(self.folder)
         self.planner: Planner | None = None  # for fairseq's own models, on masked data
         self.encoders: dict[str, Any] = {"tokenizer": None, "bpe": None}
         self.session: InteractiveSession | None = None
@@ -83,6 +88,9 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.source_is_draft = cfg.draft_lang == cfg.source_lang
         self.longest_source: int | None = None  # in training
         self.decoding: dict[str, Any] = {}  # what `tune --save` stored in the checkpoint
+        self.held_out = Fold.parse(cfg.hold_out) if cfg.hold_out else None
+        if self.held_out and patches.running_command() in ("generate", "interactive"):
+            raise LevtError("--hold-out is for training; drop it.")
         self.cut_outputs = CutOutputs()
         self.lessons: Lessons | None = None
         patches.install()
@@ -128,7 +136,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         state = {"languages": languages, "longest_source": self.longest_source}
         model = self.models[0] if self.models else None
         if isinstance(model, FamilyModel) and "edit_threshold" in model.family.options.supported:
-            return state | {"decoding": {"edit_threshold": SAFE_EDIT_THRESHOLD}}
+            return state | {"decoding": {"edit_threshold": model.family.options.safe_threshold}}
         return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -167,6 +175,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         suffixes |= {name: name for name in prepared.MATCH_SIDES}
         others = {key: load_beside(suffix, *place) for key, suffix in suffixes.items()}
         self.datasets[split] = EditDataset(split, self.datasets[split], drafts, fertilities, others)
+        if split == self.cfg.train_subset:
+            self.datasets[split].held_out = self.held_out
 
     def filter_indices_by_size(
         self,
@@ -203,6 +213,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         pairing.check_architecture(cfg)
+        if issubclass(kind := pairing.model_class(cfg), FamilyModel):
+            kind.adopt_data(cfg, self)
         model = super().build_model(cfg, from_checkpoint)
         model.register_load_state_dict_pre_hook(pairing.check_weights)
         tolerate_idle_weights(model)
@@ -220,7 +232,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def train_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         lessons = self._lessons(model)
         taught = lessons.for_training(sample) if lessons else sample
-        return super().train_step(taught, model, *args, **kwargs)
+        with getattr(unwrapped(model), "updating", contextlib.nullcontext)():
+            return super().train_step(taught, model, *args, **kwargs)
 
     def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         lessons = self._lessons(model)
@@ -266,6 +279,10 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         bpe = Tokenizer(Path(args.sentencepiece_model)) if ours else super().build_bpe(args)
         if ours:
             bpe.check_fits(self.src_dict.vocabulary)
+        elif isinstance(self.prepared_tokenizer, PretrainedTokenizer):
+            if bpe:
+                raise LevtError(f"{self.folder} brings its own tokeniser; drop --bpe.")
+            bpe = self.prepared_tokenizer
         self.encoders["bpe"] = bpe
         return bpe
 

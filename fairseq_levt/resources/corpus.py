@@ -1,10 +1,10 @@
-"""Parallel text on disk: a file for each language, one table, or one PO, TMX or XLIFF file."""
+"""Parallel text on disk: a file for each language, one table, or one PO, TMX, XLIFF or M2 file."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.resources import bilingual
+from fairseq_levt.resources import bilingual, m2
 from fairseq_levt.text.lines import clean, count_parallel, raw_lines, read_lines
 
 _TABLE_ENDINGS = (".tsv", ".tsv.gz")
@@ -17,7 +17,7 @@ class Corpus:
         self.prefix = name
         paths = [self.beside(suffix) for suffix in suffixes]
         self.is_table = not paths[0].exists() and (
-            name.lower().endswith(_TABLE_ENDINGS)
+            name.lower().endswith((*_TABLE_ENDINGS, *m2.ENDINGS))
             or bilingual.is_bilingual(name)
             or Path(name).is_file()
         )
@@ -36,10 +36,12 @@ class Corpus:
 
     def rows(self) -> Iterator[Sequence[str]]:
         """A cleaned sentence for each suffix."""
-        if self.is_table and bilingual.is_bilingual(self.prefix):
+        is_m2 = self.prefix.lower().endswith(m2.ENDINGS)
+        if self.is_table and (is_m2 or bilingual.is_bilingual(self.prefix)):
             if len(self.suffixes) > 2:
                 raise LevtError(f"{self} cannot hold drafts; give them in plain files or a table.")
-            pairs = bilingual.read_pairs(self.paths[0], (self.suffixes[0], self.suffixes[1]))
+            path, languages = self.paths[0], (self.suffixes[0], self.suffixes[1])
+            pairs = m2.read_pairs(path) if is_m2 else bilingual.read_pairs(path, languages)
             return (list(map(clean, pair)) for pair in pairs)
         if self.is_table:
             return self._table_rows()

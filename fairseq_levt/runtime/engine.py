@@ -98,6 +98,14 @@ class Engine:
         finally:
             stop.value = 1
 
+    def in_place(
+        self, operation: str, integers: Sequence[int], arrays: Sequence[np.ndarray]
+    ) -> None:
+        """For an operation that works on float32 `arrays` where they are."""
+        assert all(each.dtype == np.float32 and each.flags.c_contiguous for each in arrays)
+        spans = [number for each in arrays for number in (each.ctypes.data, each.size)]
+        self._call(operation, [*integers, *spans], (), None)
+
     def _call(
         self, operation: str, integers: Sequence[int], floats: Sequence[float], stop: Any
     ) -> tuple[list[int], "array.array[float]"]:

@@ -22,11 +22,7 @@ class NamedWeights:
         lattice_length: int = 0,
         decoder_reads_source: bool = False,
     ) -> None:
-        self.arrays = dict(packed)
-        for name in packed:
-            if name.endswith(".panels"):
-                bias = name.replace(".panels", ".bias")
-                self.arrays[bias] = padded(packed[bias], PANEL)
+        self.arrays = with_whole_biases(packed)
         source = "embedding" if config.share_source_embedding else "encoder.embedding"
         self._alias("encoder.input", source)
         self._alias("input", source if decoder_reads_source else "embedding")
@@ -77,9 +73,22 @@ class NamedWeights:
         )
 
 
+def with_whole_biases(packed: Arrays) -> dict[str, np.ndarray]:
+    """The kernels read a bias in whole panels."""
+    names = (name.replace(".panels", ".bias") for name in packed if name.endswith(".panels"))
+    return {**packed, **{name: padded(packed[name], PANEL) for name in names}}
+
+
 def network_weights(module: Any) -> dict[str, np.ndarray]:
-    """A copy of a torch module's weights. A tied one is there once, under its first name."""
-    return {name: np.array(weight.detach().numpy()) for name, weight in module.named_parameters()}
+    """A copy of a torch module's weights, with any adapters merged in. A tied one is there once,
+    under its first name."""
+    weights = dict(module.named_parameters())
+    for prefix, part in module.named_modules():
+        if hasattr(part, "merged"):
+            for name, _ in part.named_parameters(prefix):
+                del weights[name]
+            weights |= {f"{prefix}.{name}": weight for name, weight in part.merged().items()}
+    return {name: np.array(weight.detach().numpy()) for name, weight in weights.items()}
 
 
 def _sinusoids(count: int, width: int) -> np.ndarray:

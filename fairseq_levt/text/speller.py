@@ -12,7 +12,7 @@ from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.pieces import on_one_line
-from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import is_unspaced, writes_spaces
 
@@ -70,7 +70,7 @@ class Speller:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        tokenizer: Tokenizer | None,
+        tokenizer: BaseTokenizer | None,
         language: str,
         encode: Callable[[str], str] | None = None,
     ) -> None:

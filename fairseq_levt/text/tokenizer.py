@@ -1,5 +1,6 @@
 """Text to SentencePiece pieces and back, losing nothing but spacing."""
 
+import abc
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,9 +17,24 @@ SAMPLE_SENTENCES = 2_000_000  # A larger corpus is sampled, which bounds memory.
 _STAND_IN, _STAND_IN_PIECE = "\x1f", "<0x1F>"
 
 
-class Tokenizer:
+class BaseTokenizer(abc.ABC):
     """Has the `encode` and `decode` of fairseq's BPE objects."""
 
+    path: Path
+
+    @abc.abstractmethod
+    def pieces(self, text: str, *, starts_word: bool = True) -> list[str]:
+        """Unless it `starts_word`, the first piece has no word mark."""
+
+    def encode(self, text: str) -> str:
+        return " ".join(self.pieces(text))
+
+    def decode(self, pieces: str) -> str:
+        # With --post-process as well, fairseq hands over text that is joined already.
+        return join_pieces(pieces.split(" ")) if WORD_MARK in pieces else pieces
+
+
+class Tokenizer(BaseTokenizer):
     def __init__(self, model: Path) -> None:
         self.path = model
         try:
@@ -35,7 +51,6 @@ class Tokenizer:
         return not self.processor.is_unknown(self.processor.piece_to_id(piece))
 
     def pieces(self, text: str, *, starts_word: bool = True) -> list[str]:
-        """Unless it `starts_word`, the first piece has no word mark."""
         text = clean(text if self.keeps_no_break_spaces else plain_spaced(text))
         pieces = self.processor.encode(text.replace(WORD_MARK, _STAND_IN), out_type=str)
         if pieces and not starts_word:
@@ -48,13 +63,6 @@ class Tokenizer:
             for piece in pieces
             for p in (WORD_MARK_BYTES if piece == _STAND_IN_PIECE else [piece])
         ]
-
-    def encode(self, text: str) -> str:
-        return " ".join(self.pieces(text))
-
-    def decode(self, pieces: str) -> str:
-        # With --post-process as well, fairseq hands over text that is joined already.
-        return join_pieces(pieces.split(" ")) if WORD_MARK in pieces else pieces
 
     def vocabulary(self) -> list[str]:
         """Every piece that text can turn into."""

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
+from fairseq_levt.cli import parts
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data import distillation
 from tests.commands import MODEL, generate, levt, lines_of, rows, texts, train
@@ -9,7 +10,7 @@ from tests.commands import MODEL, generate, levt, lines_of, rows, texts, train
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(distillation, "PART_SENTENCES", 100)
+    monkeypatch.setattr(parts, "PART_SENTENCES", 100)
 
 
 @pytest.fixture
@@ -58,21 +59,21 @@ def test_mixes_in_real_targets_and_carries_drafts(distill, corpus, tmp_path):
 
 def test_shards_and_interruptions_change_nothing(distill, tmp_path, monkeypatch):
     distill("whole")
-    translate, calls = distillation.Teacher.translate, []
+    translate, calls = distillation.CheckpointTeacher.__call__, []
 
-    def watched(self, part, progress):
-        calls.append(part)
-        if calls == [1, 3, 0, 2]:
+    def watched(self, sources, progress):
+        calls.append(len(sources))
+        if len(calls) == 4:
             raise KeyboardInterrupt
-        return translate(self, part, progress)
+        return translate(self, sources, progress)
 
-    monkeypatch.setattr(distillation.Teacher, "translate", watched)
+    monkeypatch.setattr(distillation.CheckpointTeacher, "__call__", watched)
     assert "other 3 parts" in distill("parts", "--num-shards 2 --shard-id 1")
     with pytest.raises(LevtError, match="interrupted"):
         distill("parts", "--num-shards 2 --shard-id 0")
     assert not (tmp_path / "parts").exists()
     distill("parts", "--num-shards 2 --shard-id 0")
-    assert calls == [1, 3, 0, 2, 2, 4]
+    assert calls == [100] * 5 + [3]  # Only the interrupted part is made twice.
     assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
 
 
@@ -84,3 +85,11 @@ def test_parts_of_another_job_are_not_reused(distill):
 def test_an_edit_model_is_no_teacher(distill):
     with pytest.raises(LevtError, match="give an autoregressive teacher"):
         distill("out", f"--teacher {MODEL}")
+
+
+def test_sources_without_references_are_added(distill, corpus, data, teacher, tmp_path):
+    distill("out", f"--sources {corpus / 'test.en'} --draft-lang mt")
+    output = generate(tmp_path / "out", "--gen-subset train --draft-lang mt")
+    assert [text for (text,) in rows(output, "S")][403:] == lines_of(corpus / "test.en")
+    expected = texts(generate(data, "--beam 2 --max-len-b 20", teacher))
+    assert [text for (text,) in rows(output, "T")][403:] == expected

@@ -71,7 +71,7 @@ void check_rows(const Kernels& k, int count) {
     if (leaning[i] + bias[i] > leaning[best] + bias[best]) best = i;
   }
   row.resize(padded, -INFINITY);
-  k.layer_norm(x.data(), count, gain.data(), bias.data(), normed.data());
+  k.layer_norm(x.data(), count, gain.data(), bias.data(), 1e-5f, normed.data());
   k.gelu(activated.data(), count);
   k.lean_toward(row.data(), count, 2, 1, 3);
   expect(k.log_sum_exp(row.data(), count), std::log(total), 1e-5, "log_sum_exp");

@@ -104,7 +104,7 @@ def test_a_killed_distillation_resumes(corpus, data, teacher, tmp_path):
         f"distill {tmp_path}/data --teacher {teacher} --beam 1 --max-len-b 20 --out {tmp_path}/out"
     )
     killed = start("fairseq_levt", command)
-    wait_for(lambda: any(tmp_path.glob("out.parts-*/0.pt")))
+    wait_for(lambda: any(tmp_path.glob("out.parts-*/0.json")))
     killed.kill()
     finish(killed, -signal.SIGKILL)
     assert not (tmp_path / "out").exists()

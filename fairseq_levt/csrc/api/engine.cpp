@@ -19,14 +19,21 @@ bool succeeds(const Work& work) {
   return false;
 }
 
-// One linear layer, for tests and benchmarks. It takes a count of rows and of repeats.
+// One linear layer. For training, `project` takes a count of rows and two arrays. For tests and
+// benchmarks, any other operation takes a count of rows and of repeats.
 class LinearEngine : public levt::Engine {
  public:
   explicit LinearEngine(const levt::Weights& weights)
       : layer_(weights, "layer", weights.number("inputs"), weights.number("outputs")) {}
 
-  void answer(std::string_view, levt::Call& call) const override {
-    const int64_t rows = call.integer(), repeats = call.integer();
+  void answer(std::string_view operation, levt::Call& call) const override {
+    const int64_t rows = call.integer();
+    if (operation == "project") {
+      const float* x = call.borrowed(rows * layer_.inputs);
+      return levt::linear(levt::Team::in_parallel, layer_, x, layer_.inputs, rows,
+                          call.borrowed(rows * layer_.outputs), layer_.outputs);
+    }
+    const int64_t repeats = call.integer();
     const levt::Floats x = call.floats(rows * layer_.inputs);
     call.floats_out.resize(rows * layer_.outputs);
     for (int64_t i = 0; i < repeats; ++i) {

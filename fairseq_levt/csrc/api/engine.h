@@ -37,6 +37,13 @@ class Call {
     return Floats(first, first + count);
   }
 
+  // The address and the size of an array of the caller's, which must hold `count` floats.
+  float* borrowed(int64_t count) {
+    float* first = reinterpret_cast<float*>(integer());
+    if (integer() != count) throw std::invalid_argument("an array has the wrong size");
+    return first;
+  }
+
   // A length, and the tokens without boundaries.
   Tokens source(const Network& network) {
     Tokens tokens = integers(integer());

@@ -40,7 +40,8 @@ struct Kernels {
   void (*multiply_int8)(const Product&);
   // Writes the quads that `multiply_int8` reads, and returns their scale.
   float (*quantise)(const float* x, int count, int32_t* quads);
-  void (*layer_norm)(const float* x, int count, const float* gain, const float* bias, float* y);
+  void (*layer_norm)(const float* x, int count, const float* gain, const float* bias,
+                     float epsilon, float* y);
   void (*gelu)(float* x, int64_t count);
   void (*softmax)(float* row, int count);
   float (*log_sum_exp)(const float* row, int count);

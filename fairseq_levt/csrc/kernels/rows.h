@@ -71,7 +71,7 @@ LEVT_TARGET float quantise(const float* x, int count, int32_t* quads) {
 }
 
 LEVT_TARGET void layer_norm(const float* x, int count, const float* gain, const float* bias,
-                            float* y) {
+                            float epsilon, float* y) {
   Vec sums{}, squares{};
   for (int i = 0; i < count; i += kLanes) sums += load_up_to(x + i, count - i);
   const float mean = lane_sum(sums) / count;
@@ -79,7 +79,7 @@ LEVT_TARGET void layer_norm(const float* x, int count, const float* gain, const 
     const Vec centred = load_up_to(x + i, count - i) - mean;
     squares += lane_numbers() < float(count - i) ? centred * centred : Vec{};
   }
-  const float scale = 1 / __builtin_sqrtf(lane_sum(squares) / count + 1e-5f);
+  const float scale = 1 / __builtin_sqrtf(lane_sum(squares) / count + epsilon);
   for (int i = 0, left = count; left > 0; i += kLanes, left -= kLanes) {
     const Vec normal = (load_up_to(x + i, left) - mean) * scale;
     store_up_to(y + i, normal * load_up_to(gain + i, left) + load_up_to(bias + i, left), left);

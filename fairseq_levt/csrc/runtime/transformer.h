@@ -27,6 +27,31 @@ struct Memory {
 
 constexpr int kLogitRows = 48;  // Rows of a vocabulary's logits that exist at once.
 
+// From [length][width] to [width][length in whole panels].
+inline const float* transpose(const float* rows, int64_t stride, int length, int width,
+                              Floats& columns) {
+  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+  const int padded = round_up(length, kPanel);
+  float* out = at_least(columns, int64_t{width} * padded);
+  int d = 0;
+  for (; d + 4 <= width; d += 4) {
+    for (int i = 0; i < length; i += 4) {
+      Four in[4];  // Past the end, the last row stands in.
+      for (int r = 0; r < 4; ++r) {
+        in[r] = *reinterpret_cast<const Four*>(rows + std::min(i + r, length - 1) * stride + d);
+      }
+      for (int c = 0; c < 4; ++c) {
+        *reinterpret_cast<Four*>(out + (d + c) * padded + i) =
+            Four{in[0][c], in[1][c], in[2][c], in[3][c]};
+      }
+    }
+  }
+  for (; d < width; ++d) {
+    for (int i = 0; i < length; ++i) out[d * padded + i] = rows[i * stride + d];
+  }
+  return out;
+}
+
 // It borrows its thread's scratch memory, so a thread may use only one at a time.
 class Transformer {
  public:
@@ -105,30 +130,6 @@ class Transformer {
     return own;
   }
 
-  static const float* transpose(const float* rows, int64_t stride, int length, int width,
-                                Floats& columns) {
-    using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
-    const int padded = round_up(length, kPanel);
-    float* out = at_least(columns, int64_t{width} * padded);
-    int d = 0;
-    for (; d + 4 <= width; d += 4) {
-      for (int i = 0; i < length; i += 4) {
-        Four in[4];  // Past the end, the last row stands in.
-        for (int r = 0; r < 4; ++r) {
-          in[r] = *reinterpret_cast<const Four*>(rows + std::min(i + r, length - 1) * stride + d);
-        }
-        for (int c = 0; c < 4; ++c) {
-          *reinterpret_cast<Four*>(out + (d + c) * padded + i) =
-              Four{in[0][c], in[1][c], in[2][c], in[3][c]};
-        }
-      }
-    }
-    for (; d < width; ++d) {
-      for (int i = 0; i < length; ++i) out[d * padded + i] = rows[i * stride + d];
-    }
-    return out;
-  }
-
   int rows() const { return starts_.back(); }
 
   float* project(const Linear& layer, const float* x, Floats& buffer, Write mode = Write::kStore) {
@@ -141,7 +142,7 @@ class Transformer {
     float* y = at_least(buffer, int64_t{rows()} * width);
     parallel_(rows(), grain_of_rows(width), [&](int64_t begin, int64_t end) {
       for (int64_t r = begin; r < end; ++r) {
-        kernels_.layer_norm(&x_[r * width], width, norm.gain, norm.bias, y + r * width);
+        kernels_.layer_norm(&x_[r * width], width, norm.gain, norm.bias, 1e-5f, y + r * width);
       }
     });
     return y;

@@ -51,4 +51,5 @@ FAMILY = Family(
     options=LevenshteinOptions,
     decoder=_decoder,
     light_decoder=light_decoder,
+    reads_shortlist=True,
 )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.base import Doubts, Tokens
 from fairseq_levt.decoding.decoder import Decoder, Reranker
 from fairseq_levt.decoding.graphs import CudaCapture
 from fairseq_levt.decoding.hypothesis import Hypothesis
@@ -68,9 +69,11 @@ class LevenshteinDecoder(Decoder):
             self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
 
     @torch.inference_mode()
-    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
-        scores = self._policy(source).deletion(apply.sentences([draft], self.device))
-        return scores[0, 1:-1, 0].exp().tolist()
+    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
+        policy = self._policy(apply.source_batch([source], self.device))
+        sentence = apply.sentences([draft], self.device)
+        kept, whole = policy.deletion(sentence)[0, 1:-1, 0], policy.placeholders(sentence)[0, :, 0]
+        return Doubts.of_policies((-kept.expm1()).tolist(), (-whole.expm1()).tolist())
 
     @torch.no_grad()
     def trace(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.base import Doubts, Tokens
 from fairseq_levt.decoding.decoder import Reranker
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.options import MAX_ITERATIONS
@@ -119,8 +120,9 @@ class MultipassDecoder:
         ]
 
     @torch.no_grad()
-    def keep_probabilities(self, source: Tensor, draft: Sequence[int]) -> list[float]:
-        return [math.exp(score) for score in self.score(source, [list(draft)])[0].token_scores[:-1]]
+    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
+        (scored,) = self.score(source_batch([source], self.device), [list(draft)])
+        return Doubts([-math.expm1(score) for score in scored.token_scores[:-1]])
 
     def passes(self, sources: Tensor, requests: Sequence[Request]) -> Iterator[Pass]:
         """A draft stands in for its sentence's first pass."""

@@ -11,6 +11,7 @@ from fairseq.data import data_utils
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.formats import prepared
+from fairseq_levt.formats.tokenizers import TOKENIZER_FILES
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.plugin.checkpoints.averaging import mean_checkpoint
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
@@ -18,7 +19,6 @@ from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task import LevtTask, LevtTaskConfig
 from fairseq_levt.runtime.packing import Arrays, pack
 from fairseq_levt.runtime.weights import network_weights
-from fairseq_levt.text.tokenizer import MODEL_FILE
 
 
 def load_model(
@@ -36,7 +36,7 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
             f"{checkpoints[0]} holds a {type(model).__name__}; use fairseq-generate for it."
         )
     if task.tgt_dict.vocabulary.has_pieces and not task.prepared_tokenizer:
-        raise LevtError(f"{data} has no {MODEL_FILE}; copy the SentencePiece model there.")
+        raise LevtError(f"{data} has no {' or '.join(TOKENIZER_FILES)}; copy the tokeniser there.")
     languages = (task.cfg.source_lang, task.cfg.target_lang)
 
     @functools.cache
@@ -68,15 +68,9 @@ def _longest_source(data: Path, languages: tuple[str, str]) -> int | None:
     return int(prepared.line_lengths(index).max(initial=1)) - 1
 
 
-def _build(
-    state: dict[str, Any],
-    checkpoint: Path,
-    data: Path,
-    device: torch.device,
-    draft_lang: str | None,
-) -> tuple[LevtTask, Any]:
+def open_data(data: Path, draft_lang: str | None, stored: Sequence[str] | None = None) -> LevtTask:
+    """The task for a data folder, in the direction of a checkpoint's `stored` languages."""
     languages = data_utils.infer_language_pair(str(data)) if data.is_dir() else (None, None)
-    stored = state.get("task_state", {}).get("languages")
     if stored and (None in languages or set(stored) == set(languages)):
         languages = stored
     cfg = LevtTaskConfig(
@@ -90,7 +84,17 @@ def _build(
         num_shards=1,
         shard_id=0,
     )
-    task = LevtTask.setup_task(cfg)
+    return LevtTask.setup_task(cfg)
+
+
+def _build(
+    state: dict[str, Any],
+    checkpoint: Path,
+    data: Path,
+    device: torch.device,
+    draft_lang: str | None,
+) -> tuple[LevtTask, Any]:
+    task = open_data(data, draft_lang, state.get("task_state", {}).get("languages"))
     with torch.random.fork_rng(devices=[]):  # Initialisation would use up the host's randomness.
         (model,), _ = checkpoint_utils.load_model_ensemble(
             [str(checkpoint)], task=task, state=state

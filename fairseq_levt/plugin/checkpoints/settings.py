@@ -9,7 +9,6 @@ from fairseq.models import (
 )
 
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.plugin.models.architectures import apply_preset
 from fairseq_levt.plugin.models.base import FamilyModel
 
 _OF_STOCK_MODELS = (
@@ -46,7 +45,7 @@ def _settings(cfg: Any) -> tuple[str | None, dict[str, Any]]:
     flags = model.complete_flags(cfg)
     if architecture != kind:
         ARCH_CONFIG_REGISTRY[architecture](flags)
-    apply_preset("base", flags)
+    model.fill_sizes(flags)
     return kind, model.fixed_settings(flags)
 
 

@@ -17,6 +17,9 @@ from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.families.levenshtein.roll_in import RollIn
 from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
+from fairseq_levt.families.pretrained.likeness import Likeness
+from fairseq_levt.families.pretrained.loss import imitation_losses, spoilt_targets
+from fairseq_levt.families.pretrained.network import PretrainedNetwork
 from fairseq_levt.losses.cross_entropy import HeadLoss
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.ops.library import load_kernels
@@ -86,6 +89,11 @@ class LevtLoss(FamilyCriterion):
         )
 
     def check_model(self, model: Any) -> None:
+        if isinstance(model.network, PretrainedNetwork):
+            for name in set(changed(self.cfg, LevtLossConfig)) - set(changed(self.cfg, LossFlags)):
+                raise LevtError(f"{as_flag(name)} does not apply to levt_pretrained; drop it.")
+            self.likeness = Likeness(self.task.target_dictionary.spelling)
+            return
         has_first_pass = model.network.config.ctc
         for name in changed(self.cfg, LevtLossConfig):
             if name in (_ONLY_WITHOUT if has_first_pass else _ONLY_WITH_FIRST_PASS):
@@ -95,8 +103,14 @@ class LevtLoss(FamilyCriterion):
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         targets = from_fairseq(sample["target"])
         drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
-        initial = self.imitation.roll_in.initial(targets, drafts)
         network, sources = model.network, sample["net_input"]["src_tokens"]
+        if isinstance(network, PretrainedNetwork):
+            sentences = spoilt_targets(targets) if drafts is None else drafts
+            batch = from_fairseq(sources), sentences, targets
+            return _summed(
+                model(lambda: imitation_losses(network, self.likeness, *batch, self.smoothing))
+            )
+        initial = self.imitation.roll_in.initial(targets, drafts)
 
         def objective() -> tuple[Tensor, Log]:
             if network.config.ctc:

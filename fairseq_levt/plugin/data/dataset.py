@@ -12,6 +12,7 @@ from torch import Tensor
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError
+from fairseq_levt.plugin.data.folds import Fold
 
 
 class EditDataset(FairseqDataset):  # type: ignore[misc]
@@ -26,6 +27,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         """`others` are further sentences for each pair, by their keys in a sample."""
         self.name, self.pairs, self.drafts, self.fertilities = name, pairs, drafts, fertilities
         self.seed = 1
+        self.held_out: Fold | None = None  # It is in no batch.
         self.others = {k: v for k, v in (others or {}).items() if v and len(v) == len(pairs)}
         if fertilities is not None and len(fertilities) != len(pairs):
             self.fertilities = None  # Only some parts have them; a model that needs them says so.
@@ -74,7 +76,10 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         """As in the first epoch. fairseq makes batches once, but seeds them with the epoch that the
         process starts in, so a resumed run would get other batches."""
         with data_utils.numpy_seed(self.seed + 1):
-            return self.pairs.ordered_indices()
+            indices = self.pairs.ordered_indices()
+        if fold := self.held_out:
+            return indices[[not fold.holds(self[index]["source"]) for index in indices]]
+        return indices
 
     @property
     def supports_prefetch(self) -> bool:

@@ -1,7 +1,7 @@
-"""A teacher's translations of a training set, in parts that can be made in any order."""
+"""Teachers that turn a data folder's sources into target tokens."""
 
 import argparse
-import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,40 +10,32 @@ from fairseq import utils
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from fairseq_levt.huggingface.translation import TextTeacher
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task import LevtTask
 
-PART_SENTENCES = 2000
+# From sources to targets, both with `</s>`; None for a source that is too long. It counts the
+# sentences that it has done on the progress bar.
+Teacher = Callable[[Sequence[Tensor], Any], list[list[int] | None]]
 
 
-class Teacher:
+class CheckpointTeacher:
     def __init__(self, task: LevtTask, model: Any, *, max_tokens: int, **search: float) -> None:
         """`search` holds fairseq's generation settings."""
-        task.load_dataset("train", combine=True)
         self.task, self.model, self.max_tokens = task, model, max_tokens
-        self.data = task.dataset("train")
-        self.parts = math.ceil(len(self.data) / PART_SENTENCES)
         # A stock model goes past the task's checks, which refuse drafts: these are only carried.
         builder = LevtTask if isinstance(model, FamilyModel) else FairseqTask
         self.generator = builder.build_generator(task, [model], argparse.Namespace(**search))
         self.device = next(model.parameters()).device
 
-    def rows(self, part: int) -> range:
-        return range(part * PART_SENTENCES, min((part + 1) * PART_SENTENCES, len(self.data)))
-
-    def translate(self, part: int, progress: Any) -> list[Tensor | None]:
-        """One output for each row of the part; None where the source is too long."""
-        rows = self.rows(part)
-        limit = utils.resolve_max_positions(self.task.max_positions(), self.model.max_positions())[
-            0
-        ]
-        sources = [self.data[row]["source"] for row in rows]
-        sizes = np.array([len(source) for source in sources])
+    def __call__(self, sources: Sequence[Tensor], progress: Any) -> list[list[int] | None]:
+        limits = utils.resolve_max_positions(self.task.max_positions(), self.model.max_positions())
+        sizes = np.array([len(source) for source in sources], dtype=np.int64)
         inputs = self.task.build_dataset_for_inference(sources, sizes)
         order = np.argsort(sizes, kind="stable")
-        order = order[sizes[order] <= limit]
-        outputs: list[Tensor | None] = [None] * len(rows)
-        progress.update(len(rows) - len(order))
+        order = order[sizes[order] <= limits[0]]
+        outputs: list[list[int] | None] = [None] * len(sources)
+        progress.update(len(sources) - len(order))
         for batch in inputs.batch_by_size(
             order, max_tokens=max(self.max_tokens, sizes[order].max(initial=1))
         ):
@@ -52,6 +44,22 @@ class Teacher:
             with torch.no_grad():
                 results = self.generator.generate([self.model], sample)
             for index, hypotheses in zip(sample["id"].tolist(), results, strict=True):
-                outputs[index] = hypotheses[0]["tokens"].cpu().clone()
+                outputs[index] = hypotheses[0]["tokens"].tolist()
             progress.update(len(batch))
         return outputs
+
+
+class ForeignTeacher:
+    """It has a vocabulary of its own, so text goes between the two."""
+
+    def __init__(self, task: LevtTask, translate: TextTeacher) -> None:
+        self.task, self.translate = task, translate
+
+    def __call__(self, sources: Sequence[Tensor], progress: Any) -> list[list[int] | None]:
+        task, tokenizer = self.task, self.task.prepared_tokenizer
+        assert tokenizer
+        outputs = self.translate([task.src_dict.text(source) for source in sources], progress)
+        return [
+            task.tgt_dict.encode(tokenizer.encode(text)).tolist() if text else None
+            for text in outputs
+        ]

@@ -1,6 +1,7 @@
 """What the models of all families share."""
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
@@ -44,6 +45,14 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         raise NotImplementedError
 
     @classmethod
+    def adopt_data(cls, cfg: Any, task: Any) -> None:
+        """Adds to the run's own `cfg`, which checkpoints store, what the data decides."""
+
+    @classmethod
+    def fill_sizes(cls, cfg: Any) -> None:
+        apply_preset("base", cfg)
+
+    @classmethod
     def complete_flags(cls, cfg: Any) -> argparse.Namespace:
         """A checkpoint lacks the flags that came after its release."""
         fields = dataclasses.fields(MODEL_DATACLASS_REGISTRY[cls.name])
@@ -62,7 +71,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
                 f"The {cls.name}_* architectures do not work with {type(task).__name__}; "
                 "use --task levt."
             )
-        apply_preset("base", cfg)
+        cls.fill_sizes(cfg)
         model = cls.create(cls.complete_flags(cfg), task)
         # Small integers, so that they survive half precision and checkpoint averaging.
         model.register_buffer("format_version", torch.tensor([FORMAT_VERSION]))
@@ -79,6 +88,10 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
 
     def start_training(self) -> None:
         """Runs before a training, and before any checkpoint is loaded into the model."""
+
+    def updating(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds an update's forward and backward passes."""
+        return contextlib.nullcontext()
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:

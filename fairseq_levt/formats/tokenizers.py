@@ -1,0 +1,21 @@
+"""The tokeniser of a data folder or an exported model."""
+
+from pathlib import Path
+
+from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer
+from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer
+from fairseq_levt.text.vocabulary import Vocabulary
+
+TOKENIZER_FILES = (MODEL_FILE, TOKENIZER_FILE)
+
+
+def find_tokenizer(folder: Path) -> Path | None:
+    return next((folder / name for name in TOKENIZER_FILES if (folder / name).is_file()), None)
+
+
+def open_tokenizer(path: Path, vocabulary: Vocabulary) -> BaseTokenizer:
+    if path.name == TOKENIZER_FILE:
+        return PretrainedTokenizer(path, vocabulary.symbols)
+    tokenizer = Tokenizer(path)
+    tokenizer.check_fits(vocabulary)
+    return tokenizer

@@ -1,0 +1,150 @@
+"""The Levenshtein Transformer on a pretrained masked language model, as a fairseq model."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import ARCH_CONFIG_REGISTRY, register_model
+
+from fairseq_levt.errors import LevtError, check_range
+from fairseq_levt.families import pretrained
+from fairseq_levt.families.pretrained.adapters import AdaptedLinear, add_adapters
+from fairseq_levt.families.pretrained.config import PretrainedConfig
+from fairseq_levt.families.pretrained.network import PretrainedNetwork
+from fairseq_levt.formats.arrays import map_arrays
+from fairseq_levt.formats.prepared import PRETRAINED_FILE
+from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.models.architectures import undo_tpu
+from fairseq_levt.plugin.models.base import FamilyModel
+
+
+@dataclass
+class PretrainedFlags(FairseqDataclass):  # type: ignore[misc]
+    sentence_alone: bool = flag(False, "read no source, where the source is the draft")
+    pretrained_layers: Optional[int] = flag(None, "keep only so many layers, from the lowest (all)")
+    adapter_rank: Optional[int] = flag(
+        None, "the rank of what the layers learn; 0 trains all their weights (16)"
+    )
+    freeze_layers: int = flag(0, "do not train so many layers, from the lowest")
+    random_weights: bool = flag(False, "take only the pretrained model's shape and vocabulary")
+    dropout: float = flag(0.1, "dropout on embeddings and on each block's output")
+    pretrained_shape: Optional[str] = flag(None, "set from the data, for checkpoints to keep")
+    edits_only: bool = flag(False, "set by --draft-lang: the model then refuses to translate")
+
+
+@register_model("levt_pretrained", dataclass=PretrainedFlags)
+class PretrainedModel(FamilyModel):
+    name = "levt_pretrained"
+    family = pretrained.FAMILY
+    criteria = ("levt_loss",)
+
+    @classmethod
+    def adopt_data(cls, cfg: Any, task: Any) -> None:
+        if getattr(cfg, "pretrained_shape", None):
+            return  # It comes from a checkpoint.
+        if getattr(cfg, "sentence_alone", False) and not task.source_is_draft:
+            raise LevtError(
+                f"--sentence-alone edits the source; add --draft-lang {task.cfg.source_lang}."
+            )
+        cfg.pretrained_shape = _read_start(task.folder)[1]["shape"]
+        cfg.edits_only = bool(task.cfg.draft_lang) or getattr(cfg, "edits_only", False)
+
+    @classmethod
+    def fill_sizes(cls, cfg: Any) -> None:
+        """They are the pretrained model's."""
+
+    @classmethod
+    def create(cls, cfg: PretrainedFlags, task: Any) -> "PretrainedModel":
+        shape = json.loads(cfg.pretrained_shape or "")
+        layers = shape["layers"] if cfg.pretrained_layers is None else cfg.pretrained_layers
+        check_range("--pretrained-layers", layers, 1, shape["layers"])
+        check_range("--freeze-layers", cfg.freeze_layers, 0, layers)
+        stack = StackConfig(
+            layers=layers,
+            **{name: shape[name] for name in ("width", "ffn_width", "heads")},
+            max_positions=shape["positions"] // (1 if cfg.sentence_alone else 2),
+            dropout=cfg.dropout,
+        )
+        words = len(task.target_dictionary.vocabulary)
+        config = PretrainedConfig(
+            encoder=stack,
+            decoder=stack,
+            source_vocabulary=words,
+            target_vocabulary=words,
+            positions=shape["positions"],
+            norm_epsilon=shape["norm_epsilon"],
+            sentence_alone=cfg.sentence_alone,
+            edits_only=cfg.edits_only,
+        )
+        model = cls()
+        model.network, model.flags, model.folder = PretrainedNetwork(config), cfg, task.folder
+        model.choose_what_learns()
+        return model
+
+    @classmethod
+    def fixed_settings(cls, flags: Any) -> dict[str, Any]:
+        names = ("sentence_alone", "pretrained_layers", "pretrained_shape")
+        return {name: getattr(flags, name) for name in names} | {"adapter_rank": _rank(flags)}
+
+    def choose_what_learns(self) -> None:
+        network, count, rank = self.network, self.flags.freeze_layers, _rank(self.flags)
+        # A corpus has few of the pieces, and to train those would part them from the rest.
+        network.embedding.requires_grad_(self.flags.random_weights)
+        if rank or count:  # A pass then needs no gradient through the lowest layers.
+            network.input_norm.requires_grad_(False)
+            network.positions.requires_grad = False
+            network.segments.requires_grad = not (count or self.flags.sentence_alone)
+        if rank:  # The rate that suits adapters would ruin any weight that was pretrained.
+            for part in (network.layers, network.word_norm):
+                part.requires_grad_(False)
+            network.placeholder.requires_grad = False
+            network.word_transform = AdaptedLinear(network.word_transform, rank)
+            for layer in network.layers:
+                add_adapters(layer, rank)
+        network.layers[:count].requires_grad_(False)
+
+    @contextlib.contextmanager
+    def updating(self) -> Iterator[None]:
+        """A CPU that has bfloat16 then multiplies in it, and keeps its sums in float32."""
+        products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+        before, products.fp32_precision = products.fp32_precision, "bf16"
+        try:
+            yield
+        finally:
+            products.fp32_precision = before
+
+    def start_training(self) -> None:
+        if self.flags.random_weights:
+            return
+        stored, own = _read_start(self.folder)[0], self.network.state_dict()
+        if len(stored["word_bias"]) != len(own["word_bias"]):
+            raise LevtError(
+                f"{PRETRAINED_FILE} does not fit the dictionary; prepare the data again."
+            )
+        for name in own.keys() & stored.keys():
+            own[name].copy_(torch.tensor(stored[name]))
+
+
+def _rank(flags: PretrainedFlags) -> int:
+    """Random weights are not worth keeping frozen."""
+    if flags.adapter_rank is None:
+        return 0 if flags.random_weights else 16
+    check_range("--adapter-rank", flags.adapter_rank, 0, 1024)
+    return flags.adapter_rank
+
+
+def _read_start(folder: Path) -> Any:
+    if not (folder / PRETRAINED_FILE).is_file():
+        raise LevtError(
+            f"{folder} holds no pretrained model; make it with `fairseq-levt prepare --pretrained`."
+        )
+    return map_arrays(folder / PRETRAINED_FILE)
+
+
+ARCH_CONFIG_REGISTRY["levt_pretrained"] = undo_tpu

@@ -1,0 +1,47 @@
+"""Precision and recall of edits, as grammar correction counts them. It needs no parser."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rapidfuzz.distance import LCSseq
+
+from fairseq_levt.text.words import rough_words
+
+WordEdit = tuple[int, int, tuple[str, ...]]  # a span of the draft's words, and what replaces it
+
+
+class EditScore(NamedTuple):
+    precision: float
+    recall: float
+
+    @property
+    def f_half(self) -> float:
+        """F0.5: a wrong edit costs more than a missed one."""
+        return 1.25 * self.precision * self.recall / (0.25 * self.precision + self.recall or 1)
+
+
+def score_edits(
+    drafts: Iterable[str], outputs: Iterable[str], references: Iterable[str]
+) -> EditScore:
+    """In percent. An edit is right if the reference has the same words for the same span."""
+    right = made = wanted = 0
+    for draft, output, reference in zip(drafts, outputs, references, strict=True):
+        own, theirs = word_edits(draft, output), word_edits(draft, reference)
+        right, made, wanted = right + len(own & theirs), made + len(own), wanted + len(theirs)
+    return EditScore(
+        100 * right / made if made else 100.0, 100 * right / wanted if wanted else 100.0
+    )
+
+
+def word_edits(draft: str, output: str) -> set[WordEdit]:
+    """A changed stretch is one edit, unless it replaces word for word."""
+    before, after = rough_words(draft), rough_words(output)
+    edits, left, other_left = set[WordEdit](), 0, 0
+    for right, other_right, size in LCSseq.editops(before, after).as_matching_blocks():
+        words = after[other_left:other_right]
+        if len(words) == right - left:
+            edits |= {(at, at + 1, (word,)) for at, word in enumerate(words, left)}
+        else:
+            edits.add((left, right, tuple(words)))
+        left, other_left = right + size, other_right + size
+    return edits

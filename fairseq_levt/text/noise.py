@@ -1,0 +1,101 @@
+"""Synthetic drafts: clean text with errors, all drawn from that text, so any language will do."""
+
+import collections
+import itertools
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import regex
+
+from fairseq_levt.text.stems import are_forms, stemmer
+
+# A word or a sign, with the space before it.
+_UNIT = regex.compile(r"\s*(?:[\p{L}\p{M}\p{N}]+(?:['\u2019]\p{L}+)*|\S)")
+_FUNCTION_WORDS = 40  # The most frequent units count as such.
+_SHORTEST_MISSPELT = 4
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Each is the chance that a word which can have that error gets it."""
+
+    spelling: float = 0.04
+    inflection: float = 0.03
+    function_words: float = 0.05
+    order: float = 0.005
+
+
+class Noise:
+    def __init__(self, lines: Iterable[str], language: str, rates: Rates, seed: int) -> None:
+        self.rates, self.random, self.stem = rates, random.Random(seed), stemmer(language)
+        pairs = collections.Counter(
+            pair for line in lines for pair in itertools.pairwise([*_units(line), ""])
+        )
+        counts = collections.Counter[str]()
+        for (unit, _), count in pairs.items():
+            counts[unit] += count
+        self.function_words = {unit for unit, _ in counts.most_common(_FUNCTION_WORDS)}
+        # What could stand there is more like a real error than what never does.
+        self.before = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        for (unit, following), count in pairs.items():
+            if unit in self.function_words:
+                self.before[following][unit] = count
+        self.forms = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        self.between = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        for unit, count in counts.items():
+            if (word := unit.strip()).isalpha():
+                self.forms[self.stem(word)][word] += count
+                for left, letter, right in zip(word, word[1:], word[2:] + " ", strict=False):
+                    self.between[left + right][letter] += 1
+
+    def __call__(self, line: str) -> str:
+        units = _units(line)
+        noisy = [self._spoilt(*pair) for pair in itertools.pairwise([*units, ""])]
+        for at in range(len(noisy) - 1):
+            are_words = all(u[:1] == " " and u[1:].isalpha() for u in noisy[at : at + 2])
+            if are_words and self._happens(self.rates.order):
+                noisy[at : at + 2] = noisy[at + 1], noisy[at]
+        return "".join(noisy).strip() or line
+
+    def _spoilt(self, unit: str, following: str) -> str:
+        word, rates = unit.strip(), self.rates
+        space = unit.removesuffix(word)
+        if unit in self.function_words and self._happens(rates.function_words * 2 / 3):
+            other = self._other(self.before[following], unit)
+            is_alike = other.strip().isalpha() == word.isalpha()
+            return (
+                other if is_alike and self._happens(0.5) else "" if following[:1] == " " else unit
+            )
+        if word.isalpha() and self._happens(rates.inflection):
+            forms = self.forms[self.stem(word)].items()
+            related = {form: count for form, count in forms if are_forms(form, word, self.stem)}
+            word = self._other(related, word) or word
+        elif word.isalpha() and len(word) >= _SHORTEST_MISSPELT and self._happens(rates.spelling):
+            word = self._misspelt(word)
+        spare = space and self._happens(rates.function_words / 6)
+        return (self._other(self.before[unit], "") if spare else "") + space + word
+
+    def _misspelt(self, word: str) -> str:
+        at = self.random.randrange(1, len(word))
+        start, letter, rest = word[:at], word[at], word[at + 1 :]
+        choices = [
+            start + rest,
+            start + self._other(self.between[start[-1] + (rest + " ")[0]], letter) + rest,
+            start + self._other(self.between[start[-1] + letter], "") + letter + rest,
+            self.random.choice([start + letter * 2 + rest, start + rest[:1] + letter + rest[1:]]),
+        ]
+        choices += [regex.sub(r"(.)\1", r"\1", word, count=1)] * 2
+        return self.random.choice([choice for choice in choices if choice != word])
+
+    def _other(self, counts: dict[str, int], itself: str) -> str:
+        """Drawn by frequency; empty if there is none."""
+        others = {key: count for key, count in counts.items() if key != itself}
+        return self.random.choices(list(others), list(others.values()))[0] if others else ""
+
+    def _happens(self, chance: float) -> bool:
+        return self.random.random() < chance
+
+
+def _units(line: str) -> list[str]:
+    return _UNIT.findall(" " + line) if line else []
