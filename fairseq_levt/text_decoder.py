@@ -20,7 +20,7 @@ from fairseq_levt.registration import import_torch
 from fairseq_levt.resources.glossary import Glossary
 from fairseq_levt.resources.memory import Match
 from fairseq_levt.runtime.engine import WrongWeights
-from fairseq_levt.text.sentences import join_sentences, split_sentences
+from fairseq_levt.text.sentences import in_their_places, join_sentences, split_sentences
 
 if TYPE_CHECKING:
     from fairseq_levt.decoding.decoder import SentenceDecoder
@@ -84,7 +84,9 @@ class TextDecoder:
                 refused[row] = SentenceError(row, outcomes.reason)
             else:
                 parts[row].append((job, outcomes[0]))
-        return [refused.get(row) or self._joined(part) for row, part in enumerate(parts)]
+        return [
+            refused.get(row) or self._joined(segments[row], part) for row, part in enumerate(parts)
+        ]
 
     def best(self, jobs: Sequence[Job]) -> list[Outcome]:
         """For a caller that cannot go on past a refusal."""
@@ -142,14 +144,19 @@ class TextDecoder:
         spans = planner.protection.spans(source)
         return list(map(Segment, split_sentences(source, self.model.languages[0], spans)))
 
-    def _joined(self, sentences: list[tuple[Job, Outcome]]) -> Translation:
+    def _joined(self, segment: Segment, sentences: list[tuple[Job, Outcome]]) -> Translation:
+        texts = [outcome.text for _, outcome in sentences]
+        text = join_sentences(texts)
+        if self.splits_sentences and self.model.source_is_draft:
+            sources = (job.masked.source for job, _ in sentences)
+            text = in_their_places(str(segment.source), sources, texts)
         hypotheses = [outcome.hypothesis for _, outcome in sentences]
         score = hypotheses[0].score
         if len(hypotheses) > 1 and (count := sum(len(best.tokens) for best in hypotheses)):
             score = sum(best.score * len(best.tokens) for best in hypotheses if best.tokens) / count
         longest = self.model.longest_source
         return Translation(
-            text=join_sentences(outcome.text for _, outcome in sentences),
+            text=text,
             score=score,
             steps=max(best.steps for best in hypotheses),
             cut=any(

@@ -23,6 +23,7 @@ PLUGIN = f"--user-dir {Path(fairseq_levt.__file__).parent} --task levt"
 STORED = ROOT / "tests" / "stored" / "v1"
 MODEL = STORED / "model.pt"
 EXPORTED = ROOT / "tests" / "stored" / "exported-v1"
+STORED_PRETRAINED = ROOT / "tests" / "stored" / "pretrained-v1"
 
 SIZE_FLAGS = " ".join(
     f"--{side}-layers 2 --{side}-embed-dim 32 --{side}-ffn-embed-dim 48 --{side}-attention-heads 2"

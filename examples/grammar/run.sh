@@ -6,8 +6,8 @@ source "$(dirname "$0")/../steps.sh"
 language=${TEXT_LANGUAGE:-en}
 
 # Each round is one pass over the text, with these rates of further errors in its sources.
-light='--spelling 0.02 --inflection 0.005 --function-words 0.005 --order 0'
-heavy='--spelling 0.05 --inflection 0.02 --function-words 0.04 --order 0.003'
+light='--spelling 0.02 --apostrophes 0.3 --inflection 0.005 --function-words 0.005 --order 0'
+heavy='--spelling 0.05 --apostrophes 0 --inflection 0.02 --function-words 0.04 --order 0.003'
 case ${BUDGET:-default} in
 short) pretrained=distilbert/distilroberta-base updates=700 rounds=("$light") ;;
 default) pretrained=FacebookAI/roberta-base updates=1400 rounds=("$heavy" "$light") ;;

@@ -15,6 +15,7 @@ from fairseq_levt.text.words import writes_spaces
 _LINES_LEARNED = 200_000  # bounds the memory for its counts
 _ERRORS = {
     "spelling": "a word gets a wrong, missing, doubled or misplaced letter",
+    "apostrophes": "a word loses its apostrophe",
     "inflection": "a word turns into another form or case of itself",
     "function_words": "a frequent word or sign is dropped, replaced or added",
     "order": "a word swaps with the next",

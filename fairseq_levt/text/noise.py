@@ -12,6 +12,7 @@ from fairseq_levt.text.stems import are_forms, stemmer
 
 # A word or a sign, with the space before it.
 _UNIT = regex.compile(r"\s*(?:[\p{L}\p{M}\p{N}]+(?:['\u2019]\p{L}+)*|\S)")
+_APOSTROPHE = regex.compile(r"(?<=\w)['\u2019]")
 _FUNCTION_WORDS = 40  # The most frequent units count as such.
 _SHORTEST_MISSPELT = 4
 
@@ -21,6 +22,7 @@ class Rates:
     """Each is the chance that a word which can have that error gets it."""
 
     spelling: float = 0.04
+    apostrophes: float = 0.1
     inflection: float = 0.03
     function_words: float = 0.05
     order: float = 0.005
@@ -67,7 +69,9 @@ class Noise:
             return (
                 other if is_alike and self._happens(0.5) else "" if following[:1] == " " else unit
             )
-        if word.isalpha() and self._happens(rates.inflection):
+        if rates.apostrophes and _APOSTROPHE.search(word) and self._happens(rates.apostrophes):
+            word = _APOSTROPHE.sub("", word)
+        elif word.isalpha() and self._happens(rates.inflection):
             forms = self.forms[self.stem(word)].items()
             related = {form: count for form, count in forms if are_forms(form, word, self.stem)}
             word = self._other(related, word) or word

@@ -38,3 +38,12 @@ def join_sentences(sentences: Iterable[str]) -> str:
         is_full_stop = unicodedata.east_asian_width(last) in "WF" and not last.isalnum()
         paragraph += sentence if is_full_stop else f" {sentence}"
     return paragraph
+
+
+def in_their_places(paragraph: str, sentences: Iterable[str], edited: Iterable[str]) -> str:
+    """The paragraph with each of its `sentences` replaced, and the space between them kept."""
+    text, done = "", 0
+    for sentence, output in zip(sentences, edited, strict=True):
+        start = paragraph.index(sentence, done)
+        text, done = text + paragraph[done:start] + output, start + len(sentence)
+    return text + paragraph[done:]

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import re
@@ -7,10 +8,11 @@ from html.parser import HTMLParser
 
 import pytest
 
+import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.explanation import terminal
 from fairseq_levt.explanation.report import Report, Span, Step
-from tests.commands import MODEL, levt
+from tests.commands import EXPORTED, MODEL, STORED, levt
 from tests.integration.test_interactive import SOURCE, TARGET
 
 FAULTY = f"{SOURCE} ||| drei hundert sieben und vierzig\n"
@@ -98,3 +100,19 @@ def test_users_text_stays_text_in_a_browser(explain, tmp_path):
     assert "<title>Edits</title>" in dom
     assert "<del>sieben</del> <ins>zwei</ins>" in dom
     assert "".join(text).count(markup) >= 4
+
+
+def test_the_python_api_tags_each_word_and_gap_as_explain_does():
+    source, draft = "three hundred forty seven", "drei  tausend sieben und vierzig"
+    model = fairseq_levt.load(EXPORTED / "model")
+    tagged, blank = model.estimate([source, source], [draft, ""])
+    assert [word.text for word in tagged.words] == draft.split()
+    assert max(tagged.words, key=lambda word: word.bad_probability).text == "tausend"
+    assert (len(tagged.gaps), blank.words, [gap.tag for gap in blank.gaps]) == (6, [], ["BAD"])
+    report = levt(f"explain {EXPORTED / 'model'} --json", f"{source} ||| {draft}".encode())
+    assert json.loads(report)["quality"] == dataclasses.asdict(tagged)
+    with pytest.raises(fairseq_levt.LevtError, match="as drafts"):
+        model.estimate([source])
+    insertion = fairseq_levt.load(STORED / "insertion.pt", STORED / "data")
+    with pytest.raises(fairseq_levt.LevtError, match="cannot tag"):
+        insertion.estimate([source], [draft])

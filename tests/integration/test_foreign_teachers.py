@@ -34,7 +34,9 @@ def test_a_folder_gets_the_teachers_text_in_its_own_vocabulary(t5, pairs, tmp_pa
 def test_text_gets_a_line_for_each_line_from_either_kind_of_teacher(t5, pairs, tmp_path):
     converted = ctranslate2.converters.TransformersConverter(str(t5)).convert(str(tmp_path / "ct2"))
     sources, out = write(tmp_path / "text", ["", "one " * 600, *pairs[0]]), tmp_path / "out"
-    command = f"distill {sources} --prompt 'into German:' --out {out} --overwrite --teacher"
+    command = (
+        f"distill {sources} --prompt 'into German:' --beam 1 --out {out} --overwrite --teacher"
+    )
     for teacher in (t5, f"{converted} --teacher-tokenizer {t5}"):
         assert "1 were too long" in levt(f"{command} {teacher}")
         assert lines_of(out) == ["", "", *pairs[1]]

@@ -2,13 +2,25 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from tests.commands import PLUGIN, fairseq, generate, levt, lines_of, rows, texts, train
+from tests.commands import (
+    PLUGIN,
+    STORED_PRETRAINED,
+    fairseq,
+    generate,
+    levt,
+    lines_of,
+    rows,
+    texts,
+    train,
+)
 from tests.hub_models import write_masked_lm
 
 MODEL = "--arch levt_pretrained --criterion levt_loss --dropout 0"
@@ -79,6 +91,15 @@ def test_untouched_text_comes_back_byte_for_byte(exported):
     assert edit(exported, draft, edit_threshold=1) == draft
     spaced = "  drei   hundert sieben oder vierzig "
     assert edit(exported, spaced) == spaced.replace("oder", "und")
+
+
+def test_an_editor_of_its_source_keeps_the_space_between_sentences(folder, tmp_path):
+    flags = "--draft-lang en --sentence-alone --pretrained-layers 1"
+    path = train(folder / "data", tmp_path, flags, MODEL)
+    model = fairseq_levt.load(path, folder / "data", edit_threshold=1, split_sentences=True)
+    paragraph = "  It is one.  It is two!\n\nIt is one. "
+    assert model.translate([paragraph])[0].text == paragraph
+    assert [word.text for word in model.estimate([paragraph])[0].words] == paragraph.split()
 
 
 def test_terms_and_limits_hold(exported):
@@ -155,3 +176,19 @@ def test_what_does_not_apply_is_refused(folder, checkpoint, exported, data, tmp_
         edit(exported, RIGHT, beam=2)
     with pytest.raises(LevtError, match="--shortlist does not apply"):
         levt(f"export {checkpoint} --data {own} --shortlist --out {tmp_path / 'out'}")
+
+
+def test_stored_files_still_open_and_an_export_needs_no_torch(tmp_path):
+    data, stored = STORED_PRETRAINED / "data", STORED_PRETRAINED / "model.pt"
+    for draft in (WRONG, LACKING):
+        assert edit(stored, draft, data_dir=data) == RIGHT
+    assert train(data, tmp_path, f"--draft-lang mt --finetune-from-model {stored}", MODEL).exists()
+    program = f"""
+import sys
+sys.modules.update(dict.fromkeys(["torch", "fairseq", "transformers", "huggingface_hub"]))
+import fairseq_levt
+model = fairseq_levt.load({str(STORED_PRETRAINED / "exported")!r}, device="cpu")
+assert model.translate([{SOURCE!r}], [{WRONG!r}])[0].text == {RIGHT!r}
+assert model.estimate([{SOURCE!r}], [{WRONG!r}])[0].words[3].tag == "BAD"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

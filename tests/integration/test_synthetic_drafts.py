@@ -11,8 +11,8 @@ from tests.commands import TEACHER_FLAGS, generate, levt, lines_of, texts, train
 FRAMES = ["{} walks to the station, slowly.", "", "{} walked by a station.", "Stations hold {}."]
 # More names than there are function words, and each more frequent than the frames' own words.
 NAMES = " ".join(f"q{letter}{other}" for letter in "abcd" for other in "abcdefghi")
-TEXT = [frame.format(NAMES) for frame in FRAMES] * 10 + ["to the, by a"] * 40
-KINDS = ("spelling", "inflection", "function-words", "order")
+TEXT = [frame.format(NAMES) for frame in FRAMES] * 10 + ["to the, by a"] * 40 + ["don't"] * 9
+KINDS = ("spelling", "apostrophes", "inflection", "function-words", "order")
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def changed_words(pairs):
 def test_each_rate_makes_only_its_own_kind_of_error(noise):
     assert noise(None) == []
     assert {OSA.distance(*pair) for pair in changed_words(noise("spelling"))} == {1}
+    assert changed_words(noise("apostrophes")) == {("don't", "dont")}
     inflected = changed_words(noise("inflection"))
     assert {("walks", "walked"), ("station.", "Stations.")} <= inflected
     assert all(a[:4].lower() == b[:4].lower() for a, b in inflected)

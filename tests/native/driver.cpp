@@ -1,6 +1,7 @@
 // Runs the native code without Python or torch, so that sanitizers see only our own code.
 // Usage: driver levenshtein|first_pass|fertility FOLDER. It prints each sentence's tokens twice:
 // with threads that share each product, and with threads that share the sentences.
+// With `pretrained`, it fails unless threads leave the states of two passes as they are.
 // With `oracles` alone, it runs the alignments, and fails if threads change them.
 #include <pthread.h>
 
@@ -16,6 +17,7 @@
 #include "runtime/fertility.h"
 #include "runtime/levenshtein.h"
 #include "runtime/prefix_search.h"
+#include "runtime/pretrained.h"
 
 namespace {
 
@@ -118,6 +120,18 @@ bool oracles_agree() {
   return true;
 }
 
+levt::Floats two_passes(const levt::MaskedLM& model, int threads) {
+  const levt::Team team(threads);
+  constexpr int kRead = 20, kQueried = 4;
+  levt::Floats x(kRead * model.width), cache(kRead * model.cached_per_row());
+  for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(i);
+  levt::Floats queries(x.begin(), x.begin() + kQueried * model.width), words(queries.size());
+  model.run(x.data(), kRead, {{0, 3, 0, 0}, {3, 17, 0, 0}}, cache.data(), kRead, true);
+  model.run(queries.data(), kQueried, {{0, 1, 0, 3}, {1, 3, 3, 17}}, cache.data(), kRead, false);
+  model.word_vectors(queries.data(), kQueried, words.data());
+  return words;
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
@@ -133,6 +147,10 @@ int main(int, char** arguments) {
     spans.insert(spans.end(), {int64_t(array.data()), int64_t(array.size())});
   }
   const levt::Weights weights(names.data(), spans.data(), arrays.size());
+  if (kind == "pretrained") {
+    const levt::MaskedLM model(weights);
+    return two_passes(model, 1) != two_passes(model, kThreads);
+  }
   const auto lines = read_lines(folder + "/lines");
   constexpr int kLimit = 30, kIterations = 2;
 

@@ -13,8 +13,11 @@ from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.families import fertility
 from fairseq_levt.families.fertility.decoder import FertilityDecoder
+from fairseq_levt.families.pretrained.native import NativeReader
+from fairseq_levt.formats.exported import read_model
 from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.ops import build
+from tests.commands import STORED_PRETRAINED
 from tests.networks import SPECIAL, levenshtein_decoder, network, sources
 
 WORDS = 1003  # no multiple of a panel
@@ -62,6 +65,12 @@ def test_threads_give_the_plain_output(kind):
         torch.set_num_threads(before)
 
 
+def write_weights(arrays, folder):
+    (folder / "names").write_text("".join(f"{name}\0" for name in arrays))
+    for name, array in arrays.items():
+        array.tofile(folder / f"{name}.bin")
+
+
 @pytest.fixture(scope="module", params=["address,undefined", "thread"])
 def driver(request, tmp_path_factory):
     program = tmp_path_factory.mktemp("driver") / "driver"
@@ -90,9 +99,7 @@ def test_the_decoders_are_clean(driver, kind, int8, instructions, tmp_path):
     arrays = getattr(decoder.native, "engine", decoder.native).arrays
     if int8:
         arrays = dict(sorted((arrays | random_shortlist(WORDS)).items()))
-    (tmp_path / "names").write_text("".join(f"{name}\0" for name in arrays))
-    for name, array in arrays.items():
-        array.tofile(tmp_path / f"{name}.bin")
+    write_weights(arrays, tmp_path)
     lines = (
         " ".join(map(str, [*row, 2, -1, *draft])) for row, draft in zip(rows, drafts, strict=True)
     )
@@ -101,6 +108,14 @@ def test_the_decoders_are_clean(driver, kind, int8, instructions, tmp_path):
     assert found[:3] == found[3:]
     if not int8:  # Its rounding magnifies the last bit, in which the instruction sets differ.
         assert found[:3] == outputs(decoder, rows, drafts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("int8", [False, True])
+def test_the_pretrained_layers_are_clean(driver, int8, tmp_path):
+    model = read_model(STORED_PRETRAINED / "exported", "cpu")
+    write_weights(NativeReader(model.packed(int8), model.config, 1).engine.arrays, tmp_path)
+    assert driver("pretrained", tmp_path) == []
 
 
 @pytest.mark.slow

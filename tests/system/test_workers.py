@@ -11,6 +11,7 @@ import torch
 from tests.commands import (
     EDIT_FLAGS,
     PLUGIN,
+    STORED_PRETRAINED,
     TEACHER_FLAGS,
     TRAIN_FLAGS,
     finish,
@@ -24,6 +25,7 @@ from tests.integration import test_fertility, test_insertion, test_multipass
 FAMILIES = {
     "levenshtein": EDIT_FLAGS,
     "first pass": f"{EDIT_FLAGS} --first-pass ctc",
+    "pretrained": "--arch levt_pretrained --criterion levt_loss --draft-lang mt",
     "insertion": test_insertion.FLAGS,
     "fertility": f"{test_fertility.FLAGS} --copying uniform",
     "multipass": test_multipass.FLAGS,
@@ -63,6 +65,7 @@ def train_two(data, folder, flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", FAMILIES.values(), ids=FAMILIES)
 def test_every_family_fine_tunes_and_resumes_exactly(model, data, tmp_path):
+    data = STORED_PRETRAINED / "data" if "levt_pretrained" in model else data
     first = train(data, tmp_path / "first", SMALL, model)
     flags = (
         f"{model} {SMALL} --finetune-from-model {first} --max-update 4 --save-interval-updates 2"
