@@ -28,7 +28,7 @@ def judged(model, prefix):
             sys.exit(f"{prefix}.tags, line {line + 1} should have {len(own)} tags.")
         for at, (tag, wanted) in enumerate(zip(own, truth.split(), strict=True)):
             rows.append((tag.bad_probability, wanted == "BAD", at % 2 == 1, line))
-    return map(np.array, zip(*rows, strict=True))
+    return list(map(np.array, zip(*rows, strict=True)))
 
 
 def matthews(guess, truth):
@@ -41,15 +41,20 @@ def best_threshold(probabilities, truth):
 
 
 model = fairseq_levt.load(sys.argv[1])
-probabilities, truth, is_word, _ = judged(model, sys.argv[2])
+splits = {"dev": judged(model, sys.argv[2]), "test": judged(model, sys.argv[3])}
+probabilities, truth, is_word, _ = splits["dev"]
 of_words, of_gaps = (best_threshold(probabilities[s], truth[s]) for s in (is_word, ~is_word))
-print(f"Thresholds: {of_words:.2f} for words, {of_gaps:.2f} for gaps")
-for name, prefix in (("dev", sys.argv[2]), ("test", sys.argv[3])):
-    if name == "test":
-        probabilities, truth, is_word, lines = judged(model, prefix)
-    guess = probabilities > np.where(is_word, of_words, of_gaps)
-    parts = {"words": is_word, "gaps": ~is_word, "both": slice(None)}
-    print(name, *(f"{part} {matthews(guess[s], truth[s]):.3f}" for part, s in parts.items()))
+# Gaps are so rarely BAD that the score of all tags together wants a more cautious threshold.
+beside_words = max(
+    THRESHOLDS, key=lambda own: matthews(probabilities > np.where(is_word, of_words, own), truth)
+)
+print(f"Thresholds: words {of_words:.2f}, gaps {of_gaps:.2f}, gaps beside words {beside_words:.2f}")
+for name, (probabilities, truth, is_word, _) in splits.items():
+    guess = probabilities > np.where(is_word, of_words, beside_words)
+    words = matthews(guess[is_word], truth[is_word])
+    gaps = matthews(probabilities[~is_word] > of_gaps, truth[~is_word])
+    print(f"{name}: words {words:.3f}, gaps {gaps:.3f}, both {matthews(guess, truth):.3f}")
+*_, lines = splits["test"]
 with open(sys.argv[4], "w", encoding="utf-8") as file:
     for line in range(lines[-1] + 1):
         print(*np.where(guess[lines == line], "BAD", "OK"), file=file)

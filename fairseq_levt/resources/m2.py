@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.lines import clean, raw_lines
+from fairseq_levt.text.lines import plain_spaced, read_lines
 
 ENDINGS = (".m2", ".m2.gz")
 _EDIT = re.compile(r"A (-?\d+) (-?\d+)\|\|\|(.*?)\|\|\|(.*)\|\|\|.*?\|\|\|.*?\|\|\|\s*(\d+)")
@@ -41,7 +41,7 @@ def read_pairs(path: Path) -> Iterator[tuple[str, str]]:
 
 def _entries(path: Path) -> Iterator[_Entry]:
     entry = None
-    for number, line in enumerate(map(clean, raw_lines(path)), 1):
+    for number, line in enumerate(map(plain_spaced, read_lines(path)), 1):
         if line == "S" or line.startswith("S "):
             yield from [entry] if entry else ()
             entry = _Entry(line.split(" ")[1:])

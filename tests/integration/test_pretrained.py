@@ -133,7 +133,7 @@ def test_tune_finds_a_threshold_by_f_half(folder, exported):
     table = levt(f"tune {exported} --valid {folder / 'valid'} --draft-lang mt --metric f0.5")
     scores = {line.split()[0]: line.split()[1] for line in table.splitlines()[1:-1]}
     best = f"{float(table.split()[-1]):.2f}"
-    assert (scores["1.00"], scores[best], "0.05" in scores) == ("0.00", "100.00", True)
+    assert (scores["1.00"], scores[best], "0.15" in scores) == ("0.00", "100.00", True)
 
 
 @pytest.mark.slow

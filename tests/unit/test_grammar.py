@@ -35,7 +35,8 @@ def read(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", [M2, "\ufeff" + M2.replace("\n", " \r\n"), M2.replace("\n\n", "\n")]
+    "text",
+    [M2, "\ufeff" + M2.replace("\n", " \r\n"), M2.replace("\n\n", "\n").replace(" ", "\u00a0")],
 )
 def test_m2_gives_the_first_annotators_corrections(tmp_path, text):
     assert read(tmp_path, text) == PAIRS

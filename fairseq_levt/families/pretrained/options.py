@@ -13,4 +13,4 @@ class PretrainedOptions(DecodeOptions):
     )
     # These bound the probability of a whole edit, which is a product.
     safe_threshold = 0.5
-    thresholds = (1.0, 0.8, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05)
+    thresholds = (1.0, 0.8, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15)
