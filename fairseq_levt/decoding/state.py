@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from torch import Tensor
 
 from fairseq_levt.edits import apply
+from fairseq_levt.runtime.rows import Row
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,16 @@ class State:
 
     def select(self, rows: Tensor) -> "State":
         return self.map(lambda tensor: tensor.index_select(0, rows))
+
+    def rows(self, sources: Tensor) -> list[Row]:
+        """For the native runtime, with the `sources` `[B, S]`."""
+        lists = (tensor.tolist() for tensor in (apply.lengths(self.tokens), *self.tensors()))
+        return [
+            Row(source, tokens[:length], scores[:length], marks[:length], limit, threshold)
+            for source, length, tokens, scores, marks, limit, threshold in zip(
+                apply.unpadded(sources), *lists, strict=True
+            )
+        ]
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,11 @@ def likeliest(states: Tensor, weight: Tensor) -> Tensor:
     return torch.cat([_row_max((part @ weight.T).float())[1] for part in parts])
 
 
+def log_normalisers(states: Tensor, weight: Tensor) -> Tensor:
+    """`[N]`, in float32: each row's log-sum-exp, for a loss that needs few of its logits."""
+    return _Normalisers.apply(states, weight)
+
+
 def draw(weights: Tensor) -> Tensor:
     """One class for each row of `[N, C]`, in proportion to its weight.
 
@@ -129,6 +134,30 @@ class _Fused(torch.autograd.Function):
             (weight_gradient * scale).to(ctx.weight_dtype),
             *[None] * 4,
         )
+
+
+class _Normalisers(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor) -> Tensor:
+        results, softmaxes = [], []
+        for part in states.split(_chunk_rows(weight)):
+            logits = (part @ weight.T).float()
+            top = logits.amax(1, keepdim=True)
+            total = logits.sub_(top).exp_().sum(1, keepdim=True)
+            results.append((top + total.log())[:, 0])
+            softmaxes.append(logits.div_(total).to(states.dtype))
+        ctx.save_for_backward(states, weight, *softmaxes)
+        return torch.cat(results)
+
+    @staticmethod
+    def backward(ctx: Any, scales: Tensor) -> tuple[Tensor, Tensor]:
+        states, weight, *softmaxes = ctx.saved_tensors
+        scaled = (states * scales[:, None]).to(states.dtype).split(_chunk_rows(weight))
+        weight_gradient = torch.zeros_like(weight, dtype=torch.float32)
+        for softmax, part in zip(softmaxes, scaled, strict=True):
+            weight_gradient += softmax.T @ part
+        mean_classes = torch.cat([softmax @ weight.to(states.dtype) for softmax in softmaxes])
+        return (mean_classes * scales[:, None]).to(states.dtype), weight_gradient.to(weight.dtype)
 
 
 def _chunk_rows(weight: Tensor) -> int:

@@ -28,6 +28,7 @@ def model(data, tmp_path_factory):
     "flags",
     [
         "--tree-temperature 0.5 --eval-bleu",
+        "--insertion-draws 3 --insertion-subsets grown",
         "--insertion-order uniform --slot-distribution conditional",
         "--insertion-order left_to_right --finalization sequence",
         "--vocabulary-bias --softmaxes 3 --no-share-embeddings",
@@ -52,6 +53,11 @@ def test_sequential_decoding_takes_a_step_for_each_token_past_fairseqs_default(d
     flags = "--insertion-decoding sequential --print-step --min-len 14 --max-len-b 14"
     assert rows(generate(data, flags, model), "I") == [["14"]] * 21
     assert rows(generate(data, f"{flags} --iter-decode-max-iter 10", model), "I") == [["10"]] * 21
+
+
+def test_int8_changes_few_outputs(data, model):
+    pairs = zip(*(texts(generate(data, flags, model)) for flags in ("", "--int8")), strict=True)
+    assert sum(exact == rounded for exact, rounded in pairs) >= 17
 
 
 def test_the_penalty_lengthens(data, model):
@@ -102,7 +108,7 @@ def test_samples_scores_and_ensembles(data, model, teacher):
     "flags",
     [
         "--iter-decode-with-beam 2",
-        "--int8",
+        "--int8 --sampling --beam 1",
         "--print-alignment",
         "--iter-decode-force-max-iter",
         "--fertility-decoding argmax",
@@ -120,6 +126,7 @@ def test_refuses_at_decoding(flags, data, model):
         ("--criterion levt_loss", "use --criterion insertion_loss"),
         ("--draft-lang mt", "drop --draft-lang"),
         ("--insertion-order uniform --tree-temperature 2", "--tree-temperature needs"),
+        ("--insertion-order left_to_right --insertion-subsets grown", "drop --insertion-subsets"),
         ("--finalization never", "choose one of slot, sequence"),
     ],
 )

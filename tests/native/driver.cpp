@@ -1,6 +1,6 @@
 // Runs the native code without Python or torch, so that sanitizers see only our own code.
-// Usage: driver levenshtein|first_pass|fertility FOLDER. It prints each sentence's tokens twice:
-// with threads that share each product, and with threads that share the sentences.
+// Usage: driver levenshtein|first_pass|fertility|insertion FOLDER. It prints each sentence's tokens
+// twice: with threads that share each product, and with threads that share the sentences.
 // With `pretrained`, it fails unless threads leave the states of two passes as they are.
 // With `oracles` alone, it runs the alignments, and fails if threads change them.
 #include <pthread.h>
@@ -15,6 +15,7 @@
 #include "oracle/ctc.h"
 #include "oracle/lcs.h"
 #include "runtime/fertility.h"
+#include "runtime/insertion.h"
 #include "runtime/levenshtein.h"
 #include "runtime/prefix_search.h"
 #include "runtime/pretrained.h"
@@ -167,10 +168,6 @@ int main(int, char** arguments) {
     return 0;
   }
 
-  const levt::LevenshteinNetwork network(weights);
-  const levt::Rules rules(weights, network.decoder.embedding.size, kIterations);
-  std::vector<levt::FirstPassWeights> first_pass;
-  if (kind == "first_pass") first_pass.emplace_back(weights, network.decoder);
   std::vector<levt::Sentence> sentences(lines.size());
   for (size_t i = 0; i < lines.size(); ++i) {
     levt::Sentence& s = sentences[i];
@@ -183,6 +180,18 @@ int main(int, char** arguments) {
     s.limit = kLimit;
     s.threshold = draft.empty() ? 0 : 0.5f;
   }
+  if (kind == "insertion") {
+    const levt::InsertionNetwork network(weights);
+    const levt::InsertionRules rules(weights, network.decoder.embedding.size);
+    decode_both_ways(sentences, 1,
+                     [&](levt::Parallel p) { return levt::Inserter(network, rules, p); });
+    return 0;
+  }
+
+  const levt::LevenshteinNetwork network(weights);
+  const levt::Rules rules(weights, network.decoder.embedding.size, kIterations);
+  std::vector<levt::FirstPassWeights> first_pass;
+  if (kind == "first_pass") first_pass.emplace_back(weights, network.decoder);
   decode_both_ways(sentences, 1, [&](levt::Parallel parallel) {
     return levt::Refiner(network, first_pass.empty() ? nullptr : &first_pass[0], rules, parallel);
   });

@@ -11,8 +11,9 @@ import torch
 from benchmarks.untrained import random_shortlist
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.families import fertility
+from fairseq_levt.families import fertility, insertion
 from fairseq_levt.families.fertility.decoder import FertilityDecoder
+from fairseq_levt.families.insertion.decoder import InsertionDecoder
 from fairseq_levt.families.pretrained.native import NativeReader
 from fairseq_levt.formats.exported import read_model
 from fairseq_levt.nn.config import StackConfig
@@ -23,24 +24,29 @@ from tests.networks import SPECIAL, levenshtein_decoder, network, sources
 WORDS = 1003  # no multiple of a panel
 SPELLING = Spelling([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
 BASE = {"layers": 1, "width": 512, "ffn_width": 2048, "heads": 8}
-KINDS = ["levenshtein", "first_pass", "fertility"]
+KINDS = ["levenshtein", "first_pass", "fertility", "insertion"]
+OTHERS = {
+    "fertility": (fertility.FAMILY, FertilityDecoder, {}),
+    "insertion": (insertion.FAMILY, InsertionDecoder, {"max_iterations": 2}),
+}
 
 
 def job(kind, **settings):
     """A decoder, sources and drafts."""
     draw = random.Random(0)
     rows = [[draw.randrange(4, WORDS) for _ in range(size)] for size in (1, 19, 4, 7, 2, 9, 3)]
-    drafts = [row[::2] * (kind == "levenshtein" and number % 2) for number, row in enumerate(rows)]
+    takes_drafts = kind in ("levenshtein", "insertion")
+    drafts = [row[::2] * (takes_drafts and number % 2) for number, row in enumerate(rows)]
     settings["max_length_b"] = 30
-    if kind == "fertility":
+    if kind in OTHERS:
+        family, decoder, own = OTHERS[kind]
         torch.manual_seed(0)
         stack = StackConfig(**BASE, max_positions=65)
-        config = fertility.FAMILY.config(
+        config = family.config(
             encoder=stack, decoder=stack, source_vocabulary=WORDS, target_vocabulary=WORDS
         )
-        built = fertility.FAMILY.network(config).eval()
-        options = fertility.FAMILY.options(**settings)
-        return FertilityDecoder([built], SPELLING, options), rows, drafts
+        built = family.network(config).eval()
+        return decoder([built], SPELLING, family.options(**own, **settings)), rows, drafts
     built = network(
         stack=BASE, vocabulary=WORDS, exits=(1, 1, 1), ctc=kind == "first_pass", noise=0
     )

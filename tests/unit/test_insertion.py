@@ -1,11 +1,13 @@
 import collections
 import math
+import random
 from dataclasses import dataclass
 
 import pytest
 import torch
 
 from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
@@ -144,3 +146,71 @@ def test_batched_output_equals_unbatched_and_keeps_its_limits(mode, device):
         for s, r in zip(source, requests, strict=True)
     ]
     assert list(map(len, together)) == [5, 11, 0, 7]
+
+
+@pytest.mark.parametrize("config", VARIANTS)
+def test_the_loss_reads_the_scores_that_decoding_does(config, device):
+    built = other_network(InsertionNetwork, InsertionConfig, **config).to(device)
+    source, tokens = sources([[A], [B, C]]).to(device), sentences([[D], [A, B, C]], device)
+    slots, words = torch.tensor([[0, 0, 1, 3, 5], [A, B, EOS, C, D]], device=device)
+    states = built.read(tokens, built.encode(source))
+    scores, (chosen, mean) = states.scores(), states.of_insertions(slots, words)
+    joint = scores.slots[:, None] + scores.words
+    torch.testing.assert_close(chosen, joint[slots, words], atol=1e-4, rtol=0)
+    fused, plain = (
+        torch.autograd.grad(each.sum(), [states.vectors, states.table], retain_graph=True)
+        for each in (chosen, joint[slots, words])
+    )
+    torch.testing.assert_close(fused, plain, atol=1e-4, rtol=0)
+    if "softmaxes" in config:
+        assert (mean <= joint.mean(1)[slots]).all()
+    else:
+        torch.testing.assert_close(mean, joint.mean(1)[slots], atol=1e-4, rtol=0)
+
+
+def test_grown_subsets_are_the_levels_of_a_tree():
+    objective = InsertionObjective(order="tree", temperature=0.001, draws=5, subsets="grown")
+    # Seven words have the depths 0 to 4, so each draw gets its own. The last row adds padding.
+    targets = sentences([list(range(4, 11))] * 5 + [[A] * 9], "cpu")
+    kept = ["".join(".x"[k] for k in row) for row in objective.grown(targets)[:5].tolist()]
+    assert kept == ["x.......x..", "x...x...x..", "x.x.x.x.x..", "xxxxxxxxx..", "xxxxxxxxx.."]
+
+
+def test_a_grown_subset_draws_its_words_by_their_weights():
+    objective = InsertionObjective(order="tree", draws=4, subsets="grown")
+    first_words = objective.grown(sentences([[A, B, C]] * 16000, "cpu"))[1::4, 1:-1]
+    assert first_words.float().mean(0).tolist() == pytest.approx([0.212, 0.576, 0.212], abs=0.02)
+
+
+@pytest.mark.parametrize("slots_end", [True, False])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"eos_penalty": -2.0, "edit_threshold": 0.9},
+        {"eos_penalty": -3.0, "min_length": 4},
+        {"eos_penalty": -1.5, "insertion_decoding": "sequential"},
+        {"max_iterations": 2, "rules": PAPER_RULES},
+    ],
+)
+def test_the_native_loop_gives_the_plain_output(settings, slots_end):
+    built = other_network(InsertionNetwork, InsertionConfig, slots_end=slots_end)
+    draw = random.Random(0)
+    rows = [[draw.randrange(4, 12) for _ in range(draw.randrange(9))] for _ in range(24)]
+    kinds = [
+        Request(),
+        Request(draft=[B, A, C]),
+        Request(terms=[[D, 12], [A]]),
+        Request(prefix=[C]),
+    ]
+    settings = settings | {"max_length_a": 5, "max_length_b": 16}
+    native, plain = (
+        InsertionDecoder([built], SPELLING, InsertionOptions(**settings, plain=plain))
+        for plain in (False, True)
+    )
+    assert native.native and not plain.native
+    ours, theirs = (each.decode(sources(rows), kinds * 6) for each in (native, plain))
+    for (found,), (expected,) in zip(ours, theirs, strict=True):
+        for name in ("tokens", "steps", "passes", "met_limit", "origins"):
+            assert getattr(found, name) == getattr(expected, name)
+        assert found.token_scores == near(expected.token_scores)

@@ -1,7 +1,7 @@
 // The Levenshtein Transformer's engine. families/levenshtein/native.py lays out each request.
 #include "runtime/levenshtein.h"
 
-#include "api/engine.h"
+#include "api/rows.h"
 
 namespace {
 
@@ -27,22 +27,11 @@ class LevenshteinEngine : public Engine {
     Rules rules = rules_;
     rules.iterations = call.integer();
     const FirstPassWeights* first_pass = call.integer() && first_pass_ ? &*first_pass_ : nullptr;
-    std::vector<Sentence> sentences(call.integer());
-    for (Sentence& s : sentences) {
-      s.source = call.source(network_);
-      s.tokens = call.sentence(network_);
-      s.marks = call.integers(s.tokens.size());
-      s.limit = std::clamp<int64_t>(call.integer(), 0, network_.decoder.max_positions - 2);
-      s.threshold = call.number();
-      s.scores = call.floats(s.tokens.size());
-    }
+    std::vector<Sentence> sentences = read_rows(call, network_);
     in_groups(sentences, [&](Parallel parallel) {
       return Refiner(network_, first_pass, rules, parallel, call.stop);
     });
-    for (const Sentence& s : sentences) call.put(s, 1);
-    for (const Sentence& s : sentences) {
-      call.integers_out.insert(call.integers_out.end(), s.marks.begin() + 1, s.marks.end() - 1);
-    }
+    put_rows(call, sentences);
   }
 
   // Each lattice's length, and the states of all, one after another.

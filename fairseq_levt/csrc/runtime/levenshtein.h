@@ -27,24 +27,22 @@ struct LevenshteinNetwork : Network {
   }
 };
 
-struct Rules {
+struct Rules : WordRules {
   int64_t iterations, min_length;
   bool force_iterations, mode_counts;
-  float quantile, repeat_penalty, repeat_odds, eos_penalty;
-  const bool *is_digits, *glues_left, *glues_right;
+  float quantile, repeat_odds, eos_penalty;
+  const bool* is_digits;
 
   Rules(const Weights& weights, int vocabulary, int64_t iterations)
-      : iterations(iterations),
+      : WordRules(weights, vocabulary),
+        iterations(iterations),
         min_length(weights.number("min_length")),
         force_iterations(weights.number("force_iterations")),
         mode_counts(weights.number("mode_counts")),
         quantile(weights.number("quantile")),
-        repeat_penalty(weights.number("repeat_penalty")),
         repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
-        is_digits(weights.array<bool>("is_digits", vocabulary)),
-        glues_left(weights.array<bool>("glues_left", vocabulary)),
-        glues_right(weights.array<bool>("glues_right", vocabulary)) {}
+        is_digits(weights.array<bool>("is_digits", vocabulary)) {}
 };
 
 class Refiner {
@@ -96,28 +94,6 @@ class Refiner {
   }
 
  private:
-  using Group = std::vector<Sentence*>;
-
-  template <class Test>
-  static Group those(const Group& group, const Test& test) {
-    Group chosen;
-    std::copy_if(group.begin(), group.end(), std::back_inserter(chosen),
-                 [&](const Sentence* s) { return test(*s); });
-    return chosen;
-  }
-
-  static std::vector<const Tokens*> members(const Group& group, Tokens Sentence::* member) {
-    std::vector<const Tokens*> found;
-    for (const Sentence* s : group) found.push_back(&(s->*member));
-    return found;
-  }
-
-  static std::vector<Memory*> memories(const Group& group) {
-    std::vector<Memory*> found;
-    for (Sentence* s : group) found.push_back(&s->memory);
-    return found;
-  }
-
   // Made on first use, from the sentence as it was given.
   const Words& words_for(Sentence& s) const {
     if (!s.allowed) {
@@ -317,7 +293,7 @@ class Refiner {
       }
       each_row([&](int r, const float* row) {
         const auto [s, i] = slots[first + r];
-        if (s->tokens[i] == kPlaceholder) best[r] = best_word(row, words, *s, i);
+        if (s->tokens[i] == kPlaceholder) best[r] = rules_.best_word(row, words, *s, i - 1, i + 1);
       });
       for (int r = 0; r < count; ++r) {
         const auto [s, i] = slots[first + r];
@@ -326,29 +302,6 @@ class Refiner {
         s->word_scores.push_back(rows[r * stride + best[r]] - totals[r]);
       }
     }
-  }
-
-  int best_word(const float* row, const Words& words, const Sentence& s, size_t i) const {
-    const bool after_term = s.marks[i - 1] & kTermEnd, before_term = s.marks[i + 1] & kTermStart;
-    const auto penalty = [&](int word) {
-      const int64_t token = words.token(word);
-      const bool glued =
-          (after_term && rules_.glues_left[token]) || (before_term && rules_.glues_right[token]);
-      const int repeats = (token == s.tokens[i - 1]) + (token == s.tokens[i + 1]);
-      return glued ? -kNever : rules_.repeat_penalty * repeats;
-    };
-    const int likeliest = kernels().biased_argmax(row, words.bias, words.head.outputs);
-    if (penalty(likeliest) == 0) return likeliest;
-    int best = kUnk;
-    float top = kNever;
-    for (int word = 0; word < words.head.outputs; ++word) {
-      const float score = row[word] + words.bias[word];
-      if (__builtin_expect(score > top, 0) && score - penalty(word) > top) {
-        best = word;
-        top = score - penalty(word);
-      }
-    }
-    return best;
   }
 
   const LevenshteinNetwork& network_;

@@ -25,6 +25,63 @@ struct Sentence {
   Floats word_scores;
 };
 
+// What a word may not do to its neighbours: repeat one lightly, or glue itself to a term.
+struct WordRules {
+  float repeat_penalty;
+  const bool *glues_left, *glues_right;
+
+  WordRules(const Weights& weights, int vocabulary)
+      : repeat_penalty(weights.number("repeat_penalty")),
+        glues_left(weights.array<bool>("glues_left", vocabulary)),
+        glues_right(weights.array<bool>("glues_right", vocabulary)) {}
+
+  // The best of a `row` of logits, to stand between the positions `left` and `right`.
+  int best_word(const float* row, const Words& words, const Sentence& s, size_t left,
+                size_t right) const {
+    const bool after_term = s.marks[left] & kTermEnd, before_term = s.marks[right] & kTermStart;
+    const auto penalty = [&](int word) {
+      const int64_t token = words.token(word);
+      const bool glued = (after_term && glues_left[token]) || (before_term && glues_right[token]);
+      const int repeats = (token == s.tokens[left]) + (token == s.tokens[right]);
+      return glued ? -kNever : repeat_penalty * repeats;
+    };
+    const int likeliest = kernels().biased_argmax(row, words.bias, words.head.outputs);
+    if (penalty(likeliest) == 0) return likeliest;
+    int best = kUnk;
+    float top = kNever;
+    for (int word = 0; word < words.head.outputs; ++word) {
+      const float score = row[word] + words.bias[word];
+      if (__builtin_expect(score > top, 0) && score - penalty(word) > top) {
+        best = word;
+        top = score - penalty(word);
+      }
+    }
+    return best;
+  }
+};
+
+using Group = std::vector<Sentence*>;
+
+template <class Test>
+inline Group those(const Group& group, const Test& test) {
+  Group chosen;
+  std::copy_if(group.begin(), group.end(), std::back_inserter(chosen),
+               [&](const Sentence* s) { return test(*s); });
+  return chosen;
+}
+
+inline std::vector<const Tokens*> members(const Group& group, Tokens Sentence::* member) {
+  std::vector<const Tokens*> found;
+  for (const Sentence* s : group) found.push_back(&(s->*member));
+  return found;
+}
+
+inline std::vector<Memory*> memories(const Group& group) {
+  std::vector<Memory*> found;
+  for (Sentence* s : group) found.push_back(&s->memory);
+  return found;
+}
+
 // Marks the second of two equal runs, of up to three tokens, that stand side by side.
 inline std::vector<char> repeats(const Tokens& tokens) {
   std::vector<char> found(tokens.size());

@@ -1,4 +1,8 @@
-"""Decoding with the Insertion Transformer: a word in every unfinished slot, or in the best one."""
+"""Decoding with the Insertion Transformer: a word in every unfinished slot, or in the best one.
+
+This is the reference. csrc/runtime/insertion.h does the same natively, and tests hold the two
+together.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +25,10 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.families.insertion.network import InsertionNetwork, SlotScores
 from fairseq_levt.families.insertion.options import InsertionOptions
 from fairseq_levt.nn.encoder import Memory
+from fairseq_levt.runtime.engine import Engine
+from fairseq_levt.runtime.packing import pack
+from fairseq_levt.runtime.rows import refine_rows
+from fairseq_levt.runtime.weights import NamedWeights, network_weights
 
 
 class SlotPolicy(Protocol):
@@ -125,13 +133,43 @@ class InsertionDecoder(Decoder):
         self.networks = networks
         slots_end = all(network.config.slots_end for network in networks)
         self.step = InsertionStep(options, spelling, self.device, slots_end=slots_end)
+        # Every step but the last adds a word, so the length's limit is one for the steps too.
+        self.iterations = options.iterations(self.max_length + 1)
+        self.native = None
+        if self.can_go_native and networks[0].config.has_one_softmax and not options.sampling:
+            self.native = self._engine()
+        elif options.int8:
+            raise LevtError(
+                "--int8 does not apply to --sampling, or to a model with --slot-distribution "
+                "conditional, --vocabulary-bias or --softmaxes; drop it."
+            )
+
+    def _engine(self) -> Engine:
+        (network,), options, spelling = self.networks, self.options, self.spelling
+        weights = NamedWeights(
+            pack(network_weights(network), int8=options.int8),
+            network.config,
+            spelling.word_bias(options.unk_penalty),
+            decoder_layers=network.config.decoder.layers,
+        )
+        weights.add(
+            iterations=self.iterations,
+            min_length=options.min_length,
+            slots_end=self.step.slots_end,
+            parallel=self.step.parallel,
+            eos_penalty=options.eos_penalty,
+            repeat_penalty=options.rules.repeat_penalty,
+            glues_left=spelling.glues_left,
+            glues_right=spelling.glues_right,
+        )
+        return Engine("insertion", weights.arrays)
 
     def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         # This model trains on sparse sentences, so it can start from the terms themselves.
         state = replace(state, marks=state.marks & ~UNPLACED)
-        # Every step but the last adds a word, so the length's limit is one for the steps too.
-        iterations = self.options.iterations(self.max_length + 1)
-        return refine(self.step, self._policy(sources), state, iterations, self.options)
+        if self.native:
+            return refine_rows(self.native, state.rows(sources))
+        return refine(self.step, self._policy(sources), state, self.iterations, self.options)
 
     def _policy(self, sources: Tensor) -> SlotPolicy:
         return NetworkSlots(self.networks, [network.encode(sources) for network in self.networks])

@@ -1,4 +1,4 @@
-"""The Insertion Transformer's losses: one insertion step from a random part of the target."""
+"""The Insertion Transformer's losses: one insertion step from each of some parts of the target."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from fairseq_levt.families.insertion.network import InsertionNetwork
 from fairseq_levt.nn.encoder import Memory
 
 ORDERS = ("tree", "uniform", "left_to_right")
+SUBSETS = ("random", "grown")
 
 
 class InsertionLabels(NamedTuple):
@@ -27,20 +28,41 @@ class InsertionObjective:
     order: str
     temperature: float = 1.0
     label_smoothing: float = 0.0
+    draws: int = 1
+    subsets: str = "random"
 
     def __call__(
         self, network: InsertionNetwork, memory: Memory, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The loss and its unsmoothed twin, summed over the sentences `targets` `[B, T]`."""
-        survivors = self.survivors(targets)
+        rows = apply.copies(targets, self.draws)
+        targets = targets[rows]
+        survivors = self.grown(targets) if self.subsets == "grown" else self.survivors(targets)
         canvas, labels = self.labels(targets, survivors, slots_end=network.config.slots_end)
-        scores = network.slots(canvas, memory)
-        at_slot = scores.slots[labels.slots]
-        nll = -labels.weights @ (at_slot + scores.words[labels.slots, labels.words])
-        if not self.label_smoothing:
-            return nll, nll.detach()
-        spread = -labels.weights @ (at_slot + scores.words.mean(1)[labels.slots])
+        states = network.read(canvas, memory.select(rows))
+        nll, spread = (
+            -(labels.weights * scores).sum() / self.draws
+            for scores in states.of_insertions(labels.slots, labels.words)
+        )
         return torch.lerp(nll, spread, self.label_smoothing), nll.detach()
+
+    def grown(self, targets: Tensor) -> Tensor:
+        """`[B, T]`: what parallel decoding has after some steps, if it draws each slot's word by
+        its weight. A sentence's draws, which follow one another, share the depths evenly."""
+        words, places = apply.is_word(targets), apply.positions(targets)
+        strata = torch.arange(len(targets), device=targets.device) % self.draws
+        progress = (strata + torch.rand(len(targets), device=targets.device)) / self.draws
+        # A tree that is drawn is about a step deeper than a balanced one.
+        depths = (progress * ((words.sum(1) + 1).log2() + 2)).long()
+        survivors = ~words
+        for depth in range(int(depths.max())):
+            left = (places * survivors).cummax(1).values
+            right = places.where(survivors, places.size(1)).flip(1).cummin(1).values.flip(1)
+            weights = self._weights(places - left - 1, right - left - 1) * ~survivors
+            race = weights / torch.empty_like(weights).exponential_()
+            winners = torch.zeros_like(race).scatter_reduce(1, left, race, "amax").gather(1, left)
+            survivors = survivors | ((race == winners) & (depth < depths)[:, None])
+        return survivors & (targets != PAD)
 
     def survivors(self, targets: Tensor) -> Tensor:
         """`[B, T]`: the boundaries and k words, with k uniform from none to all."""

@@ -12,13 +12,13 @@ class InsertionOptions(DecodeOptions):
     family = "the Insertion Transformer"
     supported = frozenset(
         {*BASIC, *EDITING, "max_iterations", "eos_penalty", "rules"}
-        | {"candidates", "sampling", "insertion_decoding"}
+        | {"candidates", "sampling", "int8", "plain", "insertion_decoding"}
     )
 
     insertion_decoding: str | None = None  # None: parallel, if the model allows it
 
     def grid(self, config: Any) -> Grid:
-        return {"eos_penalty": (0.0, 1.0, 1.5, 2.0, 3.0, 3.5, 4.0, 4.5, 5.0)}
+        return {"eos_penalty": tuple(halves / 2 for halves in range(11))}
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,7 +19,7 @@ from fairseq_levt.edits import apply
 from fairseq_levt.errors import LevtError
 from fairseq_levt.families.levenshtein import halting, rescoring
 from fairseq_levt.families.levenshtein.graphs import GraphedStep
-from fairseq_levt.families.levenshtein.native import NativeRefiner, Row
+from fairseq_levt.families.levenshtein.native import NativeRefiner
 from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
@@ -28,16 +28,6 @@ from fairseq_levt.families.levenshtein.step import LevenshteinStep
 from fairseq_levt.nn.halting import Halting, PassStates
 from fairseq_levt.runtime.packing import pack
 from fairseq_levt.runtime.weights import network_weights
-
-
-def native_rows(sources: Tensor, state: State) -> list[Row]:
-    lists = (tensor.tolist() for tensor in (apply.lengths(state.tokens), *state.tensors()))
-    return [
-        Row(source, tokens[:length], scores[:length], marks[:length], limit, threshold)
-        for source, length, tokens, scores, marks, limit, threshold in zip(
-            apply.unpadded(sources), *lists, strict=True
-        )
-    ]
 
 
 class LevenshteinDecoder(Decoder):
@@ -127,7 +117,7 @@ class LevenshteinDecoder(Decoder):
     ) -> list[Hypothesis]:
         """A `policy` saves encoding the sources again."""
         if self.native:
-            return self.native(native_rows(sources, state), iterations)
+            return self.native(state.rows(sources), iterations)
         step: Step[NetworkPolicy] = self.graphed or self.step
         first = functools.partial(branch, self.step) if branches else step
         policy = policy or self._policy(sources)

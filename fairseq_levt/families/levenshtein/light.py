@@ -12,9 +12,10 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.edits.symbols import BOS, EOS
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.families.levenshtein.config import LevenshteinConfig
-from fairseq_levt.families.levenshtein.native import NativeRefiner, Row
+from fairseq_levt.families.levenshtein.native import NativeRefiner
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.runtime.packing import Arrays
+from fairseq_levt.runtime.rows import Row
 
 
 def light_decoder(

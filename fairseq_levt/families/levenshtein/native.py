@@ -2,31 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from fairseq_levt.decoding.base import Tokens
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.marks import ORIGIN_SHIFT
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.families.levenshtein.config import Head, LevenshteinConfig
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.formats.ngrams import Ngrams
-from fairseq_levt.runtime.engine import Engine, read_hypotheses
+from fairseq_levt.runtime.engine import Engine
 from fairseq_levt.runtime.packing import Arrays
+from fairseq_levt.runtime.rows import Row, refine_rows
 from fairseq_levt.runtime.weights import NamedWeights
-
-
-class Row(NamedTuple):
-    """One sentence of a `State`, with its source."""
-
-    source: Tokens
-    tokens: Sequence[int]  # with boundaries
-    scores: Sequence[float]
-    marks: Sequence[int]
-    limit: int
-    threshold: float
 
 
 class NativeRefiner:
@@ -85,15 +73,7 @@ class NativeRefiner:
         self, rows: Sequence[Row], iterations: int, *, first_pass: bool = False
     ) -> list[Hypothesis]:
         """With `first_pass`, the sentences without a draft start from that pass."""
-        integers, floats = [iterations, first_pass, len(rows)], list[float]()
-        for source, tokens, scores, marks, limit, threshold in rows:
-            integers += [len(source), *source, len(tokens), *tokens, *marks, limit]
-            floats += [threshold, *scores]
-        results, marks = read_hypotheses(len(rows), *self.engine("refine", integers, floats))
-        origins, at = [mark >> ORIGIN_SHIFT for mark in marks], 0
-        for result in results:
-            result.origins = origins[at : (at := at + len(result.tokens))]
-        return results
+        return refine_rows(self.engine, rows, iterations, first_pass)
 
     def lattices(self, sources: Sequence[Tokens]) -> tuple[np.ndarray, list[int]]:
         """The first pass's states `[B, T, D]`, of which each row uses its length, and those."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fairseq_levt.edits.apply import from_fairseq
 from fairseq_levt.errors import LevtError, check_choice, check_range
-from fairseq_levt.families.insertion.loss import ORDERS, InsertionObjective
+from fairseq_levt.families.insertion.loss import ORDERS, SUBSETS, InsertionObjective
 from fairseq_levt.plugin.criteria.base import (
     BITS,
     FamilyCriterion,
@@ -23,6 +23,8 @@ from fairseq_levt.plugin.flags import flag
 class InsertionLossFlags(LossFlags):
     insertion_order: str = flag("tree", "tree, uniform or left_to_right")
     tree_temperature: float = flag(1.0, "the lower, the more the tree loss wants the middle word")
+    insertion_draws: int = flag(1, "how many subsets of each sentence learn a step")
+    insertion_subsets: str = flag("random", "random, or grown as in parallel decoding")
 
 
 @register_criterion("insertion_loss", dataclass=InsertionLossFlags)
@@ -36,7 +38,15 @@ class InsertionLoss(FamilyCriterion):
         check_range("--tree-temperature", cfg.tree_temperature, 1e-3, 1e6)
         if cfg.insertion_order != "tree" and cfg.tree_temperature != 1:
             raise LevtError("--tree-temperature needs --insertion-order tree; drop one of them.")
+        check_range("--insertion-draws", cfg.insertion_draws, 1, 100)
+        check_choice("--insertion-subsets", cfg.insertion_subsets, SUBSETS)
+        if cfg.insertion_order == "left_to_right" and cfg.insertion_subsets == "grown":
+            raise LevtError(
+                "--insertion-order left_to_right keeps a prefix; drop --insertion-subsets."
+            )
         self.objective = InsertionObjective(
+            draws=cfg.insertion_draws,
+            subsets=cfg.insertion_subsets,
             order=cfg.insertion_order,
             temperature=cfg.tree_temperature,
             label_smoothing=cfg.label_smoothing,

@@ -13,7 +13,7 @@ from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PLACEHOLDER
 from fairseq_levt.errors import LevtError
-from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder, native_rows
+from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
 from fairseq_levt.families.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.families.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.families.levenshtein.first_pass.placement import Token, Written
@@ -60,7 +60,7 @@ class FirstPassDecoder(LevenshteinDecoder):
 
     def _write_and_refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if self.native:
-            return self.native(native_rows(sources, state), self.iterations, first_pass=True)
+            return self.native(state.rows(sources), self.iterations, first_pass=True)
         rows = starts_from_nothing(state)
         if not rows:
             return super()._refine(sources, state)
