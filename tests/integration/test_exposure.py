@@ -7,6 +7,7 @@ from fairseq_levt import LevtError
 from fairseq_levt.losses.autoregressive import shifted
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.models.autoregressive import FairseqAutoregressive
+from fairseq_levt.plugin.models.rnn import reversed_words
 from tests.commands import (
     MODEL,
     TEACHER_FLAGS,
@@ -53,6 +54,25 @@ def test_the_rnn_has_no_attention_and_searches(data, rnn):
         data, f"one two\n{'one ' * 1100}\none", "--max-len-b 5 --buffer-size 3 --batch-size 3", rnn
     )
     assert len(texts(typed)) == 3
+
+
+def test_only_the_words_are_reversed():
+    tokens = torch.tensor([[4, 5, 6, 2], [1, 7, 8, 2], [9, 4, 2, 1], [1, 1, 1, 2]])
+    expected = [[6, 5, 4, 2], [1, 8, 7, 2], [4, 9, 2, 1], [1, 1, 1, 2]]
+    assert reversed_words(tokens).tolist() == expected
+
+
+def test_an_rnn_reads_in_the_direction_that_it_learned(data, rnn, tmp_path):
+    """Release 0.1 stored fairseq's own LSTM under this architecture's name."""
+    state = torch.load(rnn, weights_only=False)
+    del state["model"]["encoder.reverses"]
+    torch.save(state, earlier := tmp_path / "earlier.pt")
+    state["cfg"]["model"].arch = state["cfg"]["model"]._name = "lstm"
+    torch.save(state, stock := tmp_path / "stock.pt")
+    now, then, forwards = (
+        rows(generate(data, "--score-reference", path), "P") for path in (rnn, earlier, stock)
+    )
+    assert now != then == forwards
 
 
 def test_the_rnn_teaches_and_reranks(data, rnn, tmp_path):

@@ -1,4 +1,4 @@
-"""The parallel families learn the demo's corpus, through fairseq's commands."""
+"""The families learn the demo's corpus, through fairseq's commands."""
 
 import pytest
 
@@ -8,11 +8,12 @@ from tests.commands import generate, interactive, levt, lines_of, texts, train
 FLAGS = (
     "--lr-scheduler polynomial_decay "
     "--lr 0.004 --warmup-updates 50 --adam-betas (0.9,0.98) --clip-norm 1 --dropout 0 "
-    "--max-tokens 768 --label-smoothing 0 --disable-validation --log-interval 100 "
-    + " ".join(
-        f"--{side}-embed-dim 64 --{side}-ffn-embed-dim 128" for side in ("encoder", "decoder")
-    )
+    "--max-tokens 768 --label-smoothing 0 --disable-validation --log-interval 100"
 )
+NARROW = " ".join(
+    f"--{side}-embed-dim 64 --{side}-ffn-embed-dim 128" for side in ("encoder", "decoder")
+)
+RNN = "--arch rnn_seq2seq_tiny --share-all-embeddings --criterion label_smoothed_cross_entropy"
 
 
 @pytest.mark.slow
@@ -28,8 +29,9 @@ FLAGS = (
             "--iter-decode-eos-penalty 1.5",
         ),
         ("--arch fertility_nat_tiny --criterion fertility_loss", "--align", 300, ""),
+        (RNN, "", 400, "--beam 1"),
     ],
-    ids=["levenshtein", "first pass", "insertion", "fertility"],
+    ids=["levenshtein", "first pass", "insertion", "fertility", "rnn"],
 )
 def test_unseen_numbers_are_translated(model, preparing, updates, decoding, tmp_path):
     if preparing:
@@ -41,7 +43,7 @@ def test_unseen_numbers_are_translated(model, preparing, updates, decoding, tmp_
     path = train(
         data,
         tmp_path / "model",
-        f"{FLAGS} --max-update {updates} --total-num-update {updates}",
+        f"{FLAGS} {NARROW * (model != RNN)} --max-update {updates} --total-num-update {updates}",
         model,
     )
 

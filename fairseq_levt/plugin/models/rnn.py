@@ -1,11 +1,69 @@
-"""Presets on fairseq's LSTM: no attention, so the encoder's last state is all the decoder gets."""
+"""RNN sequence to sequence: fairseq's LSTM without attention, which reads the source backwards."""
 
 import functools
 from typing import Any
 
-from fairseq.models import lstm, register_model_architecture
+import torch
+from fairseq.models import lstm, register_model, register_model_architecture
+from torch import Tensor, nn
 
+from fairseq_levt.edits.apply import is_word
 from fairseq_levt.plugin.models.architectures import SIZES, undo_tpu
+
+_EMBEDDING_DEVIATION = 0.3
+
+
+@register_model("rnn_seq2seq")
+class RnnModel(lstm.LSTMModel):  # type: ignore[misc]
+    @classmethod
+    def build_model(cls, args: Any, task: Any) -> "RnnModel":
+        model: RnnModel = super().build_model(args, task)
+        # fairseq's builder names its encoder's class, so the subclass is put on afterwards.
+        model.encoder.__class__ = _Encoder
+        model.encoder.register_buffer("reverses", torch.tensor([1]))
+        for side in ("encoder", "decoder"):
+            given = args.encoder_embed_path if args.share_all_embeddings else None
+            if not (given or getattr(args, f"{side}_embed_path")):
+                _start_embedding(getattr(model, side).embed_tokens)
+        for module in model.modules():
+            if isinstance(module, nn.LSTM | nn.LSTMCell):
+                _start_gates(module)
+        return model
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        # Weights without the mark learned to read forwards, as fairseq's own LSTM does.
+        state_dict.setdefault("encoder.reverses", torch.tensor([0]))
+        super().upgrade_state_dict_named(state_dict, name)
+
+
+class _Encoder(lstm.LSTMEncoder):  # type: ignore[misc]
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor, enforce_sorted: bool = True) -> Any:
+        if self.reverses:
+            src_tokens = reversed_words(src_tokens)
+        return super().forward(src_tokens, src_lengths, enforce_sorted)
+
+
+def reversed_words(tokens: Tensor) -> Tensor:
+    """`[B, S]`, with the padding and the boundaries where they were."""
+    words = is_word(tokens)
+    return tokens.masked_scatter(words, tokens.flip(1)[words.flip(1)])
+
+
+@torch.no_grad()
+def _start_embedding(table: nn.Embedding) -> None:
+    """fairseq's vectors are so short that the decoder long learns without its source."""
+    table.weight.normal_(0, _EMBEDDING_DEVIATION)[table.padding_idx] = 0
+
+
+@torch.no_grad()
+def _start_gates(cells: nn.Module) -> None:
+    for name, weight in cells.named_parameters():
+        if name.startswith("bias"):
+            _, forget, _, _ = weight.zero_().chunk(4)
+            forget.fill_(0.5)  # A cell's two biases add up to 1, so it starts by remembering.
+        else:
+            for gate in weight.chunk(4):
+                nn.init.orthogonal_(gate)
 
 
 def apply_preset(size: str, args: Any) -> None:
@@ -24,6 +82,6 @@ def _default(args: Any, name: str, value: Any) -> None:
 
 
 for _size in ("tiny", "small", "base"):
-    register_model_architecture("lstm", f"rnn_seq2seq_{_size}")(
+    register_model_architecture("rnn_seq2seq", f"rnn_seq2seq_{_size}")(
         functools.partial(apply_preset, _size)
     )
