@@ -28,7 +28,7 @@ def model(data, tmp_path_factory):
     "flags",
     [
         "--tree-temperature 0.5 --eval-bleu",
-        "--insertion-draws 3 --insertion-subsets grown",
+        "--insertion-draws 3 --insertion-subsets grown --equal-slots",
         "--insertion-order uniform --slot-distribution conditional",
         "--insertion-order left_to_right --finalization sequence",
         "--vocabulary-bias --softmaxes 3 --no-share-embeddings",

@@ -63,6 +63,17 @@ def test_slots_are_averaged_and_end_as_the_finalisation_says():
     assert labels(words, (0,), order="left_to_right", slots_end=False) == {(1, B): 1}
 
 
+@pytest.mark.parametrize(
+    ("equal_slots", "expected"), [(False, [1, 1 / 3, 1 / 3, 1 / 3]), (True, [0.5] * 4)]
+)
+def test_sentences_or_slots_weigh_the_same(equal_slots, expected):
+    survivors = torch.tensor([[True, False, False, True], [True] * 4])
+    _, found = InsertionObjective(order="tree", equal_slots=equal_slots).labels(
+        sentences([[A, B]] * 2, "cpu"), survivors, slots_end=True
+    )
+    assert found.slots.bincount(found.weights).tolist() == near(expected)
+
+
 @pytest.mark.parametrize("order", ["tree", "left_to_right"])
 def test_the_subsets_size_is_uniform(order):
     kept = InsertionObjective(order=order).survivors(sentences([[A, B, C]] * 8000, "cpu"))[:, 1:-1]

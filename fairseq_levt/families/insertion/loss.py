@@ -16,7 +16,7 @@ SUBSETS = ("random", "grown")
 
 
 class InsertionLabels(NamedTuple):
-    """The insertions to learn. A sentence's weights add up to 1: its slots are averaged."""
+    """The insertions to learn. The weights add up to the number of sentences."""
 
     slots: Tensor  # [M] counted over all gaps of the batch, in order
     words: Tensor  # [M]
@@ -30,6 +30,7 @@ class InsertionObjective:
     label_smoothing: float = 0.0
     draws: int = 1
     subsets: str = "random"
+    equal_slots: bool = False  # instead of equal sentences, whose slots are averaged
 
     def __call__(
         self, network: InsertionNetwork, memory: Memory, targets: Tensor
@@ -82,7 +83,8 @@ class InsertionObjective:
         ended = gaps & (sizes == 0)
         if not slots_end:
             ended &= sizes.sum(1, keepdim=True) == 0
-        share = 1 / (ended | (sizes > 0)).sum(1)
+        taught = (ended | (sizes > 0)).sum(1).float()
+        share = 1 / (taught.mean().expand_as(taught) if self.equal_slots else taught)
 
         rows, places = (apply.is_word(targets) & ~survivors).nonzero().T
         gap = survivors.cumsum(1)[rows, places] - 1

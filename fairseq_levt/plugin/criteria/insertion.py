@@ -25,6 +25,7 @@ class InsertionLossFlags(LossFlags):
     tree_temperature: float = flag(1.0, "the lower, the more the tree loss wants the middle word")
     insertion_draws: int = flag(1, "how many subsets of each sentence learn a step")
     insertion_subsets: str = flag("random", "random, or grown as in parallel decoding")
+    equal_slots: bool = flag(False, "weigh all slots of a batch alike, not all sentences")
 
 
 @register_criterion("insertion_loss", dataclass=InsertionLossFlags)
@@ -47,6 +48,7 @@ class InsertionLoss(FamilyCriterion):
         self.objective = InsertionObjective(
             draws=cfg.insertion_draws,
             subsets=cfg.insertion_subsets,
+            equal_slots=cfg.equal_slots,
             order=cfg.insertion_order,
             temperature=cfg.tree_temperature,
             label_smoothing=cfg.label_smoothing,
