@@ -1,5 +1,6 @@
 """How good a finished sentence is."""
 
+import statistics
 from collections.abc import Callable, Sequence
 
 import torch
@@ -12,7 +13,7 @@ from fairseq_levt.text.scoring import make_bleu
 
 # Sentences [B, L] and their targets [B, T] to rewards [B].
 Reward = Callable[[Tensor, Tensor], Tensor]
-REWARDS = ("distance", "bleu", "chrf")
+REWARDS = ("distance", "bleu", "chrf", "bleu+chrf")
 # A sentence's BLEU or chrF, from 0 to 100, moves about ten times as far as its edit distance.
 _METRIC_SCALE = 0.1
 
@@ -24,14 +25,19 @@ def make_reward(
     if name == "distance":
         return lambda sentences, targets: -edit_distances(sentences, targets).float()
     smoothed = {"smooth_method": "add-k", "effective_order": True}
-    metric = make_bleu(tokenizer, **smoothed) if name == "bleu" else CHRF()
+    metrics = [
+        make_bleu(tokenizer, **smoothed) if part == "bleu" else CHRF() for part in name.split("+")
+    ]
 
     def texts(batch: Tensor) -> list[str]:
         return [to_text([token for token in row if token != PAD]) for row in batch.tolist()]
 
     def reward(sentences: Tensor, targets: Tensor) -> Tensor:
         pairs = zip(texts(sentences), texts(targets), strict=True)
-        scores = [metric.sentence_score(text, [target]).score for text, target in pairs]
+        scores = [
+            statistics.fmean(metric.sentence_score(text, [target]).score for metric in metrics)
+            for text, target in pairs
+        ]
         return torch.tensor(scores, device=sentences.device) * _METRIC_SCALE
 
     return reward

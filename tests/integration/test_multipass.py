@@ -9,9 +9,9 @@ from fairseq_levt import LevtError
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.families.multipass.decoder import MultipassDecoder
 from fairseq_levt.families.multipass.options import MultipassOptions
+from fairseq_levt.families.multipass.roll_in import own_states
 from fairseq_levt.plugin.checkpoints.loading import load_model
-from fairseq_levt.plugin.criteria.base import LossFlags
-from fairseq_levt.plugin.criteria.multipass import MultipassLoss
+from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossFlags
 from tests.commands import (
     EDIT_FLAGS,
     SIZE_FLAGS,
@@ -68,13 +68,28 @@ def test_the_reference_does_not_leak(data, model):
         targets = sample["target"].clone()
         targets[:, 3:] += shift * (targets[:, 3:] > 3)
         torch.manual_seed(0)
-        MultipassLoss(LossFlags(sentence_avg=False), task)(loaded, sample | {"target": targets})
+        MultipassLoss(MultipassLossFlags(sentence_avg=False), task)(
+            loaded, sample | {"target": targets}
+        )
         outcomes.append(seen[-1])
     (previous, trained), (other_previous, other_trained) = outcomes
     assert previous.present.sum(1).gt(4).any(), "some sentence trains a later pass"
     assert previous.states.equal(other_previous.states)
     assert trained[:, :4].equal(other_trained[:, :4])
     assert not trained[:, 4].equal(other_trained[:, 4])
+
+
+@pytest.mark.parametrize(("temperature", "repeats"), [(0, True), (1, False)])
+def test_drafts_are_sampled_at_a_temperature(temperature, repeats, data, model):
+    task, loaded = load_model(model, data, CPU)
+    sources = batch(task)["net_input"]["src_tokens"]
+    given = (loaded, task.tgt_dict.spelling, sources, [Request()] * 12, [1] * 12, temperature)
+    assert own_states(*given).states.equal(own_states(*given).states) == repeats
+
+
+def test_one_pass_has_no_drafts_to_sample(data, tmp_path):
+    with pytest.raises(LevtError, match="--draft-temperature needs --passes 2"):
+        train(data, tmp_path, "--passes 1 --draft-temperature 0.5", FLAGS)
 
 
 def test_a_pass_hands_on_the_states_of_its_own_search(data, model):

@@ -172,11 +172,14 @@ def test_rewards():
         sentences([[4, 5, 6, 7, 8]] * 3, "cpu"),
     )
     assert make_reward("distance", str)(outputs, targets).tolist() == [0, -4, -5]
-    for name in ("bleu", "chrf"):
+    partial = {}
+    for name in ("bleu", "chrf", "bleu+chrf"):
         whole, part, nothing = make_reward(name, lambda row: " ".join(map(str, row[1:-1])))(
             outputs, targets
         ).tolist()
         assert pytest.approx(10) == whole > part > nothing == 0
+        partial[name] = part
+    assert partial["bleu+chrf"] == pytest.approx((partial["bleu"] + partial["chrf"]) / 2)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -1,5 +1,6 @@
 """The earlier passes that a training pass attends to."""
 
+import argparse
 from collections.abc import Sequence
 
 import torch.nn.functional as F
@@ -13,6 +14,8 @@ from fairseq_levt.families.multipass.network import MultipassNetwork
 from fairseq_levt.families.multipass.options import MultipassOptions
 from fairseq_levt.nn.halting import PassStates
 
+_SAMPLED_AMONG = 10  # The likeliest words. The rest hold little but label smoothing.
+
 
 def own_states(
     network: MultipassNetwork,
@@ -20,13 +23,22 @@ def own_states(
     sources: Tensor,
     requests: Sequence[Request],
     earlier: Sequence[int],
+    temperature: float = 0.0,
 ) -> PassStates | None:
-    """Each row's states after `earlier` greedy passes. The reference must not reach this."""
+    """Each row's states after `earlier` passes, which are greedy at a `temperature` of 0.
+
+    The reference must not reach this.
+    """
     rows = [row for row, count in enumerate(earlier) if count]
     if not rows:
         return None
     # An untrained model never ends a sentence.
-    options = MultipassOptions(max_iterations=max(earlier), max_length_a=1.5, max_length_b=4)
+    search = {"beam": 1, "max_len_a": 1.5, "max_len_b": 4}
+    if temperature:
+        search |= {"sampling": True, "sampling_topk": _SAMPLED_AMONG, "temperature": temperature}
+    options = MultipassOptions(
+        max_iterations=max(earlier), search_flags=argparse.Namespace(**search)
+    )
     decoder = MultipassDecoder(network, spelling, options)
     found = []
     for number, each in enumerate(decoder.passes(sources[rows], [requests[r] for r in rows]), 1):

@@ -32,7 +32,7 @@ class LossFlags(FairseqDataclass):  # type: ignore[misc]
 
 @dataclass
 class RewardFlags(FairseqDataclass):  # type: ignore[misc]
-    reward: str = flag("bleu", "distance (minus the edit distance), bleu or chrf")
+    reward: str = flag("bleu", "distance (minus the edit distance), bleu, chrf or bleu+chrf")
     reward_samples: int = flag(4, "samples for each sentence; they are each other's baseline")
 
 

@@ -1,5 +1,6 @@
 """`multipass_loss` trains the multi-pass decoder's translator."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,28 +9,44 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.families.multipass.roll_in import own_states
 from fairseq_levt.losses.autoregressive import shifted
 from fairseq_levt.losses.cross_entropy import predict
 from fairseq_levt.plugin.criteria.base import BITS, FamilyCriterion, Log, LossFlags, log_mean
 from fairseq_levt.plugin.data.dataset import draft_requests
+from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.autoregressive import evaluating, unwrapped
 
 
-@register_criterion("multipass_loss", dataclass=LossFlags)
+@dataclass
+class MultipassLossFlags(LossFlags):
+    draft_temperature: float = flag(0.0, "sample the earlier passes at this one; 0 is greedy")
+
+
+@register_criterion("multipass_loss", dataclass=MultipassLossFlags)
 class MultipassLoss(FamilyCriterion):
     """Each sentence trains one pass, of a random depth, after the model's own earlier passes."""
 
     arch = "multipass_base"
     takes_drafts = True
 
+    def __init__(self, cfg: MultipassLossFlags, task: Any) -> None:
+        super().__init__(cfg, task)
+        check_range("--draft-temperature", cfg.draft_temperature, 0, 100)
+        self.temperature = cfg.draft_temperature
+
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        if self.temperature and model.passes == 1:
+            raise LevtError("--draft-temperature needs --passes 2 or more; drop one of them.")
         sources = sample["net_input"]["src_tokens"]
         targets = apply.from_fairseq(sample["target"])[:, 1:]
         earlier = torch.randint(model.passes, (len(sources),)).tolist()
         with evaluating(model):
             spelling, requests = self.task.target_dictionary.spelling, draft_requests(sample)
-            previous = own_states(unwrapped(model), spelling, sources, requests, earlier)
+            previous = own_states(
+                unwrapped(model), spelling, sources, requests, earlier, self.temperature
+            )
 
         def objective() -> tuple[Tensor, Log]:
             at = targets != PAD
