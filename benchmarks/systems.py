@@ -81,7 +81,7 @@ def _serve(system: System, setting: Setting, connection: Connection) -> None:
     process.silence_dependencies()
     torch.set_num_threads(setting.threads)
     engines = {"ctranslate2": _ctranslate2, "exported": _exported}
-    translate = engines.get(system.engine, _fairseq)(system, setting)
+    translate = engines.get(system.engine, in_fairseq)(system, setting)
     connection.send("ready")
     while True:
         runs = [
@@ -98,7 +98,7 @@ def _serve(system: System, setting: Setting, connection: Connection) -> None:
         )
 
 
-def _fairseq(system: System, setting: Setting) -> Translate:
+def in_fairseq(system: System, setting: Setting) -> Translate:
     """Does for one batch what fairseq-generate does."""
     flags = [str(setting.data), "--task", system.engine, *shlex.split(system.flags)]
     cfg = convert_namespace_to_omegaconf(

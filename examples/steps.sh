@@ -90,13 +90,13 @@ bleu_tokenizer() {
 print(bleu_tokenizer(sys.argv[1], sys.argv[2] or None))' "${target:-}" "${BLEU_TOKENIZER:-}"
 }
 
-# best_length_penalty TEACHER FLAGS...: prints the one that does best on the validation set.
+# best_length_penalty NAME MODEL FLAGS...: prints the one that does best on the validation set.
 best_length_penalty() {
-    local teacher=$1 penalty name
-    shift
+    local stem=$1 model=$2 penalty name
+    shift 2
     for penalty in ${LENGTH_PENALTIES:-1 0.6 1.4 1.8 2.2}; do
-        name=teacher-valid-$penalty
-        decode "$name" "$out/data" --path "$teacher" --gen-subset valid --lenpen "$penalty" "$@"
+        name=$stem-valid-$penalty
+        decode "$name" "$out/data" --path "$model" --gen-subset valid --lenpen "$penalty" "$@"
         grep -a '^T-' "$out/$name.out" | cut -c3- | sort -n | cut -f2 >"$out/$name.references"
         echo "$(sacrebleu "$out/$name.references" -i "$out/$name.txt" -b -w 2 -tok "$(bleu_tokenizer)") $penalty"
     done | sort -srn -k1,1 | sed -n '1s/.* //p'

@@ -25,7 +25,7 @@ if [ -n "${PEER:-}" ]; then
     train transformer "$out/data" "$updates" --arch transformer --criterion label_smoothed_cross_entropy \
         --share-all-embeddings $(transformer_size 2 128 512 4) "${budget[@]}"
     long=(--beam 5 --max-len-a 2 --max-len-b 20)
-    penalty=$(best_length_penalty "$out/transformer.pt" "${long[@]}")
+    penalty=$(best_length_penalty teacher "$out/transformer.pt" "${long[@]}")
     decode transformer "$out/data" --path "$out/transformer.pt" "${long[@]}" --lenpen "$penalty"
     peers=(--peer "$out/transformer.txt")
 fi

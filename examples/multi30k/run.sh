@@ -72,7 +72,7 @@ for expert in ${EXPERTS:-oracle distilled}; do
         [ -d "$out/data-distilled" ] ||
             fairseq-levt distill "$out/data" --teacher "$teacher" "${distilling[@]}" --out "$out/data-distilled"
         student distilled "$out/data-distilled"
-        penalty=$(best_length_penalty "$teacher" --beam 5)
+        penalty=$(best_length_penalty teacher "$teacher" --beam 5)
         decode teacher "$out/data" --path "$teacher" --beam 5 --lenpen "$penalty"
         decode teacher-greedy "$out/data" --path "$teacher" --beam 1
         decode reranked "$out/data" --path "$out/distilled.pt:$teacher" --print-step \
