@@ -67,25 +67,25 @@ for run in "$@"; do
         fine_tune data-distilled "$out/fertility.pt" $(((tuning + 1) / 2)) --arch fertility_nat_tiny \
             --criterion fertility_loss --reverse-kl-teacher "$teacher"
         ;;
-    multipass-1) multipass --passes 1 ;;
-    multipass-[23]) multipass --passes "${run#*-}" --draft-temperature 0.6 ;;
+    multipass-[123]) multipass --passes "${run#*-}" ;;
+    multipass-sampled) multipass --passes 2 --draft-temperature 0.6 ;;
     multipass-adaptive)
         # The translator knows its training text too well to show when another pass helps.
-        (smoothing=() && fine_tune data "$out/multipass-2.pt" $(((tuning + 9) / 10)) --arch multipass_tiny \
+        (smoothing=() && fine_tune data "$out/multipass-sampled.pt" $(((tuning + 9) / 10)) --arch multipass_tiny \
             --passes 2 --halting --criterion halting_loss --train-subset valid --lr 0.003)
         ;;
     transformer) learn data "${transformer[@]}" --criterion label_smoothed_cross_entropy ;;
     rnn) learn data "${rnn[@]}" --criterion label_smoothed_cross_entropy ;;
-    fertility-noisy | multipass-2-once | rnn-greedy | rnn-unnormalized) ;;
+    fertility-noisy | multipass-once | rnn-greedy | rnn-unnormalized) ;;
     *)
         case ${run#rnn-} in
         cross-entropy) exposure label_smoothed_cross_entropy ;;
         scheduled-sampling) scheduled scheduled_sampling ;;
         oracle-word | oracle-sentence) scheduled oracle_words --oracle-level "${run##*-}" ;;
         reward-augmented) exposure reward_augmented ;;
-        metric) sampled --reward bleu+chrf ;;
+        metric-both) sampled --reward bleu+chrf ;;
         metric-chrf) sampled --reward chrf ;;
-        critic | discriminator) sampled --action-value "${run#rnn-}" ;;
+        metric | critic | discriminator) sampled --action-value "${run#rnn-}" ;;
         beam-margin) exposure beam_search_optimization --training-beam 3 ;;
         *) echo "There is no run $run; README.md lists them." >&2 && exit 1 ;;
         esac
@@ -102,7 +102,7 @@ for run in "$@"; do
             --iter-decode-with-external-reranker
         ;;
     fertility*) with_steps "$model" ;;
-    multipass-2-once) with_best_length "$out/multipass-2.pt" --iter-decode-max-iter 1 --print-step ;;
+    multipass-once) with_best_length "$out/multipass-sampled.pt" --iter-decode-max-iter 1 --print-step ;;
     multipass-*) with_best_length "$model" --print-step ;;
     rnn-greedy) as_it_is "$out/rnn.pt" --beam 1 ;;
     rnn-unnormalized) as_it_is "$out/rnn.pt" --beam 5 --unnormalized ;;
