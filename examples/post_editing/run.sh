@@ -9,7 +9,7 @@ mkdir -p "$out"
 [ -d "$out/data" ] || fairseq-levt prepare -s en -t de --draft mt --train "$text/train" --valid "$text/valid" \
     --pretrained "${PRETRAINED:-distilbert/distilbert-base-multilingual-cased}" --vocab-size 16000 --out "$out/data"
 
-adapt editor "$out/data" "${UPDATES:-1500}" --draft-lang mt --max-tokens 512
+adapt editor "$out/data" "${UPDATES:-3000}" --draft-lang mt --max-tokens 512
 export_tuned editor "$text/valid" --draft-lang mt
 [ -e "$out/edited.txt" ] ||
     fairseq-levt translate "$out/model" --input "$text/test.en" --drafts "$text/test.mt" --output "$out/edited.txt"
