@@ -98,10 +98,12 @@ def test_a_real_model_matches_and_fills_a_gap_untrained(name, tmp_path):
     pair = "The weather was lovely in Berlin", "She drinks a cup of coffee every morning"
     task = prepare(f"distilbert/{name}", pair, tmp_path)
     assert_same_states(f"distilbert/{name}", task, *pair, 1e-3)
-    sentence = [BOS, *tokens_of(task, "She is one of the best players in world"), EOS]
-    gap = Gap(0, len(sentence) - 3, len(sentence) - 2)
-    logits, _ = native(started(task))([[]], [sentence]).word_logits([gap], [1])
-    assert task.tgt_dict.index("▁the") in np.argsort(-logits[0])[:3]
+    sentence = [BOS, *tokens_of(task, "She drinks a cup of paper every morning"), EOS]
+    struck = sentence.index(task.tgt_dict.index("▁paper"))
+    reading = native(started(task))([[]], [sentence])
+    logits, _ = reading.word_logits([Gap(0, struck - 1, struck + 1)], [1])
+    drinks = {"▁coffee", "▁tea", "▁milk", "▁wine"}
+    assert drinks & {task.tgt_dict[word] for word in np.argsort(-logits[0])[:3]}
 
 
 @pytest.mark.parametrize("alone", [False, True])

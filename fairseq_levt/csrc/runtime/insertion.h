@@ -40,7 +40,7 @@ class Inserter {
         transformer_(network, parallel, stop) {}
 
   void operator()(Sentence* first, Sentence* last) {
-    Group active;
+    Sentences active;
     for (Sentence* s = first; s != last; ++s) active.push_back(s);
     transformer_.encode(members(active, &Sentence::source), memories(active));
     const Route all{0, int(network_.decoder.layers.size())};

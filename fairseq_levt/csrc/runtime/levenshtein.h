@@ -58,13 +58,13 @@ class Refiner {
         width_(network.decoder.width) {}
 
   void operator()(Sentence* first, Sentence* last) {
-    Group active;
+    Sentences active;
     for (Sentence* s = first; s != last; ++s) active.push_back(s);
     // A draft, a blank line and a whole prefix stay as they are.
     const auto is_fresh = [&](const Sentence& s) {
       return first_pass_ && s.threshold == 0 && s.limit > 0 && !(s.marks.back() & kJoined);
     };
-    const Group unwritten = those(active, is_fresh);
+    const Sentences unwritten = those(active, is_fresh);
     active = those(active, [&](const Sentence& s) { return !is_fresh(s); });
     if (!active.empty()) transformer_.encode(members(active, &Sentence::source), memories(active));
     if (!unwritten.empty()) write_first(unwritten, active);
@@ -75,7 +75,7 @@ class Refiner {
       }
       delete_words(those(active, can_delete));
       // Deleting just what was inserted last time leads to the same insertion again.
-      const Group fresh = those(active, [](const Sentence& s) {
+      const Sentences fresh = those(active, [](const Sentence& s) {
         return s.tokens != s.inserted_into || s.marks != s.inserted_marks;
       });
       count_placeholders(fresh);
@@ -103,7 +103,7 @@ class Refiner {
   }
 
   // Adds the sentences that want refinement to `doubtful`.
-  void write_first(const Group& group, Group& doubtful) {
+  void write_first(const Sentences& group, Sentences& doubtful) {
     std::vector<Lattice> lattices(group.size());
     for (size_t row = 0; row < group.size(); ++row) {
       Sentence& s = *group[row];
@@ -136,7 +136,7 @@ class Refiner {
 
   // One decoder pass; `use` gets each sentence with its states, and may change its length.
   template <class Use>
-  void pass(Route route, const Group& group, const Use& use) {
+  void pass(Route route, const Sentences& group, const Use& use) {
     if (group.empty()) return;
     const float* states =
         transformer_.decode(route, members(group, &Sentence::tokens), memories(group));
@@ -152,7 +152,7 @@ class Refiner {
     return transformer_.logits(head, states, width_, rows, stride);
   }
 
-  void delete_words(const Group& group) {
+  void delete_words(const Sentences& group) {
     pass(network_.deletion_route, group, [&](Sentence& s, const float* states) {
       const int length = s.tokens.size();
       const float* pairs = logits(network_.deletion_head, states, length, 2);
@@ -199,7 +199,7 @@ class Refiner {
     });
   }
 
-  void count_placeholders(const Group& group) {
+  void count_placeholders(const Sentences& group) {
     pass(network_.placeholder_route,
          those(group, [](const Sentence& s) { return s.states.empty(); }),
          [&](Sentence& s, const float* states) {
@@ -253,7 +253,7 @@ class Refiner {
     return count;
   }
 
-  void choose_words(const Group& group) {
+  void choose_words(const Sentences& group) {
     std::vector<std::pair<Sentence*, size_t>> slots;
     gathered_.clear();
     pass(network_.token_route, group, [&](Sentence& s, const float* states) {

@@ -60,23 +60,23 @@ struct WordRules {
   }
 };
 
-using Group = std::vector<Sentence*>;
+using Sentences = std::vector<Sentence*>;
 
 template <class Test>
-inline Group those(const Group& group, const Test& test) {
-  Group chosen;
+inline Sentences those(const Sentences& group, const Test& test) {
+  Sentences chosen;
   std::copy_if(group.begin(), group.end(), std::back_inserter(chosen),
                [&](const Sentence* s) { return test(*s); });
   return chosen;
 }
 
-inline std::vector<const Tokens*> members(const Group& group, Tokens Sentence::* member) {
+inline std::vector<const Tokens*> members(const Sentences& group, Tokens Sentence::* member) {
   std::vector<const Tokens*> found;
   for (const Sentence* s : group) found.push_back(&(s->*member));
   return found;
 }
 
-inline std::vector<Memory*> memories(const Group& group) {
+inline std::vector<Memory*> memories(const Sentences& group) {
   std::vector<Memory*> found;
   for (Sentence* s : group) found.push_back(&s->memory);
   return found;
