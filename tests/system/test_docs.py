@@ -56,6 +56,7 @@ WRAPPERS = {
     'case "$*" in *--pretrained*) set -- "$@" --pretrained masked-lm ;; esac\n'
     f'{RUN}/fairseq-levt "$@"',
     "python": '[ "$2" = benchmarks.speed ] && set -- "$@" --updates 1 --max-tokens 100\n'
+    '[ "$2" = benchmarks.families ] && set -- "$@" --latency-sentences 2\n'
     '[ "$2" = benchmarks.memory ] && set -- "$@" --size 2000\n'
     '[ "$2" = benchmarks.sizes ] && set -- "$@" --shapes toy --rounds 1\n'
     '[ "$2" = benchmarks.kernels ] && set -- "$@" --rounds 1\n'
