@@ -34,5 +34,5 @@ setup(
     # The libraries use no Python API, so one wheel serves every Python.
     ext_modules=[Extension(name, sources=[], py_limited_api=True) for name in libraries],
     cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}, "build_ext": {"parallel": 2}},
 )

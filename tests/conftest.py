@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import shutil
@@ -18,6 +19,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Collections would otherwise go through all of torch and fairseq, again and again.
 
 
 @pytest.fixture(autouse=True)

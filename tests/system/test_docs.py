@@ -26,7 +26,8 @@ CHAINS = {
     "families": [
         f"docs/{page}.md" for page in "fertility insertion multipass rnn exposure-bias".split()
     ],
-    "results": ["examples/multi30k/README.md", "docs/quality.md", "docs/performance.md"],
+    "results": ["examples/multi30k/README.md", "docs/quality.md"],
+    "timings": ["examples/multi30k/README.md", "docs/performance.md"],
     "recipes": [f"examples/{name}/README.md" for name in ("localisation", "wmt14")],
     "editors": [
         "docs/pretrained.md",
@@ -38,7 +39,8 @@ CHAINS = {
 NEEDS = {
     "manual": ["fairseq.libnat"],
     "families": ["eflomal"],
-    "results": ["fairseq.libnat", "ctranslate2", "eflomal"],
+    "results": ["eflomal"],
+    "timings": ["fairseq.libnat", "ctranslate2", "eflomal"],
 }
 BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 TOOLS = Path(sys.executable).parent
@@ -61,6 +63,7 @@ WRAPPERS = {
     '[ "$2" = benchmarks.sizes ] && set -- "$@" --shapes toy --rounds 1\n'
     '[ "$2" = benchmarks.kernels ] && set -- "$@" --rounds 1\n'
     '[ "$2" = benchmarks.oracle ] && set -- "$@" --rounds 1\n'
+    f'[ "$1" = -m ] && shift && exec {WARM} "$WARM_SOCKET" "$@"\n'
     f'exec {sys.executable} "$@"',
 }
 
@@ -95,19 +98,12 @@ def write_editing_files(folder):
             (corpus / f"{name}.{new}").write_bytes((corpus / f"{split}.{old}").read_bytes())
 
 
-@pytest.fixture
-def warm_socket(tmp_path):
-    address = str(tmp_path / "socket")
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    command = [*WARM.split(), "serve", address]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as server:
-        assert b"ready\n" in server.stdout
-        yield address
-        server.kill()
-
-
 @pytest.mark.parametrize(
-    "chain", [pytest.param(name, marks=[pytest.mark.slow] * (name != "manual")) for name in CHAINS]
+    "chain",
+    [
+        pytest.param(name, marks=pytest.mark.long if name == "timings" else pytest.mark.slow)
+        for name in CHAINS
+    ],
 )
 def test_the_commands_run(chain, corpus, data, teacher, tmp_path, warm_socket):
     for module in NEEDS.get(chain, ()):

@@ -15,21 +15,20 @@ NARROW = " ".join(
 )
 RNN = "--arch rnn_seq2seq_tiny --share-all-embeddings --criterion label_smoothed_cross_entropy"
 
+INSERTION = "--arch insertion_tiny --criterion insertion_loss"
+LEVENSHTEIN = "--arch levt_tiny --criterion levt_loss"
+FERTILITY = "--arch fertility_nat_tiny --criterion fertility_loss"
+SLOW, LONG = pytest.mark.slow, pytest.mark.long
 
-@pytest.mark.slow
+
 @pytest.mark.parametrize(
     ("model", "preparing", "updates", "decoding"),
     [
-        ("--arch levt_tiny --criterion levt_loss", "", 600, ""),
-        ("--arch levt_tiny --criterion levt_loss --first-pass ctc", "", 250, ""),
-        (
-            "--arch insertion_tiny --criterion insertion_loss",
-            "",
-            1000,
-            "--iter-decode-eos-penalty 1.5",
-        ),
-        ("--arch fertility_nat_tiny --criterion fertility_loss", "--align", 300, ""),
-        (RNN, "", 400, "--beam 1"),
+        pytest.param(LEVENSHTEIN, "", 600, "", marks=LONG),  # CI's demo trains this one.
+        pytest.param(f"{LEVENSHTEIN} --first-pass ctc", "", 250, "", marks=SLOW),
+        pytest.param(INSERTION, "", 1000, "--iter-decode-eos-penalty 1.5", marks=LONG),
+        pytest.param(FERTILITY, "--align", 300, "", marks=SLOW),
+        pytest.param(RNN, "", 400, "--beam 1", marks=SLOW),
     ],
     ids=["levenshtein", "first pass", "insertion", "fertility", "rnn"],
 )

@@ -34,13 +34,15 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
-def test_a_killed_run_resumes_to_the_same_losses(data, tmp_path):
+def test_a_killed_run_resumes_to_the_same_losses(start_warm, data, tmp_path):
     def run(name):
         flags = (
             "--max-update 40 --save-interval-updates 7 --draft-lang mt "
             f"--save-dir {tmp_path / name}"
         )
-        return start("fairseq_cli.train", f"{data} {PLUGIN} {EDIT_FLAGS} {TRAIN_FLAGS} {flags}")
+        return start_warm(
+            "fairseq_cli.train", f"{data} {PLUGIN} {EDIT_FLAGS} {TRAIN_FLAGS} {flags}"
+        )
 
     unbroken, killed = run("unbroken"), run("killed")
     next(line for line in killed.stdout if '"num_updates": "17"' in line)
@@ -94,7 +96,7 @@ def test_hydra_builds_the_same_model_as_flags(data, tmp_path):
     assert len(texts(generate(data, path=by_hydra))) == 21
 
 
-def test_a_killed_distillation_resumes(corpus, data, teacher, tmp_path):
+def test_a_killed_distillation_resumes(start_warm, corpus, data, teacher, tmp_path):
     for language in ("en", "de"):
         (tmp_path / f"train.{language}").write_bytes(
             (corpus / f"train.{language}").read_bytes() * 15
@@ -103,7 +105,7 @@ def test_a_killed_distillation_resumes(corpus, data, teacher, tmp_path):
     command = (
         f"distill {tmp_path}/data --teacher {teacher} --beam 1 --max-len-b 20 --out {tmp_path}/out"
     )
-    killed = start("fairseq_levt", command)
+    killed = start_warm("fairseq_levt", command)
     wait_for(lambda: any(tmp_path.glob("out.parts-*/0.json")))
     killed.kill()
     finish(killed, -signal.SIGKILL)
