@@ -45,12 +45,14 @@ def speeds(translators: list[Translate], sources: list[Pieces]) -> list[dict[str
             translate(sources[:1], None)  # The others have pushed its weights out of the cache.
             calls = (functools.partial(translate, [s], None) for s in sources[start : start + TURN])
             own += [timed(call, "cpu") for call in calls]
+    medians = [statistics.median(seconds for seconds, _ in own) for own in results]
     return [
         {
             "Passes": f"{statistics.fmean(passes for _, (_, (passes,)) in own):.1f}",
-            "Latency, ms": f"{1000 * statistics.median(seconds for seconds, _ in own):.1f}",
+            "Latency, ms": f"{1000 * median:.1f}",
+            "Ratio": f"{median / medians[0]:.3f}",
         }
-        for own in results
+        for own, median in zip(results, medians, strict=True)
     ]
 
 
@@ -58,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="the recipe's folder")
     parser.add_argument("text", type=Path, help="the folder of raw text")
-    parser.add_argument("runs", nargs="*", help="by default all, in the order of their names")
+    parser.add_argument("runs", nargs="*", help="by default all; the first is the ratios' baseline")
     parser.add_argument("--latency-sentences", type=int, default=100)
     args = parser.parse_args()
     runs = args.runs or sorted(path.stem for path in args.out.glob("*.flags"))

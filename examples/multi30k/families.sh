@@ -76,7 +76,7 @@ for run in "$@"; do
         ;;
     transformer) learn data "${transformer[@]}" --criterion label_smoothed_cross_entropy ;;
     rnn) learn data "${rnn[@]}" --criterion label_smoothed_cross_entropy ;;
-    fertility-noisy | multipass-once | rnn-greedy | rnn-unnormalized) ;;
+    teacher | fertility-noisy | multipass-once | rnn-greedy | rnn-unnormalized) ;;
     *)
         case ${run#rnn-} in
         cross-entropy) exposure label_smoothed_cross_entropy ;;
@@ -104,6 +104,7 @@ for run in "$@"; do
     fertility*) with_steps "$model" ;;
     multipass-once) with_best_length "$out/multipass-sampled.pt" --iter-decode-max-iter 1 --print-step ;;
     multipass-*) with_best_length "$model" --print-step ;;
+    teacher) with_best_length "$teacher" ;;
     rnn-greedy) as_it_is "$out/rnn.pt" --beam 1 ;;
     rnn-unnormalized) as_it_is "$out/rnn.pt" --beam 5 --unnormalized ;;
     *) with_best_length "$model" ;;
