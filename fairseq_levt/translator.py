@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.estimation import BAD_THRESHOLD, Estimate, Tag
-from fairseq_levt.opening import choose_device, open_model
+from fairseq_levt.opening import choose_device, locate, open_model
 from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.resources.glossary import Entries, Glossary
@@ -147,8 +147,10 @@ def load(
     split_sentences: bool = False,
     int8: bool = False,
 ) -> Translator:
-    """Opens an exported folder, or a checkpoint with the data folder that it was trained on.
+    """Open a model for translating and editing.
 
+    `checkpoint` is an exported folder, a model that comes with the package ("en-fr"), a Hugging
+    Face repository ("owner/name"), or a checkpoint file, which needs its `data_dir`.
     A keyword that is left out keeps the model's default. docs/python.md explains them.
     """
     settings = {
@@ -178,7 +180,7 @@ def load(
     return Translator(
         functools.partial(
             _open,
-            Path(checkpoint).absolute(),
+            locate(checkpoint).absolute(),
             data,
             resources,
             device,

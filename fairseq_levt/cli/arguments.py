@@ -7,9 +7,10 @@ from typing import Any
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.opening import choose_device, open_model
+from fairseq_levt.opening import choose_device, locate, open_model
 from fairseq_levt.text.spans import KINDS
 
+MODEL_HELP = "en-fr, an exported folder, a Hugging Face repository (owner/name), or a checkpoint"
 # The options that a model can store: a second name for the flag, the type and the help.
 _SETTINGS = {
     "max_iterations": ("--max-iterations", int, "the most iterations"),
@@ -39,21 +40,23 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="an exported folder, or a checkpoint")
+    add("model", metavar="MODEL", help=MODEL_HELP)
     place = parser.add_mutually_exclusive_group().add_argument
     place("--data", type=Path, metavar="DIR", help="a folder of prepared data, for a checkpoint")
-    place("--path", type=Path, help="the model, as in fairseq; MODEL is then the data folder")
+    place("--path", help="the model, as in fairseq; MODEL is then the data folder")
     add_device(parser)
 
 
 def model_and_data(args: argparse.Namespace) -> tuple[Path, Path | None]:
-    return (args.path, args.model) if args.path else (args.model, args.data)
+    """Return the model's file or folder, and the data folder if one was given."""
+    return (locate(args.path), Path(args.model)) if args.path else (locate(args.model), args.data)
 
 
 def chosen_model(args: argparse.Namespace) -> LoadedModel:
-    if args.data and args.model.is_dir():
+    path, data = model_and_data(args)
+    if args.data and path.is_dir():
         raise LevtError(f"{args.model} is a folder; an exported model needs no --data, so drop it.")
-    return open_model(*model_and_data(args), choose_device(args.device))
+    return open_model(path, data, choose_device(args.device))
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,19 @@
-"""Print the folder to give to --user-dir."""
+"""Print the folder to give to --user-dir, or the folder of a model."""
 
 import argparse
 from pathlib import Path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL", help="such as en-fr; a repository is downloaded first"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    print(Path(__file__).absolute().parent.parent)
+    if args.model is None:
+        print(Path(__file__).absolute().parent.parent)
+        return
+    from fairseq_levt.opening import locate  # It imports numpy, which the plain command can spare.
+
+    print(locate(args.model).absolute())

@@ -27,11 +27,8 @@ CONFIG, WEIGHTS, VOCABULARY, CARD = (
     "vocabulary.json",
     "README.md",
 )
-MODEL_FILES = re.compile(
-    "|".join(
-        [*map(re.escape, (CONFIG, VOCABULARY, CARD, *TOKENIZER_FILES)), r"\w*model\.safetensors"]
-    )
-)
+FILE_NAMES = (CONFIG, WEIGHTS, "ngram_model.safetensors", VOCABULARY, CARD, *TOKENIZER_FILES)
+MODEL_FILES = re.compile("|".join(map(re.escape, FILE_NAMES)))
 _A_FILE = "in this folder"
 _LIBRARY = "fairseq-levt"
 _UPGRADE = "comes from a later release; upgrade fairseq-levt."
@@ -73,7 +70,7 @@ def write_model(
 
 def read_model(folder: Path, device: Any) -> LoadedModel:
     """`device` is torch's, or its name."""
-    config = _read_config(folder)
+    config = read_config(folder)
     family = find_family(str(config.get("family")))
     if family is None or family.network is None:
         raise LevtError(f"{folder} holds a '{config.get('family')}' model, which {_UPGRADE}")
@@ -89,7 +86,7 @@ def read_model(folder: Path, device: Any) -> LoadedModel:
 
 def store_decoding(folder: Path, settings: Settings) -> None:
     """Adds to the folder's decoding defaults."""
-    config = _read_config(folder)
+    config = read_config(folder)
     config["decoding"] |= _with_files_copied(settings, folder)
     _write_json(partial := folder / f".{CONFIG}.partial", config)
     partial.replace(folder / CONFIG)
@@ -150,7 +147,8 @@ def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) ->
     return model
 
 
-def _read_config(folder: Path) -> dict[str, Any]:
+def read_config(folder: Path) -> dict[str, Any]:
+    """Read a folder's config.json, and refuse one that this release cannot open."""
     if not (folder / CONFIG).is_file():
         raise LevtError(
             f"{folder} has no {CONFIG}; give a folder that `fairseq-levt export` wrote, "
