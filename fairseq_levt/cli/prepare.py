@@ -3,31 +3,32 @@
 import argparse
 import dataclasses
 import re
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-
-from tqdm import tqdm
 
 from fairseq_levt.cli.arguments import add_protection, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
-from fairseq_levt.errors import LevtError
+from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.formats import prepared
+from fairseq_levt.formats.inherited import Inheritance
 from fairseq_levt.formats.tokenizers import find_tokenizer, open_tokenizer
 from fairseq_levt.huggingface.masked_lm import open_masked_lm
 from fairseq_levt.huggingface.vocabulary import adopt_vocabulary
+from fairseq_levt.opening import locate
 from fairseq_levt.plugin.data import fertility_labels
-from fairseq_levt.plugin.data.binary import SplitWriter
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.plugin.data.preparation import Preparation, keeps, kept_rows
+from fairseq_levt.plugin.data.encoding import SplitEncoder
+from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.resources.corpus import Corpus
 from fairseq_levt.resources.memory import Memory
+from fairseq_levt.resources.selection import Filters, Selection, progress
 from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import plain_spaced, read_lines
 from fairseq_levt.text.spans import MASKS, Protection
 from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer, train_tokenizer
 
 SPLITS = ("train", "valid", "test")
+_VOCABULARY_SAMPLE = 250_000  # pairs; this bounds the time and the memory of learning pieces
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,15 +38,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for split in SPLITS:
         parser.add_argument(
             f"--{split}",
+            action="append",
             metavar="PREFIX",
-            help=f"the {split} files, less the suffix; or a TSV, PO, TMX, XLIFF or M2 file",
+            help=f"the {split} files, less the suffix; or a TSV, PO, TMX, XLIFF or M2 file. "
+            "Repeat the flag to join several corpora",
         )
+    add = parser.add_argument_group("dropping training pairs").add_argument
+    add("--drop-duplicates", action="store_true", help="keep only the first of equal pairs")
+    add("--min-words", type=positive, metavar="N", help="drop a pair if a side has fewer words")
+    add("--max-words", type=positive, metavar="N", help="drop a pair if a side has more words")
+    add(
+        "--max-ratio",
+        type=float,
+        metavar="X",
+        help="drop a pair if a side is over X times as long as the other side suggests",
+    )
     vocabulary = parser.add_mutually_exclusive_group()
     vocabulary.add_argument(
         "--vocab-size", type=positive, help="at most this many pieces (8000; all with --pretrained)"
     )
     vocabulary.add_argument(
-        "--vocab-from", type=Path, metavar="DIR", help="keep the vocabulary of this prepared folder"
+        "--vocab-from",
+        metavar="MODEL",
+        help="keep the vocabulary and the protected spans of a prepared folder, or of a model: "
+        "en-fr, an exported folder or a Hugging Face repository",
     )
     parser.add_argument(
         "--pretrained",
@@ -67,71 +83,77 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     languages = _languages(args)
     files = {
-        split: Corpus(prefix, languages) for split in SPLITS if (prefix := getattr(args, split))
+        split: [Corpus(name, languages) for name in names]
+        for split in SPLITS
+        if (names := getattr(args, split))
     }
-    if "train" not in files and not (args.vocab_from and files):
-        raise LevtError("Give --train to learn a vocabulary from, or --vocab-from and any split.")
     labelled = [split for split in files if split != "test"]
-    if (args.align or args.alignments) and not labelled:
-        raise LevtError("Only --train and --valid get fertilities; drop --align or --alignments.")
-    if args.align:
-        fertility_labels.load_aligner("--align")
-    if args.matches and "train" not in files:
-        raise LevtError("--matches are found among the training pairs; add --train, or drop it.")
-    preparation = Preparation(languages, _protection(args), args.draft == args.source_lang)
-    if args.alignments and preparation.protection:
+    _check_flags(args)
+    filters = _filters(args)
+    protection = Protection.of(args.protect, args.protect_pattern)
+    inheritance = None
+    if args.vocab_from:
+        inheritance = Inheritance.read(args.vocab_from, locate(args.vocab_from), languages[:2])
+        protection = inheritance.extended_protection(protection)
+    if args.alignments and protection:
         raise LevtError("Masks change the words that --alignments count; use --align.")
-    if args.pretrained and args.vocab_from:
-        raise LevtError("--vocab-from brings a vocabulary, and --pretrained another; drop one.")
-    if args.pretrained and preparation.protection:
+    if args.pretrained and protection:
         raise LevtError("A pretrained model has no masks; give --protect when translating instead.")
+    preparation = Preparation(languages, protection, args.draft == args.source_lang)
     with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
-        counts = {split: _checked_count(split, corpus) for split, corpus in files.items()}
+        # Only training drops pairs, since outputs must line up with inputs.
+        splits = {
+            split: Selection(corpora, filters if split == "train" else None)
+            for split, corpora in files.items()
+        }
         for split in labelled if args.alignments else ():
-            links = files[split].beside(args.alignments)
-            if (found := sum(1 for _ in read_lines(links))) != counts[split]:
-                raise LevtError(
-                    f"{files[split].paths[0]} has {counts[split]} lines but {links} has {found}; "
-                    "give a line of links for each pair."
-                )
-        if args.vocab_from:
-            _copy_vocabulary(args.vocab_from, folder, languages[:2])
+            _check_links(splits[split], args.alignments)
+        if inheritance:
+            inheritance.write(folder)
         else:
-            _learn_vocabulary(files["train"], args, folder, preparation)
+            _learn_vocabulary(splits["train"], args, folder, preparation)
         source, target = (
             TextDictionary.load(str(folder / f"dict.{name}.txt")) for name in languages[:2]
         )
         tokenizer = open_tokenizer(find_tokenizer(folder) or folder / MODEL_FILE, source.vocabulary)
-        if preparation.protection:
-            if not (isinstance(tokenizer, Tokenizer) and all(map(tokenizer.has_piece, MASKS))):
-                raise LevtError(
-                    f"The vocabulary of {args.vocab_from} has no masks; learn a new one, or give "
-                    "--protect when translating instead."
-                )
-            prepared.write_protection(folder, _as_learned(preparation.protection, files, args))
+        if protection and not _has_masks(tokenizer):
+            raise LevtError(
+                f"The vocabulary of {args.vocab_from} has no masks; learn a new one, or give "
+                "--protect when translating instead."
+            )
         if args.matches:
-            pairs = ((row[0], row[1]) for row in kept_rows("train", files["train"]))
-            memory = Memory.of(pairs, preparation.protection)
-            preparation = dataclasses.replace(preparation, memory=memory)
-        of_source = (languages[0], prepared.UNMASKED + languages[0], prepared.MATCH_SIDES[0])
-        for split, corpus in files.items():
-            sides = {
-                folder / f"{split}.{languages[0]}-{languages[1]}.{name}": (
-                    source if name in of_source else target
-                )
-                for name in preparation.suffixes()
-            }
-            lines = preparation.lines(split, corpus)
-            with tqdm(lines, desc=split, total=counts[split], unit=" lines", leave=False) as bar:
-                kept = _binarise(bar, sides, tokenizer)
-            dropped = f", {counts[split] - kept} dropped for an empty side" * (kept < counts[split])
-            print(f"{split}: {kept} pairs{dropped}")
+            pairs = ((row[0], row[1]) for row in splits["train"].rows())
+            preparation = dataclasses.replace(preparation, memory=Memory.of(pairs, protection))
+        encoder = SplitEncoder(preparation, tokenizer, source.vocabulary, target.vocabulary)
+        span_counts = {}
+        for split, selection in splits.items():
+            rows = progress(selection.rows(), split, len(selection))
+            span_counts[split] = encoder.write(folder, split, rows)
+            print(f"{split}: {selection.report()}")
             if args.alignments and split in labelled:
-                rows = _word_fertilities(split, corpus, corpus.beside(args.alignments), tokenizer)
-                fertility_labels.write(folder, split, languages[0], languages[1], rows)
+                labels = _word_fertilities(selection, args.alignments, tokenizer)
+                fertility_labels.write(folder, split, languages[0], languages[1], labels)
+        if protection:
+            protection = protection.with_rare_sorts(span_counts.get("train", {}))
+            if inheritance:
+                protection = inheritance.without_learned_sorts(protection)
+            prepared.write_protection(folder, protection)
         if args.align:
             fertility_labels.align(folder, labelled, languages[0], languages[1])
     print(f"Wrote {args.out}, with a vocabulary of {len(target)}.")
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if not (args.train or (args.vocab_from and (args.valid or args.test))):
+        raise LevtError("Give --train to learn a vocabulary from, or --vocab-from and any split.")
+    if (args.align or args.alignments) and not (args.train or args.valid):
+        raise LevtError("Only --train and --valid get fertilities; drop --align or --alignments.")
+    if args.align:
+        fertility_labels.load_aligner("--align")
+    if args.matches and not args.train:
+        raise LevtError("--matches are found among the training pairs; add --train, or drop it.")
+    if args.pretrained and args.vocab_from:
+        raise LevtError("--vocab-from brings a vocabulary, and --pretrained another; drop one.")
 
 
 def _languages(args: argparse.Namespace) -> list[str]:
@@ -151,78 +173,55 @@ def _languages(args: argparse.Namespace) -> list[str]:
     return languages
 
 
-def _protection(args: argparse.Namespace) -> Protection:
-    """Text for an existing vocabulary is masked as that one's was."""
-    given = Protection.of(args.protect, args.protect_pattern)
-    return given | prepared.read_protection(args.vocab_from) if args.vocab_from else given
+def _filters(args: argparse.Namespace) -> Filters:
+    settings = {field.name: getattr(args, field.name) for field in dataclasses.fields(Filters)}
+    filters = Filters(**settings)
+    for name, value in settings.items():
+        if value and not args.train:
+            raise LevtError(f"{as_flag(name)} applies only to --train; add that, or drop it.")
+    return filters
 
 
-def _as_learned(
-    protection: Protection, files: dict[str, Corpus], args: argparse.Namespace
-) -> Protection:
-    """With the sorts of span that are rare in this training text, and in any before it."""
-    known = prepared.read_protection(args.vocab_from) if args.vocab_from else Protection()
-    rare = protection.with_rare_sorts_of(files["train"].column(0) if "train" in files else ()).rare
-    return dataclasses.replace(protection, rare=tuple(s for s in rare if not known.covers(s)))
-
-
-def _checked_count(split: str, corpus: Corpus) -> int:
-    count = corpus.count()
-    if not count or (split == "train" and not any(row[0] and row[1] for row in corpus.rows())):
-        raise LevtError(f"{corpus} hold no pair of sentences; check the text.")
-    return count
+def _has_masks(tokenizer: BaseTokenizer) -> bool:
+    return isinstance(tokenizer, Tokenizer) and all(map(tokenizer.has_piece, MASKS))
 
 
 def _learn_vocabulary(
-    corpus: Corpus, args: argparse.Namespace, folder: Path, preparation: Preparation
+    training: Selection, args: argparse.Namespace, folder: Path, preparation: Preparation
 ) -> None:
-    sentences = (line for row in corpus.rows() for line in preparation.masked(row) if line)
-    masks = MASKS if preparation.protection else []
-    with tqdm(sentences, desc="vocabulary", unit=" lines", leave=False) as progress:
-        if args.pretrained:
-            model = open_masked_lm(args.pretrained)
-            pieces = adopt_vocabulary(model, progress, args.vocab_size, folder)
-        else:
-            train_tokenizer(iter(progress), args.vocab_size or 8000, folder / MODEL_FILE, masks)
-            pieces = Tokenizer(folder / MODEL_FILE).vocabulary()
+    size = len(training) if args.pretrained else min(len(training), _VOCABULARY_SAMPLE)
+    rows = progress(training.sample(size), "vocabulary", size)
+    sentences = (line for row in rows for line in preparation.masked(row) if line)
+    if args.pretrained:
+        model = open_masked_lm(args.pretrained)
+        pieces = adopt_vocabulary(model, sentences, args.vocab_size, folder)
+    else:
+        masks = MASKS if preparation.protection else []
+        train_tokenizer(sentences, args.vocab_size or 8000, folder / MODEL_FILE, masks)
+        pieces = Tokenizer(folder / MODEL_FILE).vocabulary()
     # Every piece is listed, used or not, so that no later text becomes <unk>.
-    entries = "".join(f"{piece} 1\n" for piece in pieces)
+    symbols = [*prepared.SPECIAL_SYMBOLS, *pieces]
     for language in preparation.languages[:2]:
-        (folder / f"dict.{language}.txt").write_text(entries, encoding="utf-8")
+        prepared.write_symbols(folder / f"dict.{language}.txt", symbols)
 
 
-def _copy_vocabulary(origin: Path, folder: Path, languages: list[str]) -> None:
-    names = [(find_tokenizer(origin) or Path(MODEL_FILE)).name]
-    names += [prepared.PRETRAINED_FILE] * (origin / prepared.PRETRAINED_FILE).is_file()
-    for name in (*names, *(f"dict.{language}.txt" for language in languages)):
-        if not (origin / name).is_file():
+def _check_links(selection: Selection, suffix: str) -> None:
+    for corpus, verdicts in zip(selection.corpora, selection.verdicts, strict=True):
+        links = corpus.beside(suffix)
+        if (found := sum(1 for _ in read_lines(links))) != len(verdicts):
             raise LevtError(
-                f"--vocab-from {origin} has no {name}; give a folder prepared for these languages."
+                f"{corpus.paths[0]} has {len(verdicts)} lines but {links} has {found}; "
+                "give a line of links for each pair."
             )
-        shutil.copyfile(origin / name, folder / name)
-
-
-def _binarise(
-    lines: Iterable[list[str]], sides: dict[Path, TextDictionary], tokenizer: BaseTokenizer
-) -> int:
-    """Returns how many lines it wrote."""
-    writers = [SplitWriter(prefix, len(dictionary)) for prefix, dictionary in sides.items()]
-    count = 0
-    for texts in lines:
-        count += 1
-        for text, writer, dictionary in zip(texts, writers, sides.values(), strict=True):
-            writer.add(dictionary.encode(tokenizer.encode(text)))
-    for writer in writers:
-        writer.close()
-    return count
 
 
 def _word_fertilities(
-    split: str, corpus: Corpus, links: Path, tokenizer: BaseTokenizer
+    selection: Selection, suffix: str, tokenizer: BaseTokenizer
 ) -> Iterator[list[int]]:
-    rows = zip(corpus.rows(), read_lines(links), strict=True)
-    for number, ((source, target, *_), line) in enumerate(rows, 1):
-        if keeps(split, source, target):
+    for index, corpus in enumerate(selection.corpora):
+        links = corpus.beside(suffix)
+        rows = enumerate(zip(corpus.rows(), read_lines(links), strict=True), 1)
+        for number, ((source, target, *_), line) in selection.kept_of(index, rows):
             pieces = tokenizer.pieces(plain_spaced(source)), tokenizer.pieces(target)
             try:
                 piece_links = alignments.between_pieces(alignments.parse_links(line), *pieces)

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import struct
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ PROTECTION_FILE = "protect.json"
 # The suffixes of further files of a split: each pair's match, and a side without its masks.
 MATCH_SIDES = ("match_source", "match_target")
 UNMASKED = "unmasked_"
+SPECIAL_SYMBOLS = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq puts them before a dictionary's own
+_REPEATED = " #fairseq:overwrite"  # ends the line of a symbol that came before
 
 # An index starts with a signature, a version, the code of the tokens' type and a count of lines.
 # Each line's length follows as int32, and then each line's offset as int64.
@@ -45,8 +48,17 @@ def write_protection(folder: Path, protection: Protection) -> None:
 
 def read_symbols(dictionary: Path) -> list[str]:
     """All symbols, in the order of their tokens. A line of the file is a symbol and its count."""
-    entries = (line.rstrip().removesuffix(" #fairseq:overwrite") for line in raw_lines(dictionary))
-    return ["<s>", "<pad>", "</s>", "<unk>", *(entry.rpartition(" ")[0] for entry in entries)]
+    entries = (line.rstrip().removesuffix(_REPEATED) for line in raw_lines(dictionary))
+    return [*SPECIAL_SYMBOLS, *(entry.rpartition(" ")[0] for entry in entries)]
+
+
+def write_symbols(dictionary: Path, symbols: Sequence[str]) -> None:
+    """Write a dictionary of all `symbols`, which start with the special ones."""
+    seen, entries = set(SPECIAL_SYMBOLS), []
+    for symbol in symbols[len(SPECIAL_SYMBOLS) :]:
+        entries.append(f"{symbol} 1{_REPEATED if symbol in seen else ''}\n")
+        seen.add(symbol)
+    dictionary.write_text("".join(entries), encoding="utf-8")
 
 
 def find_index(folder: Path, split: str, languages: tuple[str, str], suffix: str) -> Path | None:
@@ -66,13 +78,25 @@ def line_lengths(index: Path) -> np.ndarray:
     return _layout(index)[1]
 
 
+def map_tokens(index: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return all tokens end to end, mapped from the file, and each line's length with `</s>`."""
+    token_type, lengths = _layout(index)
+    return np.asarray(np.memmap(index.with_suffix(".bin"), token_type, "r")), lengths
+
+
+def read_rows(index: Path, rows: Iterable[int]) -> list[np.ndarray]:
+    """Return the tokens of the given lines, without the `</s>`, as views of the file."""
+    tokens, lengths = map_tokens(index)
+    ends = lengths.cumsum()
+    return [tokens[ends[row] - lengths[row] : ends[row] - 1] for row in rows]
+
+
 def read_sentences(index: Path, at_most: int | None = None) -> list[list[int]]:
     """Each line's tokens, without the `</s>`; of more lines than `at_most`, an even selection."""
-    token_type, lengths = _layout(index)
-    tokens, ends = np.memmap(index.with_suffix(".bin"), token_type, "r"), lengths.cumsum()
-    count = min(len(lengths), at_most or len(lengths))
-    rows = (number * len(lengths) // count for number in range(count))
-    return [tokens[ends[row] - lengths[row] : ends[row] - 1].tolist() for row in rows]
+    total = len(line_lengths(index))
+    count = min(total, at_most or total)
+    rows = (number * total // count for number in range(count))
+    return [tokens.tolist() for tokens in read_rows(index, rows)]
 
 
 def _layout(index: Path) -> tuple[np.dtype, np.ndarray]:

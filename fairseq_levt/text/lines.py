@@ -24,11 +24,15 @@ def clean(text: str) -> str:
 
 def single_spaced(text: str) -> str:
     """Each run of white space as one space, which is a no-break space if the run has one."""
+    text = text.strip()
+    # A quick test for most lines: the plain space is the only white space that is printable.
+    if text.isprintable() and "  " not in text:
+        return text
+    return _UNUSUAL_SPACING.sub(_one_space, text)
 
-    def space(run: re.Match[str]) -> str:
-        return next((kind for kind in NO_BREAK_SPACES if kind in run[0]), " ")
 
-    return _UNUSUAL_SPACING.sub(space, text.strip())
+def _one_space(run: re.Match[str]) -> str:
+    return next((kind for kind in NO_BREAK_SPACES if kind in run[0]), " ")
 
 
 def plain_spaced(text: str) -> str:
@@ -49,7 +53,7 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
             )
             continue
         try:
-            line = raw.decode("utf-8-sig")
+            line = raw.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
             line = "\0"
         if number == 1 and raw.startswith(_GZIP_START):

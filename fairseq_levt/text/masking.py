@@ -17,7 +17,7 @@ class MaskedSource:
         """The model knows masks for what `trained` covers. Any other span stands for itself."""
         self.source, self.protection, self.trained = source, protection, trained
         self.spans = protection.spans(source) if protection else []
-        seen: collections.Counter[str] = collections.Counter()
+        seen: dict[str, int] = collections.defaultdict(int)
         self.stand_ins = []
         for span in self.spans:
             is_masked = trained.covers(span.sort)
@@ -28,6 +28,8 @@ class MaskedSource:
     def adopt(self, draft: str) -> str:
         """The `draft`, with each span as its counterpart's stand-in, or gone if it has none."""
         spans = self.protection.spans(draft) if self.protection else []
+        if not spans:
+            return draft
         paired = _counterparts(spans, self.spans, {})
         return _joined(draft, spans, (self._stand_in(paired.get(k), "") for k in range(len(spans))))
 

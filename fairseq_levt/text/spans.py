@@ -1,8 +1,7 @@
 """The parts of a text that must not be translated, such as tags and format fields."""
 
-import collections
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -50,6 +49,10 @@ MASKS = [chr(0x10FF00 + number) for number in range(len(_SORTS) * _MASKS_OF_A_SO
 STRAY_MASK = MASKS[-1]  # a match's span that has no counterpart
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
 
+# Most text has no span. Each span but a user's own holds one of these signs, or "www.", and
+# looking for those is many times quicker than trying the patterns.
+_SIGN_OF_A_SPAN = regex.compile(rf"[`<&/@%{{\d{MASKS[0]}-{MASKS[-1]}]")
+
 
 class Span(NamedTuple):
     start: int
@@ -92,9 +95,9 @@ class Protection:
             protection |= cls.of((), pattern)
         return replace(protection, rare=tuple(stored.get("rare", ())) if stored else ())
 
-    def with_rare_sorts_of(self, sources: Iterable[str]) -> "Protection":
-        counts = collections.Counter(span.sort for text in sources for span in self.spans(text))
-        rare = (sort for sort in _SORTS if self.covers(sort) and counts[sort] < _ENOUGH_TO_LEARN)
+    def with_rare_sorts(self, counts: Mapping[str, int]) -> "Protection":
+        """Mark the sorts of span that a training text with these `counts` has too few of."""
+        rare = (s for s in _SORTS if self.covers(s) and counts.get(s, 0) < _ENOUGH_TO_LEARN)
         return replace(self, rare=tuple(rare))
 
     def __bool__(self) -> bool:
@@ -114,6 +117,8 @@ class Protection:
 
     def spans(self, text: str) -> list[Span]:
         """From the left, without overlap."""
+        if not (self.patterns or _SIGN_OF_A_SPAN.search(text) or "www." in text):
+            return []
         found: list[Span] = []
         coming = [expression.search(text) for expression in self._expressions]
         while any(coming):

@@ -12,7 +12,6 @@ from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, WORD_MARK_BYTES, joi
 from fairseq_levt.text.vocabulary import Vocabulary
 
 MODEL_FILE = "spm.model"
-SAMPLE_SENTENCES = 2_000_000  # A larger corpus is sampled, which bounds memory.
 # Stands in for a literal word mark while encoding. Cleaned text has no such control character.
 _STAND_IN, _STAND_IN_PIECE = "\x1f", "<0x1F>"
 
@@ -91,7 +90,7 @@ def train_tokenizer(
 ) -> None:
     """Learns a BPE model from cleaned text. A small corpus gives a smaller vocabulary.
 
-    Each of the `symbols` is a piece, and part of no other.
+    Each of the `symbols` is a piece, and part of no other. All `sentences` are held in memory.
     """
     failures: list[BaseException] = []
 
@@ -116,7 +115,6 @@ def train_tokenizer(
                 byte_fallback=True,
                 user_defined_symbols=[*NO_BREAK_SPACES, *symbols],
                 normalization_rule_name="identity",
-                input_sentence_size=SAMPLE_SENTENCES,
                 max_sentence_length=MAX_LINE_BYTES,
                 minloglevel=2,
             )

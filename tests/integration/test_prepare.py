@@ -77,9 +77,15 @@ def test_the_vocabulary_has_the_size_asked_for(corpus, tmp_path):
         (GERMAN, "--draft de", "different suffixes"),
         (GERMAN, "--draft pt-BR", "such as pt_BR"),
         (GERMAN, "--vocab-size 100", "--vocab-size must exceed"),
-        (GERMAN, "--vocab-from nowhere", "has no spm.model"),
+        (GERMAN, f"--vocab-from {STORED}", "has no spm.model"),
+        (GERMAN, f"--vocab-from {MODEL}", "give the data that it trained on"),
+        (GERMAN, "--vocab-from nowhere", "nowhere"),
+        (GERMAN, "--max-ratio 0.5", "give more than 1"),
+        (GERMAN, "--max-ratio nan", "give more than 1"),
+        (GERMAN, "--min-words 3 --max-words 2", "leaves no pair"),
+        (GERMAN, "--min-words 9", r"No pair is left \(0 pairs, 3 dropped for length\)"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_bad_input_leaves_nothing_behind(german, flags, message, tmp_path):
     with pytest.raises(LevtError, match=message):
@@ -94,7 +100,7 @@ def test_overwrites_only_when_told_and_only_prepared_data(tmp_path, monkeypatch)
         run(tmp_path, german="a\nb\nc\n")
     with monkeypatch.context() as patch, pytest.raises(LevtError, match="interrupted"):
         patch.setattr(
-            prepare, "_binarise", lambda *arguments: (_ for _ in ()).throw(KeyboardInterrupt)
+            prepare.SplitEncoder, "write", lambda *arguments: (_ for _ in ()).throw(KeyboardInterrupt)
         )
         run(tmp_path, german="a\nb\nc\n", flags="--overwrite")
     assert contents(tmp_path) == before

@@ -2,8 +2,10 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 from fairseq.data import data_utils, indexed_dataset
 from torch import Tensor
 
@@ -15,13 +17,23 @@ class SplitWriter:
 
     def __init__(self, prefix: Path, vocabulary: int) -> None:
         self.prefix = prefix
-        self.builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", vocabulary)
+        self.token_type = indexed_dataset.best_fitting_int_dtype(vocabulary)
+        self.file = Path(f"{prefix}.bin").open("wb")  # noqa: SIM115
+        self.lengths: list[int] = []
 
     def add(self, tokens: Tensor) -> None:
-        self.builder.add_item(tokens)
+        self.add_lines(tokens.numpy(), [len(tokens)])
+
+    def add_lines(self, tokens: np.ndarray, lengths: Iterable[int]) -> None:
+        """Add many lines at once, which fairseq's builder cannot. The `tokens` are end to end."""
+        self.file.write(tokens.astype(self.token_type).tobytes())
+        self.lengths += lengths
 
     def close(self) -> None:
-        self.builder.finalize(f"{self.prefix}.idx")
+        self.file.close()
+        index = indexed_dataset.MMapIndexedDataset.Index
+        with index.writer(f"{self.prefix}.idx", self.token_type) as writer:
+            writer.write(self.lengths)
 
 
 def copy_data(source: Path, destination: Path, *, without: re.Pattern[str]) -> None:

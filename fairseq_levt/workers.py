@@ -1,0 +1,73 @@
+"""Spreads work that Python's own threads cannot share over one process for each core."""
+
+import collections
+import itertools
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from fairseq_levt.errors import LevtError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_function: Callable[[Any], Any]  # what this process runs, if it is a worker
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may run on, which `taskset` can limit."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def parallel_map(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """Yield each job's result in order, reading only a few jobs ahead.
+
+    The workers are forked, so they share whatever `function` refers to, however large it is.
+    """
+    jobs = iter(jobs)
+    first = list(itertools.islice(jobs, usable_cores()))
+    jobs, workers = itertools.chain(first, jobs), len(first)
+    if workers < 2:
+        yield from map(function, jobs)
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (function,))
+    pending = collections.deque[Future[Result]]()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(_run, job))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool:
+        raise LevtError(
+            "A worker process was killed, perhaps for lack of memory; "
+            "use fewer cores, with taskset."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(function: Callable[[Any], Any]) -> None:
+    global _function
+    _function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports Ctrl-C, once.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _run(job: Any) -> Any:
+    return _function(job)
+
+
+def _exit_with_parent() -> None:
+    """A pool's workers would wait for ever if their parent were killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
