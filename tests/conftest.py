@@ -1,10 +1,12 @@
 import gc
 import json
 import logging
+import os
 import shutil
 
 import pytest
 import torch
+from huggingface_hub import constants as hub_settings
 from hypothesis import HealthCheck, settings
 
 from fairseq_levt.cli.numbers import write_corpus
@@ -19,6 +21,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+os.environ["HF_HUB_OFFLINE"] = "1"  # for the processes that tests start
 
 
 def pytest_collection_finish():
@@ -28,6 +31,13 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def offline(request, monkeypatch):
+    """A missing model named `a/b` must reach no server. Only a slow test may download one."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(hub_settings, "HF_HUB_OFFLINE", True)
 
 
 @pytest.fixture(params=["cpu", "cuda"])

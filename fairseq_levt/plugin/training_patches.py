@@ -1,47 +1,82 @@
 """What `patches` changes in fairseq's trainer."""
 
 import functools
+import os
 import types
+from pathlib import Path
 from typing import Any
 
 import torch
 from fairseq import checkpoint_utils
 from fairseq.distributed import utils as distributed_utils
+from fairseq.file_io import PathManager
 from fairseq.models import distributed_fairseq_model
 from fairseq.models.ema import EMA
 from fairseq.trainer import Trainer
 
-from fairseq_levt.plugin.checkpoints.settings import check_same_settings
+from fairseq_levt.errors import LevtError
+from fairseq_levt.formats.exported import CONFIG, read_config
+from fairseq_levt.opening import locate
+from fairseq_levt.plugin.checkpoints.restoring import adopt_state, exported_state
+from fairseq_levt.plugin.models.base import FamilyModel
 
 
 def install() -> None:
+    _locate_finetuned_models()
     _prepare_restored_checkpoints()
     _allow_default_ddp_on_cpu()
     _average_each_weight_once()
 
 
+def _locate_finetuned_models() -> None:
+    """fairseq takes only a path for --finetune-from-model."""
+    load = checkpoint_utils.load_checkpoint
+
+    @functools.wraps(load)
+    def locate_and_load(cfg: Any, trainer: Any, **kwargs: Any) -> Any:
+        name = cfg.finetune_from_model
+        last = os.path.join(cfg.save_dir, f"checkpoint_last{trainer.checkpoint_suffix}.pt")
+        if name is not None and not (PathManager.exists(last) or PathManager.exists(name)):
+            cfg.finetune_from_model = str(locate(name))
+        return load(cfg, trainer, **kwargs)
+
+    checkpoint_utils.load_checkpoint = locate_and_load
+
+
 def _prepare_restored_checkpoints() -> None:
-    """fairseq builds the model from the flags, and then compares only the shapes of weights."""
+    """fairseq compares only the shapes of weights, and takes a folder for a missing checkpoint."""
     restore = Trainer.load_checkpoint
     # Other workers read the first one's checkpoint with a safe `torch.load`.
     torch.serialization.add_safe_globals([distributed_utils._TensorPlaceholder])
 
     @functools.wraps(restore)
-    def check_and_restore(trainer: Any, *args: Any, **kwargs: Any) -> Any:
-        read = checkpoint_utils.load_checkpoint_to_cpu
+    def check_and_restore(
+        trainer: Any, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any
+    ) -> Any:
+        read, is_exported = checkpoint_utils.load_checkpoint_to_cpu, os.path.isdir(filename)
+        if is_exported and not trainer.cfg.checkpoint.finetune_from_model:
+            raise LevtError(f"{filename} is a folder; give it to --finetune-from-model instead.")
+        if is_exported:
+            read_config(Path(filename))  # Without that file, fairseq would keep random weights.
+        elif not PathManager.isfile(filename) and isinstance(trainer.get_model(), FamilyModel):
+            trainer.get_model().start_training()
 
         def read_and_check(path: str, *args: Any, **kwargs: Any) -> Any:
-            state = read(path, *args, **kwargs)
-            if trainer.cfg.task._name == "levt" and state.get("cfg"):
-                check_same_settings(state["cfg"].model, trainer.cfg.model, path)
+            if is_exported:
+                state = exported_state(Path(filename), trainer)
+            else:
+                state = read(path, *args, **kwargs)
+            if trainer.cfg.task._name == "levt":
+                adopt_state(state, trainer, filename, is_finetuning=reset_optimizer)
             if trainer.cfg.ema.store_ema:  # fairseq's own fallback reads weights that it has freed.
                 state["extra_state"].setdefault("ema", state["model"])
-            # The trainer reads neither, and the other workers could not unpickle them.
-            return state | {"cfg": None, "args": None}
+            # The trainer reads none of these, and the other workers could not unpickle them.
+            return state | {"cfg": None, "args": None, "task_state": None}
 
         checkpoint_utils.load_checkpoint_to_cpu = read_and_check
         try:
-            return restore(trainer, *args, **kwargs)
+            file = os.path.join(filename, CONFIG) if is_exported else filename
+            return restore(trainer, file, reset_optimizer, *args, **kwargs)
         finally:
             checkpoint_utils.load_checkpoint_to_cpu = read
 

@@ -1,5 +1,7 @@
-"""Settings that change what a model computes. Many hold no weights, so shapes cannot tell."""
+"""Compares two models' settings. Many of them change no weight's shape, so shapes cannot tell."""
 
+import argparse
+from collections.abc import Mapping
 from typing import Any
 
 from fairseq.models import (
@@ -16,37 +18,69 @@ _OF_STOCK_MODELS = (
     *("encoder_attention_heads", "encoder_normalize_before", "encoder_learned_pos"),
     *("decoder_attention_heads", "decoder_normalize_before", "decoder_learned_pos"),
 )
+# Fine-tuning may turn these on, but not off.
+_ADDITIONS = ("learn_terms", "learn_matches")
 
 
-def check_same_settings(stored: Any, wanted: Any, path: object) -> None:
-    """Both are model configs: that of the checkpoint at `path`, and the one that it must fit."""
+def check_same_settings(
+    stored: Any, wanted: Any, path: object, *, is_finetuning: bool = False
+) -> None:
+    """Refuse the checkpoint at `path` if its model config, `stored`, differs from `wanted`."""
     (kind, theirs), (own_kind, ours) = _settings(stored), _settings(wanted)
-    if kind != own_kind:
-        return  # The weights' names give a better message.
+    if kind == own_kind:  # Otherwise the weights' names give a better message.
+        refuse_differences(theirs, ours, path, is_finetuning=is_finetuning)
+
+
+def refuse_differences(
+    theirs: Mapping[str, Any], ours: Mapping[str, Any], path: object, *, is_finetuning: bool
+) -> None:
+    """Name each flag whose value for the model at `path` is not the one that this run has."""
     differences = [
-        f"{as_flag(name)} is {_shown(theirs[name])} there and {_shown(ours[name])} here"
-        for name in ours
-        if name in theirs and theirs[name] != ours[name]
+        f"{as_flag(name)} is {_shown(theirs[name])} there and {_shown(value)} here"
+        for name, value in ours.items()
+        if theirs.get(name, value) != value and not (is_finetuning and name in _ADDITIONS and value)
     ]
     if differences:
+        cure = "Use the same" + ", or drop these flags and --arch to inherit them" * is_finetuning
         raise LevtError(
-            f"{path} was trained with other settings: {'; '.join(differences)}. Use the same."
+            f"{path} was trained with other settings: {'; '.join(differences)}. {cure}."
         )
 
 
-def _settings(cfg: Any) -> tuple[str | None, dict[str, Any]]:
-    """The kind of model, and its settings once the preset has filled them in."""
-    given = dict(cfg) if hasattr(cfg, "keys") else vars(cfg)
-    architecture = given.get("_name") or given.get("arch")
-    kind = ARCH_MODEL_NAME_REGISTRY.get(architecture, architecture)
+def architecture_of(cfg: Any) -> str:
+    """Return the --arch of a model config."""
+    given = _as_dict(cfg)
+    return str(given.get("_name") or given.get("arch"))
+
+
+def family_flags(cfg: Any) -> tuple[type[FamilyModel], argparse.Namespace] | None:
+    """Return a config's model class and all its flags, or None for one of fairseq's own models."""
+    architecture, kind = architecture_of(cfg), _kind(cfg)
     model = MODEL_REGISTRY.get(kind, object)
     if not issubclass(model, FamilyModel):
-        return kind, {name: given[name] for name in _OF_STOCK_MODELS if name in given}
+        return None
     flags = model.complete_flags(cfg)
     if architecture != kind:
         ARCH_CONFIG_REGISTRY[architecture](flags)
     model.fill_sizes(flags)
-    return kind, model.fixed_settings(flags)
+    return model, flags
+
+
+def _settings(cfg: Any) -> tuple[str, dict[str, Any]]:
+    """The kind of model, and its settings once the preset has filled them in."""
+    if found := family_flags(cfg):
+        model, flags = found
+        return _kind(cfg), model.fixed_settings(flags)
+    given = _as_dict(cfg)
+    return _kind(cfg), {name: given[name] for name in _OF_STOCK_MODELS if name in given}
+
+
+def _kind(cfg: Any) -> str:
+    return ARCH_MODEL_NAME_REGISTRY.get(architecture := architecture_of(cfg), architecture)
+
+
+def _as_dict(cfg: Any) -> dict[str, Any]:
+    return dict(cfg) if hasattr(cfg, "keys") else vars(cfg)
 
 
 def _shown(value: Any) -> str:

@@ -23,7 +23,7 @@ ANOTHER_DICTIONARY = (
     "or prepare the new text with --vocab-from that folder."
 )
 # Flags that a later run may change. Whether weights are tied is checked on the weights themselves.
-_FREE_FLAGS = {
+FREE_FLAGS = {
     *("_name", "dropout", "attention_dropout", "activation_dropout", "halting", "passes"),
     *("max_source_positions", "max_target_positions"),
     *("share_all_embeddings", "share_decoder_input_output_embed", "no_share_embeddings"),
@@ -61,7 +61,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
     @classmethod
     def fixed_settings(cls, flags: Any) -> dict[str, Any]:
         """What a run must share with the checkpoint that it goes on from, by flag."""
-        return {name: value for name, value in vars(flags).items() if name not in _FREE_FLAGS}
+        return {name: value for name, value in vars(flags).items() if name not in FREE_FLAGS}
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "FamilyModel":
@@ -87,7 +87,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         self.updates = num_updates
 
     def start_training(self) -> None:
-        """Runs before a training, and before any checkpoint is loaded into the model."""
+        """Set the first weights of a training that has no checkpoint or model to start from."""
 
     def updating(self) -> contextlib.AbstractContextManager[None]:
         """Surrounds an update's forward and backward passes."""

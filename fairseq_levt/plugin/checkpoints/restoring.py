@@ -1,0 +1,86 @@
+"""Reads the state that a training starts from: a checkpoint, or an exported model."""
+
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from fairseq_levt.decoding.options import flag_of
+from fairseq_levt.errors import LevtError
+from fairseq_levt.formats.exported import read_model
+from fairseq_levt.plugin.checkpoints.network_flags import network_flags
+from fairseq_levt.plugin.checkpoints.settings import check_same_settings, refuse_differences
+from fairseq_levt.plugin.models.base import FREE_FLAGS, FamilyModel
+
+logger = logging.getLogger(__name__)
+
+# What fine-tuning may add: the source factors of terms and matches, and low-rank adapters.
+_NEW_WEIGHTS = re.compile(r"network\.(encoder\.roles\.weight|.+\.(down|up))")
+
+
+def exported_state(folder: Path, trainer: Any) -> dict[str, Any]:
+    """Present an exported model as a checkpoint, after checking that it fits the trainer's."""
+    exported, model, task = read_model(folder, "cpu"), trainer.get_model(), trainer.task
+    if getattr(model, "family", None) is not exported.family:
+        raise LevtError(
+            f"{folder} holds {exported.family.options.family}; use --task levt, and drop --arch."
+        )
+    dictionaries = (task.source_dictionary.digest(), task.target_dictionary.digest())
+    if dictionaries != (exported.source.digest(), exported.target.digest()):
+        raise LevtError(
+            f"{task.cfg.data} has another dictionary than the model; "
+            f"prepare the text with --vocab-from {folder}."
+        )
+    assert exported.config
+    free = FREE_FLAGS | {"edits_only"}
+    if exported.config.encoder.learned_positions or exported.config.decoder.learned_positions:
+        free -= {"max_source_positions", "max_target_positions"}
+    theirs = {k: v for k, v in network_flags(exported.config).items() if k not in free}
+    refuse_differences(theirs, network_flags(model.network.config), folder, is_finetuning=True)
+    weights = exported.network.state_dict(prefix="network.")
+    if exported.halting:
+        weights |= exported.halting.state_dict(prefix="halting.")
+    weights |= {name: buffer.cpu() for name, buffer in model.named_buffers(recurse=False)}
+    return {
+        "model": dict(weights),
+        "optimizer_history": [],
+        "extra_state": {"train_iterator": {"epoch": 1}},
+        "task_state": {"longest_source": exported.longest_source, "decoding": exported.decoding},
+    }
+
+
+def adopt_state(state: dict[str, Any], trainer: Any, path: object, *, is_finetuning: bool) -> None:
+    """Check a checkpoint against a run of `--task levt`, and fit its weights to the run's model."""
+    if state.get("cfg"):
+        stored, wanted = state["cfg"].model, trainer.cfg.model
+        check_same_settings(stored, wanted, path, is_finetuning=is_finetuning)
+    remembered, task, model = state.get("task_state") or {}, trainer.task, trainer.get_model()
+    # A model that is adapted on short sentences has still seen long ones.
+    task.longest_source = max(task.longest_source or 0, remembered.get("longest_source") or 0)
+    if is_finetuning and isinstance(model, FamilyModel):
+        state["model"] = _fit_weights(state["model"], model, path)
+        _report_dropped_settings(remembered.get("decoding", {}), model, path)
+
+
+def _fit_weights(stored: dict[str, Tensor], model: FamilyModel, path: object) -> dict[str, Tensor]:
+    """Add the weights that fine-tuning brings, and remove a halting policy that it outdates."""
+    fresh = {k: v.cpu() for k, v in model.state_dict().items() if _NEW_WEIGHTS.fullmatch(k)}
+    weights = fresh | stored
+    if not model.halting and (policy := [name for name in stored if name.startswith("halting.")]):
+        logger.warning(f"The halting policy of {path} is dropped; train one again afterwards.")
+        for name in policy:
+            del weights[name]
+    return weights
+
+
+def _report_dropped_settings(decoding: Mapping[str, Any], model: FamilyModel, path: object) -> None:
+    """Settings that were tuned for other weights and other text are not carried over."""
+    untuned = {"edit_threshold": model.family.options.safe_threshold}
+    if tuned := [flag_of(name) for name, value in decoding.items() if untuned.get(name) != value]:
+        logger.warning(
+            f"The new model does not inherit the decoding settings of {path} "
+            f"({', '.join(tuned)}); run `fairseq-levt tune` on it after training."
+        )
