@@ -20,6 +20,7 @@ _COMMANDS = {
     "export": "Write a model as a folder that works without fairseq.",
     "tune": "Find the decoding settings that do best on the validation set.",
     "translate": "Translate or edit text, with one line out for each line in.",
+    "evaluate": "Score a model, or a file of translations, against references.",
     "explain": "Show each iteration's edits.",
     "convert": "Turn a checkpoint of fairseq's levenshtein_transformer into one for --task levt.",
     "demo": "Train a toy model, and show it at work.",

@@ -4,11 +4,13 @@ import argparse
 import contextlib
 import errno
 import io
+import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.formats.exported import MODEL_FILES
@@ -66,6 +68,25 @@ def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> 
         if folder and path.exists():
             path.rename(Path(stage, "old"))
         draft.replace(path)
+
+
+def is_stream(name: str | Path) -> bool:
+    """Whether it is a pipe or a device, which can be neither read twice nor replaced."""
+    is_special = os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
+    return name == "-" or is_special or str(name).startswith("/dev/std")
+
+
+@contextlib.contextmanager
+def open_output(name: str, *, overwrite: bool) -> Iterator[BinaryIO]:
+    """Opens a stream, or a file that appears once it is whole. `-` is standard output."""
+    if name == "-":
+        yield sys.stdout.buffer
+    elif is_stream(name):
+        with open(name, "wb") as stream:
+            yield stream
+    else:
+        with staged(Path(name), overwrite=overwrite) as path, path.open("wb") as file:
+            yield file
 
 
 def save_checkpoint(state: Any, path: Path) -> None:

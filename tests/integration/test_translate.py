@@ -19,7 +19,7 @@ def translate(text, flags=""):
 
 
 def test_files_and_streams_keep_their_order_over_several_chunks(corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "_CHUNK_LINES", 4)
+    monkeypatch.setattr(command, "CHUNK_LINES", 4)
     sources = ["", *lines_of(corpus / "test.en"), " "]
     expected = [result.text for result in fairseq_levt.load(FOLDER).translate(sources)]
     assert translate("\ufeff" + "\r\n".join(sources)) == expected

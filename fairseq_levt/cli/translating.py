@@ -1,0 +1,102 @@
+"""What `translate` and `evaluate` share: the flags for decoding, and decoding lines by them."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fairseq_levt.cli import arguments
+from fairseq_levt.cli.warnings import warn
+from fairseq_levt.decoding.cut import CutOutputs
+from fairseq_levt.errors import LevtError, SentenceError, as_flag
+from fairseq_levt.pipeline.job import Segment
+from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.text_decoder import TextDecoder, Translation
+
+CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
+
+
+def add_decoding(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--drafts", type=Path, metavar="FILE", help="a draft for each line; a blank one is none")
+    add("--json-input", action="store_true", help="read objects with source, draft and terms")
+    add("--split-sentences", action="store_true", help="translate a paragraph by its sentences")
+    add("--int8", action="store_true", help="decode with int8 weights, on the CPU")
+    add(
+        "--threads",
+        type=arguments.positive,
+        metavar="N",
+        help="how many to decode with (all cores)",
+    )
+    arguments.add_terms(parser)
+    arguments.add_memory(parser)
+    arguments.add_protection(parser)
+    arguments.add_settings(parser)
+
+
+def check_decoding(args: argparse.Namespace) -> None:
+    """Refuses flags that contradict each other."""
+    if args.json_input and (args.drafts or args.constraints):
+        raise LevtError("--json-input carries its own drafts and terms; drop the other flag.")
+    if args.split_sentences and args.drafts:
+        raise LevtError("--split-sentences cannot tell which sentence a draft is for; drop one.")
+
+
+def open_decoder(
+    args: argparse.Namespace, resources: Resources, *, splits_sentences: bool
+) -> TextDecoder:
+    settings = arguments.given_settings(args) | {"int8": args.int8}
+    settings |= arguments.term_settings(args, other_terms=args.json_input)
+    model = arguments.chosen_model(args)
+    has_drafts = args.drafts or args.json_input or args.memory or model.source_is_draft
+    for name in ("edit_threshold", "check_meaning"):
+        if settings.get(name) and not has_drafts:
+            raise LevtError(f"{as_flag(name)} needs --drafts or --memory; add one, or drop it.")
+    return TextDecoder(
+        model, settings, resources, splits_sentences=splits_sentences, threads=args.threads
+    )
+
+
+class LineTranslator:
+    """Translates the lines of one input, and keeps count of those that are refused or cut."""
+
+    def __init__(self, decoder: TextDecoder) -> None:
+        self._decoder, self._cut = decoder, CutOutputs()
+        self._lines = self._refused = 0
+
+    def __call__(
+        self, chunks: Iterable[list[Segment | LevtError]], total: int | None
+    ) -> Iterator[list[Translation | LevtError]]:
+        """Each chunk's results. With the `total` number of lines, a terminal shows a bar."""
+        with tqdm(total=total, unit=" lines", disable=not (total and sys.stderr.isatty())) as bar:
+            for chunk in chunks:
+                yield list(self._translate(chunk))
+                bar.update(len(chunk))
+
+    def finish(self) -> None:
+        """Prints the warnings, and fails if any line was refused."""
+        warn(self._decoder, self._cut)
+        if refused := self._refused:
+            raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")
+
+    def _translate(self, chunk: list[Segment | LevtError]) -> Iterator[Translation | LevtError]:
+        results = iter(self._decoder.translate([s for s in chunk if isinstance(s, Segment)]))
+        for item in chunk:
+            self._lines += 1
+            result = next(results) if isinstance(item, Segment) else item
+            if isinstance(result, SentenceError):
+                result = result.at_line(self._lines)
+            if isinstance(result, LevtError):
+                self._refused += 1
+                tqdm.write(f"fairseq-levt: error: {result}", file=sys.stderr)
+            elif result.cut:
+                self._cut.add(self._lines)
+            yield result
+
+
+def as_line(result: Translation | LevtError) -> str:
+    """Its text on one line, though a JSON draft or a match may have several. A refusal is blank."""
+    return "" if isinstance(result, LevtError) else re.sub(r"\r?\n", " ", result.text)

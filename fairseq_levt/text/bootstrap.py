@@ -1,0 +1,44 @@
+"""Corpus scores with confidence intervals, by bootstrap resampling (Koehn, 2004)."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+# As in sacreBLEU. The fixed seed also gives any two systems the same samples of lines.
+RESAMPLES, SEED = 1000, 12345
+
+
+class CorpusScore:
+    """A score that is a function of counts which add up over the lines of a corpus."""
+
+    def __init__(
+        self, counts: Sequence[Sequence[float]], formula: Callable[[list[float]], float]
+    ) -> None:
+        """`counts` has a row for each line, and `formula` turns a sum of rows into the score."""
+        self.counts, self._formula = np.array(counts, np.float64), formula
+        self.value = formula(self.counts.sum(0).tolist())
+
+    def __neg__(self) -> "CorpusScore":
+        return CorpusScore(self.counts.tolist(), lambda totals: -self._formula(totals))
+
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval."""
+        return _middle_95_percent(self._resampled)
+
+    def exceeds(self, other: "CorpusScore") -> bool:
+        """Whether it is higher than another score of the same lines, by a paired test at 95%."""
+        if self.value <= other.value:
+            return False
+        return _middle_95_percent(self._resampled - other._resampled)[0] > 0
+
+    @functools.cached_property
+    def _resampled(self) -> np.ndarray:
+        generator, lines = np.random.default_rng(SEED), len(self.counts)
+        draws = (generator.integers(lines, size=lines) for _ in range(RESAMPLES))
+        return np.array([self._formula(self.counts[draw].sum(0).tolist()) for draw in draws])
+
+
+def _middle_95_percent(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)
