@@ -34,7 +34,7 @@ _PATTERNS = {
         "field": rf"%(?:\d+\$|\([\w. -]+\)){_PRINTF}|%%|%\d\b|\{{\{{[^{{}}]*\}}\}}"
         rf"|[$%]?\{{\w[\w.\[\]]*{_FORMAT_SPEC}\}}",
     },
-    "numbers": {"number": rf"(?<![{_LETTER}\d]|\d[.,])\d++(?:[.,]\d++)*+(?![{_LETTER}])"},
+    "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,])\d++(?:[.,]\d++)*+(?![{_LETTER}])"},
 }
 KINDS = tuple(_PATTERNS)
 OWN_PATTERN = "pattern"  # the kind and the sort of what a user's regular expression finds
@@ -49,9 +49,15 @@ MASKS = [chr(0x10FF00 + number) for number in range(len(_SORTS) * _MASKS_OF_A_SO
 STRAY_MASK = MASKS[-1]  # a match's span that has no counterpart
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
 
-# Most text has no span. Each span but a user's own holds one of these signs, or "www.", and
-# looking for those is many times quicker than trying the patterns.
-_SIGN_OF_A_SPAN = regex.compile(rf"[`<&/@%{{\d{MASKS[0]}-{MASKS[-1]}]")
+# Every span holds a sign of its kind. Looking for signs is many times quicker than trying the
+# patterns, and most text has none.
+_KIND_OF_SIGN = {
+    **dict.fromkeys("`", "code"),
+    **dict.fromkeys("<&", "tags"),
+    **dict.fromkeys("/@", "urls"),
+    **dict.fromkeys("%{", "fields"),
+}
+_SIGN = regex.compile(rf"[{''.join(_KIND_OF_SIGN)}\d{MASKS[0]}-{MASKS[-1]}]")
 
 
 class Span(NamedTuple):
@@ -117,13 +123,14 @@ class Protection:
 
     def spans(self, text: str) -> list[Span]:
         """From the left, without overlap."""
-        if not (self.patterns or _SIGN_OF_A_SPAN.search(text) or "www." in text):
+        named = self._named_expression(text)
+        if not (self.patterns or named):
             return []
         found: list[Span] = []
-        coming = [expression.search(text) for expression in self._expressions]
+        coming = [pattern.search(text) for pattern in (*self._own_expressions, named) if pattern]
         while any(coming):
             first = min(filter(None, coming), key=lambda match: match.start())
-            is_named = first.re is self._expressions[-1]
+            is_named = first.re is named
             if first[0].strip():
                 sort = str(first.lastgroup) if is_named else OWN_PATTERN
                 found.append(Span(first.start(), first.end(), sort, first[0]))
@@ -138,10 +145,24 @@ class Protection:
             ]
         return found
 
+    def _named_expression(self, text: str) -> regex.Pattern[str] | None:
+        """Choose an expression for just those kinds of span that the text has a sign of."""
+        signs = _SIGN.findall(text) + ["/"] * ("www." in text)
+        if not signs:
+            return None
+        likely = {_KIND_OF_SIGN.get(sign, "numbers") for sign in signs}
+        return _expression_of(tuple(kind for kind in self.kinds if kind in likely))
+
     @functools.cached_property
-    def _expressions(self) -> list[regex.Pattern[str]]:
+    def _own_expressions(self) -> list[regex.Pattern[str]]:
         """A user's own stay apart, so that their flags and group numbers keep their meaning."""
-        named = [f"(?P<{s}>{p})" for kind in self.kinds for s, p in _PATTERNS[kind].items()]
-        # A text may hold a mask's own character.
-        named.append(f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})")
-        return [*map(regex.compile, self.patterns), regex.compile("|".join(named))]
+        return [regex.compile(pattern) for pattern in self.patterns]
+
+
+@functools.cache
+def _expression_of(kinds: tuple[str, ...]) -> regex.Pattern[str]:
+    """Compile one expression, with a named group for each sort of span."""
+    named = [f"(?P<{s}>{p})" for kind in kinds for s, p in _PATTERNS[kind].items()]
+    # A text may hold a mask's own character.
+    named.append(f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})")
+    return regex.compile("|".join(named))

@@ -2,9 +2,8 @@
 
 import array
 import collections
-import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.workers import parallel_map
 
 _ROWS_IN_A_JOB = 2000
-_CACHED_WORDS = 1 << 17
+_CACHED_WORDS = 1 << 18
 _TOKEN_BYTES = array.array("i").itemsize
 _END = array.array("i", [EOS]).tobytes()
 
@@ -27,12 +26,27 @@ Job = list[tuple[int, Sequence[str]]]  # rows, each with its place in the memory
 Lines = tuple[np.ndarray, list[int]]  # the tokens of several lines, and each line's length
 
 
+class _Cache(dict[str, bytes]):
+    """Remembers a function's results, and starts again when full. It is quicker than lru_cache."""
+
+    def __init__(self, function: Callable[[str], bytes], size: int) -> None:
+        self.function, self.size = function, size
+
+    def __missing__(self, text: str) -> bytes:
+        if len(self) >= self.size:
+            self.clear()
+        result = self[text] = self.function(text)
+        return result
+
+
 class LineEncoder:
     """Tokenises lines word by word, with a cache, which is many times faster than whole lines."""
 
     def __init__(self, tokenizer: BaseTokenizer, vocabulary: Vocabulary) -> None:
         self.tokenizer, self.vocabulary = tokenizer, vocabulary
-        self._word_tokens = functools.lru_cache(_CACHED_WORDS)(self._tokens)
+        self._words = _Cache(self._tokens, _CACHED_WORDS)
+        # Most lines come twice, with and without masks, and are the same both times.
+        self._lines = _Cache(self._line_tokens, 4 * _ROWS_IN_A_JOB)
         # A SentencePiece model from elsewhere may join words, or leave the first one unmarked.
         self._is_wordwise = tokenizer.pieces("a a") == 2 * tokenizer.pieces("a") and not any(
             WORD_MARK in symbol[1:] for symbol in vocabulary.symbols
@@ -40,14 +54,14 @@ class LineEncoder:
 
     def __call__(self, texts: Iterable[str]) -> Lines:
         """Each line's tokens end in `</s>`."""
-        lines = [self._line_tokens(text) + _END for text in texts]
+        lines = [self._lines[text] + _END for text in texts]
         lengths = [len(line) // _TOKEN_BYTES for line in lines]
         return np.frombuffer(b"".join(lines), np.intc), lengths
 
     def _line_tokens(self, text: str) -> bytes:
         if not self._is_wordwise:
             return self._tokens(text)
-        return b"".join(map(self._word_tokens, clean(text).split(" ")))
+        return b"".join(map(self._words.__getitem__, clean(text).split(" ")))
 
     def _tokens(self, text: str) -> bytes:
         return array.array("i", map(self.vocabulary.index, self.tokenizer.pieces(text))).tobytes()
