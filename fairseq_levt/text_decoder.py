@@ -55,6 +55,7 @@ class TextDecoder:
         self.resources = resources or Resources()
         self.planner = self.resources.added_to(model.planner())
         self.options, self.threads = options, threads
+        self._idle_settings = options.idle_warnings(settings)
         if threads is not None:
             check_range("--threads", threads, 1, 1024)
         self.torch_decoder = functools.cache(self._build_in_torch)
@@ -110,7 +111,9 @@ class TextDecoder:
         return tag_words(job, doubts, self.model.spelling, self.model.languages[1], threshold)
 
     def idle_warnings(self) -> list[str]:
-        return [text for glossary in self.planner.glossaries if (text := glossary.idle_warning())]
+        """Warnings about settings and glossaries that have had no effect."""
+        glossaries = (glossary.idle_warning() for glossary in self.planner.glossaries)
+        return [*self._idle_settings, *filter(None, glossaries)]
 
     def _light_decoder(self) -> ListDecoder | None:
         model, options = self.model, self.options

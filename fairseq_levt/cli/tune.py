@@ -1,26 +1,33 @@
 """Find the decoding settings that do best on the validation set.
 
-With drafts or a memory, that is the --edit-threshold. Without, it is what sets the model's length.
+With drafts or a memory, that is the --edit-threshold. Without, it is what sets the output's length,
+and how much a first pass is refined. A setting changes only if another value wins beyond noise.
 """
 
 import argparse
+import functools
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import save_checkpoint, staged
-from fairseq_levt.decoding.options import Grid, Settings, flag_of
+from fairseq_levt.decoding.options import Search, Settings, flag_of
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.formats import prepared
 from fairseq_levt.formats.exported import store_decoding
 from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.opening import choose_device, open_model
+from fairseq_levt.opening import check_writable, choose_device, open_model
 from fairseq_levt.pipeline.job import Job, Segment, Tokens
 from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.registration import import_plugin
 from fairseq_levt.resources.corpus import Corpus
+from fairseq_levt.text.edit_score import score_edits
+from fairseq_levt.text.metrics import better_and_worse, length_ratio
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.text.speller import Spelt
-from fairseq_levt.tuning import Trial, Validation
+from fairseq_levt.tuning import Trial, Tuner, Validation
+
+# These belong to one run of decoding. A stored beam would slow down every later translation.
+_NOT_STORED = ("candidates", "max_length_b")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     path, data = arguments.model_and_data(args)
+    if args.save:
+        check_writable(args.path or args.model)
     model = open_model(path, data, choose_device(args.device))
     draft_lang = args.draft_lang or (model.languages[0] if model.source_is_draft else None)
     suffixes = [*model.languages, *filter(None, [draft_lang])]
@@ -60,31 +69,64 @@ def run(args: argparse.Namespace) -> None:
     rows = [row for row, job in enumerate(jobs) if job.match or not args.memory]
     if not rows:
         raise LevtError(f"No segment has a match in {args.memory}; lower --match-threshold.")
-    tokenizer = bleu_tokenizer(model.languages[1], args.bleu_tokenizer)
-    validation = Validation(
-        model, [jobs[r] for r in rows], [references[r] for r in rows], tokenizer
-    )
-    best, has_drafts = arguments.given_settings(args), bool(draft_lang or args.memory)
-    grid = _grid(model, best, has_drafts=has_drafts)
-    metric = args.metric or ("ter" if has_drafts else "bleu")
-    if metric == "f0.5" and not has_drafts:
+    has_drafts = bool(draft_lang or args.memory)
+    if args.metric == "f0.5" and not has_drafts:
         raise LevtError("--metric f0.5 counts edits to drafts; add --draft-lang, or drop it.")
-    for name, values in grid.items():  # One after the other, each with the best of the earlier.
-        print(_heading(name, metric, has_drafts=has_drafts))
-        costs = {}
-        for value in values:
-            trial = validation.run(best | {name: value})
-            costs[value], row = _judge(validation, trial, metric, has_drafts=has_drafts)
-            print(f"{value:9.2f}", row, flush=True)
-        best[name] = min(costs, key=costs.__getitem__)
-    print("Best:", *(f"{flag_of(name)} {best[name]}" for name in grid))
+    validation = Validation(
+        model,
+        [jobs[row] for row in rows],
+        [references[row] for row in rows],
+        metric=args.metric or ("ter" if has_drafts else "bleu"),
+        tokenizer=bleu_tokenizer(model.languages[1], args.bleu_tokenizer),
+    )
+    given = _given_settings(args, model, has_drafts=has_drafts)
+    best = _tune(validation, given, has_drafts=has_drafts)
     if args.save:
-        tuned = {name: best[name] for name in grid}
-        if path.is_dir():
-            store_decoding(path, tuned | {k: v for k, v in best.items() if isinstance(v, Path)})
-        else:
-            _store_in_checkpoint(path, {**model.decoding, **tuned})
-        print(f"Stored in {path}.")
+        _store(model, path, best)
+
+
+def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts: bool) -> Settings:
+    """A number of iterations that is tested on first passes is stored for first passes only."""
+    given = arguments.given_settings(args)
+    tests_first_pass = getattr(model.config, "ctc", False) and not has_drafts
+    if tests_first_pass and "max_iterations" in given and "max_iterations" not in model.decoding:
+        given["first_pass_iterations"] = given.pop("max_iterations")
+    return given
+
+
+def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Settings:
+    """Prints the tables and the result. Returns the best settings, with those that were given."""
+    options = validation.model.options(given)
+    searches = _searches(validation.model, given, has_drafts=has_drafts)
+    names = [name for search in searches for name in (*search.start, *search.grid)]
+    current = {name: getattr(options, name) for name in names}
+    tuner = Tuner(
+        run=validation.run,
+        show=functools.partial(_print_table, validation),
+        speed_settings=options.speed_settings,
+        is_exhaustive=has_drafts,  # The whole table helps to weigh better drafts against worse.
+    )
+    best = tuner.best({**given, **current}, searches)
+    tuned = {name: best[name] for name in current}
+    verdict = "No value wins beyond noise, so keep:" if tuned == current else "Best:"
+    print(verdict, _as_flags(tuned))
+    return best
+
+
+def _store(model: LoadedModel, path: Path, tested: Settings) -> None:
+    """A checkpoint cannot hold a file, such as an n-gram model."""
+    left_out = {
+        name: value
+        for name, value in tested.items()
+        if name in _NOT_STORED or (isinstance(value, Path) and not path.is_dir())
+    }
+    settings = {name: value for name, value in tested.items() if name not in left_out}
+    if path.is_dir():
+        store_decoding(path, settings)
+    else:
+        _store_in_checkpoint(path, {**model.decoding, **settings})
+    note = f" To decode as tested, also give {_as_flags(left_out)}." if left_out else ""
+    print(f"Stored in {path}.{note}")
 
 
 def _store_in_checkpoint(path: Path, settings: Settings) -> None:
@@ -96,41 +138,53 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
         save_checkpoint(state, file)
 
 
-def _grid(model: LoadedModel, fixed: Settings, *, has_drafts: bool) -> Grid:
-    options = model.options(fixed)
-    editing: Grid = {"edit_threshold": options.thresholds}
-    grid = editing if has_drafts else options.grid(model.config)
-    grid = {name: values for name, values in grid.items() if name not in fixed}
-    if not grid:
+def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[Search]:
+    """The model's searches, without what would change a setting that was given."""
+    options = model.options(given)
+    editing = [Search({}, {"edit_threshold": options.thresholds})]
+    searches = [
+        Search(start, {name: values for name, values in grid.items() if name not in given})
+        for start, grid in (editing if has_drafts else options.searches(model.config))
+        if all(given.get(name, value) == value for name, value in start.items())
+    ]
+    if len(searches) == 1 and not searches[0].grid:
         raise LevtError(f"No setting of {options.family} is left to tune.")
-    return grid
+    return searches
 
 
-def _heading(name: str, metric: str, *, has_drafts: bool) -> str:
-    if metric == "f0.5":
-        return "threshold    F0.5 precision  recall"
-    if has_drafts:
-        return "threshold     TER    BLEU  better   worse"
-    return f"{flag_of(name)}\n    value    BLEU  length  passes"
+def _as_flags(settings: Settings) -> str:
+    return " ".join(f"{flag_of(name)} {value}" for name, value in settings.items())
 
 
-def _judge(
-    validation: Validation, trial: Trial, metric: str, *, has_drafts: bool
-) -> tuple[float, str]:
-    """The cost to lower, and a row of the table."""
-    if metric == "f0.5":
-        score = validation.edit_score(trial)
-        return -score.f_half, f"{score.f_half:7.2f} {score.precision:9.2f} {score.recall:7.2f}"
-    cost = -trial.bleu if metric == "bleu" else validation.error_rate(trial)
-    return cost, _row(validation, trial, has_drafts=has_drafts)
-
-
-def _row(validation: Validation, trial: Trial, *, has_drafts: bool) -> str:
+def _print_table(validation: Validation, name: str, search: Search, trials: list[Trial]) -> None:
+    has_drafts = name == "edit_threshold"
     if not has_drafts:
-        return f"{trial.bleu:7.2f} {trial.length_ratio:7.3f} {trial.passes:7.2f}"
-    changes = list(validation.changes(trial))
-    better, worse = sum(change < 0 for change in changes), sum(change > 0 for change in changes)
-    return f"{validation.error_rate(trial):7.2f} {trial.bleu:7.2f} {better:7d} {worse:7d}"
+        earlier = list(search.grid)[: list(search.grid).index(name)]
+        fixed = {key: trials[0].settings[key] for key in (*search.start, *earlier) if key != name}
+        print(flag_of(name) + (f", with {_as_flags(fixed)}" if fixed else ""))
+    rows = [_cells(validation, trial, has_drafts=has_drafts) for trial in trials]
+    print(f"{'threshold' if has_drafts else 'value':>9}", *(f"{key:>9}" for key in rows[0]))
+    for trial, row in zip(trials, rows, strict=True):
+        value = trial.settings[name]
+        cells = [f"{value:.2f}" if isinstance(value, float) else value, *row.values()]
+        print(*(f"{cell:>9}" for cell in cells), flush=True)
+
+
+def _cells(validation: Validation, trial: Trial, *, has_drafts: bool) -> dict[str, str]:
+    """One row of a table, by the headings of its columns."""
+    metrics, outputs = validation.metrics, trial.outputs
+    if validation.metric == "f0.5":
+        edits = score_edits(validation.drafts, outputs, validation.references)
+        scores = {"F0.5": edits.f_half, "precision": edits.precision, "recall": edits.recall}
+        return {heading: f"{score:.2f}" for heading, score in scores.items()}
+    bleu = metrics.bleu(outputs)
+    cells = {"BLEU": f"{bleu.value:.2f}"}
+    if has_drafts or validation.metric == "ter":
+        cells = {"TER": f"{metrics.ter(outputs).value:.2f}"} | cells
+    if not has_drafts:
+        return cells | {"length": f"{length_ratio(bleu):.3f}", "passes": f"{trial.passes:.2f}"}
+    better, worse = better_and_worse(metrics.ter(validation.drafts), metrics.ter(outputs))
+    return cells | {"better": str(better), "worse": str(worse)}
 
 
 def _plan(model: LoadedModel, segments: list[Segment], resources: Resources) -> list[Job]:

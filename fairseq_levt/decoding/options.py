@@ -1,8 +1,8 @@
 """What a user can choose about decoding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fairseq_levt.errors import LevtError, as_flag, check_range
 
@@ -14,6 +14,7 @@ MAX_TERMS = 64
 # The options whose flag has another name.
 _FLAGS = {
     "max_iterations": "--iter-decode-max-iter",
+    "first_pass_iterations": "--iter-decode-max-iter",
     "force_max_iterations": "--iter-decode-force-max-iter",
     "max_length_a": "--max-len-a",
     "max_length_b": "--max-len-b",
@@ -38,9 +39,16 @@ EDITING = frozenset({"edit_threshold", "soft_terms", "unordered_terms", "term_or
 
 # Options by name. One that is left out keeps its default.
 Settings = Mapping[str, Any]
-# For each option that `tune` may set, the values to try. The first wins a tie.
+# For each option that `tune` may set, the values to try. Of equal winners, the first is taken.
 Grid = dict[str, Sequence[float]]
 Options = TypeVar("Options", bound="DecodeOptions")
+
+
+class Search(NamedTuple):
+    """One run of `tune` through a grid, after it has made the settings in `start`."""
+
+    start: Settings
+    grid: Grid
 
 
 def flag_of(option: str) -> str:
@@ -78,10 +86,12 @@ class DecodeOptions:
     supported: ClassVar[frozenset[str]]
     # Training stores this. A model that stores none keeps 0.5, at which half of its edits do harm.
     safe_threshold: ClassVar[float] = 0.75
-    # What `tune` tries: from the most cautious, which wins a tie, to the least that is allowed.
+    # What `tune` tries: from the most cautious to the least that is allowed.
     thresholds: ClassVar[tuple[float, ...]] = (
         *(1.0, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5),
     )
+    # Options that trade quality for speed. `tune` takes a faster value that scores no lower.
+    speed_settings: ClassVar[frozenset[str]] = frozenset()
 
     max_iterations: int | None = None  # None: the family's own
     force_max_iterations: bool = False
@@ -116,6 +126,14 @@ class DecodeOptions:
     def grid(self, config: Any) -> Grid:
         """What to tune for translating from nothing, with a network of this `config`."""
         return {}
+
+    def searches(self, config: Any) -> list[Search]:
+        """The searches that `tune` compares. The first starts from the present values."""
+        return [Search({}, self.grid(config))]
+
+    def idle_warnings(self, given: Collection[str]) -> list[str]:
+        """Warns of `given` options that the model's stored settings leave with little effect."""
+        return []
 
     def __post_init__(self) -> None:
         sampling = self.sampling or Sampling()

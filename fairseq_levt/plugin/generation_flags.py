@@ -1,6 +1,7 @@
 """fairseq's generation flags and the task's, to decoding options. None is ignored silently."""
 
 import dataclasses
+import logging
 from dataclasses import dataclass
 from typing import Any, Optional
 
@@ -11,6 +12,8 @@ from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sam
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -94,8 +97,9 @@ def decode_options(
         top_p=1.0 if args.sampling_topp < 0 else args.sampling_topp,
         temperature=args.temperature,
     )
+    iterations = args.iter_decode_max_iter
     settings = {
-        "max_iterations": None if args.iter_decode_max_iter == UNSET else args.iter_decode_max_iter,
+        "max_iterations": LEFT_TO_MODEL if iterations == UNSET else iterations,
         "force_max_iterations": args.iter_decode_force_max_iter,
         "max_length_a": args.max_len_a,
         "max_length_b": args.max_len_b,
@@ -120,9 +124,12 @@ def decode_options(
         name: getattr(task, name) for name in changed(task, DecodingFlags) if name not in read_above
     }
     given = {name: value for name, value in settings.items() if value != LEFT_TO_MODEL}
-    return kind.from_settings(
+    options = kind.from_settings(
         dict(stored) | given | ({"search_flags": args} if beam_search else {})
     )
+    for warning in options.idle_warnings(given):
+        logger.warning(warning)
+    return options
 
 
 def refuse_edit_flags(args: Any, task: Any) -> None:

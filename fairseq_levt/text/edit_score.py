@@ -14,6 +14,11 @@ class EditScore(NamedTuple):
     precision: float
     recall: float
 
+    @classmethod
+    def of_counts(cls, right: float, made: float, wanted: float) -> "EditScore":
+        """In percent, from the numbers of right edits, of edits made and of edits wanted."""
+        return cls(100 * right / made if made else 100.0, 100 * right / wanted if wanted else 100.0)
+
     @property
     def f_half(self) -> float:
         """F0.5: a wrong edit costs more than a missed one."""
@@ -23,14 +28,18 @@ class EditScore(NamedTuple):
 def score_edits(
     drafts: Iterable[str], outputs: Iterable[str], references: Iterable[str]
 ) -> EditScore:
-    """In percent. An edit is right if the reference has the same words for the same span."""
-    right = made = wanted = 0
-    for draft, output, reference in zip(drafts, outputs, references, strict=True):
-        own, theirs = word_edits(draft, output), word_edits(draft, reference)
-        right, made, wanted = right + len(own & theirs), made + len(own), wanted + len(theirs)
-    return EditScore(
-        100 * right / made if made else 100.0, 100 * right / wanted if wanted else 100.0
-    )
+    """The precision and the recall over a corpus, in percent."""
+    counts = [count_edits(*line) for line in zip(drafts, outputs, references, strict=True)]
+    return EditScore.of_counts(*map(sum, zip((0, 0, 0), *counts, strict=True)))
+
+
+def count_edits(draft: str, output: str, reference: str) -> tuple[int, int, int]:
+    """Counts the output's right edits, all of its edits, and the reference's edits.
+
+    An edit is right if the reference has the same words for the same span.
+    """
+    own, theirs = word_edits(draft, output), word_edits(draft, reference)
+    return len(own & theirs), len(own), len(theirs)
 
 
 def word_edits(draft: str, output: str) -> set[WordEdit]:

@@ -188,7 +188,9 @@ def test_an_ngram_model_guides_the_search_on_every_route_and_ships_along(data, c
         generate(data, f"--ngram-model {ngrams}", path)
     ngrams.unlink()
     assert [result.text for result in translated(folder, sources, beam=4)] == guided
-    assert "Best: --ngram-weight" in levt(f"tune {folder} --data {data} --beam 4 --save")
+    assert "also give --iter-decode-with-beam 4" in levt(
+        f"tune {folder} --data {data} --beam 4 --save"
+    )
     assert [result.text for result in translated(folder, sources)] == texts(
         generate(data, "", path)
     )
@@ -200,13 +202,15 @@ def test_tune_reads_text_or_data_alike_and_stores_its_choice(copy, corpus, data)
     assert from_text.startswith(from_data)
     levt(f"tune {copy} --data {data} --save")
     stored = json.loads((copy / "config.json").read_text())["decoding"]
-    assert f"Best: --edit-threshold {stored['edit_threshold']}\n" in from_data
+    assert f": --edit-threshold {stored['edit_threshold']}\n" in from_data
     assert stored.keys() == {"edit_threshold", "eos_penalty"}
 
 
 def test_a_checkpoint_keeps_its_tuned_settings_for_every_route(data, corpus, tmp_path):
     path = shutil.copy(STORED / "insertion.pt", tmp_path)
-    *_, penalty = levt(f"tune {data} --path {path} --save").splitlines()[-2].split()
+    *_, penalty = (
+        levt(f"tune {data} --path {path} --valid-subset train --save").splitlines()[-2].split()
+    )
     tuned, untuned = (
         texts(generate(data, f"--iter-decode-eos-penalty {value}", STORED / "insertion.pt"))
         for value in (penalty, 0)

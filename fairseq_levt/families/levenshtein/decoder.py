@@ -42,7 +42,7 @@ class LevenshteinDecoder(Decoder):
         halting: Halting | None = None,
     ) -> None:
         super().__init__(networks, spelling, options, reranker)
-        self.networks, self.iterations = networks, options.iterations(10)
+        self.networks, self.iterations = networks, options.iterations()
         self.step = LevenshteinStep(
             options, spelling, self.device, after_first_pass=self.has_first_pass
         )
@@ -82,13 +82,13 @@ class LevenshteinDecoder(Decoder):
         return state
 
     def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        return self._edit(sources, state, None)
+        return self._edit(sources, state, self.iterations, None)
 
     def _edit(
-        self, sources: Tensor, state: State, policy: NetworkPolicy | None
+        self, sources: Tensor, state: State, iterations: int, policy: NetworkPolicy | None
     ) -> list[Hypothesis]:
         places_terms = not self.native and bool(state.has(UNPLACED).any())
-        return self._run(sources, state, self.iterations, branches=places_terms, policy=policy)
+        return self._run(sources, state, iterations, branches=places_terms, policy=policy)
 
     def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if self.iterations == 0:

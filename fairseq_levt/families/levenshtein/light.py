@@ -68,7 +68,10 @@ class LightDecoder(BaseDecoder):
                 rows.append(Row(source, start.tokens, scores, start.marks, limit, threshold))
         for row, hypotheses in zip(left, self._in_torch(sources, requests, left), strict=True):
             ranked[row] = hypotheses
-        refined = self.native(rows, self.options.iterations(10), first_pass=self.has_first_pass)
+        if self.has_first_pass:
+            refined = self.native.write_and_refine(rows)
+        else:
+            refined = self.native(rows, self.native.options.iterations())
         for owner, hypothesis in zip(owners, refined, strict=True):
             ranked[owner].append(hypothesis)
         for owner, starts in itertools.groupby(owners):

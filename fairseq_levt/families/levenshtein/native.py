@@ -9,6 +9,7 @@ from fairseq_levt.decoding.base import Tokens
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.families.levenshtein.config import Head, LevenshteinConfig
+from fairseq_levt.families.levenshtein.iterations import refine_by_kind
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.formats.ngrams import Ngrams
 from fairseq_levt.runtime.engine import Engine
@@ -64,16 +65,20 @@ class NativeRefiner:
         if beam > 1 and options.ngram_model:
             ngrams = Ngrams.read(Path(options.ngram_model), spelling.vocabulary.digest())
             weights.add("ngrams.", keys=ngrams.keys, weights=ngrams.weights, order=ngrams.order)
-        self.engine, self.width = (
-            Engine("levenshtein", weights.arrays, threads),
-            config.decoder.width,
-        )
+        self.engine = Engine("levenshtein", weights.arrays, threads)
+        self.options, self.width = options, config.decoder.width
 
-    def __call__(
-        self, rows: Sequence[Row], iterations: int, *, first_pass: bool = False
-    ) -> list[Hypothesis]:
-        """With `first_pass`, the sentences without a draft start from that pass."""
-        return refine_rows(self.engine, rows, iterations, first_pass)
+    def __call__(self, rows: Sequence[Row], iterations: int) -> list[Hypothesis]:
+        """Refines the sentences as they are, with no first pass."""
+        return refine_rows(self.engine, rows, iterations, False)
+
+    def write_and_refine(self, rows: Sequence[Row]) -> list[Hypothesis]:
+        """Starts each sentence that has no draft from the first pass, and refines them all."""
+
+        def refine(chosen: list[int], iterations: int) -> list[Hypothesis]:
+            return refine_rows(self.engine, [rows[at] for at in chosen], iterations, True)
+
+        return refine_by_kind(refine, [len(row.tokens) == 2 for row in rows], self.options)
 
     def lattices(self, sources: Sequence[Tokens]) -> tuple[np.ndarray, list[int]]:
         """The first pass's states `[B, T, D]`, of which each row uses its length, and those."""

@@ -22,6 +22,7 @@ from fairseq_levt.families.levenshtein.first_pass.writing import (
     starts_from_nothing,
     with_sentences,
 )
+from fairseq_levt.families.levenshtein.iterations import refine_by_kind
 from fairseq_levt.families.levenshtein.policy import NetworkPolicy
 
 
@@ -60,7 +61,7 @@ class FirstPassDecoder(LevenshteinDecoder):
 
     def _write_and_refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         if self.native:
-            return self.native(state.rows(sources), self.iterations, first_pass=True)
+            return self.native.write_and_refine(state.rows(sources))
         rows = starts_from_nothing(state)
         if not rows:
             return super()._refine(sources, state)
@@ -135,12 +136,17 @@ class FirstPassDecoder(LevenshteinDecoder):
             for row, (sentence, _) in written.items()
             if self.first_pass.is_confident(sentence)
         }
-        if doubtful := [row for row in range(len(sources)) if row not in results]:
-            rows = state.limits.new_tensor(doubtful)
+        doubtful = [row for row in range(len(sources)) if row not in results]
+
+        def refine(chosen: list[int], iterations: int) -> list[Hypothesis]:
+            rows = state.limits.new_tensor([doubtful[at] for at in chosen])
             start = with_sentences(state, written).select(rows)
             start = start.widened(int(apply.lengths(start.tokens).max()))
-            refined = self._edit(sources[rows], start, policy and policy.select(rows))
-            results.update(zip(doubtful, refined, strict=True))
+            return self._edit(sources[rows], start, iterations, policy and policy.select(rows))
+
+        lengths = apply.lengths(state.tokens).tolist()
+        refined = refine_by_kind(refine, [lengths[row] == 2 for row in doubtful], self.step.options)
+        results.update(zip(doubtful, refined, strict=True))
         for row, (sentence, _) in written.items():
             self._count_first_pass(results[row], [t.token for t in sentence], limits[row])
         return [results[row] for row in range(len(sources))]
