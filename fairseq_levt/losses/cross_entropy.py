@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fairseq_levt.ops import training
+
 # Logits in a chunk: what a CPU's cache holds, and what keeps a GPU busy.
 _CPU_CHUNK = 1 << 21
 _GPU_CHUNK = 1 << 26
+_FEWEST_INT8_CLASSES = 512  # Smaller heads cost little, and keep their precision.
 
 
 class Prediction(NamedTuple):
@@ -36,18 +39,28 @@ class HeadLoss(NamedTuple):
 
 
 def predict(
-    states: Tensor, weight: Tensor, labels: Tensor, *, smoothing: float = 0.0, sample: bool = False
+    states: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    *,
+    smoothing: float = 0.0,
+    sample: bool = False,
+    log_counts: Tensor | None = None,
 ) -> Prediction:
-    """Scores `states` `[N, D]` against classes `weight` `[C, D]`, for `labels` `[N]`."""
+    """Scores `states` `[N, D]` against classes `weight` `[C, D]`, for `labels` `[N]`.
+
+    `log_counts` `[C]` is for classes that each stand for several equal ones. It is 0 for labels.
+    """
     wants_gradient = torch.is_grad_enabled() and (states.requires_grad or weight.requires_grad)
-    return Prediction(*_Fused.apply(states, weight, labels, smoothing, sample, wants_gradient))
+    settings = (log_counts, smoothing, sample, wants_gradient)
+    return Prediction(*_Fused.apply(states, weight, labels, *settings))
 
 
 @torch.no_grad()
 def likeliest(states: Tensor, weight: Tensor) -> Tensor:
     """`[N]`: `predict`'s best classes alone."""
     parts = states.split(_chunk_rows(weight))
-    return torch.cat([_row_max((part @ weight.T).float())[1] for part in parts])
+    return torch.cat([_row_argmax(_logits(part, weight)) for part in parts])
 
 
 def log_normalisers(states: Tensor, weight: Tensor) -> Tensor:
@@ -81,46 +94,41 @@ class _Fused(torch.autograd.Function):
         states: Tensor,
         weight: Tensor,
         labels: Tensor,
+        log_counts: Tensor | None,
         smoothing: float,
         sample: bool,
         wants_gradient: bool,
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        classes = weight.size(0)
         loss, nll = (states.new_zeros((), dtype=torch.float32) for _ in range(2))
         best, sampled = torch.empty_like(labels), torch.empty_like(labels)
         state_gradient = torch.empty_like(states)
         weight_gradient = torch.zeros_like(weight, dtype=torch.float32)
-        # Smoothing and the softmax's divisor work on the states, which are far fewer than logits.
-        rows, mean_class = _chunk_rows(weight), weight.float().mean(0)
+        # Labels are smoothed toward `prior`. That term needs only the states, and no logits.
+        prior = (weight.new_zeros(len(weight)) if log_counts is None else log_counts).float()
+        prior = prior.softmax(0)
+        rows, mean_class = _chunk_rows(weight), (prior[:, None] * weight).sum(0)
         for start in range(0, len(labels), rows):
             part = slice(start, start + rows)
             label = labels[part, None]
-            logits = (states[part] @ weight.T).float()
-            top, best[part] = _row_max(logits)
-            shifted = logits.sub_(top[:, None])
-            at_label, mean = (
-                shifted.gather(1, label)[:, 0],
-                (states[part] * mean_class).sum(1) - top,
-            )
-            probabilities = shifted.exp_()
-            total = probabilities.sum(1)
-            nll += (total.log() - at_label).sum()
-            loss += (total.log() - (1 - smoothing) * at_label - smoothing * mean).sum()
+            logits = _logits(states[part], weight, log_counts)
+            best[part] = _row_argmax(logits)
+            at_label, mean = logits.gather(1, label)[:, 0], (states[part] * mean_class).sum(1)
+            probabilities, log_sums = _softmax_in_place(logits)
+            nll += (log_sums - at_label).sum()
+            loss += (log_sums - (1 - smoothing) * at_label - smoothing * mean).sum()
             sampled[part] = draw(probabilities) if sample else best[part]
-            if wants_gradient:
-                divisor = total[:, None]
-                gradient = probabilities.scatter_add_(1, label, (smoothing - 1) * divisor)
-                if states.dtype != torch.float32 or torch.is_autocast_enabled(states.device.type):
-                    # Half precision could overflow before the division.
-                    gradient, divisor = (
-                        gradient.div_(divisor).to(states.dtype),
-                        divisor.new_ones(()),
-                    )
-                    weight_gradient += gradient.T @ states[part]
-                else:
-                    weight_gradient.addmm_(gradient.T, states[part] / divisor)
-                state_gradient[part] = gradient @ weight / divisor - smoothing * mean_class
-        weight_gradient -= states.float().sum(0) * (smoothing / classes)
+            if not wants_gradient:
+                continue
+            at_labels = probabilities.new_full(label.shape, smoothing - 1)
+            gradient = probabilities.scatter_add_(1, label, at_labels).to(states.dtype)
+            if _suits_int8(states, weight):
+                training.int8_product(gradient.T, states[part], dither=True, add_to=weight_gradient)
+                state_gradient[part] = training.int8_product(gradient, weight, dither=True)
+            else:
+                weight_gradient += gradient.T @ states[part]
+                state_gradient[part] = gradient @ weight
+        state_gradient -= smoothing * mean_class
+        weight_gradient -= prior[:, None] * (smoothing * states.float().sum(0))
         ctx.save_for_backward(state_gradient, weight_gradient)
         ctx.weight_dtype = weight.dtype
         ctx.mark_non_differentiable(nll, best, sampled)
@@ -132,7 +140,7 @@ class _Fused(torch.autograd.Function):
         return (
             (state_gradient.float() * scale).to(state_gradient.dtype),
             (weight_gradient * scale).to(ctx.weight_dtype),
-            *[None] * 4,
+            *[None] * 5,
         )
 
 
@@ -141,11 +149,9 @@ class _Normalisers(torch.autograd.Function):
     def forward(ctx: Any, states: Tensor, weight: Tensor) -> Tensor:
         results, softmaxes = [], []
         for part in states.split(_chunk_rows(weight)):
-            logits = (part @ weight.T).float()
-            top = logits.amax(1, keepdim=True)
-            total = logits.sub_(top).exp_().sum(1, keepdim=True)
-            results.append((top + total.log())[:, 0])
-            softmaxes.append(logits.div_(total).to(states.dtype))
+            probabilities, log_sums = _softmax_in_place((part @ weight.T).float())
+            results.append(log_sums)
+            softmaxes.append(probabilities.to(states.dtype))
         ctx.save_for_backward(states, weight, *softmaxes)
         return torch.cat(results)
 
@@ -161,12 +167,32 @@ class _Normalisers(torch.autograd.Function):
 
 
 def _chunk_rows(weight: Tensor) -> int:
-    return max(1, (_CPU_CHUNK if weight.is_cpu else _GPU_CHUNK) // weight.size(0))
+    rows = max(1, (_CPU_CHUNK if weight.is_cpu else _GPU_CHUNK) // weight.size(0))
+    # Each 8-bit product quantises the whole weight again, which many rows must pay for.
+    return max(rows, 512) if training.accepts(weight) else rows
 
 
-def _row_max(logits: Tensor) -> tuple[Tensor, Tensor]:
-    if not logits.is_cpu:
-        return logits.max(1)
-    # numpy's argmax is vectorised and torch's is not.
-    best = torch.from_numpy(logits.numpy().argmax(1))
-    return logits.gather(1, best[:, None])[:, 0], best
+def _suits_int8(states: Tensor, weight: Tensor) -> bool:
+    return len(weight) >= _FEWEST_INT8_CLASSES and training.accepts(states)
+
+
+def _logits(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`[N, C]`, in float32."""
+    if _suits_int8(states, weight):
+        return training.int8_product(states, weight.T, bias)
+    logits = (states @ weight.T).float()
+    return logits if bias is None else logits.add_(bias)
+
+
+def _softmax_in_place(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the probabilities `[N, C]` in the logits' memory, and the log-sum-exp `[N]`."""
+    if training.accepts(logits):
+        return logits, training.softmax_(logits)
+    top = logits.amax(1, keepdim=True)
+    total = logits.sub_(top).exp_().sum(1, keepdim=True)
+    return logits.div_(total), (top + total.log())[:, 0]
+
+
+def _row_argmax(logits: Tensor) -> Tensor:
+    # On a CPU, numpy's argmax is vectorised and torch's is not.
+    return torch.from_numpy(logits.numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)

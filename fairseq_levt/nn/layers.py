@@ -15,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from fairseq_levt.nn.config import StackConfig
 from fairseq_levt.nn.dropout import Dropout
 from fairseq_levt.nn.layout import Layout
+from fairseq_levt.ops import training
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 # Up to this many keys, batched products beat torch's fused attention on a CPU.
@@ -29,10 +30,28 @@ class SourceView(NamedTuple):
     keys_values: Tensor  # [B, S, 2 * D]
     mask: Tensor  # [B, 1, 1, S]
 
+    def spans(self) -> Tensor:
+        """`[B, 2]`: each source's first row in the flattened keys, and its number of tokens."""
+        lengths = (self.mask == 0).flatten(1).sum(1)
+        return torch.stack([torch.arange(len(lengths)) * self.mask.size(3), lengths], 1)
 
-def linear(inputs: int, outputs: int, parts: int = 1) -> nn.Linear:
+
+class Linear(nn.Linear):
+    """A linear layer that trains in 8 bits where the training kernels are switched on."""
+
+    def forward(self, x: Tensor, activation: str | None = None) -> Tensor:
+        if x.dim() == 2 and training.accepts(x):
+            if activation == "relu":
+                return training.linear(x, self.weight, self.bias, relu=True)
+            y = training.linear(x, self.weight, self.bias)
+        else:
+            y = super().forward(x)
+        return ACTIVATIONS[activation](y) if activation else y
+
+
+def linear(inputs: int, outputs: int, parts: int = 1) -> Linear:
     """`parts` projections of one input, fused."""
-    layer = nn.Linear(inputs, outputs * parts)
+    layer = Linear(inputs, outputs * parts)
     nn.init.normal_(layer.weight, std=(2 / (inputs + outputs)) ** 0.5 * 0.7)
     nn.init.zeros_(layer.bias)
     return layer
@@ -94,7 +113,17 @@ class Layer(nn.Module):
         Positional attention takes its queries and keys from the position codes `places` `[N, D]`.
         """
 
+        config = self.config
+        uses_kernel = attention is None and self._suits_kernel(x, layout)
+
         def attend_to_self(x: Tensor) -> Tensor:
+            if uses_kernel and not config.hides_self:
+                spans = layout.spans.repeat(1, 2)
+                return self.self_out(
+                    training.attention(
+                        self.self_qkv(x), None, spans, config.heads, config.neighbour_heads
+                    )
+                )
             queries, keys, values = self._heads(layout.unpack(self.self_qkv(x)))
             return self.self_out(self._attend(queries, keys, values, mask, layout))
 
@@ -106,6 +135,12 @@ class Layer(nn.Module):
 
         def attend_to_source(x: Tensor) -> Tensor:
             assert source is not None
+            if uses_kernel:
+                spans = torch.cat([layout.spans, source.spans()], 1)
+                keys_values = source.keys_values.flatten(0, 1)
+                return self.source_out(
+                    training.attention(self.source_q(x), keys_values, spans, config.heads, False)
+                )
             (queries,) = self._heads(layout.unpack(self.source_q(x)))
             keys, values = self._heads(source.keys_values)
             if attention is not None:
@@ -113,7 +148,7 @@ class Layer(nn.Module):
             return self.source_out(self._attend(queries, keys, values, source.mask, layout))
 
         def feed_forward(x: Tensor) -> Tensor:
-            hidden = ACTIVATIONS[self.config.activation](self.ffn_in(x))
+            hidden = self.ffn_in(x, config.activation)
             return self.ffn_out(self.activation_dropout(hidden))
 
         x = self._residual(x, attend_to_self, self.self_norm)
@@ -122,6 +157,15 @@ class Layer(nn.Module):
         if source is not None:
             x = self._residual(x, attend_to_source, self.source_norm)
         return self._residual(x, feed_forward, self.ffn_norm)
+
+    def _suits_kernel(self, x: Tensor, layout: Layout) -> bool:
+        """Whether the attention kernel for training can take the place of torch's attention."""
+        config = self.config
+        return (
+            training.accepts(x)
+            and config.width % (config.heads * training.STRIP) == 0
+            and not (config.attention_dropout or layout.has_padding)
+        )
 
     def _residual(self, x: Tensor, block: Callable[[Tensor], Tensor], norm: nn.Module) -> Tensor:
         if self.config.pre_norm:

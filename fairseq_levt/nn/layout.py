@@ -1,5 +1,6 @@
 """Packs a padded batch into its real tokens, so that only attention sees padding."""
 
+import functools
 from dataclasses import dataclass
 
 import torch
@@ -30,6 +31,17 @@ class Layout:
             blank = packed.new_zeros(self.present.numel(), packed.size(1))
             packed = blank.index_copy_(0, self.index, packed)
         return packed.unflatten(0, self.present.shape)
+
+    @functools.cached_property
+    def spans(self) -> Tensor:
+        """`[B, 2]`: each sentence's first packed row, and its number of tokens."""
+        lengths = self.present.sum(1)
+        return torch.stack([lengths.cumsum(0) - lengths, lengths], 1)
+
+    @property
+    def has_padding(self) -> bool:
+        """Whether the packed rows still hold padding, as in a static layout."""
+        return self.index is None and not bool(self.present.all())
 
     def key_mask(self, dtype: torch.dtype) -> Tensor:
         """`[B, 1, 1, L]`, to add to attention scores."""

@@ -26,7 +26,8 @@ class BuildError(RuntimeError):
 def library_name(device_type: str) -> str:
     """Names a library after its sources, so that one built from older sources is never loaded."""
     digest = hashlib.sha256()
-    unused = ("bindings", "oracle") if device_type == "runtime" else ("api", "kernels")
+    of_torch, of_runtime = ("bindings", "oracle", "training"), ("api", "kernels")
+    unused = of_torch if device_type == "runtime" else of_runtime
     sources = [path for path in sorted(SOURCES.glob("*/*")) if path.parent.name not in unused]
     for path in [*sources, Path(__file__)]:
         digest.update(path.read_bytes())
