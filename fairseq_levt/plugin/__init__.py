@@ -15,6 +15,7 @@ finally:
 def _register() -> None:
     patches = importlib.import_module(f"{__name__}.patches")
     importlib.import_module(f"{__name__}.task")
+    importlib.import_module(f"{__name__}.optimizer")
     for folder in ("models", "criteria"):
         package = importlib.import_module(f"{__name__}.{folder}")
         for module in pkgutil.iter_modules(package.__path__):
