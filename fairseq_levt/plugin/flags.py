@@ -12,10 +12,11 @@ def flag(default: Any, description: str) -> Any:
 
 
 def changed(values: Any, defaults: type) -> list[str]:
-    """The fields of the dataclass `defaults` that `values` sets otherwise."""
+    """The flags of the dataclass `defaults` that `values` sets otherwise."""
     return [
         item.name
         for item in dataclasses.fields(defaults)
         if item.name != "_name"
+        and not str(item.default).startswith("${")  # It mirrors one of fairseq's own flags.
         and getattr(values, item.name, item.default) not in (item.default, LEFT_TO_MODEL)
     ]

@@ -19,6 +19,7 @@ from fairseq_levt.families.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.families.levenshtein.first_pass.paths import collapse
 from fairseq_levt.families.levenshtein.first_pass.placement import Path, Token, place
 from fairseq_levt.families.levenshtein.network import BLANK
+from fairseq_levt.losses.candidates import OutputLayer
 from tests.networks import PIECES, SPELLING, SUBWORDS, ids, levenshtein_decoder, network, sources
 
 A, B, C, D, X = ids("▁a ▁b ▁c ▁d x")
@@ -28,7 +29,8 @@ SOURCES = sources([[A, B, C], [D], [B, B, A, C, D]])
 def loss_of(built, targets, glancing=0.0):
     memory, upsampled = built.encode_and_upsample(SOURCES)
     sentences = apply.sentences(targets, "cpu")
-    return first_pass_loss(built, memory, upsampled, sentences, glancing=glancing, smoothing=0)
+    batch = (OutputLayer(built.token_head.weight), memory, upsampled, sentences)
+    return first_pass_loss(built, *batch, glancing=glancing, smoothing=0)
 
 
 def test_without_glancing_the_loss_and_its_gradient_are_torchs():
@@ -67,7 +69,8 @@ def test_a_target_too_long_for_its_lattice_is_counted_and_still_teaches_the_edit
     targets = apply.sentences([[], long, []], "cpu")
     empty = apply.empty_sentences(targets)
     editor = EditorObjective(on_first_pass=1, on_draft=0, label_smoothing=0)
-    heads = editor(built, built.encode(SOURCES), empty, empty, targets)
+    output = OutputLayer(built.token_head.weight)
+    heads = editor(built, output, built.encode(SOURCES), empty, empty, targets)
     assert heads[Head.TOKEN].decisions == len(long)
 
 

@@ -1,10 +1,12 @@
 """`levt_loss` imitates the expert, and `levt_reward` adds a policy gradient."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from fairseq.criterions import register_criterion
+from omegaconf import II
 from torch import Tensor
 
 from fairseq_levt.edits import apply
@@ -20,6 +22,7 @@ from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
 from fairseq_levt.families.pretrained.likeness import Likeness
 from fairseq_levt.families.pretrained.loss import imitation_losses, spoilt_targets
 from fairseq_levt.families.pretrained.network import PretrainedNetwork
+from fairseq_levt.losses.candidates import OutputLayer
 from fairseq_levt.losses.cross_entropy import HeadLoss
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.ops.library import load_kernels
@@ -49,10 +52,15 @@ class LevtLossConfig(LossFlags):
     glancing_updates: int = flag(2000, "over these, a first pass's glancing falls by two fifths")
     roll_in_first_pass: float = flag(0.5, "how often the policies learn on the first pass's output")
     paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
+    candidates: int = flag(0, "train on the batch's own tokens and so many random others (all)")
+    policy_share: float = flag(1.0, "the share of a batch that teaches the policies, beside drafts")
+    max_update: int = II("optimization.max_update")
 
 
-_ONLY_WITH_FIRST_PASS = ("glancing_updates", "roll_in_first_pass")
+_ONLY_WITH_FIRST_PASS = ("glancing_updates", "roll_in_first_pass", "candidates", "policy_share")
 _ONLY_WITHOUT = ("roll_in_beta", "roll_in_own_output", "paper_roll_in")
+_RANGES = {"glancing_updates": (1, 1e12), "candidates": (0, 1e12), "policy_share": (0.001, 1)}
+_WHOLE_VOCABULARY = 0.1  # This last share of the updates uses no candidates.
 
 
 @register_criterion("levt_loss", dataclass=LevtLossConfig)
@@ -64,8 +72,7 @@ class LevtLoss(FamilyCriterion):
         super().__init__(cfg, task)
         self.cfg = cfg
         for name in changed(cfg, LevtLossConfig):
-            limits = (1, 1e12) if name == "glancing_updates" else (0, 1)
-            check_range(as_flag(name), getattr(cfg, name), *limits)
+            check_range(as_flag(name), getattr(cfg, name), *_RANGES.get(name, (0, 1)))
             if name in ("roll_in_alpha", "draft_dropout") and not task.cfg.draft_lang:
                 raise LevtError(f"{as_flag(name)} needs --draft-lang; add that, or drop it.")
             if name in ("roll_in_own_output", "glancing") and cfg.paper_roll_in:
@@ -131,14 +138,27 @@ class LevtLoss(FamilyCriterion):
     ) -> tuple[Tensor, Log]:
         memory, upsampled = network.encode_and_upsample(sources)
         glancing = self.cfg.glancing * (1 - 0.4 * min(1, updates / self.cfg.glancing_updates))
+        output = self._output_layer(network, targets, updates)
         first = first_pass_loss(
-            network, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
+            network, output, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
         )
-        imitation, log = _summed(self.editing(network, memory, first.sentences, drafts, targets))
+        batch, edited_memory = (first.sentences, drafts, targets), memory
+        if network.training and self.cfg.policy_share < 1:
+            rows = _rows_for_policies(drafts, self.cfg.policy_share)
+            batch, edited_memory = tuple(part[rows] for part in batch), memory.select(rows)
+        imitation, log = _summed(self.editing(network, output, edited_memory, *batch))
         log |= head_sums({"first_pass": first.sums}) | {"too_long": first.too_long}
         initial = apply.choose(apply.lengths(drafts) > 2, drafts, first.sentences)
         imitation = imitation + first.sums.loss
         return self.beyond_imitation(imitation, log, network, memory, initial, targets)
+
+    def _output_layer(
+        self, network: LevenshteinNetwork, targets: Tensor, updates: int
+    ) -> OutputLayer:
+        """Choose this batch's candidates. Validation and the last updates use every token."""
+        is_late = 0 < (1 - _WHOLE_VOCABULARY) * self.cfg.max_update <= updates
+        samples = 0 if is_late or not network.training else self.cfg.candidates
+        return OutputLayer.sample(network.token_head.weight, targets, samples)
 
     def beyond_imitation(
         self,
@@ -157,6 +177,14 @@ class LevtLoss(FamilyCriterion):
         super().reduce_metrics(logging_outputs)
         log_heads(logging_outputs, ("first_pass", *(head.name.lower() for head in Head)))
         log_mean(logging_outputs, "too_long", "too_long", "nsentences")
+
+
+def _rows_for_policies(drafts: Tensor, share: float) -> Tensor:
+    """Choose every row of `drafts` `[B, L]` that has words, and a random `share` of the others."""
+    chosen = apply.lengths(drafts) > 2
+    order = torch.randperm(len(drafts), device=drafts.device)
+    chosen[order[: math.ceil(share * len(drafts))]] = True
+    return chosen.nonzero()[:, 0]
 
 
 def _summed(heads: dict[Head, HeadLoss]) -> tuple[Tensor, Log]:

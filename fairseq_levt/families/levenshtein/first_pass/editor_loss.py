@@ -13,7 +13,8 @@ from fairseq_levt.edits import apply, expert, noise
 from fairseq_levt.families.levenshtein import loss
 from fairseq_levt.families.levenshtein.config import Head
 from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.losses.cross_entropy import HeadLoss, predict
+from fairseq_levt.losses.candidates import OutputLayer
+from fairseq_levt.losses.cross_entropy import HeadLoss
 from fairseq_levt.nn.encoder import Memory
 
 _MOST_SWAPS = 4  # in one reference; some get none, to teach leaving a sentence alone
@@ -30,13 +31,13 @@ class EditorObjective:
     def __call__(
         self,
         network: LevenshteinNetwork,
+        output: OutputLayer,
         memory: Memory,
         written: Tensor,
         drafts: Tensor,
         targets: Tensor,
     ) -> dict[Head, HeadLoss]:
         """All are sentences: the first pass's, the drafts (empty for none) and the references."""
-        weight = network.token_head.weight
         on_draft = noise.coin(targets, self.on_draft) & (apply.lengths(drafts) > 2)
         on_reference = ~noise.coin(targets, self.on_first_pass) & ~on_draft
         swaps = torch.randint_like(targets[:, 0], _MOST_SWAPS + 1) * on_reference
@@ -60,5 +61,5 @@ class EditorObjective:
             # To see that a word is wrong, it helps to know which one belongs there.
             states = torch.cat([states, faulty_states[apply.widen(swapped, faulty.size(1), 0)]])
             labels = torch.cat([labels, targets[swapped]])
-        prediction = predict(states, weight, labels, smoothing=self.label_smoothing)
+        prediction = output.predict(states, labels, smoothing=self.label_smoothing)
         return heads | {Head.TOKEN: HeadLoss.of(prediction, labels)}

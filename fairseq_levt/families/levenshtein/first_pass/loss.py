@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.families.levenshtein.config import BLANK_PENALTY
 from fairseq_levt.families.levenshtein.first_pass.paths import collapse
 from fairseq_levt.families.levenshtein.network import BLANK, LevenshteinNetwork, Upsampled
-from fairseq_levt.losses.cross_entropy import HeadLoss, likeliest, predict
+from fairseq_levt.losses.candidates import OutputLayer
+from fairseq_levt.losses.cross_entropy import HeadLoss
 from fairseq_levt.nn.encoder import Memory
 from fairseq_levt.ops import ctc
 
@@ -24,6 +24,7 @@ class FirstPassLoss(NamedTuple):
 
 def first_pass_loss(
     network: LevenshteinNetwork,
+    output: OutputLayer,
     memory: Memory,
     upsampled: Upsampled,
     targets: Tensor,
@@ -32,16 +33,16 @@ def first_pass_loss(
     smoothing: float,
 ) -> FirstPassLoss:
     """`targets` `[B, L]` are sentences. `glancing` positions are shown for each wrong guess."""
-    weight, present = network.token_head.weight, upsampled.present
+    present = upsampled.present
     columns = F.pad(targets[:, 1:-1], (1, 0), value=BLANK)
     pair = (columns[:, 1:], present.sum(1), apply.lengths(targets) - 2)
-    column_weights = F.embedding(columns, weight).mT
+    column_weights = output.vectors(columns).mT
 
     with torch.no_grad():
         states = network.first_pass_states(upsampled, memory)
         path = ctc.best_path(states @ column_weights, *pair)
         aligned, labels = path >= 0, columns.gather(1, path.clamp(min=0))
-        guess, written = _guesses(states, weight, present)
+        guess, written = _guesses(states, output, present)
         counts = (((guess != labels) & aligned).sum(1) * glancing).long()
         draws = torch.rand(path.shape, device=path.device).masked_fill(~aligned, 2.0)
         shown = draws.argsort(1).argsort(1) < counts[:, None]
@@ -56,7 +57,7 @@ def first_pass_loss(
     # CTC's gradient is the softmax less the posteriors. So take the cross-entropy at one path, and
     # trade that path's logits for the posteriors' mean.
     learns = aligned & ~shown
-    prediction = predict(states[learns], weight, labels[learns], smoothing=smoothing)
+    prediction = output.predict(states[learns], labels[learns], smoothing=smoothing)
     at_path = (logits.gather(2, path.clamp(min=0)[..., None])[..., 0] * learns).sum()
     mean = ((logits * posteriors).sum(2) * learns).sum()
     fits = aligned[:, 0]
@@ -71,11 +72,11 @@ def first_pass_loss(
     return FirstPassLoss(sums, apply.trim(collapse(written)), (~fits).sum())
 
 
-def _guesses(states: Tensor, weight: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+def _guesses(states: Tensor, output: OutputLayer, present: Tensor) -> tuple[Tensor, Tensor]:
     """Two paths `[B, T]`: the likeliest, and the one that decoding would take."""
     packed = states[present]
-    words = likeliest(packed, weight[UNK:]) + UNK
-    blank_lead = (packed * (weight[BLANK] - weight[words])).sum(1)
+    words = output.likeliest_words(packed)
+    blank_lead = (packed * (output.vectors(words.new_tensor(BLANK)) - output.vectors(words))).sum(1)
     blanks = torch.full_like(present, BLANK, dtype=torch.long)
     guess, written = (
         blanks.masked_scatter(present, words.masked_fill(blank_lead > penalty, BLANK))
