@@ -20,7 +20,7 @@ from fairseq.file_io import PathManager
 from fairseq.tasks import FairseqTask
 
 from fairseq_levt import process
-from fairseq_levt.plugin import pairing, training_patches
+from fairseq_levt.plugin import defaults, finetuning, pairing, training_patches, training_process
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.architectures import undo_tpu
 
@@ -57,12 +57,18 @@ def _patch_fairseq() -> None:
 
 
 def _review_command_lines() -> None:
-    """Some flags take effect before there is a task to check them."""
+    """Training's defaults follow from other flags, and some flags act before a task exists."""
     parse = options.parse_args_and_arch
 
     @functools.wraps(parse)
-    def parse_and_review(*args: Any, **kwargs: Any) -> Any:
-        parsed = parse(*args, **kwargs)
+    def parse_and_review(
+        parser: argparse.ArgumentParser, input_args: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if parser.get_default("max_update") is not None:  # Only training's parser has that flag.
+            input_args = list(sys.argv[1:] if input_args is None else input_args)
+            input_args = finetuning.inherited_flags(input_args) + input_args
+            input_args = defaults.default_flags(input_args) + input_args
+        parsed = parse(parser, input_args, *args, **kwargs)
         if getattr(parsed, "task", None) == "levt":
             undo_tpu(parsed)
             pairing.check_command_line(parsed)
@@ -75,6 +81,9 @@ def _review_command_lines() -> None:
 def _patch_process() -> None:
     process.silence_dependencies()
     process.report_mistakes_in_one_line()
+    if running_command() in ("train", "hydra-train", "hydra_train"):
+        training_process.keep_freed_memory()
+        training_process.stop_idle_threads_spinning()
 
 
 def replace_interactive_reader(read: Callable[[str, int], Iterator[list[str]]]) -> None:

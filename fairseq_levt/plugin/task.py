@@ -19,9 +19,10 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.errors import LevtError, SentenceError, as_flag
+from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_choice
 from fairseq_levt.formats import prepared
 from fairseq_levt.formats.tokenizers import find_tokenizer, open_tokenizer
+from fairseq_levt.ops.training import fast_kernels
 from fairseq_levt.pipeline.planning import Planner
 from fairseq_levt.plugin import generation_flags, pairing, patches, segments
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
@@ -37,6 +38,7 @@ from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
+from fairseq_levt.plugin.progress import TimeLeft
 from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
 from fairseq_levt.text.speller import Speller
 from fairseq_levt.text.tokenizer import Tokenizer
@@ -51,6 +53,8 @@ class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     bleu_tokenizer: Optional[str] = flag(None, "one of sacreBLEU's (the target language's)")
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
+    products: str = flag("float", "int8 trains this package's layers in 8 bits on a CPU with AVX2")
+    max_update: int = II("optimization.max_update")
     num_shards: int = II("dataset.num_shards")
     shard_id: int = II("dataset.shard_id")
 
@@ -91,6 +95,10 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.held_out = Fold.parse(cfg.hold_out) if cfg.hold_out else None
         if self.held_out and patches.running_command() in ("generate", "interactive"):
             raise LevtError("--hold-out is for training; drop it.")
+        check_choice("--products", cfg.products, ("float", "int8"))
+        if cfg.products != "float" and patches.running_command() in ("generate", "interactive"):
+            raise LevtError("--products is for training; drop it.")
+        self.time_left: TimeLeft | None = None
         self.cut_outputs = CutOutputs()
         self.lessons: Lessons | None = None
         patches.install()
@@ -225,15 +233,24 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         model = self.models[-1]  # A criterion may build a teacher.
         criterion = super().build_criterion(cfg, *args, **kwargs)
         pairing.check_training(model, criterion, self.cfg)
-        if isinstance(model, FamilyModel):
-            model.start_training()
         return criterion
 
-    def train_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+    def train_step(
+        self,
+        sample: Any,
+        model: Any,
+        criterion: Any,
+        optimizer: Any,
+        update_num: int,
+        **kwargs: Any,
+    ) -> Any:
+        self.time_left = self.time_left or TimeLeft(self.cfg.max_update)
+        self.time_left.log(update_num)
         lessons = self._lessons(model)
         taught = lessons.for_training(sample) if lessons else sample
-        with getattr(unwrapped(model), "updating", contextlib.nullcontext)():
-            return super().train_step(taught, model, *args, **kwargs)
+        updating = getattr(unwrapped(model), "updating", contextlib.nullcontext)
+        with updating(), fast_kernels(self.cfg.products == "int8"):
+            return super().train_step(taught, model, criterion, optimizer, update_num, **kwargs)
 
     def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         lessons = self._lessons(model)

@@ -1,0 +1,24 @@
+"""Adds the time that a training still needs to its log."""
+
+import time
+
+from fairseq.logging import metrics
+
+
+class TimeLeft:
+    """Estimates from the updates of this process alone, since a run may have been resumed."""
+
+    def __init__(self, max_update: int) -> None:
+        self.max_update = max_update
+        self.start: tuple[int, float] | None = None
+
+    def log(self, update: int) -> None:
+        """Call at the start of each update, with the number of those that are done."""
+        now = time.monotonic()
+        # The first update also loads data and builds tables, so timing starts after it.
+        if self.start is None or update <= self.start[0]:
+            self.start = (self.start[0] if self.start else update + 1, now)
+        elif self.max_update:
+            first, began = self.start
+            seconds = (now - began) / (update - first) * (self.max_update - update - 1)
+            metrics.log_scalar("minutes_left", seconds / 60, weight=0, priority=900, round=1)

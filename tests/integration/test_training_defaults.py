@@ -1,0 +1,144 @@
+"""A training command needs only its data, its architecture and its length."""
+
+import shlex
+
+import pytest
+import torch
+from fairseq import options
+
+from fairseq_levt import LevtError
+from fairseq_levt.losses.candidates import OutputLayer
+from fairseq_levt.ops import training
+from fairseq_levt.plugin import patches
+from tests.commands import PLUGIN, SIZE_FLAGS, fairseq
+
+QUIET = "--cpu --distributed-world-size 1 --num-workers 0 --log-format json --log-interval 1"
+FIRST_PASS = f"--arch levt_tiny --first-pass ctc {SIZE_FLAGS}"
+
+
+def parsed(flags):
+    import fairseq_cli.train  # noqa: F401  The patches wait for one of fairseq's commands.
+
+    patches.install()
+    arguments = shlex.split(f"data {PLUGIN} {flags}")
+    return options.parse_args_and_arch(options.get_training_parser(), arguments)
+
+
+def train(data, folder, flags):
+    common = f"{QUIET} --max-tokens 300 --no-epoch-checkpoints --disable-validation"
+    fairseq("train", f"{data} {PLUGIN} {common} --save-dir {folder} {flags}")
+    return folder / "checkpoint_last.pt"
+
+
+def test_the_defaults_follow_from_the_architecture():
+    small = parsed("--arch levt_small --first-pass ctc --max-update 900")
+    assert (small.criterion, small.optimizer, small.lr_scheduler) == (
+        "levt_loss",
+        "soap",
+        "trapezoid",
+    )
+    assert (small.products, small.candidates, small.glancing_updates) == ("int8", 512, 900)
+    base = parsed("--arch insertion_base --max-epoch 3")
+    assert (base.criterion, base.lr_scheduler) == ("insertion_loss", "inverse_sqrt")
+    assert base.lr < small.lr
+    assert base.max_tokens > small.max_tokens
+    assert parsed("--arch levt_base --encoder-embed-dim 256").lr == small.lr
+
+
+def test_a_given_flag_wins():
+    given = parsed(f"{FIRST_PASS} --lr=0.5 --batch-size 7 --products float --candidates 0")
+    assert (given.lr, given.batch_size, given.max_tokens) == ([0.5], 7, None)
+    assert (given.products, given.candidates) == ("float", 0)
+
+
+def test_a_command_with_its_own_optimiser_and_rate_gets_nothing_more():
+    given = parsed(f"{FIRST_PASS} --criterion levt_loss --optimizer adam --lr 0.1 --max-update 9")
+    assert (given.lr_scheduler, given.clip_norm, given.products) == ("fixed", 0, "float")
+    assert (given.candidates, given.policy_share, given.glancing_updates) == (0, 1, 2000)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FIRST_PASS,
+        f"{FIRST_PASS} --bf16",
+        f"--arch levt_tiny {SIZE_FLAGS} --optimizer adam",
+        f"--arch insertion_tiny {SIZE_FLAGS}",
+        f"--arch fertility_nat_tiny --copying uniform {SIZE_FLAGS}",
+        f"--arch multipass_tiny {SIZE_FLAGS}",
+        "--arch rnn_seq2seq_tiny",
+        f"--arch transformer {SIZE_FLAGS}",
+    ],
+    ids=lambda flags: flags.replace(SIZE_FLAGS, ""),
+)
+def test_the_loss_falls(model, data, tmp_path, logged):
+    train(data, tmp_path, f"{model} --max-update 16 --no-save")
+    losses = [float(step["loss"]) for step in logged("train_inner")]
+    assert sum(losses[-3:]) < 0.9 * sum(losses[:3])
+
+
+def test_the_rate_rises_stays_and_falls_and_the_log_shows_the_time_left(data, tmp_path, logged):
+    train(data, tmp_path, f"{FIRST_PASS} --max-update 8 --lr 0.004 --warmup-updates 3")
+    steps = logged("train_inner")
+    # Each line shows the next update's rate.
+    assert [float(step["lr"]) * 1000 for step in steps] == pytest.approx([2, 3, 4, 4, 3, 2, 1, 0])
+    assert float(steps[-1]["minutes_left"]) == 0
+    assert "minutes_left" in steps[2]
+
+
+def test_a_resumed_run_reaches_the_same_weights(data, tmp_path):
+    flags = f"{FIRST_PASS} --max-update 6 --save-interval-updates 3 --keep-interval-updates 2"
+    unbroken = train(data, tmp_path / "a", flags)
+    resumed = train(data, tmp_path / "b", f"{flags} --restore-file {tmp_path}/a/checkpoint_1_3.pt")
+    torch.testing.assert_close(*(torch.load(path)["model"] for path in (unbroken, resumed)))
+
+
+def test_the_last_updates_use_the_whole_vocabulary(data, tmp_path, monkeypatch):
+    sample, sizes = OutputLayer.sample, []
+
+    def record(*arguments):
+        output = sample(*arguments)
+        sizes.append(len(output.weight) / len(arguments[0]))
+        return output
+
+    monkeypatch.setattr(OutputLayer, "sample", record)
+    train(data, tmp_path, f"{FIRST_PASS} --max-update 10 --candidates 20")
+    assert max(sizes[:9]) < 0.5
+    assert sizes[9:] == [1]
+
+
+@pytest.mark.skipif(not training.is_supported(), reason="needs AVX2")
+@pytest.mark.parametrize(("products", "expected"), [("int8", True), ("float", False)])
+def test_products_chooses_the_kernels(products, expected, data, tmp_path, monkeypatch):
+    product, calls = training.int8_product, []
+    monkeypatch.setattr(
+        training, "int8_product", lambda *a, **k: calls.append(1) or product(*a, **k)
+    )
+    train(data, tmp_path, f"{FIRST_PASS} --max-update 1 --products {products}")
+    assert bool(calls) == expected
+
+
+def test_the_policies_learn_on_their_share_and_on_every_draft(data, tmp_path, monkeypatch):
+    from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
+
+    objective, rows = EditorObjective.__call__, []
+    monkeypatch.setattr(
+        EditorObjective, "__call__", lambda *a: rows.append(len(a[-1])) or objective(*a)
+    )
+    flags = f"{FIRST_PASS} --max-update 1 --batch-size 16 --max-tokens 4000 --policy-share 0.25"
+    train(data, tmp_path / "a", flags)
+    train(data, tmp_path / "b", f"{flags} --draft-lang mt --draft-dropout 0")
+    assert rows == [4, 16]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--lr-scheduler trapezoid --max-epoch 1", "needs --max-update"),
+        ("--products int4", "--products"),
+        ("--candidates 100 --max-update 1", "--candidates needs --first-pass"),
+    ],
+)
+def test_mistakes_are_named(flags, message, data, tmp_path):
+    with pytest.raises(LevtError, match=message):
+        train(data, tmp_path, f"--arch levt_tiny {SIZE_FLAGS} {flags}")
