@@ -24,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=200_000,
         help="count at most this many, evenly spread (200000)",
     )
+    add("--min-count", type=positive, default=1, help="prune n-grams that occur less often (1)")
     add_output(parser, "FILE", "the n-gram model to write")
 
 
@@ -38,6 +39,6 @@ def run(args: argparse.Namespace) -> None:
     vocabulary = Vocabulary(prepared.read_symbols(args.data / f"dict.{args.target_lang}.txt"))
     with staged(args.out, overwrite=args.overwrite) as file:
         sentences = prepared.read_sentences(index, args.max_sentences)
-        ngrams = Ngrams.count(sentences, args.order)
+        ngrams = Ngrams.count(sentences, args.order, args.min_count)
         ngrams.write(file, vocabulary.digest())
     print(f"Wrote {args.out}, with {len(ngrams.keys):,} n-grams of {len(sentences):,} sentences.")

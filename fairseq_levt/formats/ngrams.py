@@ -27,22 +27,32 @@ class Ngrams:
     order: int
 
     @classmethod
-    def count(cls, sentences: Iterable[Sequence[int]], order: int) -> "Ngrams":
-        """`sentences` have no boundaries."""
+    def count(cls, sentences: Iterable[Sequence[int]], order: int, min_count: int = 1) -> "Ngrams":
+        """Count `sentences`, which have no boundaries.
+
+        N-grams that occur less often than `min_count` are pruned, and their probability goes to
+        the shorter ones. Single tokens always stay.
+        """
         padded = ([*[BOS] * order, *sentence, EOS] for sentence in sentences)
         text = np.fromiter(itertools.chain.from_iterable(padded), np.uint64)
         ends = np.flatnonzero(text != BOS)
+        occurrences = np.ones(len(ends))
         entries = []
         for length in range(order, 0, -1):
-            grams, first, counts = np.unique(
-                _keys(text, ends, length), return_index=True, return_counts=True
+            grams, first, inverse, counts = np.unique(
+                _keys(text, ends, length),
+                return_index=True,
+                return_inverse=True,
+                return_counts=True,
             )
             # One of each: the next order then counts the contexts that its n-grams continue.
-            ends = ends[first]
+            ends, occurrences = ends[first], np.bincount(inverse, occurrences)
             contexts, owners = np.unique(_keys(text, ends - 1, length - 1), return_inverse=True)
-            totals = np.bincount(owners, counts)
-            entries.append((0, grams, (counts - _DISCOUNT) / totals[owners]))
-            entries.append((1, contexts, _DISCOUNT * np.bincount(owners) / totals))
+            kept = (occurrences >= min_count) | (length == 1)
+            shares = kept * (counts - _DISCOUNT) / np.bincount(owners, counts)[owners]
+            taken = np.bincount(owners, shares)
+            entries.append((0, grams[kept], shares[kept]))
+            entries.append((1, contexts[taken > 0], 1 - taken[taken > 0]))
         keys = np.unique(np.concatenate([keys for _, keys, _ in entries]))
         weights = np.tile(np.array([0, 1], np.float32), (len(keys), 1))
         for column, own_keys, values in entries:

@@ -4,6 +4,7 @@ import collections
 import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -14,6 +15,7 @@ from fairseq_levt.edits.symbols import BOS, EOS
 from fairseq_levt.families.levenshtein.first_pass.search import PrefixSearch
 from fairseq_levt.families.levenshtein.network import BLANK
 from fairseq_levt.families.levenshtein.options import LevenshteinOptions
+from fairseq_levt.formats import ngrams
 from fairseq_levt.formats.ngrams import Ngrams
 from tests.networks import SPECIAL, SPELLING, levenshtein_decoder, network, sources
 
@@ -64,6 +66,25 @@ def test_a_wide_beam_gives_every_sentence_its_exact_total(order, seed, tmp_path)
         totals = {tuple(token.token for _, token in p.emissions()): p.total for p in found}
         assert totals == pytest.approx(expected, abs=1e-4)
         assert list(totals.values()) == sorted(totals.values(), reverse=True)
+
+
+def test_a_pruned_model_is_smaller_and_its_probabilities_still_sum_to_one():
+    whole, pruned = Ngrams.count(TEXT, 3), Ngrams.count(TEXT, 3, min_count=2)
+    assert len(pruned.keys) < len(whole.keys)
+    table = dict(zip(pruned.keys.tolist(), pruned.weights.tolist(), strict=True))
+
+    def weights(*gram):
+        key = ngrams._keys(np.array(gram, np.uint64), np.array([len(gram) - 1]), len(gram))
+        return table.get(int(key[0]), (0, 1))
+
+    def probability(*gram):
+        return (
+            weights(*gram)[0] + weights(*gram[:-1])[1] * probability(*gram[1:]) if gram else 1 / 6
+        )
+
+    assert weights(4, 5, 4)[0] > 0 == weights(5, 4, 5)[0]  # seen twice, and once
+    for context in itertools.product((BOS, 4, 5), repeat=2):
+        assert sum(probability(*context, token) for token in range(6)) == pytest.approx(1)
 
 
 def test_refining_only_the_winner_gives_the_winner_of_all():
