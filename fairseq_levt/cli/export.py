@@ -9,7 +9,7 @@ from fairseq_levt.cli.outputs import EXPORTED_MODEL, add_output, staged
 from fairseq_levt.errors import LevtError
 from fairseq_levt.formats import prepared
 from fairseq_levt.formats.exported import write_model
-from fairseq_levt.formats.shortlist import MOST_SENTENCES, learn_shortlist
+from fairseq_levt.formats.shortlist import learn_shortlist, sample_pairs
 from fairseq_levt.loaded_model import LoadedModel
 from fairseq_levt.opening import open_checkpoints
 from fairseq_levt.runtime.packing import Arrays
@@ -41,14 +41,14 @@ def run(args: argparse.Namespace) -> None:
 def _shortlist(model: LoadedModel, data: Path) -> Arrays:
     if not model.family.reads_shortlist:
         raise LevtError(f"--shortlist does not apply to {model.family.options.family}; drop it.")
-    sides = []
+    indexes = []
     for language in model.languages:
         index = prepared.find_index(data, "train", model.languages, language)
         if not index or not prepared.is_memory_mapped(index):
             raise LevtError(f"--shortlist needs the training text, which {data} lacks; give that.")
-        sides.append(prepared.read_sentences(index, MOST_SENTENCES))
+        indexes.append(index)
     sizes, is_joint = (
         (len(model.source), len(model.target)),
         model.source.digest() == model.target.digest(),
     )
-    return learn_shortlist(sides[0], sides[1], sizes, is_joint=is_joint)
+    return learn_shortlist(*sample_pairs(*indexes), sizes, is_joint=is_joint)

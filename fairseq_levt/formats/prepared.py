@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -78,25 +78,18 @@ def line_lengths(index: Path) -> np.ndarray:
     return _layout(index)[1]
 
 
-def map_tokens(index: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Return all tokens end to end, mapped from the file, and each line's length with `</s>`."""
-    token_type, lengths = _layout(index)
-    return np.asarray(np.memmap(index.with_suffix(".bin"), token_type, "r")), lengths
-
-
-def read_rows(index: Path, rows: Iterable[int]) -> list[np.ndarray]:
-    """Return the tokens of the given lines, without the `</s>`, as views of the file."""
-    tokens, lengths = map_tokens(index)
-    ends = lengths.cumsum()
-    return [tokens[ends[row] - lengths[row] : ends[row] - 1] for row in rows]
-
-
 def read_sentences(index: Path, at_most: int | None = None) -> list[list[int]]:
     """Each line's tokens, without the `</s>`; of more lines than `at_most`, an even selection."""
-    total = len(line_lengths(index))
-    count = min(total, at_most or total)
-    rows = (number * total // count for number in range(count))
-    return [tokens.tolist() for tokens in read_rows(index, rows)]
+    return [tokens.tolist() for tokens in map_sentences(index, at_most)]
+
+
+def map_sentences(index: Path, at_most: int | None = None) -> Iterator[np.ndarray]:
+    """Yield the lines that `read_sentences` gives as views of the file, which take less memory."""
+    token_type, lengths = _layout(index)
+    tokens = np.asarray(np.memmap(index.with_suffix(".bin"), token_type, "r"))
+    ends, count = lengths.cumsum(), min(len(lengths), at_most or len(lengths))
+    rows = (number * len(lengths) // count for number in range(count))
+    return (tokens[ends[row] - lengths[row] : ends[row] - 1] for row in rows)
 
 
 def _layout(index: Path) -> tuple[np.dtype, np.ndarray]:

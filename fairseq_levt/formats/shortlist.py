@@ -1,17 +1,31 @@
 """For each source token, the target tokens that a translation of it may need."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from pathlib import Path
 
 import numpy as np
 
-Sentences = Sequence[Sequence[int]]
-MOST_SENTENCES = 200_000
+from fairseq_levt.errors import LevtError
+from fairseq_levt.formats import prepared
+from fairseq_levt.text.model_one import Sentences, end_to_end, train_model_one
+
+_MOST_CELLS = 230_000_000  # pairs of a source and a target token; this bounds time and memory
+_MOST_SENTENCES = 400_000
 _FOR_EACH_SOURCE = 30
 _UNLIKELY = 0.002  # A translation below this probability is left out, even from a short list.
 _FOR_ALL = 150  # the commonest target tokens
 _ROUNDS = 3
-_SENTENCES_AT_ONCE = 4000
+
+
+def sample_pairs(source: Path, target: Path) -> tuple[Sentences, Sentences]:
+    """Read the pairs to learn from, given each side's index; of many, an even selection."""
+    lengths = prepared.line_lengths(source), prepared.line_lengths(target)
+    if len(lengths[0]) != len(lengths[1]):
+        raise LevtError(f"{source} and {target} differ in length; prepare the data again.")
+    cells = (lengths[0] - 1.0) * (lengths[1] - 1.0)
+    count = min(math.ceil(_MOST_CELLS / max(cells.mean(), 1)), _MOST_SENTENCES)
+    return list(prepared.map_sentences(source, count)), list(prepared.map_sentences(target, count))
 
 
 def learn_shortlist(
@@ -21,36 +35,12 @@ def learn_shortlist(
 
     They are the likeliest translations by IBM Model 1. `sizes` are the two vocabularies'.
     """
-
-    def cells() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each pair of tokens that share a sentence, as one number, and its target's place."""
-        for start in range(0, len(sources), _SENTENCES_AT_ONCE):
-            part, keys, places, done = slice(start, start + _SENTENCES_AT_ONCE), [], [], 0
-            for source, target in zip(sources[part], targets[part], strict=True):
-                rows, columns = (np.array(side, np.int64) for side in (source, target))
-                keys.append((rows[:, None] * sizes[1] + columns).ravel())
-                places.append(np.tile(np.arange(done, done := done + len(target)), len(source)))
-            yield np.concatenate(keys), np.concatenate(places)
-
-    pairs = np.zeros(0, np.int64)
-    for keys, _ in cells():
-        pairs = np.sort(np.concatenate([pairs, keys]))
-        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    given, translations = np.divmod(pairs, sizes[1])
-    probabilities = np.ones(len(pairs))
-    for _ in range(_ROUNDS):
-        counts = np.zeros(len(pairs))
-        for keys, places in cells():
-            weights = probabilities[entries := pairs.searchsorted(keys)]
-            counts += np.bincount(
-                entries, weights / np.bincount(places, weights)[places], len(pairs)
-            )
-        probabilities = counts / np.bincount(given, counts)[given]
-
-    frequencies = np.bincount([token for target in targets for token in target], minlength=sizes[1])
+    given, translations, probabilities = train_model_one(sources, targets, rounds=_ROUNDS)
+    frequencies = np.bincount(end_to_end(targets)[0], minlength=sizes[1])
     common = np.argsort(-frequencies, kind="stable")[:_FOR_ALL]
-    order = np.lexsort((-probabilities, given))
-    order = order[(probabilities[order] > _UNLIKELY) & ~np.isin(translations[order], common)]
+    order = np.flatnonzero(probabilities > _UNLIKELY)
+    order = order[~np.isin(translations[order], common)]
+    order = order[np.lexsort((-probabilities[order], given[order]))]
     firsts = given[order].searchsorted(np.arange(sizes[0] + 1))
     lists = [
         [*translations[order[first:stop][:_FOR_EACH_SOURCE]], *[token] * is_joint]

@@ -1,12 +1,12 @@
 """Which words of a training pair translate each other, by IBM Model 1 in both directions."""
 
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from fairseq_levt.text.model_one import Sentences, train_model_one
 from fairseq_levt.text.vocabulary import Vocabulary
 
 Word = tuple[int, ...]
@@ -68,34 +68,22 @@ class Lexicon:
     def _learn(self, sentences: list[tuple[list[Word], list[Word]]]) -> None:
         words = [list(self.source_counts), list(self.target_counts)]
         numbers = [dict(zip(side, itertools.count())) for side in words]
-        # Each side's words, end to end, and the place among them of each cell's two words.
-        text = [np.array([numbers[k][w] for pair in sentences for w in pair[k]]) for k in (0, 1)]
-        rows, columns, row, column = [], [], 0, 0
-        for source, target in sentences:
-            rows.append(np.arange(row, row := row + len(source)).repeat(len(target)))
-            columns.append(np.tile(np.arange(column, column := column + len(target)), len(source)))
-        places = [np.concatenate(rows), np.concatenate(columns)]
-        keys = text[0][places[0]] * len(words[1]) + text[1][places[1]]
-        keys, entries = np.unique(keys, return_inverse=True)
-        sides = np.divmod(keys, len(words[1]))
-        forward = _model_one(entries, sides[0], places[1])
-        scores = np.sqrt(forward * _model_one(entries, sides[1], places[0]))
-        for entry in np.flatnonzero(scores > _SURE):
-            self.scores[words[0][sides[0][entry]]][words[1][sides[1][entry]]] = float(scores[entry])
+        sources, targets = (
+            [[numbers[side][word] for word in pair[side]] for pair in sentences] for side in (0, 1)
+        )
+        forward, backward = _likely(sources, targets), _likely(targets, sources)
+        for (source, target), probability in forward.items():
+            if (score := math.sqrt(probability * backward.get((target, source), 0))) > _SURE:
+                self.scores[words[0][source]][words[1][target]] = score
 
 
-def _model_one(entries: np.ndarray, given: np.ndarray, explained: np.ndarray) -> np.ndarray:
-    """Each entry's probability, given its word on one side.
-
-    For each cell, `entries` names its pair of words, and `explained` its place on the other side.
-    """
-    probabilities = np.ones(len(given))
-    for _ in range(_ROUNDS):
-        weights = probabilities[entries]
-        counts = np.bincount(entries, weights / np.bincount(explained, weights)[explained])
-        # Without the smoothing, a rare word would claim every word of its few sentences.
-        probabilities = counts / (np.bincount(given, counts)[given] + 1)
-    return probabilities
+def _likely(sources: Sentences, targets: Sentences) -> dict[tuple[int, int], float]:
+    """Find the translation probabilities that are high enough to give a sure link."""
+    # Without the smoothing, a rare word would claim every word of its few sentences.
+    table = train_model_one(sources, targets, rounds=_ROUNDS, smoothing=1)
+    is_likely = table.probabilities > _SURE**2
+    given, translations, probabilities = (column[is_likely].tolist() for column in table)
+    return dict(zip(zip(given, translations, strict=True), probabilities, strict=True))
 
 
 def _run(spans: list[range], choices: dict[int, int], word: int) -> range:
