@@ -24,6 +24,9 @@ def main() -> None:
     for name in ("--memory", "--test"):
         parser.add_argument(name, type=Path, required=True)
     parser.add_argument("--peer", type=Path, help="another system's line for each test segment")
+    parser.add_argument(
+        "--unmatched", metavar="PREFIX", help="write the pairs without a match here"
+    )
     args = parser.parse_args()
     model = read_model(args.model, "cpu")
     pairs = list(read_pairs(args.test, model.languages))
@@ -38,6 +41,11 @@ def main() -> None:
         return restore(masked, masked.adopt_match(match.source, match.target)[1]) if match else ""
 
     edited = translate(memory=args.memory)
+    if args.unmatched:
+        unmatched = [pair for pair, result in zip(pairs, edited, strict=True) if not result.match]
+        for side, language in enumerate(model.languages):
+            lines = "".join(f"{clean(pair[side])}\n" for pair in unmatched)
+            Path(f"{args.unmatched}.{language}").write_text(lines, encoding="utf-8")
     systems = {
         "The match": [result.match.target if result.match else "" for result in edited],
         "Its spans swapped": list(

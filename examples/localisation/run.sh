@@ -6,16 +6,32 @@ text=${2:?usage: run.sh OUT TEXT [SOURCE_LANG TARGET_LANG]}
 source=${3:-en} target=fr
 [ $# -lt 3 ] || target=${4:?give both languages, or neither}
 source "$(dirname "$0")/../steps.sh"
-updates=${UPDATES:-2400}
+# The model to adapt. Without one, a small model is trained from nothing.
+[ "$source-$target" != en-fr ] || MODEL=${MODEL-en-fr}
+model=${MODEL:-}
+if [ -n "$model" ]; then
+    updates=${UPDATES:-3000} vocabulary=(--vocab-from "$model")
+else
+    updates=${UPDATES:-2400} vocabulary=(--vocab-size 4000)
+fi
 budget=(--max-tokens 2048 --dropout 0.1 --lr 0.003 --warmup-updates 400 --distributed-world-size 1
     --skip-invalid-size-inputs-valid-test)
 
 mkdir -p "$out"
 [ -d "$out/data" ] || fairseq-levt prepare -s "$source" -t "$target" --train "$text/train.po" \
-    --valid "$text/valid.po" --test "$text/test.po" --protect all --matches --vocab-size 4000 --out "$out/data"
+    --valid "$text/valid.po" --test "$text/test.po" --protect all --matches "${vocabulary[@]}" --out "$out/data"
 
-train editor "$out/data" "$updates" --arch levt_tiny --first-pass ctc --learn-matches --learn-terms \
-    --criterion levt_loss "${budget[@]}"
+if [ -z "$model" ]; then
+    train editor "$out/data" "$updates" --arch levt_tiny --first-pass ctc --learn-matches --learn-terms \
+        --criterion levt_loss "${budget[@]}"
+elif [ ! -e "$out/editor.pt" ]; then
+    echo "Adapting $model; the log is $out/editor.log" >&2
+    fairseq-train "$out/data" "${plugin[@]}" --finetune-from-model "$model" --learn-matches --learn-terms \
+        --max-update "$updates" --seed "${SEED:-1}" --disable-validation \
+        --save-dir "$out/editor" --no-epoch-checkpoints --log-format simple --log-interval 20 |
+        python "$(dirname "$0")/../progress.py" editor "$updates" >>"$out/editor.log"
+    fairseq-levt average "$out/editor/checkpoint_last.pt" --out "$out/editor.pt" >&2
+fi
 tune editor
 tune editor --memory "$text/train.po" --metric bleu
 [ -d "$out/model" ] || fairseq-levt export "$out/editor.pt" --data "$out/data" --max-length 1000 --out "$out/model"
@@ -29,5 +45,16 @@ if [ -n "${PEER:-}" ]; then
     decode transformer "$out/data" --path "$out/transformer.pt" "${long[@]}" --lenpen "$penalty"
     peers=(--peer "$out/transformer.txt")
 fi
-python "$(dirname "$0")/report.py" "$out/model" --memory "$text/train.po" --test "$text/test.po" "${peers[@]}" |
-    tee "$out/scores.md"
+python "$(dirname "$0")/report.py" "$out/model" --memory "$text/train.po" --test "$text/test.po" \
+    --unmatched "$out/unmatched" "${peers[@]}" | tee "$out/scores.md"
+
+# score_unmatched TITLE MODEL
+score_unmatched() {
+    printf '\nTest segments without a match, %s:\n\n' "$1"
+    fairseq-levt evaluate "$2" --input "$out/unmatched.$source" --reference "$out/unmatched.$target" \
+        --protect all --max-length 1000 ${BLEU_TOKENIZER:+--bleu-tokenizer "$BLEU_TOKENIZER"} | sed 's/^/    /'
+}
+if [ -s "$out/unmatched.$source" ]; then
+    [ -z "$model" ] || score_unmatched "by $model" "$model"
+    score_unmatched "by the new model" "$out/model"
+fi | tee -a "$out/scores.md"
