@@ -92,6 +92,8 @@ def _criterion_flags(given: argparse.Namespace, model: type) -> Flags:
     imitates = (given.criterion or flags.get("criterion")) == "levt_loss"
     if _uses_soap(given) and has_first_pass and imitates:
         flags |= {"candidates": _CANDIDATES, "policy-share": _POLICY_SHARE}
+        if not given.finetune_from_model:
+            flags["embedding-init"] = "lexical"
         if _has_end(given):
             flags["glancing-updates"] = given.max_update
     return flags

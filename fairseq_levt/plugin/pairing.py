@@ -23,6 +23,8 @@ def check_command_line(args: Any) -> None:
             "--replace-unk does not apply to --task levt; drop it. "
             "Data from `fairseq-levt prepare` has no unknown words."
         )
+    if args.embedding_init == "lexical" and getattr(args, "finetune_from_model", None):
+        raise LevtError("--finetune-from-model brings its own embeddings; drop --embedding-init.")
     flattens_fp16 = args.fp16 and not (args.fp16_no_flatten_grads or args.memory_efficient_fp16)
     if (
         flattens_fp16

@@ -32,9 +32,10 @@ from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
 from fairseq_levt.plugin.data.folds import Fold
 from fairseq_levt.plugin.data.lessons import Lessons
-from fairseq_levt.plugin.flags import LEFT_TO_MODEL, flag
+from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator
+from fairseq_levt.plugin.initialisation import initialise_embeddings
 from fairseq_levt.plugin.interactive import InteractiveSession
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
@@ -54,6 +55,7 @@ class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
     products: str = flag("float", "int8 trains this package's layers in 8 bits on a CPU with AVX2")
+    embedding_init: str = flag("random", "lexical starts the embeddings from counts of the data")
     max_update: int = II("optimization.max_update")
     num_shards: int = II("dataset.num_shards")
     shard_id: int = II("dataset.shard_id")
@@ -93,11 +95,12 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         self.longest_source: int | None = None  # in training
         self.decoding: dict[str, Any] = {}  # what `tune --save` stored in the checkpoint
         self.held_out = Fold.parse(cfg.hold_out) if cfg.hold_out else None
-        if self.held_out and patches.running_command() in ("generate", "interactive"):
-            raise LevtError("--hold-out is for training; drop it.")
         check_choice("--products", cfg.products, ("float", "int8"))
-        if cfg.products != "float" and patches.running_command() in ("generate", "interactive"):
-            raise LevtError("--products is for training; drop it.")
+        check_choice("--embedding-init", cfg.embedding_init, ("random", "lexical"))
+        is_decoding = patches.running_command() in ("generate", "interactive")
+        for name in ("hold_out", "products", "embedding_init"):
+            if is_decoding and name in changed(cfg, LevtTaskConfig):
+                raise LevtError(f"{as_flag(name)} is for training; drop it.")
         self.time_left: TimeLeft | None = None
         self.cut_outputs = CutOutputs()
         self.lessons: Lessons | None = None
@@ -234,6 +237,14 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         criterion = super().build_criterion(cfg, *args, **kwargs)
         pairing.check_training(model, criterion, self.cfg)
         return criterion
+
+    def start_training(self, model: Any) -> None:
+        """Set the initial weights. This runs only if there is no checkpoint or model to load."""
+        if self.cfg.embedding_init == "lexical":
+            self.load_dataset(self.cfg.train_subset, combine=True)
+            initialise_embeddings(model, self.datasets[self.cfg.train_subset].pairs)
+        if isinstance(model, FamilyModel):
+            model.start_training()
 
     def train_step(
         self,

@@ -18,7 +18,6 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.formats.exported import CONFIG, read_config
 from fairseq_levt.opening import locate
 from fairseq_levt.plugin.checkpoints.restoring import adopt_state, exported_state
-from fairseq_levt.plugin.models.base import FamilyModel
 
 
 def install() -> None:
@@ -58,8 +57,8 @@ def _prepare_restored_checkpoints() -> None:
             raise LevtError(f"{filename} is a folder; give it to --finetune-from-model instead.")
         if is_exported:
             read_config(Path(filename))  # Without that file, fairseq would keep random weights.
-        elif not PathManager.isfile(filename) and isinstance(trainer.get_model(), FamilyModel):
-            trainer.get_model().start_training()
+        elif not PathManager.isfile(filename) and trainer.cfg.task._name == "levt":
+            trainer.task.start_training(trainer.get_model())
 
         def read_and_check(path: str, *args: Any, **kwargs: Any) -> Any:
             if is_exported:

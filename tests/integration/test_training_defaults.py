@@ -10,7 +10,8 @@ from fairseq_levt import LevtError
 from fairseq_levt.losses.candidates import OutputLayer
 from fairseq_levt.ops import training
 from fairseq_levt.plugin import patches
-from tests.commands import PLUGIN, SIZE_FLAGS, fairseq
+from fairseq_levt.plugin.data.dictionary import TextDictionary
+from tests.commands import MODEL, PLUGIN, SIZE_FLAGS, fairseq
 
 QUIET = "--cpu --distributed-world-size 1 --num-workers 0 --log-format json --log-interval 1"
 FIRST_PASS = f"--arch levt_tiny --first-pass ctc {SIZE_FLAGS}"
@@ -131,10 +132,27 @@ def test_the_policies_learn_on_their_share_and_on_every_draft(data, tmp_path, mo
     assert rows == [4, 16]
 
 
+@pytest.mark.parametrize("flags", ["", "--no-share-embeddings"])
+def test_a_word_starts_nearest_to_its_translation(flags, data, tmp_path):
+    model = f"--arch levt_tiny --first-pass ctc {flags} --max-update 1 --lr 1e-9"
+    weights = torch.load(train(data, tmp_path, model))["model"]
+    symbols = TextDictionary.load(str(data / "dict.en.txt")).symbols
+    english = [symbols.index(f"▁{word}") for word in "three five seven hundred".split()]
+    german = [symbols.index(f"▁{word}") for word in "drei fünf sieben hundert".split()]
+    source, target = (
+        weights["network.encoder.embedding.weight"],
+        weights["network.embedding.weight"],
+    )
+    likeness = source[english] @ target[german].T
+    assert likeness.argmax(1).tolist() == [0, 1, 2, 3]
+    assert likeness.diagonal().min() > 0.5
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--lr-scheduler trapezoid --max-epoch 1", "needs --max-update"),
+        (f"--embedding-init lexical --finetune-from-model {MODEL}", "own embeddings"),
         ("--products int4", "--products"),
         ("--candidates 100 --max-update 1", "--candidates needs --first-pass"),
     ],

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fairseq_levt.edits import apply
 from fairseq_levt.edits.apply import from_fairseq
+from fairseq_levt.edits.symbols import TOKEN_BITS
 from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.families.levenshtein.config import Head
 from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
@@ -138,7 +139,7 @@ class LevtLoss(FamilyCriterion):
     ) -> tuple[Tensor, Log]:
         memory, upsampled = network.encode_and_upsample(sources)
         glancing = self.cfg.glancing * (1 - 0.4 * min(1, updates / self.cfg.glancing_updates))
-        output = self._output_layer(network, targets, updates)
+        output = self._output_layer(network, sources, targets, updates)
         first = first_pass_loss(
             network, output, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
         )
@@ -153,12 +154,15 @@ class LevtLoss(FamilyCriterion):
         return self.beyond_imitation(imitation, log, network, memory, initial, targets)
 
     def _output_layer(
-        self, network: LevenshteinNetwork, targets: Tensor, updates: int
+        self, network: LevenshteinNetwork, sources: Tensor, targets: Tensor, updates: int
     ) -> OutputLayer:
         """Choose this batch's candidates. Validation and the last updates use every token."""
         is_late = 0 < (1 - _WHOLE_VOCABULARY) * self.cfg.max_update <= updates
         samples = 0 if is_late or not network.training else self.cfg.candidates
-        return OutputLayer.sample(network.token_head.weight, targets, samples)
+        required = targets.flatten()
+        if network.config.share_source_embedding:  # The model must learn when not to copy.
+            required = torch.cat([required, sources.flatten() & TOKEN_BITS])
+        return OutputLayer.sample(network.token_head.weight, required, samples)
 
     def beyond_imitation(
         self,

@@ -1,0 +1,43 @@
+"""Applies `--embedding-init lexical` to a model that starts from random weights."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.nn.backbone import Backbone
+from fairseq_levt.nn.lexical_embeddings import lexical_embeddings
+
+_MOST_TOKENS = 3_000_000  # on the source side; counting these takes about 15 seconds
+
+
+def initialise_embeddings(model: Any, pairs: Any) -> None:
+    """Replace the model's embeddings with ones counted from a sample of the training `pairs`."""
+    source_table, target_table = _tables(model)
+    rows = np.arange(0, len(pairs), max(math.ceil(pairs.src_sizes.sum() / _MOST_TOKENS), 1))
+    if pairs.supports_prefetch:
+        pairs.prefetch(rows)
+    sources, targets = ([side[row].numpy() for row in rows] for side in (pairs.src, pairs.tgt))
+    sizes = len(source_table), len(target_table)
+    is_joint = source_table is target_table
+    vectors = lexical_embeddings(sources, targets, sizes, target_table.size(1), is_joint=is_joint)
+    for table, values in zip((source_table, target_table), vectors, strict=True):
+        table.data.copy_(values)
+        if torch.distributed.is_initialized():  # Workers could differ in the last bits.
+            torch.distributed.broadcast(table.data, 0)
+
+
+def _tables(model: Any) -> tuple[Tensor, Tensor]:
+    """Return the source's and the target's embedding weights."""
+    if isinstance(network := getattr(model, "network", None), Backbone):
+        tables = network.encoder.embedding, network.embedding
+    elif hasattr(getattr(model, "encoder", None), "embed_tokens"):
+        tables = model.encoder.embed_tokens, model.decoder.embed_tokens
+    else:
+        raise LevtError("--embedding-init lexical does not apply to this architecture; drop it.")
+    if tables[0].embedding_dim != tables[1].embedding_dim:
+        raise LevtError("--embedding-init lexical needs equal encoder and decoder widths.")
+    return tables[0].weight, tables[1].weight
