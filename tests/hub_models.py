@@ -1,5 +1,9 @@
 """Tiny Hugging Face models with random weights, and tokenisers that are learned on the spot."""
 
+import io
+import json
+
+import sentencepiece
 import tokenizers
 import torch
 import transformers
@@ -7,6 +11,11 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
 
 KINDS = ["bert", "distilbert", "roberta", "xlm-roberta"]
 NAMES = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
+_BART_SIZES = {"d_model": 32, "dropout": 0.0, "init_std": 0.2} | {
+    f"{side}_{name}": size
+    for side in ("encoder", "decoder")
+    for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 32}.items()
+}
 
 
 def learn_tokenizer(kind, lines, *, lowercase=False):
@@ -70,10 +79,68 @@ def write_translator(folder, sources, targets):
         task_specific_params={"translation_en_to_de": {"prefix": prompt}},
     )
     model = transformers.T5ForConditionalGeneration(config)
+    tokenizer.clean_up_tokenization_spaces = True  # as in the real one
     inputs, labels = (
         tokenizer(side, padding=True, return_tensors="pt", return_token_type_ids=False)
         for side in ([prompt + each for each in sources], [each + "</s>" for each in targets])
     )
+    return _learn_by_heart(folder, model, tokenizer, inputs, labels)
+
+
+def write_marian(folder, source, targets):
+    """It translates one source into the language of its tag. `targets` go by their tags."""
+    folder.mkdir()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([source, *targets.values()]),
+        model_writer=(written := io.BytesIO()),
+        model_type="word",
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    (folder / "pieces").write_bytes(written.getvalue())
+    symbols = ["</s>", "<unk>", *targets, *_pieces(source, *targets.values()), "<pad>"]
+    (folder / "symbols").write_text(json.dumps({name: at for at, name in enumerate(symbols)}))
+    files = (str(folder / name) for name in ("pieces", "pieces", "symbols"))
+    tokenizer, pad = transformers.MarianTokenizer(*files), len(symbols) - 1
+    torch.manual_seed(0)
+    config = transformers.MarianConfig(
+        vocab_size=len(symbols), pad_token_id=pad, decoder_start_token_id=pad, **_BART_SIZES
+    )
+    inputs = tokenizer([f"{tag} {source}" for tag in targets], return_tensors="pt")
+    labels = tokenizer(text_target=list(targets.values()), padding=True, return_tensors="pt")
+    return _learn_by_heart(folder, transformers.MarianMTModel(config), tokenizer, inputs, labels)
+
+
+def write_mbart(folder, languages, source, targets):
+    """It translates one source into each language of `targets`. With 25 `languages`, its decoder
+    starts from the language's token, and with 50, from `</s>` and that token."""
+    kind = {25: transformers.MBartTokenizer, 50: transformers.MBart50Tokenizer}[languages]
+    codes = ["en_XX", *targets]
+    symbols = ["<s>", "<pad>", "</s>", "<unk>", *_pieces(source, *targets.values()), *codes]
+    tokenizer = kind(vocab=[(symbol, 0.0) for symbol in symbols], src_lang="en_XX", bos_token="<s>")
+    rows = []
+    for code, target in targets.items():
+        tokenizer.tgt_lang = code
+        rows.append(tokenizer(text_target=target).input_ids)
+    torch.manual_seed(0)
+    start = tokenizer.convert_tokens_to_ids(codes[1] if languages == 25 else "</s>")
+    config = transformers.MBartConfig(
+        vocab_size=len(tokenizer),
+        decoder_start_token_id=start,
+        normalize_before=True,
+        **_BART_SIZES,
+    )
+    inputs = tokenizer([source] * len(rows), return_tensors="pt")
+    labels = tokenizer.pad({"input_ids": rows}, return_tensors="pt")
+    model = transformers.MBartForConditionalGeneration(config)
+    return _learn_by_heart(folder, model, tokenizer, inputs, labels)
+
+
+def _pieces(*lines):
+    return sorted({f"▁{word}" for line in lines for word in line.split()})
+
+
+def _learn_by_heart(folder, model, tokenizer, inputs, labels):
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(150):
         optimiser.zero_grad()

@@ -15,6 +15,7 @@ import torch
 from fairseq_levt.cli.arguments import add_device, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, staged
 from fairseq_levt.cli.parts import in_parts, job_name
+from fairseq_levt.decoding.dropped import Dropped, describe
 from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.errors import LevtError, MissingFile, as_flag
 from fairseq_levt.formats import prepared
@@ -23,7 +24,13 @@ from fairseq_levt.opening import choose_device
 from fairseq_levt.plugin.checkpoints.loading import load_model, open_data
 from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
-from fairseq_levt.plugin.data.distillation import CheckpointTeacher, ForeignTeacher, Teacher
+from fairseq_levt.plugin.data.distillation import (
+    CheckpointTeacher,
+    ForeignTeacher,
+    Output,
+    Teacher,
+    without_flawed_outputs,
+)
 from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive
 from fairseq_levt.plugin.task import LevtTask
@@ -54,7 +61,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lenpen", type=float, default=1.0, help="the teacher's length penalty (1)"
     )
-    parser.add_argument("--max-len-b", type=positive, default=200, help="the longest output (200)")
+    parser.add_argument(
+        "--max-len-b", type=positive, default=200, help="drop outputs that reach this length (200)"
+    )
     parser.add_argument(
         "--max-tokens", type=positive, default=1024, help="source tokens in a batch (1024)"
     )
@@ -115,6 +124,7 @@ def _job(args: argparse.Namespace, *inputs: Path) -> str:
     own = sorted(teacher.iterdir()) if teacher.is_dir() else [teacher]
     names = ("beam", "lenpen", "max_len_b", "prompt", "teacher_tokenizer", "teacher_languages")
     settings = [teacher.exists() or args.teacher, *(getattr(args, name) for name in names)]
+    settings.append(list(Dropped))  # Parts hold these numbers.
     return job_name([path for path in (*own, *inputs) if path.is_file()], settings)
 
 
@@ -126,17 +136,16 @@ def _distill_text(args: argparse.Namespace) -> None:
         )
     sources, teacher = list(read_lines(args.data)), _text_teacher(args, None)
 
-    def write(outputs: Iterator[str | None]) -> None:
-        texts = [text or "" for text in outputs]
+    def write(stored: Iterator[str | int]) -> None:
+        outputs = list(stored)
+        texts = [output if isinstance(output, str) else "" for output in outputs]
         with staged(args.out, overwrite=args.overwrite) as file:
             file.write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
-        lost = sum(bool(source) and not text for source, text in zip(sources, texts, strict=True))
-        note = f" {lost} were too long for the teacher, or got no words, and are blank." * bool(
-            lost
-        )
+        dropped = [output for output in outputs if isinstance(output, int)]
+        note = f" {len(dropped)} are left blank: {describe(dropped)}." if dropped else ""
         print(f"Wrote {args.out}, with {len(texts)} lines.{note}")
 
-    def translate(rows: range, progress: Any) -> list[str | None]:
+    def translate(rows: range, progress: Any) -> list[str | Dropped]:
         return teacher(sources[rows.start : rows.stop], progress)
 
     in_parts(args, _job(args, args.data), len(sources), translate, write)
@@ -149,7 +158,7 @@ def _distill_folder(args: argparse.Namespace) -> None:
     if data.fertilities is not None:
         fertility_labels.load_aligner(f"{args.data} has fertilities, so making them again")
 
-    def translate(rows: range, progress: Any) -> list[list[int] | None]:
+    def translate(rows: range, progress: Any) -> list[Output]:
         sources = [data[r]["source"] if r < len(data) else further[r - len(data)] for r in rows]
         return teacher(sources, progress)
 
@@ -175,7 +184,8 @@ def _open_teacher(args: argparse.Namespace) -> tuple[LevtTask, Teacher]:
     if not is_autoregressive(model):
         raise LevtError(f"{args.teacher} is an edit model; give an autoregressive teacher.")
     search = {"beam": args.beam, "lenpen": args.lenpen, "max_len_b": args.max_len_b}
-    return task, CheckpointTeacher(task, model, max_tokens=args.max_tokens, **search)
+    teacher = CheckpointTeacher(task, model, max_tokens=args.max_tokens, **search)
+    return task, without_flawed_outputs(teacher, args.max_len_b)
 
 
 def _further_sources(args: argparse.Namespace, task: LevtTask) -> list[torch.Tensor]:
@@ -192,7 +202,7 @@ def _assemble(
     args: argparse.Namespace,
     task: LevtTask,
     further: list[torch.Tensor],
-    outputs: Iterator[list[int] | None],
+    outputs: Iterator[list[int] | int],
 ) -> None:
     cfg, data = task.cfg, task.dataset("train")
     sides = {"source": (cfg.source_lang, task.src_dict), "target": (cfg.target_lang, task.tgt_dict)}
@@ -201,7 +211,7 @@ def _assemble(
     for name in prepared.MATCH_SIDES:
         if name in data.others:
             sides[name] = (name, task.tgt_dict)
-    distilled = 0
+    dropped = []
     with staged(args.out, overwrite=args.overwrite, folder=PREPARED_DATA) as folder:
         copy_data(args.data, folder, without=_TRAINING_FILE)
         prefix = f"train.{cfg.source_lang}-{cfg.target_lang}"
@@ -215,18 +225,20 @@ def _assemble(
             for side, writer in writers.items():
                 writer.add(item.get(side, torch.tensor([EOS])))
 
-        for row, target in enumerate(outputs):
-            distilled += target is not None
-            if row < len(data) or target is not None:
-                add(data[row] if row < len(data) else {"source": further[row - len(data)]}, target)
+        for row, output in enumerate(outputs):
+            item = data[row] if row < len(data) else {"source": further[row - len(data)]}
+            if isinstance(output, list):
+                add(item, output)
+            else:
+                dropped.append(output)
+                if row < len(data):
+                    add(item, None)
         for row in range(len(data) if args.keep_real else 0):
             add(data[row], None)
         for writer in writers.values():
             writer.close()
         if data.fertilities is not None:
             fertility_labels.align(folder, ["train"], cfg.source_lang, cfg.target_lang)
-    left = len(data) + len(further) - distilled
-    note = f" {left} were too long for the teacher and keep their real targets, if any." * bool(
-        left
-    )
+    distilled = len(data) + len(further) - len(dropped)
+    note = f" {len(dropped)} keep their real targets, if any: {describe(dropped)}." * bool(dropped)
     print(f"Wrote {args.out}, with {distilled} distilled pairs.{note}")

@@ -54,11 +54,12 @@ def run(args: argparse.Namespace) -> None:
                 data = task.dataset(split)
                 # Sources that no model trained on go by the same folds.
                 rows = [row for row in range(len(data)) if fold.holds(data[row]["source"])]
-                with tqdm(desc=f"{split}, fold {fold.number}", total=len(rows)) as progress:
+                name = f"{split}, fold {fold.number}"
+                with tqdm(desc=name, total=len(rows), disable=None) as progress:
                     outputs = translate([data[row]["source"] for row in rows], progress)
                 own = drafts.setdefault(split, [[EOS]] * len(data))
                 for row, output in zip(rows, outputs, strict=True):
-                    own[row] = output or [EOS]
+                    own[row] = output if isinstance(output, list) else [EOS]
         for split, rows_drafted in drafts.items():
             prefix = folder / f"{split}.{'-'.join(languages)}.{args.draft_lang}"
             writer = SplitWriter(prefix, len(task.tgt_dict))

@@ -69,7 +69,8 @@ def _translate_share(
 ) -> None:
     left = [(path, rows) for path, rows in share if not path.exists()]
     total, to_do = (sum(len(rows) for _, rows in parts) for parts in (share, left))
-    with tqdm(desc="distill", total=total, initial=total - to_do, unit=" lines") as progress:
+    done = total - to_do
+    with tqdm(desc="distill", total=total, initial=done, unit=" lines", disable=None) as progress:
         for path, rows in left:
             outputs = translate(rows, progress)
             with staged(path, overwrite=True) as file:

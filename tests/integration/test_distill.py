@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fairseq_levt import LevtError
+from fairseq_levt import LevtError, cli
 from fairseq_levt.cli import parts
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data import distillation
@@ -25,11 +25,19 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def whole_outputs(data, teacher, split):
+    """The teacher's translations, with None for those that reach the limit."""
+    output = generate(data, f"--gen-subset {split} --beam 2 --max-len-b 20", teacher)
+    lengths = (len(scores.split()) - 1 for (scores,) in rows(output, "P"))
+    return [t if length < 20 else None for t, length in zip(texts(output), lengths, strict=True)]
+
+
 def test_targets_are_the_teachers_in_order_and_the_rest_is_untouched(
-    distill, data, teacher, tmp_path
+    distill, corpus, data, teacher, tmp_path
 ):
     distill("out")
-    expected = texts(generate(data, "--gen-subset train --beam 2 --max-len-b 20", teacher))
+    whole = whole_outputs(data, teacher, "train")
+    expected = [own or real for own, real in zip(whole, lines_of(corpus / "train.de"), strict=True)]
     assert [
         text for (text,) in rows(generate(tmp_path / "out", "--gen-subset train"), "T")
     ] == expected
@@ -41,6 +49,18 @@ def test_targets_are_the_teachers_in_order_and_the_rest_is_untouched(
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     with pytest.raises(LevtError, match="add --overwrite"):
         distill("out")
+
+
+def test_an_output_that_reaches_the_limit_keeps_its_real_target(distill, corpus, tmp_path):
+    assert "403 keep their real targets, if any: 403 reached" in distill("out", "--max-len-b 1")
+    output = generate(tmp_path / "out", "--gen-subset train --iter-decode-max-iter 1")
+    assert [text for (text,) in rows(output, "T")] == lines_of(corpus / "train.de")
+
+
+def test_a_log_gets_no_progress_bar(data, teacher, tmp_path, capsys):
+    flags = f"--teacher {teacher} --beam 1 --max-len-b 2 --out {tmp_path / 'out'}"
+    assert cli.main(f"distill {data} {flags}".split()) == 0
+    assert "\r" not in capsys.readouterr().err
 
 
 def test_mixes_in_real_targets_and_carries_drafts(distill, corpus, tmp_path):
@@ -91,5 +111,5 @@ def test_sources_without_references_are_added(distill, corpus, data, teacher, tm
     distill("out", f"--sources {corpus / 'test.en'} --draft-lang mt")
     output = generate(tmp_path / "out", "--gen-subset train --draft-lang mt")
     assert [text for (text,) in rows(output, "S")][403:] == lines_of(corpus / "test.en")
-    expected = texts(generate(data, "--beam 2 --max-len-b 20", teacher))
+    expected = whole_outputs(data, teacher, "test")
     assert [text for (text,) in rows(output, "T")][403:] == expected

@@ -10,13 +10,15 @@ from fairseq import utils
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from fairseq_levt.decoding.dropped import Dropped
+from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.huggingface.translation import TextTeacher
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task import LevtTask
 
-# From sources to targets, both with `</s>`; None for a source that is too long. It counts the
-# sentences that it has done on the progress bar.
-Teacher = Callable[[Sequence[Tensor], Any], list[list[int] | None]]
+Output = list[int] | Dropped  # a target with its `</s>`, or why there is none
+# From sources with `</s>` to outputs. It counts the sentences that it has done on the progress bar.
+Teacher = Callable[[Sequence[Tensor], Any], list[Output]]
 
 
 class CheckpointTeacher:
@@ -28,13 +30,13 @@ class CheckpointTeacher:
         self.generator = builder.build_generator(task, [model], argparse.Namespace(**search))
         self.device = next(model.parameters()).device
 
-    def __call__(self, sources: Sequence[Tensor], progress: Any) -> list[list[int] | None]:
+    def __call__(self, sources: Sequence[Tensor], progress: Any) -> list[Output]:
         limits = utils.resolve_max_positions(self.task.max_positions(), self.model.max_positions())
         sizes = np.array([len(source) for source in sources], dtype=np.int64)
         inputs = self.task.build_dataset_for_inference(sources, sizes)
         order = np.argsort(sizes, kind="stable")
         order = order[sizes[order] <= limits[0]]
-        outputs: list[list[int] | None] = [None] * len(sources)
+        outputs: list[Output] = [Dropped.LONG_SOURCE] * len(sources)
         progress.update(len(sources) - len(order))
         for batch in inputs.batch_by_size(
             order, max_tokens=max(self.max_tokens, sizes[order].max(initial=1))
@@ -49,17 +51,33 @@ class CheckpointTeacher:
         return outputs
 
 
+def without_flawed_outputs(teacher: CheckpointTeacher, max_length: int) -> Teacher:
+    """Drops the outputs that reach `max_length` tokens, that hold `<unk>`, or that are empty."""
+
+    def checked(output: Output) -> Output:
+        if isinstance(output, Dropped):
+            return output
+        if len(output) - 1 >= max_length:
+            return Dropped.CUT
+        if UNK in output:
+            return Dropped.UNKNOWN
+        return output if len(output) > 1 else Dropped.EMPTY
+
+    return lambda sources, progress: list(map(checked, teacher(sources, progress)))
+
+
 class ForeignTeacher:
     """It has a vocabulary of its own, so text goes between the two."""
 
     def __init__(self, task: LevtTask, translate: TextTeacher) -> None:
         self.task, self.translate = task, translate
 
-    def __call__(self, sources: Sequence[Tensor], progress: Any) -> list[list[int] | None]:
-        task, tokenizer = self.task, self.task.prepared_tokenizer
-        assert tokenizer
-        outputs = self.translate([task.src_dict.text(source) for source in sources], progress)
-        return [
-            task.tgt_dict.encode(tokenizer.encode(text)).tolist() if text else None
-            for text in outputs
-        ]
+    def __call__(self, sources: Sequence[Tensor], progress: Any) -> list[Output]:
+        texts = [self.task.src_dict.text(source) for source in sources]
+        return [self._encode(text or Dropped.EMPTY) for text in self.translate(texts, progress)]
+
+    def _encode(self, text: str | Dropped) -> Output:
+        if isinstance(text, Dropped):
+            return text
+        assert self.task.prepared_tokenizer
+        return self.task.tgt_dict.encode(self.task.prepared_tokenizer.encode(text)).tolist()

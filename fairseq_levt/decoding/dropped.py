@@ -1,0 +1,30 @@
+"""Why a teacher's translation cannot serve as a training target."""
+
+import collections
+import enum
+from collections.abc import Iterable
+
+
+class Dropped(enum.IntEnum):
+    """Takes the place of a translation. As a number, it can be stored in JSON beside them."""
+
+    LONG_SOURCE = enum.auto()
+    UNKNOWN = enum.auto()
+    CUT = enum.auto()
+    EMPTY = enum.auto()
+
+
+_DESCRIPTIONS = {
+    Dropped.LONG_SOURCE: "were too long for the teacher",
+    Dropped.UNKNOWN: "had text that the teacher's vocabulary lacks",
+    Dropped.CUT: "reached --max-len-b",
+    Dropped.EMPTY: "got no words",
+}
+
+
+def describe(reasons: Iterable[int]) -> str:
+    """Counts each reason, as in "2 were too long for the teacher, 1 got no words"."""
+    counts = collections.Counter(reasons)
+    return ", ".join(
+        f"{counts[each]} {text}" for each, text in _DESCRIPTIONS.items() if counts[each]
+    )
