@@ -98,16 +98,17 @@ best_length_penalty() {
         name=$stem-valid-$penalty
         decode "$name" "$out/data" --path "$model" --gen-subset valid --lenpen "$penalty" "$@"
         grep -a '^T-' "$out/$name.out" | cut -c3- | sort -n | cut -f2 >"$out/$name.references"
-        echo "$(sacrebleu "$out/$name.references" -i "$out/$name.txt" -b -w 2 -tok "$(bleu_tokenizer)") $penalty"
+        score "$name" "$out/$name.references" | awk -v penalty="$penalty" '$1 == "BLEU" { print $2, penalty }'
     done | sort -srn -k1,1 | sed -n '1s/.* //p'
 }
 
-# score NAME REFERENCE SACREBLEU_FLAGS...
+# score NAME REFERENCE FLAGS...: prints the report of `fairseq-levt evaluate` on $out/NAME.txt.
 score() {
     local name=$1 reference=$2
     shift 2
     echo "$name"
-    sacrebleu "$reference" -i "$out/$name.txt" -f text -w 2 -tok "$(bleu_tokenizer)" "$@"
+    fairseq-levt evaluate --translations "$out/$name.txt" --reference "$reference" \
+        --bleu-tokenizer "$(bleu_tokenizer)" "$@"
 }
 
 # transformer_size LAYERS WIDTH FFN_WIDTH HEADS: prints the flags for a teacher of that size.

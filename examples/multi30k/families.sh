@@ -109,5 +109,5 @@ for run in "$@"; do
     rnn-unnormalized) as_it_is "$out/rnn.pt" --beam 5 --unnormalized ;;
     *) with_best_length "$model" ;;
     esac
-    score "$run.valid" "$text/valid.de" -m bleu chrf --chrf-word-order 2
+    score "$run.valid" "$text/valid.de"
 done

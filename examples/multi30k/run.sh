@@ -82,6 +82,6 @@ for expert in ${EXPERTS:-oracle distilled}; do
     *) echo "EXPERTS has $expert; choose oracle, distilled or both." >&2 && exit 1 ;;
     esac
     for name in "${results[@]}"; do
-        score "$name" "$text/test.$target" -m bleu chrf --chrf-word-order 2
+        score "$name" "$text/test.$target"
     done
 done

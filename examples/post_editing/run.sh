@@ -14,8 +14,5 @@ export_tuned editor "$text/valid" --draft-lang mt
 [ -e "$out/edited.txt" ] ||
     fairseq-levt translate "$out/model" --input "$text/test.en" --drafts "$text/test.mt" --output "$out/edited.txt"
 
-cp "$text/test.mt" "$out/untouched.txt"
-for name in untouched edited; do
-    score "$name" "$text/test.de" -m bleu ter -tok none --force --ter-case-sensitive
-done
-python "$(dirname "$0")/compare.py" "$text/test.de" "$text/test.mt" "$out/edited.txt"
+# The text is tokenised already.
+score edited "$text/test.de" --drafts "$text/test.mt" --bleu-tokenizer none

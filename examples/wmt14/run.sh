@@ -33,4 +33,4 @@ train student "$out/data-distilled" "${UPDATES:-300000}" --arch levt_base --lear
     --lr 0.0005 --warmup-updates 10000 --dropout 0.3 --weight-decay 0.01 "${common[@]}" "$@"
 
 decode student "$out/data" --path "$out/student.pt" --print-step
-score student "$text/test.de" -m bleu chrf --chrf-word-order 2
+score student "$text/test.de"
