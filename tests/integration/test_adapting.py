@@ -13,9 +13,11 @@ from tests.commands import (
     EDIT_FLAGS,
     EXPORTED,
     MODEL,
+    PLUGIN,
     SIZE_FLAGS,
     STORED,
     STORED_PRETRAINED,
+    fairseq,
     levt,
     train,
 )
@@ -178,3 +180,27 @@ def test_another_dictionary_is_refused(own_data, tmp_path):
 def test_a_folder_cannot_be_resumed(data, tmp_path):
     with pytest.raises(LevtError, match="give it to --finetune-from-model"):
         train(data, tmp_path, f"--restore-file {PACKED / 'fast'}")
+
+
+def test_a_pattern_can_be_protected_while_adapting(corpus, tmp_path):
+    text, first, second = f"-s en -t de --train {corpus / 'train'}", tmp_path / "a", tmp_path / "b"
+    levt(f"prepare {text} --protect all --out {first}")
+    start = export(train(first, tmp_path / "start", QUICK), first)
+    levt(f"prepare {text} --vocab-from {start} --protect-pattern hundred --out {second}")
+    before, after = (
+        open_model(path, second, "cpu").protection
+        for path in (start, adapt(second, tmp_path / "adapted", start))
+    )
+    assert (after.kinds, after.patterns) == (before.kinds, ("hundred",))
+    assert after.covers("pattern") and not before.covers("pattern")
+
+
+def test_the_shortest_command_trains_the_model(data, tmp_path):
+    start = PACKED / "fast"
+    flags = f"--finetune-from-model {start} --max-update 3 --disable-validation --num-workers 0"
+    fairseq("train", f"{data} {PLUGIN} {flags} --cpu --save-dir {tmp_path}")
+    before, after = (
+        open_model(path, data, "cpu").network.embedding.weight
+        for path in (start, tmp_path / "checkpoint_last.pt")
+    )
+    assert 0 < (after - before).norm() < 0.1 * before.norm()
