@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from fairseq.models.nat import levenshtein_utils
 
-from fairseq_levt.runtime.engine import instruction_set
+from fairseq_levt.ops.runtime.engine import instruction_set
 
 
 def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:

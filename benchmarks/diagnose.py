@@ -8,17 +8,17 @@ import sacrebleu
 import torch
 
 from benchmarks.common import print_table
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, Rules
 from fairseq_levt.decoding.state import State
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PAD
-from fairseq_levt.families.levenshtein.options import LevenshteinOptions
-from fairseq_levt.families.levenshtein.policy import NetworkPolicy
-from fairseq_levt.families.levenshtein.step import LevenshteinStep
+from fairseq_levt.models.edits import apply
 from fairseq_levt.ops import align
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data.dataset import words_of
+from fairseq_levt.text.symbols import PAD
 
 
 @torch.inference_mode()

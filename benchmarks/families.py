@@ -14,7 +14,7 @@ from benchmarks.common import describe_machine, print_table, timed
 from benchmarks.decoding import TURN
 from benchmarks.quality import last_fields
 from benchmarks.systems import Pieces, Setting, System, Translate, in_fairseq
-from fairseq_levt import process
+from fairseq_levt.ops import process
 from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
 

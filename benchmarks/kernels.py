@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from benchmarks.common import describe_machine, print_table
-from fairseq_levt.runtime.engine import Engine
-from fairseq_levt.runtime.packing import pack_linear
+from fairseq_levt.ops.runtime.engine import Engine
+from fairseq_levt.ops.runtime.packing import pack_linear
 
 # Rows, inputs and outputs: one sentence and a group of eight, at the tiny and the base size.
 SHAPES = [

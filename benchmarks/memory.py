@@ -20,8 +20,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from benchmarks.common import describe_machine, print_table
-from fairseq_levt.resources.bilingual import read_pairs
-from fairseq_levt.resources.memory import MATCH_THRESHOLD, Memory, sequence_of
+from fairseq_levt.files.bilingual import read_pairs
+from fairseq_levt.files.memory import MATCH_THRESHOLD, Memory, sequence_of
 from fairseq_levt.text.spans import Protection
 
 PROTECTION = Protection.of("all")

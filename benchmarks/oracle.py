@@ -8,8 +8,8 @@ import torch
 from fairseq.models.nat import levenshtein_utils
 
 from benchmarks.common import describe_machine, print_table, settle_built_in_oracle, timed
-from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.ops import align
+from fairseq_levt.text.symbols import PAD
 
 SHAPES = [(256, 32), (128, 64), (64, 128), (32, 256), (8, 1024)]
 

@@ -24,12 +24,12 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
 from benchmarks.common import has_loaded, peak_megabytes, timed
 from benchmarks.untrained import write_vocabulary_map
-from fairseq_levt import process
-from fairseq_levt.edits.symbols import BOS, EOS, PAD
-from fairseq_levt.formats.arrays import map_arrays
-from fairseq_levt.formats.exported import WEIGHTS, read_model
-from fairseq_levt.pipeline.job import Segment, Tokens
-from fairseq_levt.text_decoder import TextDecoder
+from fairseq_levt.files.arrays import map_arrays
+from fairseq_levt.ops import process
+from fairseq_levt.text.symbols import BOS, EOS, PAD
+from fairseq_levt.translation.exported.folder import WEIGHTS, read_model
+from fairseq_levt.translation.pipeline.segment import Segment, Tokens
+from fairseq_levt.translation.text_decoder import TextDecoder
 
 Pieces = list[str]
 # Sources, and terms for each or None, to outputs and each one's decoder passes.

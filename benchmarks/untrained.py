@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fairseq_levt.families import levenshtein
-from fairseq_levt.formats.exported import write_model
-from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.decoding import levenshtein
+from fairseq_levt.models.config import StackConfig
 from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.translation.exported.folder import write_model
+from fairseq_levt.translation.loaded_model import LoadedModel
 
 LENGTH = 28  # tokens in each source and each output
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]

@@ -8,12 +8,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.registration import register_with_fairseq
+from fairseq_levt.translation.registration import register_with_fairseq
 
 if TYPE_CHECKING:
     from fairseq_levt import ops
     from fairseq_levt.plugin.models.levenshtein import LevtModel
-    from fairseq_levt.translator import Estimate, Match, Tag, Translation, Translator, load
+    from fairseq_levt.translation.translator import (
+        Estimate,
+        Match,
+        Tag,
+        Translation,
+        Translator,
+        load,
+    )
 
 __version__ = "0.2.0"
 __all__ = [
@@ -34,7 +41,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.ops")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "plugin.models.levenshtein" if name == "LevtModel" else "translator"
+    module = "plugin.models.levenshtein" if name == "LevtModel" else "translation.translator"
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 

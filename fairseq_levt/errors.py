@@ -49,3 +49,14 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     except ImportError:
         cure = f"run `pip install 'fairseq-levt[{extra}]'`"
         raise LevtError(f"{purpose} needs {module.partition('.')[0]}; {cure}.") from None
+
+
+def import_torch(purpose: str) -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise LevtError(
+            f"{purpose} needs torch, which is not installed; run `pip install torch`."
+        ) from None

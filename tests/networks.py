@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.families import levenshtein
-from fairseq_levt.families.levenshtein.config import LevenshteinConfig
-from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.decoding import levenshtein
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.levenshtein.config import LevenshteinConfig
+from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import EOS, PAD
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import sentencepiece
 
-from fairseq_levt.families import levenshtein
-from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.pipeline.job import Segment
-from fairseq_levt.pipeline.resources import Resources
-from fairseq_levt.runtime.packing import pack
-from fairseq_levt.runtime.weights import network_weights
+from fairseq_levt.decoding import levenshtein
+from fairseq_levt.models.native_weights import network_weights
+from fairseq_levt.ops.runtime.packing import pack
 from fairseq_levt.text.spans import MASKS, Protection
 from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
-from fairseq_levt.text_decoder import TextDecoder
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.text_decoder import TextDecoder
 from tests.networks import SPECIAL, network
 
 VOCABULARIES = ("bytes", "lossy", "subwords")

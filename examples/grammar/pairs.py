@@ -7,7 +7,7 @@ import random
 import re
 import sys
 
-from fairseq_levt.resources.corpus import Corpus
+from fairseq_levt.files.corpus import Corpus
 
 RULES = [
     (r" (n't|'(?:s|m|d|ll|re|ve)\b|[.,;:!?%)\]])", r"\1"),

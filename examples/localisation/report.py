@@ -8,12 +8,12 @@ from pathlib import Path
 from sacrebleu.metrics import TER
 
 import fairseq_levt
-from fairseq_levt.formats.exported import read_model
-from fairseq_levt.resources.bilingual import read_pairs
+from fairseq_levt.files.bilingual import read_pairs
 from fairseq_levt.text.lines import clean, read_lines
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.scoring import bleu_tokenizer, make_bleu
+from fairseq_levt.translation.exported.folder import read_model
 
 BANDS = {"100%": (1, 2), "85 to 99%": (0.85, 1), "70 to 84%": (0.7, 0.85), "60 to 69%": (0.6, 0.7)}
 

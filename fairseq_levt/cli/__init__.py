@@ -6,8 +6,9 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from fairseq_levt import process
-from fairseq_levt.registration import import_plugin, import_torch
+from fairseq_levt.errors import import_torch
+from fairseq_levt.ops import process
+from fairseq_levt.translation.registration import import_plugin
 
 # Only the chosen one is imported: torch and fairseq take seconds.
 _COMMANDS = {

@@ -6,9 +6,9 @@ from typing import Any
 
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.opening import choose_device, locate, open_model
 from fairseq_levt.text.spans import KINDS
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.opening import choose_device, locate, open_model
 
 MODEL_HELP = "en-fr, an exported folder, a Hugging Face repository (owner/name), or a checkpoint"
 # The options that a model can store: a second name for the flag, the type and the help.

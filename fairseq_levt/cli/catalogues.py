@@ -10,10 +10,10 @@ from tqdm import tqdm
 
 from fairseq_levt.cli.segments import in_chunks
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.pipeline.job import Segment
-from fairseq_levt.resources.catalogue import Catalogue
+from fairseq_levt.files.catalogue import Catalogue
 from fairseq_levt.text.sentences import with_spans_as_words
-from fairseq_levt.text_decoder import TextDecoder, Translation
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.text_decoder import TextDecoder, Translation
 
 _CHUNK_ENTRIES = 200
 _LAYOUT = re.compile(r"^\s+|\s+$|\s*[\n\t]\s*")

@@ -15,12 +15,8 @@ import torch
 from fairseq_levt.cli.arguments import add_device, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, staged
 from fairseq_levt.cli.parts import in_parts, job_name
-from fairseq_levt.decoding.dropped import Dropped, describe
-from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.errors import LevtError, MissingFile, as_flag
-from fairseq_levt.formats import prepared
-from fairseq_levt.huggingface.translation import TeacherSettings, TextTeacher
-from fairseq_levt.opening import choose_device
+from fairseq_levt.files import prepared
 from fairseq_levt.plugin.checkpoints.loading import load_model, open_data
 from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
@@ -35,6 +31,10 @@ from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive
 from fairseq_levt.plugin.task import LevtTask
 from fairseq_levt.text.lines import read_lines
+from fairseq_levt.text.symbols import EOS
+from fairseq_levt.translation.dropped import Dropped, describe
+from fairseq_levt.translation.huggingface_teachers import TeacherSettings, TextTeacher
+from fairseq_levt.translation.opening import choose_device
 
 _TRAINING_FILE = re.compile(r"train\d*\.")
 

@@ -12,16 +12,16 @@ from tqdm import tqdm
 
 from fairseq_levt.cli.arguments import add_device, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
-from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats import prepared
-from fairseq_levt.opening import choose_device
+from fairseq_levt.files import prepared
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
 from fairseq_levt.plugin.data.distillation import CheckpointTeacher
 from fairseq_levt.plugin.data.folds import Fold
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive
+from fairseq_levt.text.symbols import EOS
+from fairseq_levt.translation.opening import choose_device
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -22,13 +22,13 @@ from fairseq_levt.cli.translating import (
 )
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
-from fairseq_levt.evaluation import Report, Speed, evaluate
-from fairseq_levt.pipeline.job import Segment
-from fairseq_levt.pipeline.resources import Resources
-from fairseq_levt.resources.bilingual import is_bilingual
+from fairseq_levt.files.bilingual import is_bilingual
 from fairseq_levt.text.lines import scan_input, without_ending
 from fairseq_levt.text.scoring import bleu_tokenizer
-from fairseq_levt.text_decoder import Translation
+from fairseq_levt.translation.evaluation import Report, Speed, evaluate
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.text_decoder import Translation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,12 +12,12 @@ from fairseq_levt.cli.outputs import check_free, staged
 from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError, check_range
-from fairseq_levt.estimation import BAD_THRESHOLD
-from fairseq_levt.explanation import page, terminal
-from fairseq_levt.explanation.report import explain
-from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.text.lines import scan_input, split_draft, split_terms
-from fairseq_levt.text_decoder import TextDecoder
+from fairseq_levt.translation.estimation import BAD_THRESHOLD
+from fairseq_levt.translation.explanation import page, terminal
+from fairseq_levt.translation.explanation.report import explain
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.text_decoder import TextDecoder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from fairseq_levt.cli.arguments import add_settings, given_settings
 from fairseq_levt.cli.outputs import EXPORTED_MODEL, add_output, staged
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.exported import write_model
-from fairseq_levt.formats.shortlist import learn_shortlist, sample_pairs
-from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.opening import open_checkpoints
-from fairseq_levt.runtime.packing import Arrays
-from fairseq_levt.text_decoder import TextDecoder
+from fairseq_levt.files import prepared
+from fairseq_levt.files.shortlist import learn_shortlist, sample_pairs
+from fairseq_levt.ops.runtime.packing import Arrays
+from fairseq_levt.translation.exported.folder import write_model
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.opening import open_checkpoints
+from fairseq_levt.translation.text_decoder import TextDecoder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

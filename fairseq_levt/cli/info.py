@@ -7,7 +7,7 @@ from importlib import metadata
 
 import fairseq_levt
 from fairseq_levt.ops.library import find_library
-from fairseq_levt.runtime.engine import instruction_set
+from fairseq_levt.ops.runtime.engine import instruction_set
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

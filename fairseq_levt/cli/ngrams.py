@@ -6,8 +6,8 @@ from pathlib import Path
 from fairseq_levt.cli.arguments import positive
 from fairseq_levt.cli.outputs import add_output, staged
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.ngrams import MAX_ORDER, Ngrams
+from fairseq_levt.files import prepared
+from fairseq_levt.files.ngrams import MAX_ORDER, Ngrams
 from fairseq_levt.text.vocabulary import Vocabulary
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats.exported import MODEL_FILES
-from fairseq_levt.formats.prepared import DATA_FILE
+from fairseq_levt.files.prepared import DATA_FILE
+from fairseq_levt.translation.exported.folder import MODEL_FILES
 
 
 class FolderKind(NamedTuple):

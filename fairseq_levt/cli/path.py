@@ -14,6 +14,8 @@ def run(args: argparse.Namespace) -> None:
     if args.model is None:
         print(Path(__file__).absolute().parent.parent)
         return
-    from fairseq_levt.opening import locate  # It imports numpy, which the plain command can spare.
+    from fairseq_levt.translation.opening import (
+        locate,  # It imports numpy, which the plain command can spare.
+    )
 
     print(locate(args.model).absolute())

@@ -9,23 +9,23 @@ from pathlib import Path
 from fairseq_levt.cli.arguments import add_protection, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.inherited import Inheritance
-from fairseq_levt.formats.tokenizers import find_tokenizer, open_tokenizer
-from fairseq_levt.huggingface.masked_lm import open_masked_lm
-from fairseq_levt.huggingface.vocabulary import adopt_vocabulary
-from fairseq_levt.opening import locate
+from fairseq_levt.files import prepared
+from fairseq_levt.files.corpus import Corpus
+from fairseq_levt.files.memory import Memory
+from fairseq_levt.files.selection import Filters, Selection, progress
+from fairseq_levt.files.tokenizers import find_tokenizer, open_tokenizer
+from fairseq_levt.models.pretrained.masked_lm import open_masked_lm
+from fairseq_levt.models.pretrained.vocabulary import adopt_vocabulary
 from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.encoding import SplitEncoder
 from fairseq_levt.plugin.data.preparation import Preparation
-from fairseq_levt.resources.corpus import Corpus
-from fairseq_levt.resources.memory import Memory
-from fairseq_levt.resources.selection import Filters, Selection, progress
 from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import plain_spaced, read_lines
 from fairseq_levt.text.spans import MASKS, Protection
 from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer, train_tokenizer
+from fairseq_levt.translation.inherited_vocabulary import Inheritance
+from fairseq_levt.translation.opening import locate
 
 SPLITS = ("train", "valid", "test")
 _VOCABULARY_SAMPLE = 250_000  # pairs; this bounds the time and the memory of learning pieces

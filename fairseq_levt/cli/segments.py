@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.text.lines import scan_input, split_terms, without_ending
+from fairseq_levt.translation.pipeline.segment import Segment
 
 T = TypeVar("T")
 _JSON_FORM = 'write {"source": "...", "draft": "...", "terms": ["..."]}'

@@ -21,11 +21,11 @@ from fairseq_levt.cli.translating import (
 from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.pipeline.resources import Resources
-from fairseq_levt.resources.bilingual import catalogue_kind, is_bilingual
-from fairseq_levt.resources.catalogue import Catalogue
+from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
+from fairseq_levt.files.catalogue import Catalogue
 from fairseq_levt.text.lines import scan_input
-from fairseq_levt.text_decoder import Translation
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.text_decoder import Translation
 
 _BLANK = Translation("", -math.inf, 0)
 

@@ -12,9 +12,9 @@ from fairseq_levt.cli import arguments
 from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError, as_flag
-from fairseq_levt.pipeline.job import Segment
-from fairseq_levt.pipeline.resources import Resources
-from fairseq_levt.text_decoder import TextDecoder, Translation
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.text_decoder import TextDecoder, Translation
 
 CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
 

@@ -12,19 +12,19 @@ from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import save_checkpoint, staged
 from fairseq_levt.decoding.options import Search, Settings, flag_of
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.exported import store_decoding
-from fairseq_levt.loaded_model import LoadedModel
-from fairseq_levt.opening import check_writable, choose_device, open_model
-from fairseq_levt.pipeline.job import Job, Segment, Tokens
-from fairseq_levt.pipeline.resources import Resources
-from fairseq_levt.registration import import_plugin
-from fairseq_levt.resources.corpus import Corpus
+from fairseq_levt.files import prepared
+from fairseq_levt.files.corpus import Corpus
 from fairseq_levt.text.edit_score import score_edits
+from fairseq_levt.text.encoder import Spelt
 from fairseq_levt.text.metrics import better_and_worse, length_ratio
 from fairseq_levt.text.scoring import bleu_tokenizer
-from fairseq_levt.text.speller import Spelt
-from fairseq_levt.tuning import Trial, Tuner, Validation
+from fairseq_levt.translation.exported.folder import store_decoding
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.opening import check_writable, choose_device, open_model
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Job, Segment, Tokens
+from fairseq_levt.translation.registration import import_plugin
+from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 
 # These belong to one run of decoding. A stored beam would slow down every later translation.
 _NOT_STORED = ("candidates", "max_length_b")

@@ -3,7 +3,7 @@
 import sys
 
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.text_decoder import TextDecoder
+from fairseq_levt.translation.text_decoder import TextDecoder
 
 
 def warn(decoder: TextDecoder, cut: CutOutputs) -> None:

@@ -1,1 +1,4 @@
-"""Iterative refinement, search and rescoring. Each family has a `Decoder`."""
+"""Decoding from tokens to hypotheses: options, iterative refinement, search and rescoring.
+
+Each family has a folder with its decoder, its options and its calls to the native runtime.
+"""

@@ -9,10 +9,10 @@ from typing import NamedTuple, Protocol
 
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
-from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
-from fairseq_levt.edits.symbols import BOS, EOS
 from fairseq_levt.errors import SentenceError
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import BOS, EOS
 
 Tokens = Sequence[int]  # without boundaries
 # A parallel model rescores a sentence by predicting each token while that token is masked. Each

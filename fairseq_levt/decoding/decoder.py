@@ -13,13 +13,13 @@ from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, Doubts, ListD
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, Start
 from fairseq_levt.decoding.state import State
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.nn.backbone import Backbone
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.layers.backbone import Backbone
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import PAD
 
 # Sources [B, S] and sentences [B, L] to a log-probability for each position, [B, L].
 Reranker = Callable[[Tensor, Tensor], Tensor]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.options import Sampling
-from fairseq_levt.losses.cross_entropy import draw
+from fairseq_levt.models.losses.cross_entropy import draw
 
 
 def mean_probability(each: Sequence[Tensor]) -> Tensor:

@@ -11,8 +11,8 @@ from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.marks import ORIGIN_SHIFT
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.state import Iteration, State
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.models.edits import apply
+from fairseq_levt.text.symbols import PAD
 
 
 class Bound(Protocol):

@@ -4,7 +4,7 @@ that token is masked."""
 from torch import Tensor
 
 from fairseq_levt.decoding.base import MASKED_PASSES
-from fairseq_levt.edits import apply
+from fairseq_levt.models.edits import apply
 
 
 def masks(tokens: Tensor) -> list[Tensor]:

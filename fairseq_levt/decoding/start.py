@@ -13,10 +13,10 @@ from fairseq_levt.decoding.marks import (
     TERM_START,
     UNPLACED,
 )
-from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.edits.symbols import BOS, EOS, UNK
+from fairseq_levt.text.encoder import Spelt
 from fairseq_levt.text.phrases import Words, overlap
-from fairseq_levt.text.speller import Spelt
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import BOS, EOS, UNK
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 
 from torch import Tensor
 
-from fairseq_levt.edits import apply
-from fairseq_levt.runtime.rows import Row
+from fairseq_levt.decoding.rows import Row
+from fairseq_levt.models.edits import apply
 
 
 @dataclass(frozen=True)

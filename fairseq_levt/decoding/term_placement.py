@@ -13,8 +13,8 @@ from torch import Tensor
 
 from fairseq_levt.decoding.marks import UNPLACED
 from fairseq_levt.decoding.state import State
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PLACEHOLDER
+from fairseq_levt.models.edits import apply
+from fairseq_levt.text.symbols import PLACEHOLDER
 
 Term = list[tuple[int, int]]  # tokens with their marks
 

@@ -1,4 +1,8 @@
-"""Compiled operations. `align` is public."""
+"""The Python side of the compiled code in `csrc/`, and helpers for processes.
+
+It holds the edit oracle, CTC's alignments, the training kernels and the native runtime. Only
+`align` is public.
+"""
 
 from typing import TYPE_CHECKING, Any
 

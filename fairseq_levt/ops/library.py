@@ -8,8 +8,8 @@ import platform
 from pathlib import Path
 
 from fairseq_levt.errors import LevtError
+from fairseq_levt.files.cache import cache_folder
 from fairseq_levt.ops import build
-from fairseq_levt.process import cache_folder
 
 logger = logging.getLogger(__name__)
 

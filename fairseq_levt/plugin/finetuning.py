@@ -7,13 +7,13 @@ from pathlib import Path
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
 
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.formats.exported import read_model
-from fairseq_levt.opening import locate
 from fairseq_levt.plugin.checkpoints.network_flags import Flags, network_flags
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.checkpoints.settings import architecture_of, family_flags
 from fairseq_levt.plugin.models.architectures import SIZES
 from fairseq_levt.plugin.models.base import FamilyModel
+from fairseq_levt.translation.exported.folder import read_model
+from fairseq_levt.translation.opening import locate
 
 # These say how a run trains, and not what the model is.
 _NOT_INHERITED = {

@@ -10,8 +10,8 @@ from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sampling, Settings
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.pipeline.resources import Resources
 from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
+from fairseq_levt.translation.pipeline.resources import Resources
 
 logger = logging.getLogger(__name__)
 

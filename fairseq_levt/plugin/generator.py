@@ -12,19 +12,19 @@ from torch import Tensor
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import SentenceDecoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.edits.symbols import EOS
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.hints.roles import own_positions
-from fairseq_levt.pipeline.job import Job
-from fairseq_levt.pipeline.planning import Planner
-from fairseq_levt.pipeline.running import Outcome, Runner
+from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.plugin import patches, segments
 from fairseq_levt.plugin.data.dataset import words_of
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.generation_flags import decode_options
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive, sentence_scores
 from fairseq_levt.plugin.models.base import FamilyModel
-from fairseq_levt.resources.glossary import Glossary
+from fairseq_levt.text.source_factors import own_positions
+from fairseq_levt.text.symbols import EOS
+from fairseq_levt.translation.pipeline.planning import Planner
+from fairseq_levt.translation.pipeline.running import Outcome, Runner
+from fairseq_levt.translation.pipeline.segment import Job
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.nn.backbone import Backbone
-from fairseq_levt.nn.lexical_embeddings import lexical_embeddings
+from fairseq_levt.models.layers.backbone import Backbone
+from fairseq_levt.models.layers.lexical_embeddings import lexical_embeddings
 
 _MOST_TOKENS = 3_000_000  # on the source side; counting these takes about 15 seconds
 

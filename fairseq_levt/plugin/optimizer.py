@@ -9,7 +9,7 @@ from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
 from omegaconf import II
 
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.nn.soap import Soap
+from fairseq_levt.models.soap import Soap
 from fairseq_levt.plugin.flags import flag
 
 _DECAY_SHARE = 0.5

@@ -19,7 +19,7 @@ from fairseq import checkpoint_utils, options
 from fairseq.file_io import PathManager
 from fairseq.tasks import FairseqTask
 
-from fairseq_levt import process
+from fairseq_levt.ops import process
 from fairseq_levt.plugin import defaults, finetuning, pairing, training_patches, training_process
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.architectures import undo_tpu

@@ -9,20 +9,20 @@ import torch
 from fairseq import utils
 from torch import Tensor
 
-from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats.prepared import UNMASKED
-from fairseq_levt.pipeline.job import Segment, Tokens
-from fairseq_levt.pipeline.planning import Planner
-from fairseq_levt.pipeline.resources import Resources
+from fairseq_levt.files.prepared import UNMASKED
 from fairseq_levt.plugin.data.dataset import drafts_of, words_of
 from fairseq_levt.plugin.data.literals import spell_exactly
+from fairseq_levt.text.encoder import Speller, Spelt
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.pieces import WORD_MARK
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.speller import Speller, Spelt
+from fairseq_levt.text.symbols import EOS, PAD
 from fairseq_levt.text.tokenizer import BaseTokenizer
+from fairseq_levt.translation.pipeline.planning import Planner
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 
 
 def make_planner(task: Any, models: Sequence[Any]) -> Planner:

@@ -20,18 +20,17 @@ from torch import Tensor
 
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_choice
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.tokenizers import find_tokenizer, open_tokenizer
+from fairseq_levt.files import prepared
+from fairseq_levt.files.tokenizers import find_tokenizer, open_tokenizer
 from fairseq_levt.ops.training import fast_kernels
-from fairseq_levt.pipeline.planning import Planner
 from fairseq_levt.plugin import generation_flags, pairing, patches, segments
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
 from fairseq_levt.plugin.checkpoints.idle_weights import tolerate_idle_weights
+from fairseq_levt.plugin.data.augmentation import Lessons
 from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
 from fairseq_levt.plugin.data.folds import Fold
-from fairseq_levt.plugin.data.lessons import Lessons
 from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator
@@ -40,9 +39,10 @@ from fairseq_levt.plugin.interactive import InteractiveSession
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.progress import TimeLeft
+from fairseq_levt.text.encoder import Speller
 from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
-from fairseq_levt.text.speller import Speller
 from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.translation.pipeline.planning import Planner
 
 logger = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from fairseq.models.ema import EMA
 from fairseq.trainer import Trainer
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats.exported import CONFIG, read_config
-from fairseq_levt.opening import locate
 from fairseq_levt.plugin.checkpoints.restoring import adopt_state, exported_state
+from fairseq_levt.translation.exported.folder import CONFIG, read_config
+from fairseq_levt.translation.opening import locate
 
 
 def install() -> None:

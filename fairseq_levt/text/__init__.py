@@ -1,1 +1,4 @@
-"""Users' text: lines, words, pieces and protected spans."""
+"""Operations on text: lines, sentences, words, protected spans, subwords and metrics.
+
+Nothing here imports torch.
+"""

@@ -5,8 +5,8 @@ import functools
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, join_pieces
+from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.words import extends_a_word, is_unspaced, is_word
 
 UNKNOWN = "\ufffd"  # stands for `<unk>` among surfaces

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.opening import open_model
+from fairseq_levt.translation.opening import open_model
 from tests.commands import (
     EDIT_FLAGS,
     EXPORTED,

@@ -5,9 +5,9 @@ import torch
 from fairseq import checkpoint_utils
 
 from fairseq_levt import LevtError
-from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
-from fairseq_levt.families.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.plugin.checkpoints.loading import load_model
+from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 from tests.commands import MODEL, SIZE_FLAGS, fairseq, generate, levt, texts, train
 
 BUILT_IN = (

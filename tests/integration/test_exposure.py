@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.losses.autoregressive import shifted
+from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.models.autoregressive import FairseqAutoregressive
 from fairseq_levt.plugin.models.rnn import reversed_words

@@ -10,8 +10,8 @@ from translate.storage import pypo
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.pipeline.job import Segment
 from fairseq_levt.text.spans import Protection, mask_of
+from fairseq_levt.translation.pipeline.segment import Segment
 from tests.commands import (
     EXPORTED,
     TEACHER_FLAGS,

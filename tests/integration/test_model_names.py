@@ -13,9 +13,10 @@ import pytest
 from huggingface_hub import constants
 
 import fairseq_levt
-from fairseq_levt import LevtError, opening
-from fairseq_levt.formats.exported import FILE_NAMES
-from fairseq_levt.opening import check_writable, locate
+from fairseq_levt import LevtError
+from fairseq_levt.translation import opening
+from fairseq_levt.translation.exported.folder import FILE_NAMES
+from fairseq_levt.translation.opening import check_writable, locate
 from tests.commands import EXPORTED, levt, lines_of, train
 
 FOLDER = EXPORTED.with_name("exported-v2") / "fast"

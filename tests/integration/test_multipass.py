@@ -6,10 +6,10 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.multipass.decoder import MultipassDecoder
+from fairseq_levt.decoding.multipass.options import MultipassOptions
+from fairseq_levt.decoding.multipass.roll_in import own_states
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.families.multipass.decoder import MultipassDecoder
-from fairseq_levt.families.multipass.options import MultipassOptions
-from fairseq_levt.families.multipass.roll_in import own_states
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossFlags
 from tests.commands import (

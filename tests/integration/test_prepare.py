@@ -6,17 +6,18 @@ import sentencepiece
 import torch
 
 import fairseq_levt
-from fairseq_levt import LevtError, cli, workers
+from fairseq_levt import LevtError, cli
 from fairseq_levt.cli import prepare
-from fairseq_levt.edits.symbols import EOS
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.exported import read_model
+from fairseq_levt.files import prepared
+from fairseq_levt.ops import workers
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data import encoding
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.text.spans import KINDS
+from fairseq_levt.text.symbols import EOS
 from fairseq_levt.text.tokenizer import Tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import EXPORTED, MODEL, STORED, STORED_PRETRAINED, generate, levt, texts, train
 
 ENGLISH, GERMAN = "five cafés\ntwelve <s> m²\nsix\n", "fünf Cafés\nzwölf <unk> 😀\nsechs\n"

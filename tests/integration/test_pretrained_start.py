@@ -11,15 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.edits.symbols import BOS, EOS, UNK
-from fairseq_levt.families.pretrained.config import Gap
-from fairseq_levt.families.pretrained.in_torch import TorchReading
-from fairseq_levt.families.pretrained.native import NativeReader
+from fairseq_levt.decoding.pretrained.in_torch import TorchReading
+from fairseq_levt.decoding.pretrained.native import NativeReader
+from fairseq_levt.models.native_weights import network_weights
+from fairseq_levt.models.pretrained.config import Gap
+from fairseq_levt.ops.runtime.packing import pack
 from fairseq_levt.plugin.checkpoints.loading import open_data
 from fairseq_levt.plugin.models.pretrained import PretrainedModel
-from fairseq_levt.runtime.packing import pack
-from fairseq_levt.runtime.weights import network_weights
 from fairseq_levt.text.lines import clean, plain_spaced
+from fairseq_levt.text.symbols import BOS, EOS, UNK
 from tests.commands import levt, lines_of
 from tests.hub_models import KINDS, write_masked_lm
 

@@ -7,7 +7,7 @@ import torch
 from fairseq import options
 
 from fairseq_levt import LevtError
-from fairseq_levt.losses.candidates import OutputLayer
+from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.ops import training
 from fairseq_levt.plugin import patches
 from fairseq_levt.plugin.data.dictionary import TextDictionary
@@ -120,7 +120,7 @@ def test_products_chooses_the_kernels(products, expected, data, tmp_path, monkey
 
 
 def test_the_policies_learn_on_their_share_and_on_every_draft(data, tmp_path, monkeypatch):
-    from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
+    from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
 
     objective, rows = EditorObjective.__call__, []
     monkeypatch.setattr(

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 import fairseq_levt
-from fairseq_levt import LevtError, opening
-from fairseq_levt.formats.exported import store_decoding
+from fairseq_levt import LevtError
+from fairseq_levt.translation import opening
+from fairseq_levt.translation.exported.folder import store_decoding
 from tests.commands import EXPORTED, generate, levt, lines_of, rows, texts, train
 
 UNTUNED = EXPORTED / "first_pass"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fairseq_levt.ops import build
-from fairseq_levt.runtime.engine import instruction_set
+from fairseq_levt.ops.runtime.engine import instruction_set
 
 pytestmark = pytest.mark.slow
 

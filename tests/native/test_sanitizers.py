@@ -9,15 +9,15 @@ import pytest
 import torch
 
 from benchmarks.untrained import random_shortlist
-from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding import fertility, insertion
+from fairseq_levt.decoding.fertility.decoder import FertilityDecoder
+from fairseq_levt.decoding.insertion.decoder import InsertionDecoder
+from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.families import fertility, insertion
-from fairseq_levt.families.fertility.decoder import FertilityDecoder
-from fairseq_levt.families.insertion.decoder import InsertionDecoder
-from fairseq_levt.families.pretrained.native import NativeReader
-from fairseq_levt.formats.exported import read_model
-from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.models.config import StackConfig
 from fairseq_levt.ops import build
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import STORED_PRETRAINED
 from tests.networks import SPECIAL, levenshtein_decoder, network, sources
 

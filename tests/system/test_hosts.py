@@ -86,9 +86,9 @@ def test_ctrl_c_stops_the_native_code(tmp_path):
         f"""
         import os, signal, threading
         from pathlib import Path
-        from fairseq_levt.formats.exported import read_model
-        from fairseq_levt.pipeline.job import Segment
-        from fairseq_levt.text_decoder import TextDecoder
+        from fairseq_levt.translation.exported.folder import read_model
+        from fairseq_levt.translation.pipeline.segment import Segment
+        from fairseq_levt.translation.text_decoder import TextDecoder
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         model = read_model(Path("{FOLDER}"), "cpu")

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.ops import align, build
 from fairseq_levt.ops.alignment import MAX_WIDTH
 from fairseq_levt.ops.reference import align_pair
+from fairseq_levt.text.symbols import PAD
 from tests.commands import ROOT
 from tests.networks import padded
 

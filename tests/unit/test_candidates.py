@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_levt.losses.candidates import OutputLayer
-from fairseq_levt.losses.cross_entropy import predict
+from fairseq_levt.models.losses.candidates import OutputLayer
+from fairseq_levt.models.losses.cross_entropy import predict
 
 
 def test_the_loss_is_exact_when_the_tokens_left_out_are_alike():

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.start import Request, build_start
-from fairseq_levt.pipeline.rendering import render
 from fairseq_levt.text.phrases import Words
+from fairseq_levt.translation.pipeline.rendering import render
 from tests.text_models import VOCABULARIES, text_model, translated
 
 WORDS = "Hund Łódź Hund™ l'objet 😀 小狗 猫 แมว कमीज़ собака كلب ﬁn Mu\u0308he C++ 3.5 %d".split()

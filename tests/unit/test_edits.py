@@ -2,11 +2,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_levt.edits import apply, expert, noise
-from fairseq_levt.edits.apply import sentences
-from fairseq_levt.edits.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
+from fairseq_levt.models.edits import apply, expert, noise
+from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.ops import align
 from fairseq_levt.ops.reference import align_pair
+from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
 
 rows = st.lists(st.integers(UNK, 8), max_size=12)
 

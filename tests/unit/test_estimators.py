@@ -9,25 +9,25 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import EOS, PAD
-from fairseq_levt.families.exposure_bias import own_states
-from fairseq_levt.families.exposure_bias.action_values import (
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.exposure_bias import own_states
+from fairseq_levt.models.exposure_bias.action_values import (
     ByCritic,
     ByDiscriminator,
     Samples,
     by_metric,
 )
-from fairseq_levt.families.exposure_bias.beam_margin import BeamMargin
-from fairseq_levt.families.exposure_bias.schedules import Schedule
-from fairseq_levt.families.exposure_bias.sequence_level import SequenceObjective
-from fairseq_levt.families.fertility import copying
-from fairseq_levt.families.fertility.loss import ReverseKl
-from fairseq_levt.families.fertility.network import FertilityConfig, FertilityNetwork
-from fairseq_levt.losses.autoregressive import picked, shifted
-from fairseq_levt.losses.halting import depth_scores, halting_loss
-from fairseq_levt.losses.rewards import make_reward
-from fairseq_levt.nn.halting import Halting, PassStates
+from fairseq_levt.models.exposure_bias.beam_margin import BeamMargin
+from fairseq_levt.models.exposure_bias.schedules import Schedule
+from fairseq_levt.models.exposure_bias.sequence_level import SequenceObjective
+from fairseq_levt.models.fertility import copying
+from fairseq_levt.models.fertility.loss import ReverseKl
+from fairseq_levt.models.fertility.network import FertilityConfig, FertilityNetwork
+from fairseq_levt.models.layers.halting import Halting, PassStates
+from fairseq_levt.models.losses.autoregressive import picked, shifted
+from fairseq_levt.models.losses.halting import depth_scores, halting_loss
+from fairseq_levt.models.losses.rewards import make_reward
+from fairseq_levt.text.symbols import EOS, PAD
 from tests.networks import PIECES, other_network, sources
 
 A, B = 3, 4

@@ -6,17 +6,17 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import graphs
+from fairseq_levt.decoding.levenshtein.graphs import GraphedStep, static_iteration
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.options import PAPER_RULES
-from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
-from fairseq_levt.edits.symbols import ROLE_SHIFT, ROLES, UNK
-from fairseq_levt.families.levenshtein.graphs import GraphedStep, static_iteration
-from fairseq_levt.families.levenshtein.options import LevenshteinOptions
-from fairseq_levt.families.levenshtein.policy import NetworkPolicy
-from fairseq_levt.families.levenshtein.step import LevenshteinStep
-from fairseq_levt.nn.config import StackConfig
-from fairseq_levt.nn.layers import attention_kernels
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.layers.transformer import attention_kernels
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import ROLE_SHIFT, ROLES, UNK
 from tests.networks import PIECES, SPELLING, SUBWORDS, levenshtein_decoder, network, sources
 
 WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)

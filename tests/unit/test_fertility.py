@@ -5,21 +5,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairseq_levt.decoding.fertility.decoder import FertilityDecoder
+from fairseq_levt.decoding.fertility.options import FertilityOptions
 from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits.symbols import PAD
-from fairseq_levt.families.fertility import copying
-from fairseq_levt.families.fertility.decoder import FertilityDecoder
-from fairseq_levt.families.fertility.loss import likelihood
-from fairseq_levt.families.fertility.network import (
-    LENGTH_OFFSETS,
-    FertilityConfig,
-    FertilityNetwork,
-)
-from fairseq_levt.families.fertility.options import FertilityOptions
-from fairseq_levt.nn.layers import self_attention_mask
-from fairseq_levt.nn.layout import Layout
+from fairseq_levt.models.fertility import copying
+from fairseq_levt.models.fertility.loss import likelihood
+from fairseq_levt.models.fertility.network import LENGTH_OFFSETS, FertilityConfig, FertilityNetwork
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.models.layers.transformer import self_attention_mask
 from fairseq_levt.text import alignments
+from fairseq_levt.text.symbols import PAD
 from tests.networks import PIECES, SPELLING, other_network, sources
 
 PAPER = {"hides_self": True, "positional_attention": True}

@@ -9,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.levenshtein.first_pass.placement import Path, Token, place
 from fairseq_levt.decoding.marks import JOINED, LOCKED, TERM_END, TERM_START
-from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits import apply, noise
-from fairseq_levt.families.levenshtein.config import Head
-from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
-from fairseq_levt.families.levenshtein.first_pass.loss import first_pass_loss
-from fairseq_levt.families.levenshtein.first_pass.paths import collapse
-from fairseq_levt.families.levenshtein.first_pass.placement import Path, Token, place
-from fairseq_levt.families.levenshtein.network import BLANK
-from fairseq_levt.losses.candidates import OutputLayer
+from fairseq_levt.models.edits import apply, noise
+from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
+from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
+from fairseq_levt.models.levenshtein.first_pass.paths import collapse
+from fairseq_levt.models.levenshtein.network import BLANK
+from fairseq_levt.models.losses.candidates import OutputLayer
+from fairseq_levt.text.subword_info import Spelling
 from tests.networks import PIECES, SPELLING, SUBWORDS, ids, levenshtein_decoder, network, sources
 
 A, B, C, D, X = ids("▁a ▁b ▁c ▁d x")

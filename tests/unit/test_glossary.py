@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from fairseq_levt import LevtError
-from fairseq_levt.resources.glossary import Glossary
+from fairseq_levt.files.glossary import Glossary
 
 EN_DE = ("en", "de")
 SENTENCE = "Dog, English source, en and a hot dog for the dog."

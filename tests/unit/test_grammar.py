@@ -1,7 +1,7 @@
 import pytest
 
 from fairseq_levt import LevtError
-from fairseq_levt.resources.corpus import Corpus
+from fairseq_levt.files.corpus import Corpus
 from fairseq_levt.text.edit_score import score_edits, word_edits
 
 M2 = """\

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import pytest
 import torch
 
+from fairseq_levt.decoding.insertion.decoder import InsertionDecoder, InsertionStep
+from fairseq_levt.decoding.insertion.options import InsertionOptions
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES
-from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
-from fairseq_levt.edits.apply import is_gap, sentences
-from fairseq_levt.edits.symbols import EOS, PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.families.insertion.decoder import InsertionDecoder, InsertionStep
-from fairseq_levt.families.insertion.loss import InsertionObjective
-from fairseq_levt.families.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
-from fairseq_levt.families.insertion.options import InsertionOptions
+from fairseq_levt.models.edits.apply import is_gap, sentences
+from fairseq_levt.models.insertion.loss import InsertionObjective
+from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import EOS, PAD
 from tests.networks import SPECIAL, SPELLING, other_network, sources
 
 A, B, C, D = 4, 5, 6, 7

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
+from fairseq_levt.decoding import levenshtein
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits.apply import unpadded
-from fairseq_levt.families import levenshtein
-from fairseq_levt.formats.ngrams import Ngrams
-from fairseq_levt.formats.shortlist import learn_shortlist
-from fairseq_levt.runtime.packing import pack, unpack
-from fairseq_levt.runtime.weights import network_weights
+from fairseq_levt.files.ngrams import Ngrams
+from fairseq_levt.files.shortlist import learn_shortlist
+from fairseq_levt.models.edits.apply import unpadded
+from fairseq_levt.models.native_weights import network_weights
+from fairseq_levt.ops.runtime.packing import pack, unpack
 from tests.networks import PIECES, SPELLING, network
 from tests.unit.test_fast_paths import assert_same, batch, decoder
 

@@ -4,12 +4,12 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from fairseq_levt import LevtError
-from fairseq_levt.hints.roles import with_differences
-from fairseq_levt.pipeline.splicing import splice
-from fairseq_levt.resources import bilingual
-from fairseq_levt.resources.memory import Match, Memory
+from fairseq_levt.files import bilingual
+from fairseq_levt.files.memory import Match, Memory
 from fairseq_levt.text.placeables import swap_placeables
+from fairseq_levt.text.source_factors import with_differences
 from fairseq_levt.text.spans import KINDS, Protection
+from fairseq_levt.translation.pipeline.splicing import splice
 from tests.text_models import text_model, translated
 
 EN_DE = ("en", "de")
@@ -39,7 +39,7 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairseq_levt.resources.memory.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("fairseq_levt.files.memory.cache_folder", lambda: tmp_path / "cache")
     return tmp_path / "cache"
 
 

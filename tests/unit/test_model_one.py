@@ -4,10 +4,10 @@ import random
 import numpy as np
 import pytest
 
-from fairseq_levt.edits.symbols import EOS
-from fairseq_levt.formats import shortlist
+from fairseq_levt.files import shortlist
 from fairseq_levt.plugin.data.binary import SplitWriter
 from fairseq_levt.text import model_one
+from fairseq_levt.text.symbols import EOS
 
 
 def textbook(sources, targets, rounds, smoothing):

@@ -6,17 +6,17 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.apply import sentences
-from fairseq_levt.edits.symbols import PLACEHOLDER, UNK
-from fairseq_levt.families.levenshtein.config import Head
-from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
-from fairseq_levt.families.levenshtein.roll_in import RollIn
-from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
-from fairseq_levt.losses import cross_entropy
-from fairseq_levt.losses.policy_gradient import policy_gradient_loss
-from fairseq_levt.losses.rewards import make_reward
-from fairseq_levt.nn.dropout import Dropout
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.edits.apply import sentences
+from fairseq_levt.models.layers.dropout import Dropout
+from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
+from fairseq_levt.models.levenshtein.roll_in import RollIn
+from fairseq_levt.models.levenshtein.trajectories import TrajectoryObjective
+from fairseq_levt.models.losses import cross_entropy
+from fairseq_levt.models.losses.policy_gradient import policy_gradient_loss
+from fairseq_levt.models.losses.rewards import make_reward
+from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 from tests.networks import network, sources
 
 ROLL_IN = RollIn(alpha=0.5, beta=0.5, draft_dropout=0.0, own_output=0.3, glancing=0.5, paper=False)

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.spelling import Spelling
+from fairseq_levt.decoding.levenshtein.first_pass.search import PrefixSearch
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits.symbols import BOS, EOS
-from fairseq_levt.families.levenshtein.first_pass.search import PrefixSearch
-from fairseq_levt.families.levenshtein.network import BLANK
-from fairseq_levt.families.levenshtein.options import LevenshteinOptions
-from fairseq_levt.formats import ngrams
-from fairseq_levt.formats.ngrams import Ngrams
+from fairseq_levt.files import ngrams
+from fairseq_levt.files.ngrams import Ngrams
+from fairseq_levt.models.levenshtein.network import BLANK
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import BOS, EOS
 from tests.networks import SPECIAL, SPELLING, levenshtein_decoder, network, sources
 
 SMALL = Spelling([*SPECIAL, "▁a", "▁b"])

@@ -5,15 +5,15 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.distributions import sample
+from fairseq_levt.decoding.levenshtein import rescoring
+from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.search import best_counts
 from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits.apply import sentences
-from fairseq_levt.edits.symbols import PLACEHOLDER
-from fairseq_levt.families.levenshtein import rescoring
-from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.families.levenshtein.options import LevenshteinOptions
-from fairseq_levt.families.levenshtein.policy import NetworkPolicy
-from fairseq_levt.families.levenshtein.search import best_counts
+from fairseq_levt.models.edits.apply import sentences
+from fairseq_levt.text.symbols import PLACEHOLDER
 from tests.networks import SPELLING, network, sources
 from tests.unit.test_loop import A, B, C, Scripted
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_levt.nn.soap import Soap
+from fairseq_levt.models.soap import Soap
 
 
 def loss_after_fitting(kind, transposed):

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.options import Sampling
-from fairseq_levt.decoding.spelling import Spelling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
 from fairseq_levt.decoding.term_placement import best_slots
-from fairseq_levt.edits.symbols import EOS
-from fairseq_levt.families.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.text.pieces import join_pieces
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import EOS
 from tests.networks import PIECES, SPELLING, SUBWORDS, ids, network, sources
 
 SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling": Sampling()}]

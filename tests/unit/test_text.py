@@ -7,13 +7,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.edits.symbols import UNK
-from fairseq_levt.losses.rewards import make_reward
+from fairseq_levt.models.losses.rewards import make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.text.encoder import Speller
 from fairseq_levt.text.lines import MAX_LINE_BYTES, read_lines, scan_lines
 from fairseq_levt.text.pieces import join_pieces
 from fairseq_levt.text.scoring import bleu_tokenizer
-from fairseq_levt.text.speller import Speller
+from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 from tests.commands import STORED

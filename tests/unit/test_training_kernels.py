@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_levt.edits import apply
-from fairseq_levt.families.levenshtein.config import Head
-from fairseq_levt.losses.cross_entropy import predict
-from fairseq_levt.nn.layers import linear
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.layers.transformer import linear
+from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.losses.cross_entropy import predict
 from fairseq_levt.ops import training
 from fairseq_levt.ops.library import load_kernels
 from tests.networks import network, sources

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.options import Search
-from fairseq_levt.families.levenshtein.options import LevenshteinOptions
 from fairseq_levt.text.bootstrap import CorpusScore
-from fairseq_levt.tuning import Trial, Tuner
+from fairseq_levt.translation.tuning import Trial, Tuner
 
 LINES = 200
 DIFFICULTY = np.random.default_rng(0).normal(30, 10, LINES)

@@ -8,14 +8,14 @@ import torch
 from omegaconf import OmegaConf
 from torch import Tensor
 
-from fairseq_levt.edits.symbols import UNK
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.families.levenshtein.config import decoder_depths
+from fairseq_levt.models.levenshtein.config import decoder_depths
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.checkpoints.stock_weights import stack_weights, unsupported_flags
 from fairseq_levt.plugin.models.architectures import STOCK_FLAGS
 from fairseq_levt.plugin.models.base import FORMAT_VERSION
 from fairseq_levt.plugin.models.levenshtein import LevtModelConfig, decoder_routing
+from fairseq_levt.text.symbols import UNK
 
 _COPIED = (
     *STOCK_FLAGS,

@@ -10,15 +10,15 @@ from fairseq import checkpoint_utils
 from fairseq.data import data_utils
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats import prepared
-from fairseq_levt.formats.tokenizers import TOKENIZER_FILES
-from fairseq_levt.loaded_model import LoadedModel
+from fairseq_levt.files import prepared
+from fairseq_levt.files.tokenizers import TOKENIZER_FILES
+from fairseq_levt.models.native_weights import network_weights
+from fairseq_levt.ops.runtime.packing import Arrays, pack
 from fairseq_levt.plugin.checkpoints.averaging import mean_checkpoint
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task import LevtTask, LevtTaskConfig
-from fairseq_levt.runtime.packing import Arrays, pack
-from fairseq_levt.runtime.weights import network_weights
+from fairseq_levt.translation.loaded_model import LoadedModel
 
 
 def load_model(

@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from fairseq_levt.families.fertility.network import FertilityConfig
-from fairseq_levt.families.insertion.network import InsertionConfig
-from fairseq_levt.families.levenshtein.config import LevenshteinConfig
-from fairseq_levt.families.pretrained.config import PretrainedConfig
-from fairseq_levt.nn.config import NetworkConfig
+from fairseq_levt.models.config import NetworkConfig
+from fairseq_levt.models.fertility.network import FertilityConfig
+from fairseq_levt.models.insertion.network import InsertionConfig
+from fairseq_levt.models.levenshtein.config import LevenshteinConfig
+from fairseq_levt.models.pretrained.config import PretrainedConfig
 
 Flags = dict[str, Any]  # by the names of a model's config, such as encoder_layers
 

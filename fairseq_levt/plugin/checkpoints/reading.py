@@ -8,7 +8,7 @@ import torch
 from fairseq import checkpoint_utils
 
 from fairseq_levt.errors import LevtError, MissingFile
-from fairseq_levt.loaded_model import check_finite
+from fairseq_levt.translation.loaded_model import check_finite
 
 _stock_reader = checkpoint_utils.load_checkpoint_to_cpu
 _PICKLE_START = b"\x80"  # as torch wrote checkpoints before it used zip files

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
-from fairseq_levt.formats.exported import read_model
 from fairseq_levt.plugin.checkpoints.network_flags import network_flags
 from fairseq_levt.plugin.checkpoints.settings import check_same_settings, refuse_differences
 from fairseq_levt.plugin.models.base import FREE_FLAGS, FamilyModel
+from fairseq_levt.translation.exported.folder import read_model
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.nn.encoder import Encoder
-from fairseq_levt.nn.layers import ACTIVATIONS
+from fairseq_levt.models.layers.encoder import Encoder
+from fairseq_levt.models.layers.transformer import ACTIVATIONS
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.base import ANOTHER_DICTIONARY
 

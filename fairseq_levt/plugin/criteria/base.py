@@ -14,8 +14,8 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_levt.errors import LevtError, check_choice, check_range
-from fairseq_levt.losses.cross_entropy import HeadLoss
-from fairseq_levt.losses.rewards import REWARDS, Reward, make_reward
+from fairseq_levt.models.losses.cross_entropy import HeadLoss
+from fairseq_levt.models.losses.rewards import REWARDS, Reward, make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.text.scoring import bleu_tokenizer

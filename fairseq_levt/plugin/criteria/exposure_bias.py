@@ -11,21 +11,21 @@ from fairseq.criterions import register_criterion
 from fairseq.logging import metrics
 from torch import Tensor
 
-from fairseq_levt.edits import apply
 from fairseq_levt.errors import LevtError, as_flag, check_choice, check_range
-from fairseq_levt.families.exposure_bias import own_states
-from fairseq_levt.families.exposure_bias.action_values import (
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.exposure_bias import own_states
+from fairseq_levt.models.exposure_bias.action_values import (
     ByCritic,
     ByDiscriminator,
     Valuer,
     by_metric,
 )
-from fairseq_levt.families.exposure_bias.beam_margin import BeamMargin
-from fairseq_levt.families.exposure_bias.network import PrefixScorer
-from fairseq_levt.families.exposure_bias.schedules import DECAYS, Schedule
-from fairseq_levt.families.exposure_bias.sequence_level import SequenceObjective
-from fairseq_levt.losses.autoregressive import cross_entropy, picked, shifted
-from fairseq_levt.losses.rewards import Reward
+from fairseq_levt.models.exposure_bias.beam_margin import BeamMargin
+from fairseq_levt.models.exposure_bias.network import PrefixScorer
+from fairseq_levt.models.exposure_bias.schedules import DECAYS, Schedule
+from fairseq_levt.models.exposure_bias.sequence_level import SequenceObjective
+from fairseq_levt.models.losses.autoregressive import cross_entropy, picked, shifted
+from fairseq_levt.models.losses.rewards import Reward
 from fairseq_levt.plugin import patches
 from fairseq_levt.plugin.criteria.base import (
     BITS,

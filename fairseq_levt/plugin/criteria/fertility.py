@@ -8,13 +8,12 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PAD
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.families.fertility import copying
-from fairseq_levt.families.fertility.loss import ReverseKl, likelihood
-from fairseq_levt.families.fertility.network import EncodedSource, FertilityNetwork
-from fairseq_levt.losses.autoregressive import shifted
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.fertility import copying
+from fairseq_levt.models.fertility.loss import ReverseKl, likelihood
+from fairseq_levt.models.fertility.network import EncodedSource, FertilityNetwork
+from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.plugin.criteria.base import (
     BITS,
     FamilyCriterion,
@@ -26,6 +25,7 @@ from fairseq_levt.plugin.criteria.base import (
 )
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models import autoregressive
+from fairseq_levt.text.symbols import PAD
 
 
 @dataclass

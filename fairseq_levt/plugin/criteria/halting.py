@@ -7,9 +7,9 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_levt.edits import apply
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.losses.halting import depth_scores, halting_loss
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.losses.halting import depth_scores, halting_loss
 from fairseq_levt.plugin.criteria.base import (
     FamilyCriterion,
     Log,

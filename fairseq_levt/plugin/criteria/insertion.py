@@ -6,9 +6,9 @@ from typing import Any
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_levt.edits.apply import from_fairseq
 from fairseq_levt.errors import LevtError, check_choice, check_range
-from fairseq_levt.families.insertion.loss import ORDERS, SUBSETS, InsertionObjective
+from fairseq_levt.models.edits.apply import from_fairseq
+from fairseq_levt.models.insertion.loss import ORDERS, SUBSETS, InsertionObjective
 from fairseq_levt.plugin.criteria.base import (
     BITS,
     FamilyCriterion,

@@ -9,23 +9,22 @@ from fairseq.criterions import register_criterion
 from omegaconf import II
 from torch import Tensor
 
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.apply import from_fairseq
-from fairseq_levt.edits.symbols import TOKEN_BITS
 from fairseq_levt.errors import LevtError, as_flag, check_range
-from fairseq_levt.families.levenshtein.config import Head
-from fairseq_levt.families.levenshtein.first_pass.editor_loss import EditorObjective
-from fairseq_levt.families.levenshtein.first_pass.loss import first_pass_loss
-from fairseq_levt.families.levenshtein.loss import LevenshteinObjective
-from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.families.levenshtein.roll_in import RollIn
-from fairseq_levt.families.levenshtein.trajectories import TrajectoryObjective
-from fairseq_levt.families.pretrained.likeness import Likeness
-from fairseq_levt.families.pretrained.loss import imitation_losses, spoilt_targets
-from fairseq_levt.families.pretrained.network import PretrainedNetwork
-from fairseq_levt.losses.candidates import OutputLayer
-from fairseq_levt.losses.cross_entropy import HeadLoss
-from fairseq_levt.nn.encoder import Memory
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.edits.apply import from_fairseq
+from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
+from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
+from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
+from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.models.levenshtein.roll_in import RollIn
+from fairseq_levt.models.levenshtein.trajectories import TrajectoryObjective
+from fairseq_levt.models.losses.candidates import OutputLayer
+from fairseq_levt.models.losses.cross_entropy import HeadLoss
+from fairseq_levt.models.pretrained.likeness import Likeness
+from fairseq_levt.models.pretrained.loss import imitation_losses, spoilt_targets
+from fairseq_levt.models.pretrained.network import PretrainedNetwork
 from fairseq_levt.ops.library import load_kernels
 from fairseq_levt.plugin.criteria.base import (
     FamilyCriterion,
@@ -39,6 +38,7 @@ from fairseq_levt.plugin.criteria.base import (
     task_reward,
 )
 from fairseq_levt.plugin.flags import changed, flag
+from fairseq_levt.text.symbols import TOKEN_BITS
 
 
 @dataclass

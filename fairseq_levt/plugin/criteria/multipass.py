@@ -7,16 +7,16 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_levt.edits import apply
-from fairseq_levt.edits.symbols import PAD
+from fairseq_levt.decoding.multipass.roll_in import own_states
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.families.multipass.roll_in import own_states
-from fairseq_levt.losses.autoregressive import shifted
-from fairseq_levt.losses.cross_entropy import predict
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.losses.autoregressive import shifted
+from fairseq_levt.models.losses.cross_entropy import predict
 from fairseq_levt.plugin.criteria.base import BITS, FamilyCriterion, Log, LossFlags, log_mean
 from fairseq_levt.plugin.data.dataset import draft_requests
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.autoregressive import evaluating, unwrapped
+from fairseq_levt.text.symbols import PAD
 
 
 @dataclass

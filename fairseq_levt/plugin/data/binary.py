@@ -9,7 +9,7 @@ import numpy as np
 from fairseq.data import data_utils, indexed_dataset
 from torch import Tensor
 
-from fairseq_levt.formats.prepared import DATA_FILE
+from fairseq_levt.files.prepared import DATA_FILE
 
 
 class SplitWriter:

@@ -10,9 +10,9 @@ from fairseq.data import ConcatDataset, FairseqDataset, LanguagePairDataset, dat
 from torch import Tensor
 
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.edits.symbols import EOS, PAD, UNK
 from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin.data.folds import Fold
+from fairseq_levt.text.symbols import EOS, PAD, UNK
 
 
 class EditDataset(FairseqDataset):  # type: ignore[misc]

@@ -8,10 +8,10 @@ import torch
 from fairseq.data import Dictionary, data_utils
 from torch import Tensor
 
-from fairseq_levt.decoding.spelling import Spelling
-from fairseq_levt.edits.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.plugin.data import literals
 from fairseq_levt.text.pieces import join_pieces
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 
 

@@ -10,11 +10,11 @@ from fairseq import utils
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from fairseq_levt.decoding.dropped import Dropped
-from fairseq_levt.edits.symbols import UNK
-from fairseq_levt.huggingface.translation import TextTeacher
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task import LevtTask
+from fairseq_levt.text.symbols import UNK
+from fairseq_levt.translation.dropped import Dropped
+from fairseq_levt.translation.huggingface_teachers import TextTeacher
 
 Output = list[int] | Dropped  # a target with its `</s>`, or why there is none
 # From sources with `</s>` to outputs. It counts the sentences that it has done on the progress bar.

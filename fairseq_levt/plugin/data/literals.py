@@ -6,9 +6,9 @@ A character that the vocabulary cannot spell travels as a negative token.
 import itertools
 from collections.abc import Callable, Iterable
 
-from fairseq_levt.edits.symbols import PLACEHOLDER
+from fairseq_levt.text.encoder import Speller
 from fairseq_levt.text.pieces import WORD_MARK
-from fairseq_levt.text.speller import Speller
+from fairseq_levt.text.symbols import PLACEHOLDER
 from fairseq_levt.text.vocabulary import Vocabulary
 
 _WORD_START = PLACEHOLDER - 1

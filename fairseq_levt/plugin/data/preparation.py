@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairseq_levt.formats.prepared import MATCH_SIDES, UNMASKED
-from fairseq_levt.resources.memory import Memory
+from fairseq_levt.files.memory import Memory
+from fairseq_levt.files.prepared import MATCH_SIDES, UNMASKED
 from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.spans import Protection

@@ -7,8 +7,8 @@ from fairseq.dataclass import FairseqDataclass
 from omegaconf import II
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.nn.config import StackConfig
-from fairseq_levt.nn.layers import ACTIVATIONS
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.layers.transformer import ACTIVATIONS
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
 

@@ -15,9 +15,9 @@ from fairseq.models.nat import FairseqNATModel
 from fairseq.sequence_generator import EnsembleModel, SequenceGenerator
 from torch import Tensor
 
-from fairseq_levt.edits.symbols import BOS, EOS, PAD
 from fairseq_levt.errors import LevtError
-from fairseq_levt.losses.autoregressive import picked, shifted
+from fairseq_levt.models.losses.autoregressive import picked, shifted
+from fairseq_levt.text.symbols import BOS, EOS, PAD
 
 
 def is_autoregressive(model: Any) -> bool:

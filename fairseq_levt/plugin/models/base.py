@@ -11,9 +11,9 @@ import torch
 from fairseq.models import MODEL_DATACLASS_REGISTRY, BaseFairseqModel, register_model_architecture
 from torch import Tensor
 
+from fairseq_levt.decoding.family import Family
 from fairseq_levt.errors import LevtError
-from fairseq_levt.families import Family
-from fairseq_levt.nn.halting import Halting
+from fairseq_levt.models.layers.halting import Halting
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.models.architectures import apply_preset
 

@@ -6,9 +6,9 @@ from typing import Any, Optional
 
 from fairseq.models import register_model
 
+from fairseq_levt.decoding import fertility
 from fairseq_levt.errors import check_choice
-from fairseq_levt.families import fertility
-from fairseq_levt.families.fertility.network import FertilityConfig, FertilityNetwork
+from fairseq_levt.models.fertility.network import FertilityConfig, FertilityNetwork
 from fairseq_levt.plugin.checkpoints.stock_weights import copy_encoder
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import (

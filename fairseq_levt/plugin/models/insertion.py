@@ -5,9 +5,9 @@ from typing import Any
 
 from fairseq.models import register_model
 
+from fairseq_levt.decoding import insertion
 from fairseq_levt.errors import check_choice, check_range
-from fairseq_levt.families import insertion
-from fairseq_levt.families.insertion.network import InsertionConfig, InsertionNetwork
+from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import BackboneFlags, backbone_settings
 from fairseq_levt.plugin.models.base import FamilyModel, register_sizes

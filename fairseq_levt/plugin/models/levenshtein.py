@@ -6,10 +6,10 @@ from typing import Any, Optional
 
 from fairseq.models import register_model, register_model_architecture
 
+from fairseq_levt.decoding import levenshtein
 from fairseq_levt.errors import LevtError, check_choice, check_range
-from fairseq_levt.families import levenshtein
-from fairseq_levt.families.levenshtein.config import LevenshteinConfig
-from fairseq_levt.families.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.models.levenshtein.config import LevenshteinConfig
+from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import (
     SIZES,

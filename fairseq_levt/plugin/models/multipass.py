@@ -8,12 +8,12 @@ from fairseq.models import FairseqEncoderDecoderModel, register_model
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from fairseq_levt.decoding import multipass
 from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.multipass.network import Search
+from fairseq_levt.decoding.multipass.options import MultipassOptions
 from fairseq_levt.errors import check_range
-from fairseq_levt.families import multipass
-from fairseq_levt.families.multipass.network import Search
-from fairseq_levt.families.multipass.options import MultipassOptions
-from fairseq_levt.nn.halting import PassStates
+from fairseq_levt.models.layers.halting import PassStates
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import TransformerFlags, check_equal_widths
 from fairseq_levt.plugin.models.autoregressive import sentence_scores

@@ -13,7 +13,7 @@ from fairseq.models import FairseqEncoder
 from fairseq.models.transformer import TransformerModel
 from torch import Tensor, nn
 
-from fairseq_levt.nn.halting import PassStates
+from fairseq_levt.models.layers.halting import PassStates
 from fairseq_levt.plugin.models.architectures import (
     STOCK_FLAGS,
     TransformerFlags,

@@ -11,14 +11,14 @@ import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_CONFIG_REGISTRY, register_model
 
+from fairseq_levt.decoding import pretrained
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.families import pretrained
-from fairseq_levt.families.pretrained.adapters import AdaptedLinear, add_adapters
-from fairseq_levt.families.pretrained.config import PretrainedConfig
-from fairseq_levt.families.pretrained.network import PretrainedNetwork
-from fairseq_levt.formats.arrays import map_arrays
-from fairseq_levt.formats.prepared import PRETRAINED_FILE
-from fairseq_levt.nn.config import StackConfig
+from fairseq_levt.files.arrays import map_arrays
+from fairseq_levt.files.prepared import PRETRAINED_FILE
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.pretrained.adapters import AdaptedLinear, add_adapters
+from fairseq_levt.models.pretrained.config import PretrainedConfig
+from fairseq_levt.models.pretrained.network import PretrainedNetwork
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.architectures import undo_tpu
 from fairseq_levt.plugin.models.base import FamilyModel

@@ -7,7 +7,7 @@ import torch
 from fairseq.models import lstm, register_model, register_model_architecture
 from torch import Tensor, nn
 
-from fairseq_levt.edits.apply import is_word
+from fairseq_levt.models.edits.apply import is_word
 from fairseq_levt.plugin.models.architectures import SIZES, undo_tpu
 
 _EMBEDDING_DEVIATION = 0.3

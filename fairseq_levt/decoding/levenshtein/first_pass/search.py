@@ -1,0 +1,56 @@
+"""The likeliest sentences of a lattice, by a prefix beam search."""
+
+import itertools
+from pathlib import Path as File
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.levenshtein.first_pass.placement import Path
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.files.ngrams import Ngrams
+from fairseq_levt.models.levenshtein.network import BLANK
+from fairseq_levt.ops.library import load_kernels
+from fairseq_levt.text.subword_info import Spelling
+
+_CHOICES = 8  # tokens that each position offers
+
+
+class PrefixSearch:
+    """It runs on the CPU, wherever the lattice was made."""
+
+    def __init__(self, options: LevenshteinOptions, spelling: Spelling) -> None:
+        load_kernels("cpu")
+        self.options = options
+        self.ngrams = torch.zeros(0, dtype=torch.long), torch.zeros(0, 2), 0
+        if options.ngram_model:
+            found = Ngrams.read(File(options.ngram_model), spelling.vocabulary.digest())
+            self.ngrams = torch.tensor(found.keys), torch.tensor(found.weights), found.order
+
+    def __call__(
+        self, scores: Tensor, bias: Tensor, lengths: list[int], count: int
+    ) -> list[list[Path]]:
+        """The `count` best for each lattice; the best stands in where there are fewer.
+
+        `scores` `[N, V]` holds the lattices one after another, and `bias` `[V]` is added to it.
+        """
+        options, biased = self.options, scores + bias
+        blanks = biased[:, BLANK].clone()
+        biased[:, BLANK] = -torch.inf
+        top = biased.topk(min(_CHOICES, len(bias)))
+        starts = [0, *itertools.accumulate(lengths)]
+        totals, labels = torch.ops.fairseq_levt.prefix_search.default(
+            *(part.cpu() for part in (blanks, top.indices, top.values, torch.tensor(starts))),
+            options.candidates,
+            *(*self.ngrams, len(bias)),
+            *(options.ngram_weight, options.length_bonus),
+        )
+        labels = labels[:count].masked_fill(labels[:count] < 0, BLANK).to(scores.device)
+        all_labels, all_scores = labels.tolist(), scores.gather(1, labels.T).T.tolist()
+        found = []
+        for (start, stop), own in zip(itertools.pairwise(starts), totals.tolist(), strict=True):
+            ranks = [rank if own[rank] > -torch.inf else 0 for rank in range(count)]
+            found.append(
+                [Path(all_labels[r][start:stop], all_scores[r][start:stop], own[r]) for r in ranks]
+            )
+        return found

@@ -1,0 +1,97 @@
+"""The three policies as decoding sees them: bound to a batch of sources."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from torch import Tensor
+
+from fairseq_levt.decoding.distributions import mean_probability
+from fairseq_levt.decoding.levenshtein.first_pass.lattice import Lattices
+from fairseq_levt.models.layers.backbone import gap_states
+from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
+
+
+class Policy(Protocol):
+    """Takes `[B, L]` sentences and returns float32 log-probabilities."""
+
+    def select(self, rows: Tensor) -> "Policy":
+        """The policy for the sources `rows`, which may repeat."""
+
+    def deletion(self, tokens: Tensor) -> Tensor:
+        """`[B, L, 2]`: keep, delete."""
+
+    def placeholders(self, tokens: Tensor) -> Tensor:
+        """`[B, L - 1, C]`: how many to insert in each gap."""
+
+    def words(self, tokens: Tensor, at: Tensor | None) -> Tensor:
+        """`[N, V]` for the flat positions `at` `[N]`, or for all `B * L`."""
+
+
+@dataclass(frozen=True)
+class NetworkPolicy:
+    """One network, or the mean of several networks' probabilities."""
+
+    networks: Sequence[LevenshteinNetwork]
+    memories: Sequence[Memory]
+    static: bool = False
+
+    @classmethod
+    def encode(
+        cls, networks: Sequence[LevenshteinNetwork], sources: Tensor, *, static: bool = False
+    ) -> "NetworkPolicy":
+        return cls(networks, [n.encode(sources, static=static) for n in networks], static)
+
+    @classmethod
+    def with_lattices(
+        cls, networks: Sequence[LevenshteinNetwork], sources: Tensor
+    ) -> tuple["NetworkPolicy", Lattices]:
+        """`encode`, and the first pass of those networks that have one."""
+        memories, states, heads = [], [], []
+        for network in networks:
+            if network.config.ctc:
+                memory, upsampled = network.encode_and_upsample(sources)
+                states.append(network.first_pass_states(upsampled, memory))
+                heads.append(network.token_head.weight)
+            else:
+                memory = network.encode(sources)
+            memories.append(memory)
+        return cls(networks, memories), Lattices(states, heads, upsampled.present.sum(1).tolist())
+
+    def select(self, rows: Tensor) -> "NetworkPolicy":
+        return replace(self, memories=[memory.select(rows) for memory in self.memories])
+
+    def deletion(self, tokens: Tensor) -> Tensor:
+        return self._mean(Head.DELETION, tokens, lambda net, states: net.deletion_head(states))
+
+    def placeholders(self, tokens: Tensor) -> Tensor:
+        return self._mean(
+            Head.PLACEHOLDER, tokens, lambda net, states: net.placeholder_head(gap_states(states))
+        )
+
+    def words(self, tokens: Tensor, at: Tensor | None) -> Tensor:
+        def logits(network: LevenshteinNetwork, states: Tensor) -> Tensor:
+            flat = states.flatten(0, 1)
+            return (flat if at is None else flat.index_select(0, at)) @ network.token_head.weight.T
+
+        return self._mean(Head.TOKEN, tokens, logits)
+
+    def attention(self, tokens: Tensor) -> Tensor:
+        """`[B, L, S]`: where the first network's last layer looks, over fairseq's source tokens."""
+        layers: list[Tensor] = []
+        network = self.networks[0]
+        network.states(Head.TOKEN, tokens, self.memories[0], attention=layers)
+        return layers[-1][:, :, int(network.config.source_bos) :]
+
+    def _mean(
+        self, head: Head, tokens: Tensor, logits: Callable[[LevenshteinNetwork, Tensor], Tensor]
+    ) -> Tensor:
+        each = [
+            logits(network, network.states(head, tokens, memory, static=self.static))
+            .float()
+            .log_softmax(-1)
+            for network, memory in zip(self.networks, self.memories, strict=True)
+        ]
+        return mean_probability(each)

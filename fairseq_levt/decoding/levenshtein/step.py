@@ -1,0 +1,147 @@
+"""One iteration of the Levenshtein Transformer, in the paper's three phases.
+
+This is the reference. csrc/runtime/levenshtein.h does the same natively, and tests hold the two
+together.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.levenshtein.policy import Policy
+from fairseq_levt.decoding.levenshtein.terms import TermGuard
+from fairseq_levt.decoding.marks import DRAFTED, JOINED, LOCKED
+from fairseq_levt.decoding.state import Iteration, State
+from fairseq_levt.models.edits import apply
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import BOS, PLACEHOLDER
+
+# Log-probabilities [..., C] to a class [...]. A search draws with one, instead of taking the best.
+Choice = Callable[[Tensor], Tensor]
+
+
+class LevenshteinStep:
+    def __init__(
+        self,
+        options: LevenshteinOptions,
+        spelling: Spelling,
+        device: torch.device,
+        *,
+        after_first_pass: bool = False,
+    ) -> None:
+        self.options = options
+        # A first pass repeats words, and the deletion policy often doubts which copy should go.
+        self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
+        self.is_digits = torch.tensor(
+            spelling.is_digits, device=device
+        )  # These may well repeat, as in 4711.
+        self.guard = TermGuard(spelling, device)
+        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
+
+    def __call__(self, policy: Policy, state: State) -> Iteration:
+        # 1. Delete tokens. An empty sentence has none.
+        has_words = state.tokens.size(1) > 2
+        deleted = torch.zeros_like(state.tokens, dtype=torch.bool)
+        if has_words:
+            state, deleted = self.delete(policy.deletion(state.tokens), state)
+            state = state.widened(int(apply.lengths(state.tokens).max()))
+
+        # 2. Insert placeholders.
+        counts = self.placeholder_counts(policy.placeholders(state.tokens), state)
+        opened = state.moved(*apply.insert(state.tokens, counts))
+
+        # 3. Fill them with tokens.
+        has_placeholders = bool(counts.any())
+        filled = self.fill(policy, opened) if has_placeholders else opened
+
+        passes = has_words + 1 + has_placeholders
+        return Iteration(filled, deleted, opened.tokens, apply.lengths(filled.tokens), passes)
+
+    # Deletion
+
+    def delete(
+        self, scores: Tensor, state: State, choose: Choice | None = None
+    ) -> tuple[State, Tensor]:
+        """Applies the deletion policy's `scores` `[B, L, 2]`. Also returns what it deleted."""
+        confidence = scores[..., 1].exp()
+        if self.repeat_odds:
+            suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
+            suspect = suspect & ~self.is_digits[state.tokens]
+            confidence = (scores[..., 1] - scores[..., 0] + self.repeat_odds * suspect).sigmoid()
+        wanted = confidence > self._quantiles(state) if choose is None else choose(scores) == 1
+        deletable = apply.is_word(state.tokens) & ~state.has(LOCKED)
+        deleted = wanted & (confidence > state.thresholds[:, None]) & deletable
+        deleted = deleted | (self.guard.glued_by_deleting(state, deleted) & deletable)
+        kept = torch.where(state.has(DRAFTED) & deletable, scores[..., 0], state.scores)
+        return replace(state, scores=kept).moved(*apply.delete(state.tokens, deleted)), deleted
+
+    # Placeholders
+
+    def placeholder_counts(self, scores: Tensor, state: State) -> Tensor:
+        """`[B, L - 1]` from the placeholder policy's `scores` `[B, L - 1, C]`."""
+        return self.fit(self.choose_counts(self.count_scores(scores, state), state), state)
+
+    def count_scores(self, scores: Tensor, state: State) -> Tensor:
+        """The `scores` with the penalty, and with all of the probability on zero where nothing
+        may be inserted."""
+        inserts = torch.arange(scores.size(-1), device=scores.device) > 0
+        scores = torch.where(inserts, scores, scores - self.options.eos_penalty).log_softmax(-1)
+        thresholds = state.thresholds[:, None]
+        unsure = (1 - scores[..., 0].exp() <= thresholds) & (thresholds > 0)
+        closed = (unsure | ~self._open_gaps(state))[..., None]
+        return scores.masked_fill(closed, 0).masked_fill(closed & inserts, -torch.inf)
+
+    def choose_counts(self, scores: Tensor, state: State) -> Tensor:
+        """`[B, L - 1]` from `count_scores`."""
+        if self.options.rules.mode_counts:
+            return scores.argmax(-1)
+        return (scores.exp().cumsum(-1) < self._quantiles(state)[..., None]).sum(-1)
+
+    def fit(self, counts: Tensor, state: State) -> Tensor:
+        """Keeps each sentence within its limits: the last gap makes up for a shortfall."""
+        words = apply.lengths(state.tokens)[:, None] - 2
+        shortfall = (self.options.min_length - words - counts.sum(1, keepdim=True)).clamp(min=0)
+        last_gap = (apply.positions(counts) == words) & self._open_gaps(state)
+        return apply.fit_counts(state.tokens, counts + shortfall * last_gap, state.limits)
+
+    # Tokens
+
+    def fill(self, policy: Policy, state: State) -> State:
+        at = placeholder_positions(state)
+        return self.write_words(policy.words(state.tokens, at), at, state)
+
+    def write_words(
+        self, scores: Tensor, at: Tensor, state: State, choose: Choice | None = None
+    ) -> State:
+        """Applies the token policy's `scores` `[N, V]` to those of the flat positions `at` `[N]`
+        that hold placeholders."""
+        allowed = scores + self.word_bias
+        for shift in (1, -1):
+            # A placeholder's neighbour may be another; that points at <s>, which is forbidden.
+            beside = state.tokens.roll(shift, 1).flatten()[at, None].clamp(min=BOS)
+            penalty = allowed.new_full(beside.shape, -self.options.rules.repeat_penalty)
+            allowed.scatter_add_(1, beside, penalty)
+        allowed.masked_fill_(self.guard.glued_by_filling(state, at), -torch.inf)
+        words = allowed.argmax(1) if choose is None else choose(allowed)
+
+        def write(old: Tensor, new: Tensor) -> Tensor:
+            written = old.flatten().scatter(0, at, new).view(old.shape)
+            return torch.where(state.tokens == PLACEHOLDER, written, old)
+
+        chosen = scores.gather(1, words[:, None])[:, 0]
+        return replace(state, tokens=write(state.tokens, words), scores=write(state.scores, chosen))
+
+    def _quantiles(self, state: State) -> Tensor:
+        """`[B, 1]`. A draft has its threshold instead, and leans neither way."""
+        return torch.where(state.thresholds > 0, 0.5, self.options.rules.quantile)[:, None]
+
+    def _open_gaps(self, state: State) -> Tensor:
+        return apply.is_gap(state.tokens) & ~state.has(JOINED)[:, 1:]
+
+
+def placeholder_positions(state: State) -> Tensor:
+    """`[N]`, counted through the whole batch. Waits for the device."""
+    return (state.tokens == PLACEHOLDER).flatten().nonzero()[:, 0]

@@ -1,0 +1,37 @@
+"""Keeps the Levenshtein Transformer's edits from gluing anything to a term."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fairseq_levt.decoding.marks import LOCKED, TERM_END, TERM_START
+from fairseq_levt.decoding.state import State
+from fairseq_levt.models.edits import apply
+from fairseq_levt.text.subword_info import Spelling
+
+
+class TermGuard:
+    def __init__(self, spelling: Spelling, device: torch.device) -> None:
+        self.glues_left = torch.tensor(spelling.glues_left, device=device)
+        self.glues_right = torch.tensor(spelling.glues_right, device=device)
+
+    def glued_by_deleting(self, state: State, deleted: Tensor) -> Tensor:
+        """`[B, L]`: pieces of words that the deletions would leave stuck to a term."""
+
+        def touches(glues: Tensor, stays: Tensor, edge: Tensor) -> Tensor:
+            nearest = torch.where(stays, apply.positions(stays), 0).cummax(1).values
+            return glues & edge.gather(1, nearest)
+
+        locked = state.has(LOCKED)
+        left, right = self.glues_left[state.tokens], self.glues_right[state.tokens]
+        after = touches(left, locked | ~(deleted | left), state.has(TERM_END))
+        before = touches(
+            right.flip(1), (locked | ~(deleted | right)).flip(1), state.has(TERM_START).flip(1)
+        )
+        return after | before.flip(1)
+
+    def glued_by_filling(self, state: State, at: Tensor) -> Tensor:
+        """`[N, V]`: the words that would stick to a term, at the flat positions `at` `[N]`."""
+        after_term = F.pad(state.has(TERM_END)[:, :-1], (1, 0)).flatten()[at, None]
+        before_term = F.pad(state.has(TERM_START)[:, 1:], (0, 1)).flatten()[at, None]
+        return (after_term & self.glues_left) | (before_term & self.glues_right)

@@ -1,0 +1,112 @@
+"""Source phrases and the target terms that they call for."""
+
+import collections
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.files.glossary_files import read_entries
+from fairseq_levt.text.phrases import Same, Words, overlap
+from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.stems import are_forms, fold, stemmer
+
+# For each source phrase: its term, several accepted ones, or None for "do not translate".
+Entries = Mapping[str, str | Sequence[str] | None]
+_NOT_PROSE = Protection.of("code,tags,urls,fields")
+_LONGEST_ACRONYM = 2  # `US` and `IT` are other words in small letters.
+
+
+class Found(NamedTuple):
+    span: range  # characters of the source
+    forms: tuple[str, ...]  # the first is preferred
+    is_inflected: bool
+
+
+class _Entry(NamedTuple):
+    phrase: Words
+    forms: tuple[str, ...]  # none for "do not translate"
+
+
+class Glossary:
+    def __init__(
+        self,
+        entries: Entries | str | os.PathLike[str],
+        languages: tuple[str, str],
+        *,
+        strict: bool = False,
+    ) -> None:
+        """`entries` may be a file. If `strict`, a phrase matches as written, or with a capital."""
+        self.name = "The glossary" if isinstance(entries, Mapping) else str(entries)
+        self.languages, self.strict = languages, strict
+        self.sentences = self.matches = 0
+        self._source_stem, self._target_stem = (fold if strict else stemmer(x) for x in languages)
+        self._entries: dict[str, list[_Entry]] = collections.defaultdict(list)
+        if not isinstance(entries, Mapping):
+            entries = read_entries(Path(entries), languages)
+        for source, target in entries.items():
+            entry = _checked_entry(source, target)
+            self._entries[self._source_stem(entry.phrase.words[0])].append(entry)
+
+    @property
+    def same_term(self) -> Same | None:
+        """Whether a word of a translation is a word of a term, in another case or inflection."""
+        return None if self.strict else lambda a, b: are_forms(a, b, self._target_stem)
+
+    def find(self, sentence: str) -> list[Found]:
+        """In the sentence's order. Longer phrases claim their words first, then closer matches."""
+        words = Words(sentence)
+        tests = [None] if self.strict else [None, _same_but_for_case, self._same_but_for_inflection]
+        candidates = []
+        for at, word in enumerate(words.words):
+            for phrase, forms in self._entries.get(self._source_stem(word), ()):
+                fits = (k for k, same in enumerate(tests) if words.holds(phrase, at, same))
+                if (looseness := next(fits, None)) is not None:
+                    span = words.span(at, len(phrase))
+                    forms = forms or (sentence[span.start : span.stop],)
+                    rank = (-len(phrase), looseness, word != phrase.words[0], at)
+                    candidates.append((rank, Found(span, forms, looseness == 2)))
+        markup = [range(s.start, s.end) for s in _NOT_PROSE.spans(sentence)] if candidates else []
+        chosen: list[Found] = []
+        for _, found in sorted(candidates, key=lambda candidate: candidate[0]):
+            span = found.span
+            cuts = (
+                overlap(span, m) and (m.start < span.start or span.stop < m.stop) for m in markup
+            )
+            if not any(cuts) and not any(overlap(span, other.span) for other in chosen):
+                chosen.append(found)
+        self.sentences += bool(words)
+        self.matches += len(chosen)
+        return sorted(chosen, key=lambda found: found.span.start)
+
+    def idle_warning(self) -> str | None:
+        if self.matches or not self.sentences:
+            return None
+        return (
+            f"{self.name} matched nothing in the text; check that its source phrases are in "
+            f"'{self.languages[0]}', and in the first column unless a header says otherwise."
+        )
+
+    def _same_but_for_inflection(self, wanted: str, word: str) -> bool:
+        return not _is_acronym(wanted) and are_forms(wanted, word, self._source_stem)
+
+
+def _same_but_for_case(wanted: str, word: str) -> bool:
+    return not _is_acronym(wanted) and fold(wanted) == fold(word)
+
+
+def _is_acronym(word: str) -> bool:
+    return len(word) <= _LONGEST_ACRONYM and word.isupper()
+
+
+def _checked_entry(source: object, target: object) -> _Entry:
+    forms = [target] if isinstance(target, str) else [] if target is None else target
+    texts = [source, *forms] if isinstance(forms, Sequence) else [None]
+    if not all(isinstance(text, str) and text.strip() for text in texts):
+        raise LevtError(
+            f"The glossary maps {source!r} to {target!r}; map a phrase to its term, to a list of "
+            'accepted forms, or to None for "do not translate".'
+        )
+    phrase, *terms = (str(text).strip() for text in texts)
+    return _Entry(Words(phrase), tuple(terms))

@@ -1,0 +1,154 @@
+"""A translation memory: past translations, and the one nearest to a new source."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rapidfuzz.distance import Indel
+
+from fairseq_levt.errors import LevtError, check_range
+from fairseq_levt.files import bilingual
+from fairseq_levt.files.cache import cache_folder
+from fairseq_levt.files.corpus import Corpus
+from fairseq_levt.files.memory_index import ALPHABET, Index
+from fairseq_levt.text.lines import clean, plain_spaced
+from fairseq_levt.text.masking import outline
+from fairseq_levt.text.spans import Protection
+
+logger = logging.getLogger(__name__)
+
+MATCH_THRESHOLD = 0.6
+_CACHE_VERSION = 1  # of how segments are read and compared
+_WORTH_CACHING = 1000  # segments
+
+
+@dataclass(frozen=True)
+class Match:
+    source: str
+    target: str
+    similarity: float  # one less the share of words to edit, with protected spans masked
+
+
+class Memory:
+    def __init__(self, arrays: Mapping[str, np.ndarray], protection: Protection) -> None:
+        self.arrays, self.protection, self.index = arrays, protection, Index(arrays)
+
+    def __len__(self) -> int:
+        return len(self.index.rows)
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]], protection: Protection) -> "Memory":
+        text, ends, sequences, digests = bytearray(), [0], [], []
+        for source, target in pairs:
+            for side in (source, target):
+                text += side.encode()
+                ends.append(len(text))
+            sequences.append(sequence_of(source, protection))
+            digests.append(_digest(source))
+        by_digest = np.argsort(digests, kind="stable")
+        arrays = {
+            "text": np.frombuffer(text, np.uint8),
+            "ends": np.array(ends),
+            "by_digest": by_digest,
+            "digests": np.array(digests, np.int64)[by_digest],
+        }
+        return cls({**arrays, **Index.of(sequences).arrays}, protection)
+
+    @classmethod
+    def read(cls, path: Path, languages: tuple[str, str], protection: Protection) -> "Memory":
+        """From PO, TMX, XLIFF or TSV; or from the cache, if the file has not changed since."""
+        if not path.is_file():
+            raise LevtError(f"There is no memory {path}; give a PO, TMX, XLIFF or TSV file.")
+        cache, stamp = _cache_of(path, (languages, protection))
+        try:
+            with np.load(cache) as stored:
+                if stored["stamp"].tobytes() == stamp:
+                    return cls(dict(stored), protection)
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            pass
+        if bilingual.is_bilingual(path):
+            pairs = bilingual.read_pairs(path, languages)
+        else:
+            pairs = ((row[0], row[1]) for row in Corpus(str(path), languages).rows() if all(row))
+        memory = cls.of(pairs, protection)
+        if not len(memory):
+            raise LevtError(f"{path} holds no finished translation; check the file.")
+        if len(memory) >= _WORTH_CACHING:
+            memory._store(cache, stamp)
+        return memory
+
+    def pair(self, row: int) -> tuple[str, str]:
+        start, middle, end = self.arrays["ends"][2 * row : 2 * row + 3]
+        text = self.arrays["text"]
+        return text[start:middle].tobytes().decode(), text[middle:end].tobytes().decode()
+
+    def exact(self, source: str) -> Match | None:
+        """The last translation of this very source, whatever its spacing."""
+        at = self.arrays["digests"].searchsorted(_digest(source), "right") - 1
+        if at < 0:
+            return None
+        match = Match(*self.pair(self.arrays["by_digest"][at]), similarity=1.0)
+        return match if _comparable(match.source) == _comparable(source) else None
+
+    def nearest(self, source: str, threshold: float, skipped: int = -1) -> Match | None:
+        """Of equally similar ones, that with the most characters in common."""
+        check_range("--match-threshold", threshold, 0.01, 1)
+        query = sequence_of(source, self.protection)
+        similarity, rows = self.index.nearest(query, threshold, skipped)
+        pairs = [self.pair(row) for row in sorted(rows, reverse=True)]
+        if not pairs:
+            return None
+        return Match(*min(pairs, key=lambda pair: Indel.distance(source, pair[0])), similarity)
+
+    def _store(self, cache: Path, stamp: bytes) -> None:
+        partial = cache.with_suffix(f".{os.getpid()}.npz")
+        try:
+            cache.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            np.savez(partial, stamp=np.frombuffer(stamp, np.uint8), **self.arrays)  # type: ignore[arg-type]
+            partial.replace(cache)
+        except OSError as error:
+            logger.warning(
+                "The memory's index is not cached in %s: %s", cache.parent, error.strerror
+            )
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def sequence_of(source: str, protection: Protection) -> str:
+    """One character for each word. One pair of words in a million gets the same."""
+    source = clean(source)
+    return "".join(map(_code, outline(source, protection.spans(source) if protection else [])))
+
+
+@functools.lru_cache(1 << 18)
+def _code(word: str) -> str:
+    return chr(zlib.crc32(word.encode()) % ALPHABET)
+
+
+def _comparable(source: str) -> str:
+    return plain_spaced(clean(source))
+
+
+def _digest(source: str) -> int:
+    return int.from_bytes(hashlib.sha256(_comparable(source).encode()).digest()[:7], "little")
+
+
+def _cache_of(path: Path, settings: object) -> tuple[Path, bytes]:
+    """One file for each memory and its `settings`, and a digest of what it must be made of."""
+    name = hashlib.sha256(os.fsencode(f"{path.resolve()} {settings}")).hexdigest()[:24]
+    stamp = hashlib.sha256(str(_CACHE_VERSION).encode())
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                stamp.update(block)
+    except OSError as error:
+        raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
+    return cache_folder() / "memories" / f"{name}.npz", stamp.digest()

@@ -1,0 +1,117 @@
+"""gettext's catalogues, through translate-toolkit, which leaves untouched entries as they are."""
+
+import functools
+import gettext
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from fairseq_levt.errors import LevtError, import_extra
+from fairseq_levt.files.catalogue import Blank
+from fairseq_levt.files.xml import other_languages
+from fairseq_levt.text.languages import english_name
+from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.words import base_language
+
+_CHARSET = re.compile(rb'"Content-Type:[^"]*charset= *(?! |CHARSET)([\w-]+)')
+_FIELDS = Protection.of("fields")
+
+
+class PoCatalogue:
+    protects = "fields"
+
+    def __init__(self, path: Path, languages: tuple[str, str]) -> None:
+        pypo = import_extra("translate.storage.pypo", "localisation", f"Reading {path}")
+        self.path, self.language = path, languages[1]
+        try:
+            self.file = pypo.pofile.parsestring(_checked_bytes(path))
+        except LevtError:
+            raise
+        except ValueError as error:
+            raise LevtError(f"{path} is not a valid PO file: {error}; mend it.") from None
+        own = self.file.parseheader().get("Language", "").partition("@")[0]
+        are_codes = english_name(own) and english_name(self.language)
+        if are_codes and base_language(own) != base_language(self.language):
+            raise other_languages(path, [own], languages)
+        self.entries = [u for u in self.file.units if u.source and not u.isobsolete()]
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        for entry in self.entries:
+            if not entry.isfuzzy():
+                sources, targets = _strings(entry.source), _strings(entry.target)
+                # A language with one form uses it for the plural; otherwise, the second is one.
+                yield from zip(sources[-len(targets) :], targets, strict=False)
+
+    def blanks(self) -> Iterator[Blank]:
+        for entry in self.entries:
+            if not all(_strings(entry.target)):
+                name = f"The entry {str(entry.source)[:40]!r}"
+                yield Blank(name, _strings(entry.source), functools.partial(self._fill, entry))
+
+    def as_bytes(self) -> bytes:
+        """A template's header gets what gettext needs of it."""
+        header = self.file.parseheader()
+        missing = {}
+        if "charset=" not in header.get("Content-Type", "").replace("charset=CHARSET", ""):
+            missing["Content_Type"] = "text/plain; charset=UTF-8"
+        if not header.get("Language") and english_name(self.language):
+            missing["Language"] = self.language
+        if not self._own_plural_rule() and any(entry.hasplural() for entry in self.entries):
+            missing["Plural_Forms"] = "nplurals={}; plural={};".format(*self._plural_rule())
+        if missing:
+            self.file.updateheader(add=True, **missing)
+        return bytes(self.file)
+
+    def _fill(self, entry: Any, translations: Sequence[str]) -> None:
+        if entry.hasplural():
+            old = _strings(entry.target)
+            forms = [translations[side] for side in self._sides(_strings(entry.source))]
+            entry.target = [(old[k:] or [""])[0] or form for k, form in enumerate(forms)]
+        else:
+            entry.target = translations[0]
+        entry.markfuzzy()
+
+    def _sides(self, sources: list[str]) -> list[int]:
+        """For each form, 0 if it translates the singular, or 1."""
+        count, expression = self._plural_rule()
+        try:
+            forms = list(map(gettext.c2py(expression), range(1, 200)))
+        except (ValueError, ZeroDivisionError):
+            raise LevtError(f"{self.path} has a bad Plural-Forms line; mend it.") from None
+        # A form that also serves 21 needs the number, which `One file` lacks.
+        one, many = (sorted(span.text for span in _FIELDS.spans(text)) for text in sources)
+        has_singular = count > 1 and (one == many or forms.count(forms[0]) == 1)
+        return [0 if has_singular and form == forms[0] else 1 for form in range(count)]
+
+    def _own_plural_rule(self) -> tuple[int, str] | None:
+        count, expression = self.file.getheaderplural()
+        return (int(count), expression) if str(count).isdecimal() and expression else None
+
+    def _plural_rule(self) -> tuple[int, str]:
+        from babel.messages.plurals import get_plural
+
+        known = base_language(self.language) if english_name(self.language) else "en"
+        usual = get_plural(known)
+        return self._own_plural_rule() or (usual.num_plurals, usual.plural_expr)
+
+
+def _strings(text: Any) -> list[str]:
+    return [str(form) for form in getattr(text, "strings", [text or ""])]
+
+
+def _checked_bytes(path: Path) -> bytes:
+    """The library would read bytes of another encoding as if they were Latin-1."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
+    charset = declared[1].decode() if (declared := _CHARSET.search(content)) else "UTF-8"
+    try:
+        content.decode(charset)
+    except LookupError:
+        raise LevtError(f"{path} names the unknown charset {charset}; mend its header.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise LevtError(f"{path}, line {line} is not {charset} text; save it as that.") from None
+    return content

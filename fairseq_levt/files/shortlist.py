@@ -1,0 +1,53 @@
+"""For each source token, the target tokens that a translation of it may need."""
+
+import itertools
+import math
+from pathlib import Path
+
+import numpy as np
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.files import prepared
+from fairseq_levt.text.model_one import Sentences, end_to_end, train_model_one
+
+_MOST_CELLS = 230_000_000  # pairs of a source and a target token; this bounds time and memory
+_MOST_SENTENCES = 400_000
+_FOR_EACH_SOURCE = 30
+_UNLIKELY = 0.002  # A translation below this probability is left out, even from a short list.
+_FOR_ALL = 150  # the commonest target tokens
+_ROUNDS = 3
+
+
+def sample_pairs(source: Path, target: Path) -> tuple[Sentences, Sentences]:
+    """Read the pairs to learn from, given each side's index; of many, an even selection."""
+    lengths = prepared.line_lengths(source), prepared.line_lengths(target)
+    if len(lengths[0]) != len(lengths[1]):
+        raise LevtError(f"{source} and {target} differ in length; prepare the data again.")
+    cells = (lengths[0] - 1.0) * (lengths[1] - 1.0)
+    count = min(math.ceil(_MOST_CELLS / max(cells.mean(), 1)), _MOST_SENTENCES)
+    return list(prepared.map_sentences(source, count)), list(prepared.map_sentences(target, count))
+
+
+def learn_shortlist(
+    sources: Sentences, targets: Sentences, sizes: tuple[int, int], *, is_joint: bool
+) -> dict[str, np.ndarray]:
+    """The `tokens` of all lists, and where each `starts`. The last list serves every sentence.
+
+    They are the likeliest translations by IBM Model 1. `sizes` are the two vocabularies'.
+    """
+    given, translations, probabilities = train_model_one(sources, targets, rounds=_ROUNDS)
+    frequencies = np.bincount(end_to_end(targets)[0], minlength=sizes[1])
+    common = np.argsort(-frequencies, kind="stable")[:_FOR_ALL]
+    order = np.flatnonzero(probabilities > _UNLIKELY)
+    order = order[~np.isin(translations[order], common)]
+    order = order[np.lexsort((-probabilities[order], given[order]))]
+    firsts = given[order].searchsorted(np.arange(sizes[0] + 1))
+    lists = [
+        [*translations[order[first:stop][:_FOR_EACH_SOURCE]], *[token] * is_joint]
+        for token, (first, stop) in enumerate(itertools.pairwise(firsts))
+    ]
+    lists.append(list(common))
+    return {
+        "shortlist.tokens": np.array([token for own in lists for token in own], np.int32),
+        "shortlist.starts": np.cumsum([0, *map(len, lists)], dtype=np.int32),
+    }

@@ -1,0 +1,34 @@
+"""Translation memories in TMX."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairseq_levt.files import xml
+from fairseq_levt.text.languages import english_name
+from fairseq_levt.text.words import base_language
+
+
+def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
+    first, present, count = "", set[str](), 0
+    are_codes = all(map(english_name, languages))
+    for element in xml.stream(path, "tmx", ("header", "tu")):
+        if xml.name_of(element) == "header":
+            first = element.get("srclang", "")
+            continue
+        sides = languages
+        if not are_codes:
+            sides = xml.choose_languages(path, element, ["tuv"], languages, first)
+        segments = [
+            segment
+            for side in sides
+            for variant in xml.in_language(element, side)[:1]
+            for segment in variant.findall("{*}seg")[:1]
+        ]
+        if len(segments) == 2:
+            count += 1
+            yield xml.segment_text(segments[0]), xml.segment_text(segments[1])
+        else:
+            present.update(map(xml.language, element.iter("{*}tuv")))
+    is_absent = not set(map(base_language, languages)) <= set(map(base_language, present))
+    if present and is_absent and not count:
+        raise xml.other_languages(path, sorted(present), languages)

@@ -1,1 +1,0 @@
-"""What is stored on disk: exported models and prepared data."""

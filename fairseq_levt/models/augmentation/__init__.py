@@ -1,0 +1,1 @@
+"""Data augmentation that teaches a model to use terms and fuzzy matches."""

@@ -1,0 +1,68 @@
+"""Made-up matches for training pairs: the pair itself, with a few phrases changed on both sides.
+
+A real match also differs from the reference wherever two translators chose differently. These
+differ only where the sources do, so they teach a model to edit there and nowhere else.
+"""
+
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fairseq_levt.models.augmentation.lexicon import Lexicon, Link
+from fairseq_levt.models.augmentation.terms import replaced
+
+_CHANGES_IN_A_PAIR = (1, 1, 1, 2, 2, 3)
+_LINKS_IN_A_PHRASE = (1, 1, 1, 1, 2, 2, 3, 5)
+_CHANGES = {"replace": 6, "omit": 2, "add": 2}
+_MOST_CHANGED = 0.5  # of the source's tokens, in one phrase
+
+
+class Pair(NamedTuple):
+    source: Sequence[int]
+    target: Sequence[int]
+
+
+def made_up_matches(
+    pairs: Sequence[Pair], lexicon: Lexicon, draw: random.Random
+) -> list[Pair | None]:
+    """One for each pair, with phrases from the others. A pair without links gets none."""
+    phrases = [_phrases(pair, lexicon.links(*pair), draw) for pair in pairs]
+    donors = [
+        Pair(*(tokens[span.start : span.stop] for tokens, span in zip(pair, link, strict=True)))
+        for pair, own in zip(pairs, phrases, strict=True)
+        for link in own
+    ]
+    return [
+        _changed(pair, own, donors, draw) if own else None
+        for pair, own in zip(pairs, phrases, strict=True)
+    ]
+
+
+def _changed(pair: Pair, phrases: list[Link], donors: list[Pair], draw: random.Random) -> Pair:
+    edits: tuple[list[tuple[range, Sequence[int]]], ...] = ([], [])
+    for phrase in phrases:
+        (change,) = draw.choices(list(_CHANGES), list(_CHANGES.values()))
+        donor = Pair((), ()) if change == "omit" else draw.choice(donors)
+        for side, span, tokens in zip(edits, phrase, donor, strict=True):
+            side.append((span[:0] if change == "add" else span, tokens))
+    return Pair(*map(replaced, pair, edits))
+
+
+def _phrases(pair: Pair, links: list[Link], draw: random.Random) -> list[Link]:
+    """A few runs of links that do not overlap, and that no other link reaches into."""
+    found: list[Link] = []
+    for first in draw.sample(range(len(links)), min(len(links), draw.choice(_CHANGES_IN_A_PAIR))):
+        run = links[first : first + draw.choice(_LINKS_IN_A_PHRASE)]
+        phrase = Link(
+            range(run[0].source.start, run[-1].source.stop),
+            range(min(link.target.start for link in run), max(link.target.stop for link in run)),
+        )
+        others = [link for link in links if link not in run] + found
+        is_apart = not any(
+            own.start < span.stop and span.start < own.stop
+            for other in others
+            for own, span in zip(phrase, other, strict=True)
+        )
+        if is_apart and len(phrase.source) <= _MOST_CHANGED * len(pair.source):
+            found.append(phrase)
+    return found

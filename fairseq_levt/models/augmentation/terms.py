@@ -1,0 +1,139 @@
+"""Training pairs that teach a model to use terms, and to copy names and numbers."""
+
+import functools
+import random
+import string
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fairseq_levt.models.augmentation.lexicon import Lexicon, Link, Word
+from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.source_factors import Gloss, Role, with_terms
+from fairseq_levt.text.stems import are_forms, stemmer
+from fairseq_levt.text.words import is_word
+
+# What happens to a linked word, and how often.
+_LESSONS = {
+    "true": 15,  # its own translation is its term
+    "other source": 25,  # and the source word is another, so neighbours must agree with the term
+    "invented": 30,  # a random string is its term, and its translation
+    "lemma": 10,  # the commonest form of its translation is its term
+    "name": 20,  # a random name or number takes its place on both sides, with no term
+}
+_WORDS_IN_A_PAIR = (1, 1, 2, 2, 3)
+_NAME_AS_SUBJECT = 0.15  # of the pairs; a rare word seldom starts a sentence, but a name often does
+_LONGEST_SUBJECT = 3  # tokens
+_PREFERENCE_FOR_RARE = 0.4  # a word is drawn by its count to the minus this power
+
+
+class TermLessons:
+    def __init__(self, lexicon: Lexicon, speller: Speller) -> None:
+        """The `speller` is the target's, and its vocabulary is the source's too."""
+        self.lexicon, self.speller = lexicon, speller
+        self.text = functools.lru_cache(1 << 16)(speller.vocabulary.text)
+        self.source_words = [word for word in lexicon.source_counts if self.text(word).isalpha()]
+        texts = (self.text(word) for word, _ in lexicon.target_counts.most_common())
+        self.target_words = [text for text in dict.fromkeys(texts) if text.isalpha()]
+        self.stem = stemmer(speller.language)
+        self.forms: dict[str, list[str]] = defaultdict(list)  # for each stem, commonest first
+        for text in self.target_words:
+            self.forms[self.stem(text)].append(text)
+        tokens = range(len(speller.vocabulary))
+        self.pieces = [text for token in tokens if (text := self.text((token,))).isalpha()]
+        self.short_pieces = sorted(self.pieces, key=len)[: len(self.pieces) // 3 + 1]
+
+    def __call__(
+        self, source: Sequence[int], target: Sequence[int], draw: random.Random
+    ) -> tuple[list[int], list[int]]:
+        """The pair with a few of its words turned into lessons."""
+        source, target = list(source), list(target)
+        chosen = self._choose(source, target, draw)
+        glosses, source_edits, target_edits = [], [], []
+        for link, lesson in chosen:
+            linked = _at(source, link.source), _at(target, link.target)
+            word, translation, term, role = self._teach(lesson, *linked, draw)
+            source_edits.append((link.source, word))
+            target_edits.append((link.target, translation))
+            end = link.source.stop + sum(len(new) - len(old) for old, new in source_edits)
+            if term:
+                glosses.append(Gloss(range(end - len(word), end), term, role))
+        return with_terms(replaced(source, source_edits), glosses), replaced(target, target_edits)
+
+    def _choose(
+        self, source: list[int], target: list[int], draw: random.Random
+    ) -> list[tuple[Link, str]]:
+        """In the source's order, each with its lesson."""
+
+        def priority(link: Link) -> float:
+            count = self.lexicon.source_counts[_at(source, link.source)] or 1
+            return draw.expovariate(count**-_PREFERENCE_FOR_RARE)
+
+        links = [
+            link
+            for link in self.lexicon.links(source, target)
+            if is_word(self.text(_at(source, link.source)))
+            and is_word(self.text(_at(target, link.target)))
+        ]
+        early = [k for k in links if max(k.source.stop, k.target.stop) <= _LONGEST_SUBJECT][:2]
+        if early and draw.random() < _NAME_AS_SUBJECT:
+            return [(Link(range(early[-1].source.stop), range(early[-1].target.stop)), "name")]
+        chosen = sorted(links, key=priority)[: draw.choice(_WORDS_IN_A_PAIR)]
+        lessons = draw.choices(list(_LESSONS), list(_LESSONS.values()), k=len(chosen))
+        return list(zip(sorted(chosen, key=lambda link: link.source.start), lessons, strict=True))
+
+    def _teach(
+        self, lesson: str, word: Word, translation: Word, draw: random.Random
+    ) -> tuple[Sequence[int], Sequence[int], Sequence[int], Role]:
+        """The source word, its translation, and its term with that one's role."""
+        text = self.text(translation)
+        term = self.speller.term(text).tokens
+        # After a hyphen or an apostrophe, a word is spelt otherwise, and no other fits there.
+        is_replaceable = tuple(term) == translation and self.source_words and self.target_words
+        if lesson == "lemma":
+            forms = (
+                f for f in self.forms.get(self.stem(text), ()) if are_forms(f, text, self.stem)
+            )
+            return word, translation, self.speller.term(next(forms, text)).tokens, Role.LEMMA
+        if lesson == "other source" and is_replaceable:
+            word = draw.choice(self.source_words)
+        elif lesson == "invented" and is_replaceable:
+            invented = self._invent(draw)
+            term = self.speller.term(invented.capitalize() if text.istitle() else invented).tokens
+            return word, term, term, Role.TERM
+        elif lesson == "name" and is_replaceable and self.speller.is_spaced(text):
+            name = self.speller.term(self._name(draw)).tokens
+            if len(name) > 1:  # A name of one token would be a word that has a translation.
+                return name, name, (), Role.PLAIN
+        return word, translation, term, Role.TERM
+
+    def _invent(self, draw: random.Random) -> str:
+        if draw.random() < 0.5:  # Every piece gets its turn, however rare it is.
+            return "".join(draw.choices(self.pieces, k=draw.randint(1, 2))).lower()
+        first, second = draw.choices(self.target_words, k=2)
+        return _spliced(first, second, draw).lower()
+
+    def _name(self, draw: random.Random) -> str:
+        if draw.random() < 0.2:
+            number = str(draw.randrange(10 ** draw.randint(2, 5)))
+            return f"{number}.{draw.randrange(100)}" if draw.random() < 0.15 else number
+        if draw.random() < 0.5:  # A name's pieces are often words themselves.
+            return "".join(draw.choices(self.short_pieces, k=draw.randint(2, 3))).capitalize()
+        first, second = map(self.text, draw.choices(self.source_words, k=2))
+        letters = "".join(draw.choices(string.ascii_lowercase + "aeiou" * 2, k=draw.randint(0, 3)))
+        return _spliced(first + letters, letters + second, draw)[:12].capitalize()
+
+
+def replaced(tokens: Sequence[int], edits: Sequence[tuple[range, Sequence[int]]]) -> list[int]:
+    """The `edits` are spans that do not overlap, each with what takes its place."""
+    result = list(tokens)
+    for span, new in sorted(edits, key=lambda edit: (-edit[0].start, -edit[0].stop)):
+        result[span.start : span.stop] = new
+    return result
+
+
+def _at(tokens: Sequence[int], span: range) -> Word:
+    return tuple(tokens[span.start : span.stop])
+
+
+def _spliced(first: str, second: str, draw: random.Random) -> str:
+    return first[: draw.randint(1, len(first))] + second[draw.randrange(len(second)) :]

@@ -1,0 +1,140 @@
+"""Deleting tokens and opening gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER
+
+
+@dataclass(frozen=True)
+class Move:
+    """Where an edit sends each position, so that tokens and their companions move alike."""
+
+    destinations: Tensor  # [B, L]; `width` drops the position
+    width: int
+
+    def __call__(self, values: Tensor, fill: float) -> Tensor:
+        """`[B, L]` to `[B, width]`, with `fill` where nothing lands."""
+        moved = values.new_full((values.size(0), self.width + 1), fill)
+        return moved.scatter(1, self.destinations, values)[:, : self.width]
+
+
+def lengths(tokens: Tensor) -> Tensor:
+    """`[B]`, boundaries included."""
+    return tokens.ne(PAD).sum(1)
+
+
+def positions(tokens: Tensor) -> Tensor:
+    """`[1, L]`: 0, 1, 2 and so on."""
+    return torch.arange(tokens.size(1), device=tokens.device)[None]
+
+
+def is_word(tokens: Tensor) -> Tensor:
+    """`[B, L]`: neither a boundary nor padding."""
+    return (tokens != PAD) & (tokens != BOS) & (tokens != EOS)
+
+
+def is_gap(tokens: Tensor) -> Tensor:
+    """`[B, L - 1]`: the gaps inside each sentence."""
+    return tokens[:, 1:] != PAD
+
+
+def delete(tokens: Tensor, doomed: Tensor) -> tuple[Tensor, Move]:
+    """Removes the words that `doomed` `[B, L]` marks. Boundaries and the width stay."""
+    stays = (tokens != PAD) & ~(doomed & is_word(tokens))
+    width = tokens.size(1)
+    move = Move(torch.where(stays, stays.cumsum(1) - 1, width), width)
+    return move(tokens, PAD), move
+
+
+def insert(tokens: Tensor, counts: Tensor, width: int | None = None) -> tuple[Tensor, Move]:
+    """Puts `counts` `[B, L - 1]` placeholders in the gaps.
+
+    Without a `width` the result is as wide as its longest row, which waits for the device.
+    With one, longer rows are cut.
+    """
+    counts = counts * is_gap(tokens)
+    grown = lengths(tokens) + counts.sum(1)
+    width = int(grown.max()) if width is None else width
+    shifted = (positions(tokens) + F.pad(counts.cumsum(1), (1, 0))).clamp(max=width)
+    move = Move(shifted.masked_fill(tokens == PAD, width), width)
+    spread = move(tokens, PLACEHOLDER)
+    return spread.masked_fill(positions(spread) >= grown[:, None], PAD), move
+
+
+def fit_counts(tokens: Tensor, counts: Tensor, limits: Tensor) -> Tensor:
+    """Lowers `counts` `[B, L - 1]`, from the right, to keep each sentence within `limits` words."""
+    room = (limits - (lengths(tokens) - 2)).clamp(min=0)
+    total = torch.minimum(counts.cumsum(1), room[:, None])
+    return total - F.pad(total[:, :-1], (1, 0))
+
+
+def trim(tokens: Tensor) -> Tensor:
+    """Drops columns that hold only padding. Waits for the device."""
+    return tokens[:, : int(lengths(tokens).max())]
+
+
+def widen(values: Tensor, width: int, fill: float = PAD) -> Tensor:
+    """Pads or cuts `[B, L]` to `[B, width]`."""
+    spare = width - values.size(1)
+    return F.pad(values, (0, spare), value=fill) if spare else values
+
+
+def stack(batches: Sequence[Tensor], fill: float = PAD) -> Tensor:
+    """Joins batches of different widths, one below another."""
+    width = max(batch.size(1) for batch in batches)
+    return torch.cat([widen(batch, width, fill) for batch in batches])
+
+
+def choose(rows: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
+    """The sentences of `chosen` where `rows` `[B]` is set, else those of `others`."""
+    width = max(chosen.size(1), others.size(1))
+    return torch.where(rows[:, None], widen(chosen, width), widen(others, width))
+
+
+def from_fairseq(tokens: Tensor) -> Tensor:
+    """`[B, L]` rows that end in `</s>`, padded on either side, to `[B, L + 1]` sentences."""
+    return delete(F.pad(tokens, (1, 0), value=BOS), tokens.new_zeros((), dtype=torch.bool))[0]
+
+
+def empty_sentences(like: Tensor) -> Tensor:
+    """`[B, 2]`: `<s> </s>` for each row of `like`."""
+    return F.pad(torch.full_like(like[:, :1], BOS), (0, 1), value=EOS)
+
+
+def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tensor:
+    """`[B, L]` from tokens without boundaries."""
+    width = max(map(len, rows))
+    padded = [[BOS, *row, EOS, *[PAD] * (width - len(row))] for row in rows]
+    return torch.tensor(padded, device=device)
+
+
+def source_batch(sources: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    """`[B, S]`, as fairseq would give them, but padded on the right."""
+    width = max(map(len, sources))
+    rows = [[*source, EOS, *[PAD] * (width - len(source))] for source in sources]
+    return torch.tensor(rows, device=device)
+
+
+def unpadded(sources: Tensor) -> list[list[int]]:
+    """fairseq's `[B, S]` rows, without their padding and `</s>`."""
+    return [[token for token in row if token != PAD][:-1] for row in sources.tolist()]
+
+
+def copies(like: Tensor, count: int) -> Tensor:
+    """`[B * count]`: each row's number, `count` times."""
+    return torch.arange(len(like), device=like.device).repeat_interleave(count)
+
+
+def repeats(tokens: Tensor) -> Tensor:
+    """`[B, L]`: the second of two equal runs, of up to three tokens, that stand side by side."""
+    found = torch.zeros_like(tokens, dtype=torch.bool)
+    for size in range(1, min(3, tokens.size(1) // 2) + 1):
+        starts = (tokens[:, size:] == tokens[:, :-size]).unfold(1, size, 1).all(2)
+        for offset in range(size):
+            found = found | F.pad(starts, (size + offset, size - 1 - offset))
+    return found & is_word(tokens)

@@ -1,0 +1,28 @@
+"""The small network behind a critic or a discriminator."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_levt.models.layers.embedding import token_table
+from fairseq_levt.text.symbols import PAD
+
+
+class PrefixScorer(nn.Module):
+    """Each token of an output looks at a context, and a GRU sums up what they have seen."""
+
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.embedding = token_table(vocabulary, width)
+        self.reader = nn.GRU(3 * width, width, batch_first=True)
+        self.head = nn.Linear(width, 1)
+        # It starts with no opinion, so the model waits for it to learn.
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, context: Tensor, outputs: Tensor) -> Tensor:
+        """`[B, S]` and `[B, T]` to `[B, T]`; each number knows the output up to its token."""
+        scale = self.embedding.embedding_dim**0.5
+        keys, tokens = self.embedding(context) * scale, self.embedding(outputs) * scale
+        seen = F.scaled_dot_product_attention(tokens, keys, keys, (context != PAD)[:, None])
+        states, _ = self.reader(torch.cat([tokens, seen, tokens * seen], 2))
+        return self.head(states)[..., 0].float()

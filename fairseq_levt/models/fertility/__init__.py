@@ -1,0 +1,1 @@
+"""The network and losses of the non-autoregressive Transformer with fertilities."""

@@ -1,0 +1,77 @@
+"""The fertility model's network: copy the source's tokens, then translate each copy at once."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_levt.models.config import NetworkConfig
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.fertility.copying import copy, even_counts
+from fairseq_levt.models.layers.backbone import Backbone
+from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.text.symbols import PAD
+
+FERTILITIES = 50
+# Uniform copying predicts the target's length less the source's, from -128 to 127.
+LENGTH_OFFSETS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class FertilityConfig(NetworkConfig):
+    uniform: bool = False  # predict a length instead of fertilities
+
+
+@dataclass(frozen=True)
+class EncodedSource:
+    """What the encoder made of a batch of sources."""
+
+    tokens: Tensor  # [B, S] right-padded
+    memory: Memory
+    # [B, S, C] float32 log-probabilities of each token's fertility, or [B, 1, C] of the length.
+    scores: Tensor
+    decides: Tensor  # [B, S] or [B, 1]: the rows of `scores` that count
+
+    def select(self, rows: Tensor) -> "EncodedSource":
+        memory = self.memory.select(rows)
+        return EncodedSource(self.tokens[rows], memory, self.scores[rows], self.decides[rows])
+
+
+class FertilityNetwork(Backbone):
+    config: FertilityConfig
+
+    def __init__(self, config: FertilityConfig) -> None:
+        super().__init__(config, config.decoder.layers)
+        classes = LENGTH_OFFSETS if config.uniform else FERTILITIES
+        self.count_head = nn.Linear(config.encoder.width, classes)
+        self.token_head = self.embedding  # The decoder reads no target token.
+
+    def read(self, sources: Tensor) -> EncodedSource:
+        """Reads fairseq's `[B, S]` sources."""
+        tokens = self.source_sentences(sources)
+        packed, layout = self.encoder(tokens)
+        states, decides = layout.unpack(packed), apply.is_word(tokens)
+        if self.config.uniform:  # The state of </s> stands for the sentence.
+            ends = (apply.lengths(tokens) - 1)[:, None, None].expand(-1, 1, states.size(2))
+            states, decides = states.gather(1, ends), torch.ones_like(decides[:, :1])
+        scores = self.count_head(states).float().log_softmax(2)
+        return EncodedSource(tokens, self.memorise(packed, layout), scores, decides)
+
+    def counts(self, encoded: EncodedSource, classes: Tensor) -> Tensor:
+        """`[B, S]`: how often to copy each token, for a class in each row of the scores."""
+        if not self.config.uniform:
+            return classes * encoded.decides
+        lengths = classes[:, 0] - self.length_class(encoded, 0)
+        return even_counts(encoded.tokens, lengths.clamp(min=0))
+
+    def length_class(self, encoded: EncodedSource, lengths: Tensor | int) -> Tensor:
+        """`[B]`, which may lie outside the classes."""
+        return lengths - (apply.lengths(encoded.tokens) - 1) + LENGTH_OFFSETS // 2
+
+    def states(self, encoded: EncodedSource, counts: Tensor) -> tuple[Tensor, Tensor]:
+        """The one decoder pass: the copies' packed states `[N, D]`, and their places `[B, T]`."""
+        copies = copy(encoded.tokens, counts)
+        layout = Layout.of(copies != PAD)
+        vectors = self.encoder.embedding(layout.pack(copies))
+        return layout.pack(self.decode(vectors, layout, encoded.memory)), layout.present

@@ -1,0 +1,1 @@
+"""The network and losses of the Insertion Transformer."""

@@ -1,0 +1,109 @@
+"""The Insertion Transformer's losses: one insertion step from each of some parts of the target."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.models.edits import apply, expert, noise
+from fairseq_levt.models.insertion.network import InsertionNetwork
+from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.text.symbols import EOS, PAD
+
+ORDERS = ("tree", "uniform", "left_to_right")
+SUBSETS = ("random", "grown")
+
+
+class InsertionLabels(NamedTuple):
+    """The insertions to learn. The weights add up to the number of sentences."""
+
+    slots: Tensor  # [M] counted over all gaps of the batch, in order
+    words: Tensor  # [M]
+    weights: Tensor  # [M]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InsertionObjective:
+    order: str
+    temperature: float = 1.0
+    label_smoothing: float = 0.0
+    draws: int = 1
+    subsets: str = "random"
+    equal_slots: bool = False  # instead of equal sentences, whose slots are averaged
+
+    def __call__(
+        self, network: InsertionNetwork, memory: Memory, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The loss and its unsmoothed twin, summed over the sentences `targets` `[B, T]`."""
+        rows = apply.copies(targets, self.draws)
+        targets = targets[rows]
+        survivors = self.grown(targets) if self.subsets == "grown" else self.survivors(targets)
+        canvas, labels = self.labels(targets, survivors, slots_end=network.config.slots_end)
+        states = network.read(canvas, memory.select(rows))
+        nll, spread = (
+            -(labels.weights * scores).sum() / self.draws
+            for scores in states.of_insertions(labels.slots, labels.words)
+        )
+        return torch.lerp(nll, spread, self.label_smoothing), nll.detach()
+
+    def grown(self, targets: Tensor) -> Tensor:
+        """`[B, T]`: what parallel decoding has after some steps, if it draws each slot's word by
+        its weight. A sentence's draws, which follow one another, share the depths evenly."""
+        words, places = apply.is_word(targets), apply.positions(targets)
+        strata = torch.arange(len(targets), device=targets.device) % self.draws
+        progress = (strata + torch.rand(len(targets), device=targets.device)) / self.draws
+        # A tree that is drawn is about a step deeper than a balanced one.
+        depths = (progress * ((words.sum(1) + 1).log2() + 2)).long()
+        survivors = ~words
+        for depth in range(int(depths.max())):
+            left = (places * survivors).cummax(1).values
+            right = places.where(survivors, places.size(1)).flip(1).cummin(1).values.flip(1)
+            weights = self._weights(places - left - 1, right - left - 1) * ~survivors
+            race = weights / torch.empty_like(weights).exponential_()
+            winners = torch.zeros_like(race).scatter_reduce(1, left, race, "amax").gather(1, left)
+            survivors = survivors | ((race == winners) & (depth < depths)[:, None])
+        return survivors & (targets != PAD)
+
+    def survivors(self, targets: Tensor) -> Tensor:
+        """`[B, T]`: the boundaries and k words, with k uniform from none to all."""
+        dropped = noise.random_words(targets)
+        if self.order == "left_to_right":
+            first = apply.lengths(targets) - 1 - dropped.sum(1)
+            dropped = apply.is_word(targets) & (apply.positions(targets) >= first[:, None])
+        return ~dropped & (targets != PAD)
+
+    def labels(
+        self, targets: Tensor, survivors: Tensor, *, slots_end: bool
+    ) -> tuple[Tensor, InsertionLabels]:
+        """The sentences `[B, L]` that `survivors` `[B, T]` leave, and what to insert in them."""
+        canvas, kept = expert.subsequence(targets, survivors)
+        gaps, sizes = apply.is_gap(canvas), expert.expert_counts(kept)
+        numbers = gaps.flatten().cumsum(0).view_as(gaps) - 1
+        ended = gaps & (sizes == 0)
+        if not slots_end:
+            ended &= sizes.sum(1, keepdim=True) == 0
+        taught = (ended | (sizes > 0)).sum(1).float()
+        share = 1 / (taught.mean().expand_as(taught) if self.equal_slots else taught)
+
+        rows, places = (apply.is_word(targets) & ~survivors).nonzero().T
+        gap = survivors.cumsum(1)[rows, places] - 1
+        slots = numbers[rows, gap]
+        weights = self._weights(places - kept[rows, gap] - 1, sizes[rows, gap])
+        totals = weights.new_zeros(gaps.numel()).index_add(0, slots, weights)
+        end_slots = numbers[ended]
+        return canvas, InsertionLabels(
+            torch.cat([slots, end_slots]),
+            torch.cat([targets[rows, places], torch.full_like(end_slots, EOS)]),
+            torch.cat([weights / totals[slots] * share[rows], share[ended.nonzero()[:, 0]]]),
+        )
+
+    def _weights(self, offsets: Tensor, sizes: Tensor) -> Tensor:
+        """Unnormalised, for the missing words at `offsets` in spans of `sizes`."""
+        if self.order == "left_to_right":
+            return (offsets == 0).float()
+        if self.order == "uniform":
+            return torch.ones_like(offsets).float()
+        # Counted from the middle word, not the middle, so that no temperature underflows.
+        distances = (2 * offsets - (sizes - 1)).abs() // 2
+        return (-distances / self.temperature).exp()

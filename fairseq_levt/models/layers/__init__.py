@@ -1,0 +1,1 @@
+"""Transformer layers, embeddings, and the backbone that the parallel families share."""

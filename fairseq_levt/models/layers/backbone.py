@@ -1,0 +1,83 @@
+"""What every parallel family is built on: embeddings, an encoder and a non-causal decoder."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_levt.models.config import NetworkConfig
+from fairseq_levt.models.edits.apply import from_fairseq
+from fairseq_levt.models.layers.embedding import Positions, token_table
+from fairseq_levt.models.layers.encoder import Encoder, Memory
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.models.layers.transformer import (
+    Layer,
+    SourceView,
+    final_norm,
+    self_attention_mask,
+)
+
+
+class Backbone(nn.Module):
+    def __init__(self, config: NetworkConfig, decoder_layers: int, lattice_length: int = 0) -> None:
+        """The decoder also gets positions for a lattice of that length."""
+        super().__init__()
+        self.config = config
+        self.embedding = token_table(config.target_vocabulary, config.decoder.width)
+        self.encoder = Encoder(
+            config.encoder,
+            self.embedding
+            if config.share_source_embedding
+            else token_table(config.source_vocabulary, config.encoder.width),
+            has_roles=config.has_roles,
+        )
+        longest = max(config.decoder.max_positions, lattice_length)
+        self.positions = Positions(replace(config.decoder, max_positions=longest))
+        self.layers = nn.ModuleList(
+            Layer(config.decoder, config.encoder.width) for _ in range(decoder_layers)
+        )
+        self.norm = final_norm(config.decoder)
+
+    def output_table(self) -> nn.Embedding:
+        if self.config.share_output_embedding:
+            return self.embedding
+        return token_table(self.config.target_vocabulary, self.config.decoder.width)
+
+    def source_sentences(self, sources: Tensor) -> Tensor:
+        """fairseq's `[B, S]` sources, padded on either side, as the encoder reads them."""
+        sentences = from_fairseq(sources)
+        return sentences if self.config.source_bos else sentences[:, 1:]
+
+    def encode(self, sources: Tensor, *, static: bool = False) -> Memory:
+        """Reads fairseq's `[B, S]` sources."""
+        return self.memorise(*self.encoder(self.source_sentences(sources), static=static))
+
+    def memorise(self, states: Tensor, layout: Layout) -> Memory:
+        """From the encoder's packed `states` `[N, D]`."""
+        keys_values = [layout.unpack(cast(Layer, layer).source_kv(states)) for layer in self.layers]
+        return Memory(tuple(keys_values), layout.key_mask(states.dtype))
+
+    def decode(
+        self,
+        vectors: Tensor,
+        layout: Layout,
+        memory: Memory,
+        route: Iterable[int] | None = None,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        """One decoder pass: packed `[N, D]` to `[B, L, D]`, through all layers or a `route`."""
+        config = self.config.decoder
+        x = self.positions(vectors, layout)
+        mask = self_attention_mask(layout, config, x.dtype)
+        places = self.positions.places(layout) if config.positional_attention else None
+        for index in range(len(self.layers)) if route is None else route:
+            source = SourceView(memory.keys_values[index], memory.mask)
+            x = self.layers[index](x, layout, mask, source, attention, places)
+        return layout.unpack(self.norm(x))
+
+
+def gap_states(states: Tensor) -> Tensor:
+    """`[B, L, D]` to `[B, L - 1, 2 * D]`: each gap's two neighbours."""
+    return torch.cat([states[:, :-1], states[:, 1:]], 2)

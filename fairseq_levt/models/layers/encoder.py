@@ -1,0 +1,52 @@
+"""The source encoder, and what decoders keep of its output."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.layers.embedding import Positions, token_table
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.models.layers.transformer import Layer, final_norm, self_attention_mask
+from fairseq_levt.text.symbols import PAD, ROLE_SHIFT, ROLES, TOKEN_BITS
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The source's keys and values for every decoder layer, computed once a sentence."""
+
+    keys_values: tuple[Tensor, ...]  # each [B, S, 2 * D]
+    mask: Tensor  # [B, 1, 1, S]
+
+    def select(self, rows: Tensor) -> "Memory":
+        return Memory(
+            tuple(layer.index_select(0, rows) for layer in self.keys_values),
+            self.mask.index_select(0, rows),
+        )
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: StackConfig, embedding: nn.Embedding, *, has_roles: bool) -> None:
+        super().__init__()
+        self.config = config
+        self.embedding = embedding
+        self.positions = Positions(config)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+        self.norm = final_norm(config)
+        self.roles = token_table(ROLES, config.width) if has_roles else None
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        """`[N]` to `[N, D]`."""
+        if self.roles is None:
+            return self.embedding(tokens)
+        roles = tokens >> ROLE_SHIFT
+        return self.embedding(tokens & TOKEN_BITS) + self.roles(roles) * (roles > 0)[:, None]
+
+    def forward(self, sources: Tensor, *, static: bool = False) -> tuple[Tensor, Layout]:
+        """`[B, S]`, right-padded, to packed states `[N, D]`."""
+        layout = Layout.of(sources != PAD, static=static)
+        x = self.positions(self.embed(layout.pack(sources)), layout)
+        mask = self_attention_mask(layout, self.config, x.dtype)
+        for layer in self.layers:
+            x = layer(x, layout, mask)
+        return self.norm(x), layout

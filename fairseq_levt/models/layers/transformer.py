@@ -1,0 +1,209 @@
+"""Non-causal Transformer layers on packed tokens.
+
+fairseq's layers project the source again in every pass and work on padding, so they do not serve.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.layers.dropout import Dropout
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.ops import training
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
+# Up to this many keys, batched products beat torch's fused attention on a CPU.
+_SHORT = 64
+# Finite, so that a lone token, which has nothing else to attend to, gets itself and not NaN.
+_HIDDEN = 1e4
+
+
+class SourceView(NamedTuple):
+    """What one decoder layer reads of the source."""
+
+    keys_values: Tensor  # [B, S, 2 * D]
+    mask: Tensor  # [B, 1, 1, S]
+
+    def spans(self) -> Tensor:
+        """`[B, 2]`: each source's first row in the flattened keys, and its number of tokens."""
+        lengths = (self.mask == 0).flatten(1).sum(1)
+        return torch.stack([torch.arange(len(lengths)) * self.mask.size(3), lengths], 1)
+
+
+class Linear(nn.Linear):
+    """A linear layer that trains in 8 bits where the training kernels are switched on."""
+
+    def forward(self, x: Tensor, activation: str | None = None) -> Tensor:
+        if x.dim() == 2 and training.accepts(x):
+            if activation == "relu":
+                return training.linear(x, self.weight, self.bias, relu=True)
+            y = training.linear(x, self.weight, self.bias)
+        else:
+            y = super().forward(x)
+        return ACTIVATIONS[activation](y) if activation else y
+
+
+def linear(inputs: int, outputs: int, parts: int = 1) -> Linear:
+    """`parts` projections of one input, fused."""
+    layer = Linear(inputs, outputs * parts)
+    nn.init.normal_(layer.weight, std=(2 / (inputs + outputs)) ** 0.5 * 0.7)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def self_attention_mask(layout: Layout, config: StackConfig, dtype: torch.dtype) -> Tensor:
+    """Broadcasts to `[B, H, L, L]`; added to attention scores.
+
+    With neighbour heads, head 0 leans toward the token on the left, and head 1 to the right.
+    """
+    mask = layout.key_mask(dtype)
+    place = torch.arange(mask.size(-1), device=mask.device)
+    if config.hides_self:
+        mask = mask - (place == place[:, None]).to(dtype) * _HIDDEN
+    if not config.neighbour_heads:
+        return mask
+    head = torch.arange(config.heads, device=mask.device)[:, None, None]
+    distance = (place - place[:, None] - (2 * head - 1)).abs()
+    return mask - (distance * (head < 2)).to(dtype)
+
+
+class Layer(nn.Module):
+    """Self-attention, attention to the source if it has a `source_width`, and a feed-forward."""
+
+    def __init__(self, config: StackConfig, source_width: int | None = None) -> None:
+        super().__init__()
+        self.config = config
+        width = config.width
+        self.self_qkv = linear(width, width, 3)
+        self.self_out = linear(width, width)
+        self.self_norm = nn.LayerNorm(width)
+        if config.positional_attention:
+            self.position_qk = linear(width, width, 2)
+            self.position_v = linear(width, width)
+            self.position_out = linear(width, width)
+            self.position_norm = nn.LayerNorm(width)
+        if source_width:
+            self.source_q = linear(width, width)
+            self.source_kv = linear(source_width, width, 2)
+            self.source_out = linear(width, width)
+            self.source_norm = nn.LayerNorm(width)
+        self.ffn_in = linear(width, config.ffn_width)
+        self.ffn_out = linear(config.ffn_width, width)
+        self.ffn_norm = nn.LayerNorm(width)
+        self.dropout = Dropout(config.dropout)
+        self.activation_dropout = Dropout(config.activation_dropout)
+
+    def forward(
+        self,
+        x: Tensor,
+        layout: Layout,
+        mask: Tensor,
+        source: SourceView | None = None,
+        attention: list[Tensor] | None = None,
+        places: Tensor | None = None,
+    ) -> Tensor:
+        """`[N, D]` to `[N, D]`. Appends the `[B, L, S]` source attention to `attention`.
+
+        Positional attention takes its queries and keys from the position codes `places` `[N, D]`.
+        """
+
+        config = self.config
+        uses_kernel = attention is None and self._suits_kernel(x, layout)
+
+        def attend_to_self(x: Tensor) -> Tensor:
+            if uses_kernel and not config.hides_self:
+                spans = layout.spans.repeat(1, 2)
+                return self.self_out(
+                    training.attention(
+                        self.self_qkv(x), None, spans, config.heads, config.neighbour_heads
+                    )
+                )
+            queries, keys, values = self._heads(layout.unpack(self.self_qkv(x)))
+            return self.self_out(self._attend(queries, keys, values, mask, layout))
+
+        def attend_by_position(x: Tensor) -> Tensor:
+            queries, keys = self._heads(layout.unpack(self.position_qk(places)))
+            (values,) = self._heads(layout.unpack(self.position_v(x)))
+            everything = layout.key_mask(queries.dtype)
+            return self.position_out(self._attend(queries, keys, values, everything, layout))
+
+        def attend_to_source(x: Tensor) -> Tensor:
+            assert source is not None
+            if uses_kernel:
+                spans = torch.cat([layout.spans, source.spans()], 1)
+                keys_values = source.keys_values.flatten(0, 1)
+                return self.source_out(
+                    training.attention(self.source_q(x), keys_values, spans, config.heads, False)
+                )
+            (queries,) = self._heads(layout.unpack(self.source_q(x)))
+            keys, values = self._heads(source.keys_values)
+            if attention is not None:
+                attention.append(_attention_weights(queries, keys, source.mask).float().mean(1))
+            return self.source_out(self._attend(queries, keys, values, source.mask, layout))
+
+        def feed_forward(x: Tensor) -> Tensor:
+            hidden = self.ffn_in(x, config.activation)
+            return self.ffn_out(self.activation_dropout(hidden))
+
+        x = self._residual(x, attend_to_self, self.self_norm)
+        if self.config.positional_attention:
+            x = self._residual(x, attend_by_position, self.position_norm)
+        if source is not None:
+            x = self._residual(x, attend_to_source, self.source_norm)
+        return self._residual(x, feed_forward, self.ffn_norm)
+
+    def _suits_kernel(self, x: Tensor, layout: Layout) -> bool:
+        """Whether the attention kernel for training can take the place of torch's attention."""
+        config = self.config
+        return (
+            training.accepts(x)
+            and config.width % (config.heads * training.STRIP) == 0
+            and not (config.attention_dropout or layout.has_padding)
+        )
+
+    def _residual(self, x: Tensor, block: Callable[[Tensor], Tensor], norm: nn.Module) -> Tensor:
+        if self.config.pre_norm:
+            return x + self.dropout(block(norm(x)))
+        return norm(x + self.dropout(block(x)))
+
+    def _heads(self, fused: Tensor) -> list[Tensor]:
+        """`[B, L, parts * D]` to `parts` tensors of `[B, H, L, D / H]`."""
+        heads = self.config.heads
+        parts = fused.unflatten(2, (-1, heads, self.config.width // heads)).unbind(2)
+        return [part.transpose(1, 2) for part in parts]
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, layout: Layout
+    ) -> Tensor:
+        dropout = self.config.attention_dropout if self.training else 0.0
+        mask = mask.to(queries.dtype)
+        if queries.is_cpu and keys.size(2) <= _SHORT and queries.dtype == torch.float32:
+            weights = F.dropout(_attention_weights(queries, keys, mask), dropout)
+            mixed = weights @ values
+        else:
+            with attention_kernels(queries.device):
+                mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
+        return layout.pack(mixed.transpose(1, 2).flatten(2))
+
+
+def attention_kernels(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Leaves out cuDNN's, which builds a plan for each new shape; ours change with every batch."""
+    if device.type != "cuda":
+        return contextlib.nullcontext()
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
+
+
+def _attention_weights(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    return torch.add(mask, queries @ keys.mT, alpha=queries.size(-1) ** -0.5).softmax(-1)
+
+
+def final_norm(config: StackConfig) -> nn.Module:
+    return nn.LayerNorm(config.width) if config.pre_norm else nn.Identity()

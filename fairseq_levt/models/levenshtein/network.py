@@ -1,0 +1,81 @@
+"""The Levenshtein Transformer's network: an encoder, decoders and three policy heads."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_levt.models.layers.backbone import Backbone
+from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.models.layers.transformer import linear
+from fairseq_levt.models.levenshtein.config import UPSAMPLING, Head, LevenshteinConfig
+from fairseq_levt.text.symbols import PAD, PLACEHOLDER
+
+MAX_INSERTIONS = 255  # in one gap, in one iteration
+BLANK = PAD  # No sentence holds padding, so its row of the token head is free for CTC's blank.
+
+
+class Upsampled(NamedTuple):
+    """What a first pass reads."""
+
+    vectors: Tensor  # [B, T, D], where T is UPSAMPLING times the source's length
+    present: Tensor  # [B, T] bool
+
+
+class LevenshteinNetwork(Backbone):
+    config: LevenshteinConfig
+
+    def __init__(self, config: LevenshteinConfig) -> None:
+        super().__init__(config, config.all_layers, config.lattice_length)
+        self.routes, self.first_pass_route = config.routes, config.first_pass_route
+        width = config.decoder.width
+        self.placeholder = nn.Parameter(torch.randn(width) * width**-0.5)
+        # Marks a token that equals its left neighbour: the commonest fault of a parallel fill.
+        self.repeat = nn.Parameter(torch.randn(width) * width**-0.5)
+        self.deletion_head = nn.Linear(width, 2, bias=False)
+        self.placeholder_head = nn.Linear(2 * width, MAX_INSERTIONS + 1, bias=False)
+        self.token_head = self.output_table()
+        if config.ctc:
+            self.upsample = linear(width, width, UPSAMPLING)
+
+    def encode_and_upsample(
+        self, sources: Tensor, *, static: bool = False
+    ) -> tuple[Memory, Upsampled]:
+        """As `encode`, for a network with a first pass."""
+        sentences = self.source_sentences(sources)
+        states, layout = self.encoder(sentences, static=static)
+        # An embedding is this much shorter than a state.
+        spread = self.upsample(states) * self.config.decoder.width**-0.5
+        words = self.encoder.embed(layout.pack(sentences)).repeat(1, UPSAMPLING)
+        vectors = layout.unpack(spread + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
+        present = layout.present[..., None].expand(-1, -1, UPSAMPLING).flatten(1)
+        return self.memorise(states, layout), Upsampled(vectors, present)
+
+    def first_pass_states(
+        self, upsampled: Upsampled, memory: Memory, *, static: bool = False
+    ) -> Tensor:
+        """`[B, T, D]`, which the token head turns into a token or a blank each."""
+        layout = Layout.of(upsampled.present, static=static)
+        return self.decode(layout.pack(upsampled.vectors), layout, memory, self.first_pass_route)
+
+    def states(
+        self,
+        head: Head,
+        tokens: Tensor,
+        memory: Memory,
+        *,
+        static: bool = False,
+        attention: list[Tensor] | None = None,
+    ) -> Tensor:
+        """One decoder pass: `[B, L]` sentences to the `[B, L, D]` states that `head` reads."""
+        layout = Layout.of(tokens != PAD, static=static)
+        vectors = self._embed(tokens, layout)
+        return self.decode(vectors, layout, memory, self.routes[head], attention)
+
+    def _embed(self, tokens: Tensor, layout: Layout) -> Tensor:
+        repeats = layout.pack(F.pad(tokens[:, 1:] == tokens[:, :-1], (1, 0)))[:, None]
+        packed = layout.pack(tokens)
+        words = self.embedding(packed.clamp(min=0)) + repeats * self.repeat
+        return torch.where(packed[:, None] == PLACEHOLDER, self.placeholder, words)

@@ -1,0 +1,71 @@
+"""Reward fine-tuning of the Levenshtein Transformer on whole sampled trajectories of edits."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.layers.backbone import gap_states
+from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.models.losses.cross_entropy import draw
+from fairseq_levt.models.losses.policy_gradient import policy_gradient_loss
+from fairseq_levt.models.losses.rewards import Reward
+from fairseq_levt.text.symbols import PLACEHOLDER, UNK
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrajectoryObjective:
+    reward: Reward
+    samples: int
+    iterations: int
+    temperature: float
+
+    def __call__(
+        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The loss and the mean reward, each summed over sentences."""
+        rows = apply.copies(targets, self.samples)
+        # One wild placeholder count must not blow up the batch.
+        longest = network.config.decoder.max_positions
+        limits = (2 * apply.lengths(targets) + 8).clamp(max=longest)[rows] - 2
+        outputs, log_probabilities = self.roll_out(
+            network, memory.select(rows), initial[rows], limits
+        )
+        rewards = self.reward(outputs, targets[rows]).view(-1, self.samples)
+        loss = policy_gradient_loss(log_probabilities.view(-1, self.samples), rewards)
+        return loss, rewards.mean(1).sum()
+
+    def roll_out(
+        self, network: LevenshteinNetwork, memory: Memory, tokens: Tensor, limits: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The sentences that sampling ends on, and each trajectory's log-probability `[B]`."""
+        total = torch.zeros(len(tokens), device=tokens.device)
+
+        def act(logits: Tensor, at: Tensor) -> Tensor:
+            nonlocal total
+            scores = (logits.float() / self.temperature).log_softmax(1)
+            actions = draw(scores.detach().exp())
+            total = total.index_add(0, at.nonzero()[:, 0], scores.gather(1, actions[:, None])[:, 0])
+            return torch.zeros_like(at, dtype=torch.long).masked_scatter(at, actions)
+
+        for _ in range(self.iterations):
+            words = apply.is_word(tokens)
+            states = network.states(Head.DELETION, tokens, memory)[words]
+            tokens = apply.trim(
+                apply.delete(tokens, act(network.deletion_head(states), words) == 1)[0]
+            )
+
+            gaps = apply.is_gap(tokens)
+            states = gap_states(network.states(Head.PLACEHOLDER, tokens, memory))[gaps]
+            counts = act(network.placeholder_head(states), gaps)
+            tokens, _ = apply.insert(tokens, apply.fit_counts(tokens, counts, limits))
+
+            empty = tokens == PLACEHOLDER
+            states = network.states(Head.TOKEN, tokens, memory)[empty]
+            # Boundaries and padding come before <unk>, and are not words.
+            chosen = act(states @ network.token_head.weight[UNK:].T, empty) + UNK
+            tokens = torch.where(empty, chosen, tokens)
+        return tokens, total

@@ -1,0 +1,99 @@
+"""All that an engine is opened on. csrc/runtime/weights.h looks it up by name."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fairseq_levt.models.config import NetworkConfig, StackConfig
+from fairseq_levt.ops.runtime.packing import PANEL, Arrays, padded
+
+
+class NamedWeights:
+    """Starts with the encoder and the decoder; a family adds its options."""
+
+    def __init__(
+        self,
+        packed: Arrays,
+        config: NetworkConfig,
+        word_bias: np.ndarray,
+        *,
+        decoder_layers: int,
+        lattice_length: int = 0,
+        decoder_reads_source: bool = False,
+    ) -> None:
+        self.arrays = with_whole_biases(packed)
+        source = "embedding" if config.share_source_embedding else "encoder.embedding"
+        self._alias("encoder.input", source)
+        self._alias("input", source if decoder_reads_source else "embedding")
+        self._alias("output", "token_head" if "token_head.rows" in packed else "embedding")
+        inputs = config.source_vocabulary if decoder_reads_source else config.target_vocabulary
+        positions = max(config.decoder.max_positions, lattice_length)
+        encoder = config.encoder
+        self._add_stack("encoder.", encoder, encoder.layers, encoder.max_positions)
+        self._add_stack("", config.decoder, decoder_layers, positions)
+        self.add("encoder.", vocabulary=config.source_vocabulary)
+        self.add(
+            vocabulary=inputs,
+            target_vocabulary=config.target_vocabulary,
+            word_bias=padded(word_bias, PANEL),
+            source_bos=config.source_bos,
+            role_count=len(packed.get("encoder.roles.rows", ())),
+        )
+
+    def add(self, prefix: str = "", **values: np.ndarray | float) -> None:
+        """Arrays keep their type. Numbers and truth values become float64."""
+        for name, value in values.items():
+            is_array = isinstance(value, np.ndarray)
+            self.arrays[prefix + name] = np.asarray(value, None if is_array else np.float64)
+
+    def _alias(self, name: str, table: str) -> None:
+        for part in (".rows", ".row_scales"):
+            if table + part in self.arrays:
+                self.arrays[name + part] = self.arrays[table + part]
+
+    def _add_stack(self, prefix: str, config: StackConfig, layers: int, positions: int) -> None:
+        table = _sinusoids(max(positions, 32), config.width)
+        from_end = (table[:positions] - table[:32].mean(0))[:, ::-1] * config.end_positions
+        self.add(
+            prefix,
+            width=config.width,
+            ffn_width=config.ffn_width,
+            heads=config.heads,
+            layers=layers,
+            max_positions=positions,
+            pre_norm=config.pre_norm,
+            neighbour_heads=config.neighbour_heads,
+            scale_embedding=config.scale_embedding,
+            gelu=config.activation == "gelu",
+            hides_self=config.hides_self,
+            positional_attention=config.positional_attention,
+            from_start=self.arrays.get(f"{prefix}positions.from_start", table[:positions]),
+            from_end=from_end,
+        )
+
+
+def with_whole_biases(packed: Arrays) -> dict[str, np.ndarray]:
+    """The kernels read a bias in whole panels."""
+    names = (name.replace(".panels", ".bias") for name in packed if name.endswith(".panels"))
+    return {**packed, **{name: padded(packed[name], PANEL) for name in names}}
+
+
+def network_weights(module: Any) -> dict[str, np.ndarray]:
+    """A copy of a torch module's weights, with any adapters merged in. A tied one is there once,
+    under its first name."""
+    weights = dict(module.named_parameters())
+    for prefix, part in module.named_modules():
+        if hasattr(part, "merged"):
+            for name, _ in part.named_parameters(prefix):
+                del weights[name]
+            weights |= {f"{prefix}.{name}": weight for name, weight in part.merged().items()}
+    return {name: np.array(weight.detach().numpy()) for name, weight in weights.items()}
+
+
+def _sinusoids(count: int, width: int) -> np.ndarray:
+    """The twin of `layers.embedding.sinusoids`."""
+    half = width // 2
+    rates = np.exp(np.arange(half, dtype=np.float32) * np.float32(-math.log(10000) / (half - 1)))
+    angles = np.arange(2, count + 2, dtype=np.float32)[:, None] * rates
+    return np.concatenate([np.sin(angles), np.cos(angles)], 1)

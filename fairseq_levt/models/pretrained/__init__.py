@@ -1,0 +1,1 @@
+"""The network, vocabulary and loss of an editor built on a pretrained masked language model."""

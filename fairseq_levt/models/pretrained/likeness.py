@@ -1,0 +1,40 @@
+"""What spelling says about a replacement. Pieces hide that `freind` is close to `friend`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from fairseq_levt.text.subword_info import Spelling
+
+
+class Likeness:
+    def __init__(self, spelling: Spelling) -> None:
+        self.surfaces = [surface.casefold() for surface in spelling.surfaces]
+        self.words = [surface.strip() for surface in self.surfaces]
+
+    def __call__(self, struck: Sequence[Sequence[int]], counts: Sequence[int]) -> np.ndarray:
+        """`[M, V]`: for each placeholder of each gap, how like its struck text each token is.
+
+        It is from 0 to 1, and -1 for the struck tokens themselves, which the expert would keep.
+        """
+        texts = [text for gap in zip(struck, counts, strict=True) for text in self._texts(*gap)]
+        likeness = np.zeros((len(texts), len(self.words)), np.float32)
+        if rows := [row for row, text in enumerate(texts) if text]:
+            wanted = [texts[row] for row in rows]
+            likeness[rows] = (
+                process.cdist(wanted, self.words, scorer=OSA.normalized_similarity) ** 2
+            )
+        for tokens, count, end in zip(struck, counts, np.cumsum(counts), strict=True):
+            likeness[end - count : end, list(tokens)] = -1
+        return likeness
+
+    def _texts(self, tokens: Sequence[int], count: int) -> list[str]:
+        """What each of `count` placeholders most likely replaces."""
+        words = "".join(self.surfaces[token] for token in tokens).split()
+        if count == 1:
+            return ["".join(words)]
+        if len(words) == count:
+            return words
+        return [*(self.words[token] for token in tokens), *[""] * count][:count]

@@ -1,0 +1,173 @@
+"""A masked language model with the three policies. docs/pretrained.md explains it."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_levt.models.edits import apply
+from fairseq_levt.models.layers.dropout import Dropout
+from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.models.pretrained.config import COUNTS, HINT_SCALE, MOST_STRUCK, PretrainedConfig
+from fairseq_levt.text.symbols import PAD
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One reading of a batch. `T` counts the positions of sources and sentences together."""
+
+    states: Tensor  # [B, L, D] of the sentences; the source's last token is their left boundary
+    source_states: Tensor  # [B, S, D]
+    keys_values: list[Tensor]  # [B, T, 2 * D] for each layer
+    present: Tensor  # [B, T]
+    starts: Tensor  # [B] the position of each sentence's left boundary
+
+
+class PostNormLayer(nn.Module):
+    def __init__(self, config: PretrainedConfig) -> None:
+        super().__init__()
+        stack, width = config.decoder, config.decoder.width
+        self.heads, self.dropout = stack.heads, Dropout(stack.dropout)
+        self.self_qkv, self.self_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.self_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.ffn_in = nn.Linear(width, stack.ffn_width)
+        self.ffn_out = nn.Linear(stack.ffn_width, width)
+        self.ffn_norm = nn.LayerNorm(width, config.norm_epsilon)
+
+    def forward(
+        self, x: Tensor, layout: Layout, visible: Tensor, context: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Takes packed `x` `[N, D]`, and also returns its keys and values, `[B, L, 2 * D]`.
+
+        Args:
+            layout: where the rows of `x` are.
+            visible: `[B, L or 1, T + L]`, the keys that each row may attend to.
+            context: `[B, T, 2 * D]`, keys and values that come before its own.
+        """
+        queries, own = layout.unpack(self.self_qkv(x)).tensor_split([x.size(1)], 2)
+        keys, values = (own if context is None else torch.cat([context, own], 1)).chunk(2, 2)
+        queries, keys, values = (
+            part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values)
+        )
+        mixed = _attend(queries, keys, values, visible[:, None])
+        mixed = layout.pack(mixed.transpose(1, 2).flatten(2))
+        x = self.self_norm(x + self.dropout(self.self_out(mixed)))
+        return self.ffn_norm(x + self.dropout(self.ffn_out(F.gelu(self.ffn_in(x))))), own
+
+
+class PretrainedNetwork(nn.Module):
+    def __init__(self, config: PretrainedConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.decoder.width
+        self.embedding = nn.Embedding(config.target_vocabulary, width)
+        self.placeholder = nn.Parameter(torch.empty(width))
+        self.positions = nn.Parameter(torch.empty(config.positions, width))
+        self.segments = nn.Parameter(torch.empty(2, width))
+        self.input_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.dropout = Dropout(config.decoder.dropout)
+        self.layers = nn.ModuleList(PostNormLayer(config) for _ in range(config.decoder.layers))
+        self.word_transform = nn.Linear(width, width)
+        self.word_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.word_bias = nn.Parameter(torch.zeros(config.target_vocabulary))
+        for table in (self.embedding.weight, self.placeholder, self.positions, self.segments):
+            nn.init.normal_(table, std=0.02)
+        # What the language model does not bring starts as a prior, and so does not disturb it.
+        self.deletion_head = _constant_linear(width, 1, -2.5)
+        self.count_head = _constant_linear(3 * width, COUNTS, 0)
+        self.count_prior = nn.Parameter(_count_prior())
+        self.hint = _constant_linear(3 * width, width, 0)
+        self.likeness_gate = _constant_linear(width, 1, 1)
+
+    def read(self, sources: Tensor, sentences: Tensor) -> Pass:
+        """`[B, S]` and `[B, L]`, both with boundaries and padded on the right."""
+        if self.config.sentence_alone:
+            sources = sentences[:, :1]
+        tokens, width = torch.cat([sources, sentences[:, 1:]], 1), sources.size(1)
+        present = tokens != PAD
+        in_sentence = (apply.positions(tokens) >= width).expand_as(tokens)[present]
+        x = self._inputs(
+            self.embedding(tokens[present]), (present.cumsum(1) - 1)[present], in_sentence
+        )
+        keys_values, layout = [], Layout.of(present)
+        for layer in self.layers:
+            x, own = layer(x, layout, present[:, None])
+            keys_values.append(own)
+        states, starts = layout.unpack(x), apply.lengths(sources) - 1
+        boundary = states[torch.arange(len(starts), device=starts.device), starts]
+        of_sentences = torch.cat([boundary[:, None], states[:, width:]], 1)
+        return Pass(of_sentences, states[:, :width], keys_values, present, starts)
+
+    def deletion_logits(self, read: Pass) -> Tensor:
+        """`[B, L]`"""
+        return self.deletion_head(read.states)[..., 0].float()
+
+    def gap_features(self, read: Pass, gaps: Tensor) -> Tensor:
+        """For `gaps` `[G, 3]`, `[G, 3 * D]`: the left state, the mean struck one, and the right."""
+        rows, left, right = gaps.unbind(1)
+        states, first = read.states.flatten(0, 1), rows * read.states.size(1)
+        sums = read.states.float().cumsum(1).flatten(0, 1)
+        struck = sums.index_select(0, first + right - 1) - sums.index_select(0, first + left)
+        struck = (struck / (right - left - 1).clamp(min=1)[:, None]).to(states.dtype)
+        ends = [states.index_select(0, first + side) for side in (left, right)]
+        return torch.cat([ends[0], struck, ends[1]], 1)
+
+    def count_logits(self, features: Tensor, gaps: Tensor) -> Tensor:
+        """`[G, COUNTS]`"""
+        struck = (gaps[:, 2] - gaps[:, 1] - 1).clamp(max=MOST_STRUCK)
+        return self.count_head(features).float() + F.embedding(struck, self.count_prior).float()
+
+    def word_logits(
+        self, read: Pass, features: Tensor, gaps: Tensor, counts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For the placeholders of gaps that are sorted by row: `[M, V]`, and a gate `[M, 1]`.
+
+        A placeholder sees the pass, with its struck tokens, and the others of its own gap.
+        """
+        owners = torch.repeat_interleave(counts)
+        rows, order = gaps[owners, 0], torch.arange(len(owners), device=owners.device)
+        in_gap = order - (counts.cumsum(0) - counts)[owners]
+        places = read.starts[rows] + gaps[owners, 1] + 1 + in_gap
+        x = self._inputs(
+            self.placeholder + HINT_SCALE * self.hint(features[owners]),
+            places.clamp(max=self.config.positions - 1),
+            torch.ones_like(places, dtype=torch.bool),
+        )
+        totals = torch.bincount(rows, minlength=len(read.starts))
+        present = torch.arange(int(totals.max()), device=rows.device) < totals[:, None]
+        layout = Layout.of(present)
+        gap_of = layout.unpack(owners[:, None] + 1)
+        context = read.present[:, None].expand(-1, present.size(1), -1)
+        visible = torch.cat([context, gap_of == gap_of.transpose(1, 2)], 2)
+        for layer, keys_values in zip(self.layers, read.keys_values, strict=True):
+            x, _ = layer(x, layout, visible, keys_values)
+        words = self.word_norm(F.gelu(self.word_transform(x)))
+        logits = F.linear(words, self.embedding.weight, self.word_bias)
+        return logits.float(), self.likeness_gate(x).float()
+
+    def _inputs(self, vectors: Tensor, places: Tensor, in_sentence: Tensor) -> Tensor:
+        segments = in_sentence.long() * (not self.config.sentence_alone)
+        x = vectors + F.embedding(places, self.positions) + F.embedding(segments, self.segments)
+        return self.dropout(self.input_norm(x))
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+    if not queries.is_cpu:
+        return F.scaled_dot_product_attention(queries, keys, values, visible)
+    # On a CPU in bfloat16, the fused kernel's backward pass would take a quarter of an update.
+    scores = (queries @ keys.mT).float() * queries.size(3) ** -0.5
+    return scores.masked_fill(~visible, -torch.inf).softmax(3).to(values.dtype) @ values
+
+
+def _constant_linear(inputs: int, outputs: int, bias: float) -> nn.Linear:
+    linear = nn.Linear(inputs, outputs)
+    nn.init.zeros_(linear.weight)
+    nn.init.constant_(linear.bias, bias)
+    return linear
+
+
+def _count_prior() -> Tensor:
+    """Logits by the number of struck tokens: an untouched gap stays empty; a run is replaced."""
+    struck, counts = torch.arange(MOST_STRUCK + 1.0)[:, None], torch.arange(float(COUNTS))
+    distance = (counts - (struck + 1) / 2).abs()
+    return -3 * distance.log1p() - 4 * ((struck == 0) & (counts > 0)) - counts / 32

@@ -1,1 +1,0 @@
-"""Layers and policy heads, in plain torch."""

@@ -1,0 +1,1 @@
+"""Packs weights for the native runtime, and calls it. Nothing here imports torch."""

@@ -1,0 +1,113 @@
+"""Puts terms and matches into training batches."""
+
+import functools
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from fairseq.data import data_utils
+from torch import Tensor
+
+from fairseq_levt.errors import LevtError
+from fairseq_levt.files.prepared import MATCH_SIDES
+from fairseq_levt.models.augmentation.lexicon import Lexicon
+from fairseq_levt.models.augmentation.matches import Pair, made_up_matches
+from fairseq_levt.models.augmentation.terms import TermLessons
+from fairseq_levt.models.config import NetworkConfig
+from fairseq_levt.plugin.data.dataset import EditDataset, drafts_of, words_of
+from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.source_factors import with_differences
+from fairseq_levt.text.symbols import EOS, PAD
+
+_WITH_TERMS = 0.3  # of the pairs without a match
+_REAL_MATCH = 0.7  # of the pairs that have one
+_MADE_UP_MATCH = 0.4  # of the others
+
+
+class Lessons:
+    def __init__(
+        self, config: NetworkConfig, speller: Speller, training: EditDataset | None
+    ) -> None:
+        """Without `training` data, it can only show the matches that a batch has."""
+        self.config, self.speller, self.training = config, speller, training
+        if config.learns_matches and training and MATCH_SIDES[0] not in training.others:
+            raise LevtError("--learn-matches needs data from `fairseq-levt prepare --matches`.")
+
+    def for_validation(self, sample: dict[str, Any]) -> dict[str, Any]:
+        rows = _Rows(sample, self.config)
+        for row, match in rows.matches.items():
+            self._show(rows, row, match)
+        return rows.as_sample()
+
+    def for_training(self, sample: dict[str, Any]) -> dict[str, Any]:
+        # fairseq reseeds torch at each update, so a resumed run draws the same.
+        draw = random.Random(int(torch.randint(1 << 62, ())) + int(sample["id"][0]))
+        rows = _Rows(sample, self.config)
+        matches = self._matches(rows, draw) if self.config.learns_matches else {}
+        for row, pair in enumerate(rows.pairs):
+            if match := matches.get(row):
+                self._show(rows, row, match)
+            elif self.config.learns_terms and draw.random() < _WITH_TERMS:
+                rows.replace(row, Pair(*self._term_lessons(*pair, draw)), rows.drafts[row])
+        return rows.as_sample()
+
+    def _matches(self, rows: "_Rows", draw: random.Random) -> dict[int, Pair | None]:
+        real = {row: match for row, match in rows.matches.items() if draw.random() < _REAL_MATCH}
+        others = [
+            r for r in range(len(rows.pairs)) if r not in real and draw.random() < _MADE_UP_MATCH
+        ]
+        made_up = made_up_matches([rows.pairs[row] for row in others], self._lexicon, draw)
+        return {**real, **dict(zip(others, made_up, strict=True))}
+
+    def _show(self, rows: "_Rows", row: int, match: Pair) -> None:
+        source, target = rows.pairs[row]
+        marked = with_differences(source, match.source, self.speller.vocabulary)
+        rows.replace(row, Pair(marked, target), match.target)
+
+    @functools.cached_property
+    def _lexicon(self) -> Lexicon:
+        data = self.training
+        assert data is not None
+        # In a fixed random order, since it may stop early.
+        items = (data[row] for row in random.Random(0).sample(range(len(data)), len(data)))
+        pairs = ((item["source"][:-1].tolist(), item["target"][:-1].tolist()) for item in items)
+        return Lexicon(pairs, self.speller.vocabulary)
+
+    @functools.cached_property
+    def _term_lessons(self) -> TermLessons:
+        return TermLessons(self._lexicon, self.speller)
+
+
+class _Rows:
+    """A batch as lists of tokens."""
+
+    def __init__(self, sample: dict[str, Any], config: NetworkConfig) -> None:
+        self.sample, self.config = sample, config
+        sources = words_of(sample["net_input"]["src_tokens"])
+        self.pairs = list(map(Pair, sources, words_of(sample["target"])))
+        self.drafts: list[Sequence[int]] = list(drafts_of(sample))
+        sides = [words_of(sample[key]) for key in MATCH_SIDES if key in sample]
+        sides = sides if config.learns_matches else []
+        self.matches = {
+            row: Pair(*match) for row, match in enumerate(zip(*sides, strict=True)) if match[0]
+        }
+
+    def replace(self, row: int, pair: Pair, draft: Sequence[int]) -> None:
+        """Unless the lesson is longer than the model allows."""
+        source_fits = len(pair.source) + 2 <= self.config.encoder.max_positions
+        if (
+            source_fits
+            and max(len(pair.target), len(draft)) + 2 <= self.config.decoder.max_positions
+        ):
+            self.pairs[row], self.drafts[row] = pair, draft
+
+    def as_sample(self) -> dict[str, Any]:
+        sources, targets = (self._batch(side) for side in zip(*self.pairs, strict=True))
+        net_input = {"src_tokens": sources, "src_lengths": sources.ne(PAD).sum(1)}
+        changed = {"net_input": net_input, "target": targets, "draft": self._batch(self.drafts)}
+        return self.sample | changed | {"ntokens": sum(len(pair.target) + 1 for pair in self.pairs)}
+
+    def _batch(self, rows: Sequence[Sequence[int]]) -> Tensor:
+        batch = data_utils.collate_tokens([torch.tensor([*row, EOS]) for row in rows], PAD)
+        return batch.to(self.sample["target"].device)

@@ -1,1 +1,0 @@
-"""What users bring beside their text: glossaries, translation memories and catalogues."""

@@ -1,1 +1,0 @@
-"""The native decoders' Python side. Nothing here imports torch."""

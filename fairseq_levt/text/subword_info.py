@@ -1,0 +1,73 @@
+"""What decoding must know about how tokens make up words."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.symbols import BOS, EOS, PAD, UNK
+from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.words import extends_a_word, is_unspaced, word_edges
+
+_FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries with these
+
+
+class Spelling:
+    """Reads SentencePiece (`▁Hund e`), subword-nmt (`Hund@@ e`) or whole-word symbols."""
+
+    def __init__(self, symbols: Sequence[str]) -> None:
+        self.vocabulary = Vocabulary(symbols)
+        self.marks_starts = marks_starts = self.vocabulary.has_pieces
+        if marks_starts:
+            self.surfaces = [symbol.replace(WORD_MARK, " ") for symbol in symbols]
+        else:
+            self.surfaces = [s[:-2] if s.endswith("@@") else s + " " for s in symbols]
+        # Whether a token starts with no space before it, or ends with none after it.
+        self.continues = [
+            marks_starts and index >= UNK and not text.startswith(" ")
+            for index, text in enumerate(self.surfaces)
+        ]
+        self.unfinished = [not marks_starts and not text.endswith(" ") for text in self.surfaces]
+        self.is_foreign = [bool(BYTE_PIECE.fullmatch(symbol)) for symbol in symbols]
+        # Unicode sees an edge at a hyphen or an apostrophe, but a model that adds one to a term
+        # makes another word of it. A byte or an unknown token may be a letter.
+        self.sticks_left = [
+            continues and (token == UNK or foreign or text[0] in "-'" or extends_a_word(text))
+            for token, (continues, foreign, text) in enumerate(
+                zip(self.continues, self.is_foreign, self.surfaces, strict=True)
+            )
+        ]
+        # [V] each: the token would fuse with a word on that side.
+        self.glues_left = np.array(self.sticks_left)
+        self.glues_right = np.array(self.unfinished)
+        self.is_digits = np.array([text.strip().isdecimal() for text in self.surfaces])
+        self.forbidden = np.array([bool(_FILLER.fullmatch(symbol)) for symbol in symbols])
+        self.forbidden[[BOS, PAD, EOS]] = True
+
+    def word_bias(self, unk_penalty: float) -> np.ndarray:
+        """`[V]`, to add to the log-probabilities of words."""
+        bias = np.where(self.forbidden, -np.inf, 0).astype(np.float32)
+        bias[UNK] = -unk_penalty
+        return bias
+
+    def breaks_word(self, left: int, right: int) -> bool:
+        """Whether a space separates two neighbouring tokens."""
+        return left == BOS or not (self.continues[right] or self.unfinished[left])
+
+    def words(self, tokens: Sequence[int]) -> list[range]:
+        """The positions of each word of a sentence, which has its boundaries, with its punctuation.
+
+        Where a script has no spaces, each edge between two tokens parts words.
+        """
+        surfaces = self.vocabulary.surfaces(tokens[1:-1])
+        text, starts, offset = "".join(surfaces), [], 0
+        edges = word_edges(text) if any(map(is_unspaced, text)) else set()
+        for at, before in enumerate(["", *surfaces[:-1]] if surfaces else [], 1):
+            offset += len(before)
+            is_at_edge = before.strip() and offset in edges
+            if self.breaks_word(tokens[at - 1], tokens[at]) or (
+                is_at_edge and any(map(is_unspaced, text[offset - 1 : offset + 1]))
+            ):
+                starts.append(at)
+        return list(map(range, starts, [*starts[1:], len(tokens) - 1]))

@@ -1,0 +1,1 @@
+"""Translation of text: opening a model, the `Translator`, tuning, evaluation and explanations."""

@@ -1,0 +1,120 @@
+"""Turns a decoded sentence's history into spans of text."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fairseq_levt.decoding.cut import may_be_cut
+from fairseq_levt.decoding.hypothesis import Edit
+from fairseq_levt.errors import SentenceError
+from fairseq_levt.files.memory import Match
+from fairseq_levt.text.lines import clean
+from fairseq_levt.text.spans import ANY_MASK
+from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
+from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, unmasking
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.text_decoder import TextDecoder
+
+Action = Literal["keep", "delete", "insert"]
+
+
+@dataclass(frozen=True)
+class Span:
+    action: Action
+    text: str  # starts with a space where it starts a word, except at the start of the sentence
+
+
+@dataclass(frozen=True)
+class Step:
+    spans: list[Span]
+    text: str
+
+
+@dataclass(frozen=True)
+class DraftWord:
+    word: str
+    keep_probability: float
+
+
+@dataclass(frozen=True)
+class Report:
+    source: str
+    draft: str | None
+    terms: list[str]
+    text: str
+    score: float | None  # None for an empty output
+    steps: list[Step]
+    draft_words: list[DraftWord]
+    cut: bool = False  # words may be missing
+    match: Match | None = None
+    quality: Estimate | None = None  # of the draft
+
+
+def explain(
+    decoder: TextDecoder,
+    source: str,
+    draft: str,
+    terms: list[str],
+    bad_threshold: float = BAD_THRESHOLD,
+) -> Report:
+    """The `decoder` must keep history."""
+    job = decoder.planner(Segment(source, draft, terms))
+    ((best, output),) = decoder.best([job])
+    spelling, unmasked = decoder.decoder.spelling, unmasking(job)
+
+    def text(tokens: Sequence[int]) -> str:
+        return ANY_MASK.sub("…", decoder.model.target.text(tokens).translate(unmasked))
+
+    steps = [
+        Step(_spans(edit, spelling, text), text(edit.after))
+        for edit in best.edits
+        if edit.before != edit.after
+    ]
+    draft_words, quality = [], None
+    try:
+        doubts = decoder.doubts(job) if job.draft else None
+    except SentenceError:  # A match may be too long for the model.
+        doubts = None
+    if job.draft and doubts:
+        for word in spelling.words([BOS, *job.draft.tokens, EOS]):
+            pieces = slice(word.start - 1, word.stop - 1)
+            written = "".join(job.draft.chunks[pieces]).strip().translate(unmasked)
+            # A word survives only if its weakest piece does.
+            draft_words.append(DraftWord(written, 1 - max(doubts.tokens[pieces])))
+        quality = decoder.estimate(job, doubts, bad_threshold) if doubts.gaps else None
+    return Report(
+        source=clean(source),
+        draft=(draft or (job.match.target if job.match else source)) if job.draft else None,
+        terms=[*(term.text for term in job.typed), *(term.forms[0] for term in job.glossed)],
+        text=output,
+        score=best.score if best.tokens else None,
+        steps=steps,
+        draft_words=draft_words,
+        cut=may_be_cut(best, job.source_length, decoder.model.longest_source),
+        match=job.match,
+        quality=quality,
+    )
+
+
+def _spans(edit: Edit, spelling: Spelling, text: Callable[[Sequence[int]], str]) -> list[Span]:
+    old = list(zip(edit.before, edit.deleted, strict=True))[::-1]
+    marked: list[tuple[Action, int]] = []
+    for slot, token in [*zip(edit.opened, edit.after, strict=True), (EOS, EOS)]:
+        while old and old[-1][1]:
+            marked.append(("delete", old.pop()[0]))
+        if slot == PLACEHOLDER:
+            marked.append(("insert", token))
+        elif slot != EOS:
+            marked.append(("keep", old.pop()[0]))
+
+    spans: list[Span] = []
+    previous = BOS
+    for action, group in itertools.groupby(marked, key=lambda pair: pair[0]):
+        tokens = [token for _, token in group]
+        # A lone word mark ends one span and belongs to the word that the next one starts.
+        spaced = spelling.breaks_word(previous, tokens[0]) or spelling.surfaces[previous] == " "
+        spans.append(Span(action, " " * (spaced and bool(spans)) + text(tokens)))
+        previous = tokens[-1]
+    return spans

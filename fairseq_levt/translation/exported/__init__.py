@@ -1,0 +1,1 @@
+"""Writes, reads and downloads the folder of an exported model."""

@@ -1,0 +1,177 @@
+"""The folder that `fairseq-levt export` writes. docs/deployment.md gives the format."""
+
+import dataclasses
+import json
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import fairseq_levt
+from fairseq_levt.decoding.family import Family, find_family
+from fairseq_levt.decoding.options import Settings
+from fairseq_levt.errors import LevtError
+from fairseq_levt.files.tokenizers import TOKENIZER_FILES, open_tokenizer
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.ops.runtime.packing import Arrays
+from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.translation.exported.model_card import model_card
+from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
+from fairseq_levt.translation.loaded_model import LoadedModel
+
+FORMAT_VERSION = 2  # The first had no packed weights.
+CONFIG, WEIGHTS, VOCABULARY, CARD = (
+    "config.json",
+    "model.safetensors",
+    "vocabulary.json",
+    "README.md",
+)
+FILE_NAMES = (CONFIG, WEIGHTS, "ngram_model.safetensors", VOCABULARY, CARD, *TOKENIZER_FILES)
+MODEL_FILES = re.compile("|".join(map(re.escape, FILE_NAMES)))
+_A_FILE = "in this folder"
+_LIBRARY = "fairseq-levt"
+_UPGRADE = "comes from a later release; upgrade fairseq-levt."
+
+
+def write_model(
+    model: LoadedModel, folder: Path, shortlist: Arrays | None = None, *, int8: bool = False
+) -> None:
+    if model.family.network is None:
+        raise LevtError(
+            f"{model.family.options.family.capitalize()} is built of fairseq's layers, so it "
+            "cannot be exported; give its checkpoint, with --data, wherever a model is wanted."
+        )
+    config = {
+        "library_name": _LIBRARY,
+        "format_version": FORMAT_VERSION,
+        "written_by": fairseq_levt.__version__,
+        "family": model.family.name,
+        "source_language": model.languages[0],
+        "target_language": model.languages[1],
+        "tokenizer": model.tokenizer.path.name if model.tokenizer else None,
+        "vocabulary_digest": _digest(model.source, model.target),
+        "source_is_draft": model.source_is_draft,
+        "longest_source": model.longest_source,
+        "protect": dataclasses.asdict(model.protection),
+        "decoding": _with_files_copied(model.decoding, folder),
+        "halting": model.halting is not None,
+        "network": dataclasses.asdict(model.network.config),
+    }
+    _write_json(folder / CONFIG, config)
+    _write_json(
+        folder / VOCABULARY, {"source": model.source.symbols, "target": model.target.symbols}
+    )
+    write_weights(folder / WEIGHTS, model, shortlist or {}, int8=int8)
+    if model.tokenizer:
+        shutil.copyfile(model.tokenizer.path, folder / model.tokenizer.path.name)
+    (folder / CARD).write_text(model_card(model), encoding="utf-8")
+
+
+def read_model(folder: Path, device: Any) -> LoadedModel:
+    """`device` is torch's, or its name."""
+    config = read_config(folder)
+    family = find_family(str(config.get("family")))
+    if family is None or family.network is None:
+        raise LevtError(f"{folder} holds a '{config.get('family')}' model, which {_UPGRADE}")
+    try:
+        return _build(folder, config, family, device)
+    except LevtError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise LevtError(
+            f"{folder} is damaged ({type(error).__name__}: {error}); copy or export it again."
+        ) from None
+
+
+def store_decoding(folder: Path, settings: Settings) -> None:
+    """Adds to the folder's decoding defaults."""
+    config = read_config(folder)
+    config["decoding"] |= _with_files_copied(settings, folder)
+    _write_json(partial := folder / f".{CONFIG}.partial", config)
+    partial.replace(folder / CONFIG)
+
+
+def _with_files_copied(settings: Settings, folder: Path) -> dict[str, Any]:
+    """A setting that names a file, such as an n-gram model, brings that file along."""
+    files = {name: value for name, value in settings.items() if isinstance(value, Path)}
+    for name, path in files.items():
+        # Another process may have the old file mapped.
+        shutil.copyfile(path, partial := folder / f".{name}.partial")
+        partial.replace(_file_of(name, folder))
+    return {**settings, **dict.fromkeys(files, _A_FILE)}
+
+
+def _file_of(setting: str, folder: Path) -> Path:
+    return folder / f"{setting}.safetensors"
+
+
+def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
+    assert family.config and family.network
+    symbols = _read_json(folder / VOCABULARY)
+    source, target = Vocabulary(symbols["source"]), Vocabulary(symbols["target"])
+    if _digest(source, target) != config["vocabulary_digest"]:
+        raise LevtError(f"{folder / VOCABULARY} belongs to another model; copy the whole folder.")
+    if config["tokenizer"] not in (None, *TOKENIZER_FILES):
+        raise ValueError(f"no tokenizer is named {config['tokenizer']}")
+    tokenizer = config["tokenizer"] and open_tokenizer(folder / config["tokenizer"], source)
+    settings: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in config["network"].items()
+    }
+    settings.update((side, StackConfig(**settings[side])) for side in ("encoder", "decoder"))
+    shape = family.config(**settings)
+    weights = StoredWeights(folder / WEIGHTS, family, shape, device, has_halting=config["halting"])
+    is_light = str(device).partition(":")[0] == "cpu" and not config["halting"]
+    model = LoadedModel(
+        family=family,
+        config=shape,
+        modules=weights.modules,
+        packed=weights.packed if is_light else None,
+        languages=(config["source_language"], config["target_language"]),
+        source=source,
+        target=target,
+        tokenizer=tokenizer,
+        max_source=shape.encoder.max_positions - 2,
+        longest_source=config["longest_source"],
+        source_is_draft=config["source_is_draft"],
+        protection=Protection.from_json(config.get("protect")),
+        decoding={
+            name: _file_of(name, folder) if value == _A_FILE else value
+            for name, value in config["decoding"].items()
+        },
+    )
+    try:
+        model.options({})
+    except LevtError as error:
+        raise LevtError(f"{folder / CONFIG} has a bad decoding default: {error}") from None
+    return model
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """Read a folder's config.json, and refuse one that this release cannot open."""
+    if not (folder / CONFIG).is_file():
+        raise LevtError(
+            f"{folder} has no {CONFIG}; give a folder that `fairseq-levt export` wrote, "
+            "or a checkpoint with its data folder."
+        )
+    config = _read_json(folder / CONFIG)
+    if not isinstance(config, dict) or config.get("library_name") != _LIBRARY:
+        raise LevtError(f"{folder} holds another library's model; give one of fairseq-levt's.")
+    if config.get("format_version") not in range(1, FORMAT_VERSION + 1):
+        raise LevtError(f"{folder} {_UPGRADE}")
+    return config
+
+
+def _digest(source: Vocabulary, target: Vocabulary) -> str:
+    return (source.digest() + target.digest()).hex()
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise LevtError(f"Cannot read {path} ({error}); mend it, or copy it again.") from None
+
+
+def _write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,232 @@
+"""Makes a sentence hold its glossary terms and its protected spans.
+
+A missing term takes the place of the word that rests most on the term's source word.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import regex
+
+from fairseq_levt.decoding.base import BaseDecoder
+from fairseq_levt.text.encoder import Speller, Spelt
+from fairseq_levt.text.phrases import Words, capitalised, overlap
+from fairseq_levt.text.restoring import find_stand_ins
+from fairseq_levt.text.source_factors import own_positions, without_hints
+from fairseq_levt.text.symbols import BOS, EOS
+from fairseq_levt.text.words import is_unspaced, is_word
+from fairseq_levt.translation.pipeline.segment import Job, Side, Term
+
+# Below this much of `BaseDecoder.grounds`, no word is taken to translate the source word.
+_COUNTERPART = 0.1
+_NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phrase
+_HIRAGANA = regex.compile(r"\p{Hiragana}")
+
+
+@dataclass
+class Fitted:
+    """The ranges are of characters."""
+
+    sentence: Spelt
+    terms: list[range] = field(default_factory=list)
+    spans: list[range] = field(default_factory=list)
+    missing: list[Term] = field(default_factory=list)
+
+
+class _Change(NamedTuple):
+    old: range
+    text: str
+    term: Term
+    before: str = ""
+    after: str = ""
+
+
+def survey(job: Job, sentence: Spelt, *, is_draft: bool) -> Fitted:
+    """What the sentence holds and lacks. A draft may inflect a term, and use it only once."""
+    if not (job.glossed or job.spans):
+        return Fitted(sentence)
+    present = find_stand_ins(job.masked, sentence.text)
+    lost = [term for number, term in enumerate(job.spans) if number not in present]
+    fitted, words = Fitted(sentence, [], list(present.values()), lost), Words(sentence.text)
+    for term in job.glossed:
+        same = term.same if is_draft or term.inflects else None
+        places = (place for form in term.forms for place in words.find(Words(form), same))
+        taken = fitted.spans if is_draft else fitted.spans + fitted.terms
+        free = [place for place in places if not any(overlap(place, other) for other in taken)]
+        fitted.terms += free if is_draft else free[:1]
+        if not free:
+            fitted.missing.append(term)
+    return fitted
+
+
+class Fitter:
+    def __init__(self, decoder: BaseDecoder, speller: Speller) -> None:
+        self.decoder, self.speller = decoder, speller
+
+    def __call__(self, job: Job, fitted: Fitted) -> Fitted:
+        """The same sentence, with nothing missing."""
+        sentence = fitted.sentence
+        words = Words(sentence.text)
+        typed = [place for term in job.typed for place in words.find(Words(term.text))]
+        taken = [*fitted.terms, *fitted.spans, *typed]
+        candidates = _candidates(sentence, words)
+        source, anchors = job.source, [term.anchor for term in fitted.missing]
+        if job.draft:  # Its words translate the source's own, and not the terms beside them.
+            own = own_positions(source)
+            source = without_hints(source)
+            anchors = [[own.index(at) for at in anchor if at in own] for anchor in anchors]
+        grounds = self.decoder.grounds(source, sentence.tokens, anchors)
+        spelt = [sentence.tokens_at(word) for word in candidates]
+        scores = [
+            [sum(own[t] for t in word) / max(1, len(word)) for word in spelt] for own in grounds
+        ]
+        changes: dict[int, _Change] = {}
+        # The surest choose first, and tags last, since they go around what the others put in.
+        for number in sorted(range(len(scores)), key=lambda k: -max(scores[k], default=0)):
+            term = fitted.missing[number]
+            # A model that knows masks has left this one out, and not written a word for it.
+            if term.side is Side.INSTEAD and not (term.is_expected and term in job.spans):
+                old = _counterpart(term, sentence.text, words, candidates, scores[number], taken)
+                if old:
+                    taken.append(old)
+                    changes[number] = _replacement(job, term, sentence.text, old)
+        for number, term in enumerate(fitted.missing):
+            if number not in changes:
+                beside = _beside(term, candidates, scores[number], taken)
+                changes[number] = beside or self._insertion(job, term, sentence, taken)
+        return self._apply(job, fitted, [changes[number] for number in sorted(changes)])
+
+    def shortened(self, job: Job, fitted: Fitted, limit: int) -> Fitted:
+        """Drops the last of the model's own words, until the terms that are to come fit too."""
+        while True:
+            text, words = fitted.sentence.text, Words(fitted.sentence.text)
+            typed = [next(words.find(Words(term.text)), None) for term in job.typed]
+            coming = sum(len(t.tokens) for t, at in zip(job.typed, typed, strict=True) if not at)
+            excess = len(fitted.sentence.tokens) + coming - limit
+            kept = [*fitted.terms, *fitted.spans, *filter(None, typed)]
+            free = [word for word in words.spans if not any(overlap(word, k) for k in kept)]
+            if excess <= 0 or not free:
+                return fitted
+            last = free[-1]
+            gap = " " * (text[last.stop : last.stop + 1].strip() != "")
+            start = len(text[: last.start].rstrip())
+            nothing = _Change(
+                range(start, last.stop), "", Term(("",), ()), before=gap * bool(start)
+            )
+            fitted = self._apply(job, fitted, [nothing])
+
+    def _insertion(self, job: Job, term: Term, sentence: Spelt, taken: list[range]) -> _Change:
+        form, offsets = term.forms[0], [0, *sentence.ends]
+        words = self.decoder.spelling.words([BOS, *sentence.tokens, EOS])
+        last = len(sentence.tokens)
+        stop = [last - 1] if last > 1 and not is_word(sentence.chunks[-1]) else []
+        gaps = [
+            gap
+            for gap in sorted({*(word.start - 1 for word in words), *stop, last})
+            if not any(place.start < offsets[gap] < place.stop for place in taken)
+        ]
+        tokens = self.speller.term(form).tokens
+        at = offsets[self.decoder.best_gap(job.source, sentence.tokens, tokens, gaps)]
+        at = at or len(sentence.text) - len(sentence.text.lstrip())
+        before, after = sentence.text[:at], sentence.text[at:]
+        if before.strip():
+            return _Change(range(at, at), form, term, self.speller.space_between(before, form))
+        return _Change(range(at, at), form, term, "", self.speller.space_between(form, after))
+
+    def _apply(self, job: Job, fitted: Fitted, changes: list[_Change]) -> Fitted:
+        old, text, done = fitted.sentence.text, "", 0
+        # At one offset, a tag closes before a term goes in, and then another opens.
+        rank = {Side.AFTER: 0, Side.INSTEAD: 1, Side.BEFORE: 2}
+        changes = sorted(changes, key=lambda c: (c.old.start, len(c.old), rank[c.term.side]))
+        terms, spans, shifts = list[range](), list[range](), []
+        for change in changes:
+            text += old[done : change.old.start] + change.before
+            if change.text:
+                place = range(len(text), len(text) + len(change.text))
+                (spans if change.term in job.spans else terms).append(place)
+            text += change.text + change.after
+            done = change.old.stop
+            shifts.append((done, len(text) - done))
+
+        def moved(place: range) -> range:
+            shift = next((shift for end, shift in reversed(shifts) if end <= place.start), 0)
+            return range(place.start + shift, place.stop + shift)
+
+        text += old[done:]
+        sentence = self.speller(text if old.strip() else text.strip())
+        return Fitted(
+            sentence, [*map(moved, fitted.terms), *terms], [*map(moved, fitted.spans), *spans]
+        )
+
+
+def _candidates(sentence: Spelt, words: Words) -> list[range]:
+    """The words that a term may replace. Without spaces, that is a token less its particles."""
+
+    def group(span: range) -> object:
+        first = sentence.text[span.start]
+        if is_unspaced(first):
+            return sentence.tokens_at(span).stop, bool(_HIRAGANA.match(first))
+        return span
+
+    spans = (span for span, word in zip(words.spans, words.words, strict=True) if is_word(word))
+    runs = (list(run) for _, run in itertools.groupby(spans, group))
+    return [range(run[0].start, run[-1].stop) for run in runs]
+
+
+def _counterpart(
+    term: Term,
+    text: str,
+    words: Words,
+    candidates: list[range],
+    scores: list[float],
+    taken: list[range],
+) -> range | None:
+    """The characters that translate the term's source words: best of all, the term inflected."""
+
+    def is_free(place: range) -> bool:
+        return not any(overlap(place, other) for other in taken)
+
+    if inflected := next(filter(is_free, words.find(Words(term.forms[0]), term.same)), None):
+        return inflected
+    free = [number for number, word in enumerate(candidates) if is_free(word)]
+    best = max(free, key=scores.__getitem__, default=None)
+    if best is None or scores[best] < _COUNTERPART:
+        return None
+
+    def goes_on(left: int, neighbour: int) -> bool:
+        if neighbour not in free or scores[neighbour] < _NEIGHBOUR * scores[best]:
+            return False
+        between = range(candidates[left].stop, candidates[left + 1].start)
+        joint = text[between.start : between.stop]
+        return is_free(between) and (joint in ("", "-") or (term.is_phrase and joint.isspace()))
+
+    first = last = best
+    while goes_on(first - 1, first - 1):
+        first -= 1
+    while goes_on(last, last + 1):
+        last += 1
+    return range(candidates[first].start, candidates[last].stop)
+
+
+def _replacement(job: Job, term: Term, text: str, old: range) -> _Change:
+    form = term.forms[0]
+    starts_sentence = not is_word(text[: old.start]) and text[old.start].isupper()
+    if starts_sentence and form.islower() and term not in job.spans:
+        form = capitalised(form)
+    return _Change(old, form, term)
+
+
+def _beside(
+    term: Term, candidates: list[range], scores: list[float], taken: list[range]
+) -> _Change | None:
+    """Puts a tag against its word."""
+    if term.side is Side.INSTEAD or not (candidates and term.anchor):
+        return None
+    word = candidates[max(range(len(scores)), key=scores.__getitem__)]
+    while wider := [
+        p for p in taken if overlap(p, word) and (p.start < word.start or word.stop < p.stop)
+    ]:
+        word = range(min(word.start, wider[0].start), max(word.stop, wider[0].stop))
+    at = word.start if term.side is Side.BEFORE else word.stop
+    return _Change(range(at, at), term.forms[0], term)

@@ -1,0 +1,62 @@
+"""One segment on its way through the model."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairseq_levt.files.memory import Match
+from fairseq_levt.text.encoder import Spelt
+from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.phrases import Same
+
+
+class Tokens(list[int]):
+    """Takes the place of text where fairseq has only tokens."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One line of a user's text."""
+
+    source: str | Tokens
+    draft: str | Tokens | None = None
+    terms: Sequence[str | Tokens] | None = None
+    prefix: Sequence[int] = ()
+
+
+class Side(enum.Enum):
+    """Where a term goes, in relation to the translation of its source words."""
+
+    INSTEAD = enum.auto()
+    BEFORE = enum.auto()
+    AFTER = enum.auto()
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term or a protected span whose place in the source is known."""
+
+    forms: tuple[str, ...]  # the first is preferred
+    anchor: Sequence[int]  # positions in the model's source
+    same: Same | None = None  # tells its other cases and inflections
+    inflects: bool = False  # the model may write those too, and not only a draft
+    side: Side = Side.INSTEAD
+    is_phrase: bool = False  # its source has several words
+    # The model sees it in its source. Any other term looks to the model like a fault to mend.
+    is_expected: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    source: list[int]  # as the model reads it, with any hints
+    source_length: int  # without them
+    masked: MaskedSource
+    draft: Spelt | None = None
+    typed: Sequence[Spelt] = ()  # terms without a source word
+    glossed: Sequence[Term] = ()
+    spans: Sequence[Term] = ()  # one for each of the masked source's
+    prefix: Sequence[int] = ()
+    match: Match | None = None
+    differences: Sequence[int] = ()  # between its source and the match's, from `with_differences`
+    sees_differences: bool = False  # they are in the model's source too
+    settled: str | None = None  # the result, where no model is needed

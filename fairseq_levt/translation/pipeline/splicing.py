@@ -1,0 +1,60 @@
+"""Takes the model's own words into a match, where the two sources differ and nowhere else.
+
+A small model's policies see what to delete from a match, but fill the gap worse than the model
+translates the whole sentence.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+from rapidfuzz.distance import Indel
+
+from fairseq_levt.decoding.base import BaseDecoder, Tokens
+from fairseq_levt.text.encoder import Spelt
+from fairseq_levt.text.source_factors import Role, in_role
+from fairseq_levt.text.symbols import ROLE_SHIFT
+from fairseq_levt.text.words import word_spans
+
+# A stretch where the two differ is taken over if this share of its words rests, by this much of
+# `BaseDecoder.grounds`, on source words that are new or gone.
+_SHARE, _GROUNDS = 0.55, 0.4
+
+
+def splice(decoder: BaseDecoder, differences: Tokens, match: Spelt, own: Spelt) -> str:
+    """`differences` are from `with_differences`, and `own` translates the new source."""
+    old = _words(decoder, match, differences, Role.GONE)
+    new = _words(decoder, own, differences, Role.NEW)
+    blocks = Indel.opcodes(*([word.strip() for word, _ in side] for side in (old, new)))
+    text = ""
+    for is_equal, run in itertools.groupby(blocks, lambda block: block.tag == "equal"):
+        first, *rest = run
+        last = rest[-1] if rest else first
+        kept, taken = old[first.src_start : last.src_end], new[first.dest_start : last.dest_end]
+        changed = [is_changed for _, is_changed in kept + taken]
+        chosen = taken if not is_equal and sum(changed) >= _SHARE * len(changed) else kept
+        words = "".join(word for word, _ in chosen)
+        # What started one sentence may now follow a word.
+        is_glued = (
+            text[-1:].isalnum()
+            and not (first.src_start and first.dest_start)
+            and words[:1].isalnum()
+        )
+        text += " " * (is_glued and " " in own.text) + words
+    return text.strip()
+
+
+def _words(
+    decoder: BaseDecoder, sentence: Spelt, differences: Sequence[int], role: Role
+) -> list[tuple[str, bool]]:
+    """Each word with the space before it, and whether it rests on source words of this `role`."""
+    source = [token for token in differences if token >> ROLE_SHIFT in (Role.SHARED, role)]
+    anchor = [at for at, token in enumerate(source) if token >> ROLE_SHIFT == role]
+    grounds = [0.0] * len(sentence.tokens)
+    if anchor and sentence.tokens:
+        (grounds,) = decoder.grounds(in_role(source, Role.PLAIN), sentence.tokens, [anchor])
+    words, done = [], 0
+    for span in word_spans(sentence.text):
+        tokens = sentence.tokens_at(span)
+        rests = sum(grounds[at] for at in tokens) > _GROUNDS * len(tokens)
+        words.append((sentence.text[done : (done := span.stop)], rests))
+    return words

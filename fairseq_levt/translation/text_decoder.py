@@ -1,0 +1,169 @@
+"""What the Python API and the commands share: segments in, translations out."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fairseq_levt.decoding.base import BaseDecoder, Doubts, ListDecoder
+from fairseq_levt.decoding.cut import may_be_cut
+from fairseq_levt.decoding.options import Settings
+from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range, import_torch
+from fairseq_levt.files.glossary import Glossary
+from fairseq_levt.files.memory import Match
+from fairseq_levt.ops.runtime.engine import WrongWeights
+from fairseq_levt.text.sentences import in_their_places, join_sentences, split_sentences
+from fairseq_levt.translation.estimation import Estimate, tag_words
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.pipeline.planning import Planner, check_segment
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.running import Outcome, Runner
+from fairseq_levt.translation.pipeline.segment import Job, Segment
+
+if TYPE_CHECKING:
+    from fairseq_levt.decoding.decoder import SentenceDecoder
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the mean log-probability of its tokens, in base e
+    steps: int  # iterations that changed the sentence
+    cut: bool = False  # words may be missing: it met the length limit, or its source is too long
+    match: Match | None = None  # what the memory gave as its draft
+
+
+class TextDecoder:
+    def __init__(
+        self,
+        model: LoadedModel,
+        settings: Settings,
+        resources: Resources | None = None,
+        *,
+        splits_sentences: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self.model, self.splits_sentences = model, splits_sentences
+        options = model.options({**settings, "nbest": 1})
+        if "ngram_model" in settings and options.candidates == 1:
+            raise LevtError("--ngram-model needs a search; add --beam 8, or drop it.")
+        for name in {"ngram_weight", "length_bonus"} & settings.keys():
+            if options.candidates == 1 or "ngram_model" not in {*settings, *model.decoding}:
+                raise LevtError(f"{as_flag(name)} needs --ngram-model and --beam; add or drop.")
+        self.resources = resources or Resources()
+        self.planner = self.resources.added_to(model.planner())
+        self.options, self.threads = options, threads
+        self._idle_settings = options.idle_warnings(settings)
+        if threads is not None:
+            check_range("--threads", threads, 1, 1024)
+        self.torch_decoder = functools.cache(self._build_in_torch)
+        self.decoder = self._light_decoder() or self.torch_decoder()
+        self.run = Runner(self.decoder, options, self.planner.target)
+
+    def translate(
+        self, segments: Sequence[Segment], glossary: Glossary | None = None
+    ) -> list[Translation | SentenceError]:
+        """For each segment, its translation or why it is refused. A `glossary` serves these."""
+        planner = self.planner
+        if glossary:
+            planner = dataclasses.replace(planner, glossaries=[glossary, *planner.glossaries])
+        refused: dict[int, SentenceError] = {}
+        owners, jobs = [], []
+        for row, segment in enumerate(segments):
+            try:
+                own = list(map(planner, self._sentences(planner, segment)))
+            except SentenceError as error:
+                refused[row] = SentenceError(row, error.reason)
+            else:
+                owners += [row] * len(own)
+                jobs += own
+        parts: list[list[tuple[Job, Outcome]]] = [[] for _ in segments]
+        for row, job, outcomes in zip(owners, jobs, self.run(jobs), strict=True):
+            if isinstance(outcomes, SentenceError):
+                refused[row] = SentenceError(row, outcomes.reason)
+            else:
+                parts[row].append((job, outcomes[0]))
+        return [
+            refused.get(row) or self._joined(segments[row], part) for row, part in enumerate(parts)
+        ]
+
+    def best(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """For a caller that cannot go on past a refusal."""
+        best = []
+        for outcomes in self.run(jobs):
+            if isinstance(outcomes, SentenceError):
+                raise outcomes
+            best.append(outcomes[0])
+        return best
+
+    def doubts(self, job: Job) -> Doubts:
+        """About the job's draft, which may be empty."""
+        tokens = job.draft.tokens if job.draft else ()
+        light = self.decoder if self.model.family.light_doubts else None
+        decoder = light if isinstance(light, BaseDecoder) else self.torch_decoder()
+        if len(tokens) > (limit := getattr(decoder, "max_length", len(tokens))):
+            raise SentenceError(0, f"its draft has {len(tokens)} tokens; the limit is {limit}")
+        return decoder.doubts(job.source, tokens)
+
+    def estimate(self, job: Job, doubts: Doubts, threshold: float) -> Estimate:
+        return tag_words(job, doubts, self.model.spelling, self.model.languages[1], threshold)
+
+    def idle_warnings(self) -> list[str]:
+        """Warnings about settings and glossaries that have had no effect."""
+        glossaries = (glossary.idle_warning() for glossary in self.planner.glossaries)
+        return [*self._idle_settings, *filter(None, glossaries)]
+
+    def _light_decoder(self) -> ListDecoder | None:
+        model, options = self.model, self.options
+        if not (model.packed and model.family.light_decoder):
+            return None
+        packed = functools.partial(model.packed, options.int8)
+        try:
+            return model.family.light_decoder(
+                packed, model.config, model.spelling, options, self.threads, self.torch_decoder
+            )
+        except WrongWeights as error:
+            raise LevtError(
+                f"The model.safetensors does not fit the config.json beside it ({error}); "
+                "copy the whole folder."
+            ) from None
+
+    def _build_in_torch(self) -> "SentenceDecoder":
+        torch = import_torch("This model, or this way of decoding,")
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        return self.model.family.decoder([self.model], self.model.spelling, self.options, None)
+
+    def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
+        """Nothing says which sentence a draft or a term belongs to, so those keep a line whole."""
+        if not self.splits_sentences or segment.draft or segment.terms:
+            return [segment]
+        check_segment(segment)
+        source = str(segment.source)
+        if planner.find_match(source):
+            return [segment]
+        spans = planner.protection.spans(source)
+        return list(map(Segment, split_sentences(source, self.model.languages[0], spans)))
+
+    def _joined(self, segment: Segment, sentences: list[tuple[Job, Outcome]]) -> Translation:
+        texts = [outcome.text for _, outcome in sentences]
+        text = join_sentences(texts)
+        if self.splits_sentences and self.model.source_is_draft:
+            sources = (job.masked.source for job, _ in sentences)
+            text = in_their_places(str(segment.source), sources, texts)
+        hypotheses = [outcome.hypothesis for _, outcome in sentences]
+        score = hypotheses[0].score
+        if len(hypotheses) > 1 and (count := sum(len(best.tokens) for best in hypotheses)):
+            score = sum(best.score * len(best.tokens) for best in hypotheses if best.tokens) / count
+        longest = self.model.longest_source
+        return Translation(
+            text=text,
+            score=score,
+            steps=max(best.steps for best in hypotheses),
+            cut=any(
+                job.settled is None and may_be_cut(outcome.hypothesis, job.source_length, longest)
+                for job, outcome in sentences
+            ),
+            match=sentences[0][0].match if len(sentences) == 1 else None,
+        )

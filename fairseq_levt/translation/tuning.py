@@ -1,0 +1,125 @@
+"""Finds the decoding settings that do best on a validation set.
+
+A setting keeps its value unless another wins beyond noise, by a paired bootstrap over the lines.
+A setting that saves time also changes for a value that is clearly faster and scores no lower.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from fairseq_levt.decoding.options import DecodeOptions, Search, Settings
+from fairseq_levt.errors import SentenceError
+from fairseq_levt.text.bootstrap import CorpusScore
+from fairseq_levt.text.edit_score import EditScore, count_edits
+from fairseq_levt.text.metrics import Metrics
+from fairseq_levt.text.restoring import restore
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.pipeline.segment import Job
+from fairseq_levt.translation.text_decoder import TextDecoder
+
+_CLEARLY_FASTER = 0.9  # the share of the decoder passes that are left
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The validation set, decoded with some settings."""
+
+    settings: Settings
+    outputs: list[str]
+    passes: float  # decoder passes for each sentence
+    score: CorpusScore  # the higher, the better
+
+    def wins_over(self, other: "Trial", *, speed_counts: bool) -> bool:
+        is_faster = speed_counts and self.passes <= _CLEARLY_FASTER * other.passes
+        is_no_worse = self.score.value >= other.score.value
+        return (is_faster and is_no_worse) or self.score.exceeds(other.score)
+
+
+class Validation:
+    def __init__(
+        self,
+        model: LoadedModel,
+        jobs: Sequence[Job],
+        references: list[str],
+        *,
+        metric: str,
+        tokenizer: str,
+    ) -> None:
+        """`metric` is bleu, ter or f0.5, and `tokenizer` names one of sacreBLEU's."""
+        self.model, self.jobs, self.references, self.metric = model, jobs, references, metric
+        self.metrics = Metrics([[reference] for reference in references], tokenizer)
+        self._decoded: dict[DecodeOptions, tuple[list[str], float]] = {}
+
+    def run(self, settings: Settings) -> Trial:
+        """Decodes and scores. Settings that were run before are not decoded again."""
+        if (options := self.model.options(settings)) not in self._decoded:
+            self._decoded[options] = self._decode(settings)
+        outputs, passes = self._decoded[options]
+        return Trial(settings, outputs, passes, self._score(outputs))
+
+    @functools.cached_property
+    def drafts(self) -> list[str]:
+        return [
+            job.settled or (restore(job.masked, job.draft.text) if job.draft else "")
+            for job in self.jobs
+        ]
+
+    def _decode(self, settings: Settings) -> tuple[list[str], float]:
+        longest = max(len(job.draft.tokens) if job.draft else 0 for job in self.jobs)
+        limit = max(self.model.options(settings).max_length_b, longest)
+        try:
+            outcomes = TextDecoder(self.model, {**settings, "max_length_b": limit}).best(self.jobs)
+        except SentenceError as error:
+            raise error.at_line(error.row + 1) from None
+        passes = sum(outcome.hypothesis.passes for outcome in outcomes) / len(outcomes)
+        return [outcome.text for outcome in outcomes], passes
+
+    def _score(self, outputs: list[str]) -> CorpusScore:
+        if self.metric == "f0.5":
+            counts = list(map(count_edits, self.drafts, outputs, self.references))
+            return CorpusScore(counts, lambda totals: EditScore.of_counts(*totals).f_half)
+        return self.metrics.bleu(outputs) if self.metric == "bleu" else -self.metrics.ter(outputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuner:
+    run: Callable[[Settings], Trial]
+    show: Callable[[str, Search, list[Trial]], None]  # gets a setting's trials when they are done
+    speed_settings: Collection[str] = ()
+    # Try every value. Otherwise the values beyond one that is clearly worse are left out.
+    is_exhaustive: bool = False
+
+    def best(self, current: Settings, searches: Sequence[Search]) -> Settings:
+        """Runs each search from the `current` settings, which hold all that the searches set."""
+        best, *rivals = (self._search(current, search) for search in searches)
+        for rival in rivals:
+            best = rival if rival.wins_over(best, speed_counts=True) else best
+        return best.settings
+
+    def _search(self, current: Settings, search: Search) -> Trial:
+        """Tunes one setting after another, each with the best values of the earlier ones."""
+        best = self.run({**current, **search.start})
+        for name, values in search.grid.items():
+            trials = self._try(best, name, values)
+            self.show(name, search, trials)
+            speed_counts = name in self.speed_settings
+            winners = [t for t in trials if t.wins_over(best, speed_counts=speed_counts)]
+            if speed_counts:
+                winners.sort(key=lambda trial: trial.passes)
+            best = max(winners, key=lambda trial: trial.score.value, default=best)
+        return best
+
+    def _try(self, start: Trial, name: str, values: Sequence[float]) -> list[Trial]:
+        """Goes down and then up from the start's value. The trials come in the values' order."""
+        own = start.settings[name]
+        trials = {own: start}
+        lower = sorted((value for value in values if value < own), reverse=True)
+        for direction in (lower, sorted(value for value in values if value > own)):
+            leader = start.score
+            for value in direction:
+                trials[value] = trial = self.run({**start.settings, name: value})
+                if not self.is_exhaustive and leader.exceeds(trial.score):
+                    break
+                leader = max(leader, trial.score, key=lambda score: score.value)
+        return [trials[value] for value in dict.fromkeys([*values, own]) if value in trials]
