@@ -32,7 +32,7 @@ def main() -> None:
     task, model = load_model(args.path, args.data, cpu)
     task.load_dataset("valid")
     options = LevenshteinOptions(rules=PAPER_RULES if args.paper_decoding else Rules())
-    step = LevenshteinStep(options, task.tgt_dict.spelling, cpu)
+    step = LevenshteinStep(options, task.tgt_dict.subword_info, cpu)
 
     outputs, tally = collections.defaultdict(list), collections.Counter()
     for sample in task.get_batch_iterator(task.dataset("valid"), max_sentences=64).next_epoch_itr(

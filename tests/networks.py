@@ -9,13 +9,13 @@ from fairseq_levt.decoding import levenshtein
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PAD
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]
 SUBWORDS = [*SPECIAL, *"a b c d e f g h x@@ y@@ z@@ w@@ . , ) i madeupword0000".split()]
-SPELLING = Spelling(PIECES)
+SUBWORD_INFO = SubwordInfo(PIECES)
 _SIZES = {"layers": 2, "width": 24, "ffn_width": 37, "heads": 3, "max_positions": 65}
 
 
@@ -64,7 +64,7 @@ def network(seed=0, stack=None, vocabulary=None, noise=0.1, **config):
     return built
 
 
-def levenshtein_decoder(networks, spelling=SPELLING, reranker=None, **settings):
+def levenshtein_decoder(networks, subword_info=SUBWORD_INFO, reranker=None, **settings):
     members = [SimpleNamespace(network=built, halting=None) for built in networks]
     family = levenshtein.FAMILY
-    return family.decoder(members, spelling, family.options(**settings), reranker)
+    return family.decoder(members, subword_info, family.options(**settings), reranker)

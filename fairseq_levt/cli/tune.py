@@ -15,14 +15,14 @@ from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.files import prepared
 from fairseq_levt.files.corpus import Corpus
 from fairseq_levt.text.edit_score import score_edits
-from fairseq_levt.text.encoder import Spelt
+from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.metrics import better_and_worse, length_ratio
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.exported.folder import store_decoding
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.opening import check_writable, choose_device, open_model
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.pipeline.segment import Job, Segment, Tokens
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Tokens
 from fairseq_levt.translation.registration import import_plugin
 from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 
@@ -65,8 +65,8 @@ def run(args: argparse.Namespace) -> None:
         segments, references = _read_split(model, data, args.valid_subset, suffixes)
     else:
         raise LevtError("Give the text to tune on, with --valid PREFIX or --data DIR.")
-    jobs = _plan(model, segments, Resources.from_flags(args))
-    rows = [row for row, job in enumerate(jobs) if job.match or not args.memory]
+    prepared_segments = _plan(model, segments, Resources.from_flags(args))
+    rows = [row for row, each in enumerate(prepared_segments) if each.match or not args.memory]
     if not rows:
         raise LevtError(f"No segment has a match in {args.memory}; lower --match-threshold.")
     has_drafts = bool(draft_lang or args.memory)
@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError("--metric f0.5 counts edits to drafts; add --draft-lang, or drop it.")
     validation = Validation(
         model,
-        [jobs[row] for row in rows],
+        [prepared_segments[row] for row in rows],
         [references[row] for row in rows],
         metric=args.metric or ("ter" if has_drafts else "bleu"),
         tokenizer=bleu_tokenizer(model.languages[1], args.bleu_tokenizer),
@@ -187,14 +187,16 @@ def _cells(validation: Validation, trial: Trial, *, has_drafts: bool) -> dict[st
     return cells | {"better": str(better), "worse": str(worse)}
 
 
-def _plan(model: LoadedModel, segments: list[Segment], resources: Resources) -> list[Job]:
-    planner, jobs = resources.added_to(model.planner()), []
+def _plan(
+    model: LoadedModel, segments: list[Segment], resources: Resources
+) -> list[PreparedSegment]:
+    planner, prepared_segments = resources.added_to(model.planner()), []
     for line, segment in enumerate(segments, 1):
         try:
-            jobs.append(planner(segment))
+            prepared_segments.append(planner(segment))
         except SentenceError as error:
             raise error.at_line(line) from None
-    return jobs
+    return prepared_segments
 
 
 def _read_text(name: str, suffixes: list[str]) -> tuple[list[Segment], list[str]]:
@@ -227,7 +229,9 @@ def _read_split(
         Segment(Tokens(source), Tokens(drafts[0][row]) if drafts else None)
         for row, source in enumerate(sources)
     ]
-    return segments, [Spelt.of_tokens(reference, model.target).text for reference in references]
+    return segments, [
+        EncodedText.of_tokens(reference, model.target).text for reference in references
+    ]
 
 
 def _read_side(index: Path) -> list[list[int]]:

@@ -11,7 +11,7 @@ from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 
 Tokens = Sequence[int]  # without boundaries
@@ -21,7 +21,7 @@ MASKED_PASSES = 3
 _BY_ATTENTION = 0.5  # A word that the model finds unlikely either way has only its attention.
 
 
-class Doubts(NamedTuple):
+class EditProbabilities(NamedTuple):
     """A model's view of a draft, as probabilities."""
 
     tokens: list[float]  # that each should go
@@ -29,9 +29,9 @@ class Doubts(NamedTuple):
     gaps: list[float] | None = None
 
     @classmethod
-    def of_policies(cls, wrong: Sequence[float], lacking: Sequence[float]) -> "Doubts":
+    def of_policies(cls, wrong: Sequence[float], lacking: Sequence[float]) -> "EditProbabilities":
         """The placeholder policy learns only on gaps between tokens that stay."""
-        stays = itertools.pairwise([1.0, *(1 - doubt for doubt in wrong), 1.0])
+        stays = itertools.pairwise([1.0, *(1 - probability for probability in wrong), 1.0])
         gaps = [own * left * right for own, (left, right) in zip(lacking, stays, strict=True)]
         return cls(list(wrong), gaps)
 
@@ -39,7 +39,7 @@ class Doubts(NamedTuple):
 class ListDecoder(Protocol):
     """All that the pipeline needs of any family."""
 
-    spelling: Spelling
+    subword_info: SubwordInfo
 
     def decode_lists(
         self, sources: Sequence[Tokens], requests: Sequence[Request]
@@ -50,8 +50,10 @@ class ListDecoder(Protocol):
 class BaseDecoder(abc.ABC):
     has_first_pass = False  # whether it writes a sentence before its first iteration
 
-    def __init__(self, spelling: Spelling, options: DecodeOptions, max_positions: int) -> None:
-        self.spelling, self.options, self.max_length = spelling, options, max_positions - 2
+    def __init__(
+        self, subword_info: SubwordInfo, options: DecodeOptions, max_positions: int
+    ) -> None:
+        self.subword_info, self.options, self.max_length = subword_info, options, max_positions - 2
 
     @abc.abstractmethod
     def _best_place(
@@ -65,8 +67,8 @@ class BaseDecoder(abc.ABC):
     ) -> tuple[list[list[float]], list[list[float]]]:
         """Each token's log-probability under each source, and its attention to the first."""
 
-    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
-        return Doubts([0.0] * len(draft))
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
+        return EditProbabilities([0.0] * len(draft))
 
     def limit(self, source_length: int, request: Request) -> int:
         """The most tokens that an output may have."""
@@ -75,7 +77,7 @@ class BaseDecoder(abc.ABC):
         wanted = self.options.max_length_a * source_length + self.options.max_length_b
         return min(int(wanted), self.max_length)
 
-    def grounds(
+    def alignment_scores(
         self, source: Tokens, sentence: Tokens, anchors: Sequence[Sequence[int]]
     ) -> list[list[float]]:
         """For each set of source positions, how much each token of a sentence rests on it.
@@ -131,7 +133,7 @@ class BaseDecoder(abc.ABC):
         orders = options.term_orders if options.unordered_terms and not request.draft else 1
         try:
             starts = [
-                lay_out(request, order, self.spelling, place)
+                lay_out(request, order, self.subword_info, place)
                 for order in term_orders(request.terms, orders)
             ]
         except TermsDoNotFit:

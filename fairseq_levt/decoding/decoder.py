@@ -9,7 +9,13 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, Doubts, ListDecoder, Tokens
+from fairseq_levt.decoding.base import (
+    MASKED_PASSES,
+    BaseDecoder,
+    EditProbabilities,
+    ListDecoder,
+    Tokens,
+)
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import DecodeOptions
@@ -18,7 +24,7 @@ from fairseq_levt.decoding.state import State
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.backbone import Backbone
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD
 
 # Sources [B, S] and sentences [B, L] to a log-probability for each position, [B, L].
@@ -38,7 +44,7 @@ class SentenceDecoder(ListDecoder, Protocol):
 
     def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]: ...
 
-    def doubts(self, source: Tokens, draft: Tokens) -> Doubts: ...
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities: ...
 
 
 class Decoder(BaseDecoder):
@@ -49,12 +55,12 @@ class Decoder(BaseDecoder):
     def __init__(
         self,
         networks: Sequence[Backbone],
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: DecodeOptions,
         reranker: Reranker | None,
     ) -> None:
         longest = min(network.config.decoder.max_positions for network in networks)
-        super().__init__(spelling, options, longest)
+        super().__init__(subword_info, options, longest)
         self.reranker = reranker
         weight = networks[0].embedding.weight
         self.device = weight.device

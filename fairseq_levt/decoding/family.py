@@ -11,7 +11,7 @@ from fairseq_levt.decoding.base import ListDecoder
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.errors import import_torch
 from fairseq_levt.models.config import NetworkConfig
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
     from torch import nn
@@ -39,10 +39,10 @@ class Family:
     config: type[NetworkConfig] | None
     network: "Callable[[Any], nn.Module] | None"  # from a config
     options: type[DecodeOptions]
-    decoder: "Callable[[Sequence[Member], Spelling, Any, Reranker | None], SentenceDecoder]"
+    decoder: "Callable[[Sequence[Member], SubwordInfo, Any, Reranker | None], SentenceDecoder]"
     # Decodes packed weights without torch. It gives None for options that need torch.
     light_decoder: Callable[..., ListDecoder | None] | None = None
-    light_doubts: bool = False  # that decoder also gives `doubts`
+    light_edit_probabilities: bool = False  # that decoder also gives `edit_probabilities`
     reads_shortlist: bool = False
 
 

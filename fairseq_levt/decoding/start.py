@@ -13,9 +13,9 @@ from fairseq_levt.decoding.marks import (
     TERM_START,
     UNPLACED,
 )
-from fairseq_levt.text.encoder import Spelt
+from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words, overlap
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, UNK
 
 
@@ -42,12 +42,12 @@ class Start:
         for position in span:
             self.marks[position] |= LOCKED | (JOINED if position > span.start else 0)
 
-    def hold(self, span: range, spelling: Spelling) -> None:
+    def hold(self, span: range, subword_info: SubwordInfo) -> None:
         """Locks a term, and guards each end that nothing sticks to yet."""
         self.lock(span)
-        if not spelling.unfinished[self.tokens[span.start - 1]]:
+        if not subword_info.unfinished[self.tokens[span.start - 1]]:
             self.marks[span.start] |= TERM_START
-        if not spelling.sticks_left[self.tokens[span.stop]]:
+        if not subword_info.sticks_left[self.tokens[span.stop]]:
             self.marks[span.stop - 1] |= TERM_END
 
 
@@ -62,22 +62,22 @@ class TermsDoNotFit(Exception):
 def build_start(
     request: Request,
     order: Sequence[int],
-    spelling: Spelling,
+    subword_info: SubwordInfo,
     place: Placer,
     *,
     ordered: bool,
     soft: bool,
 ) -> Start:
     """Lays out the request, with its terms in this `order`."""
-    start = _prefix_and_draft(request, spelling)
+    start = _prefix_and_draft(request, subword_info)
     for held in () if soft else request.held:
-        start.hold(_with_what_touches(start.tokens, held, spelling), spelling)
+        start.hold(_with_what_touches(start.tokens, held, subword_info), subword_info)
     if not order:
         return start
     free_marks = list(start.marks)
-    spans = _find_terms(request, order, start.tokens, spelling, ordered=ordered)
+    spans = _find_terms(request, order, start.tokens, subword_info, ordered=ordered)
     for span in filter(None, spans):
-        start.hold(span, spelling)
+        start.hold(span, subword_info)
 
     first_origins = list(itertools.accumulate(map(len, [request.draft, *request.terms])))
     in_order = ordered or not request.draft
@@ -87,7 +87,7 @@ def build_start(
             continue
         first = max((s.stop for s in spans[:index] if s and in_order), default=1)
         last = min((s.start for s in spans[index:] if s and ordered), default=len(start.tokens) - 1)
-        gaps = [gap for gap in range(first, last + 1) if _takes_term(start, gap, spelling)]
+        gaps = [gap for gap in range(first, last + 1) if _takes_term(start, gap, subword_info)]
         if not gaps:
             raise TermsDoNotFit
         at = place(start.tokens, term, gaps) if request.draft and len(gaps) > 1 else gaps[-1]
@@ -96,7 +96,7 @@ def build_start(
         size = len(term)
         spans = [range(s.start + size, s.stop + size) if s and s.start >= at else s for s in spans]
         spans[index] = span = range(at, at + size)
-        start.hold(span, spelling)
+        start.hold(span, subword_info)
     if soft:
         start.marks = free_marks
     if not request.draft and not request.prefix:
@@ -121,7 +121,7 @@ def _origins(earlier: int, count: int) -> list[int]:
     return [(earlier + number) << ORIGIN_SHIFT for number in range(1, count + 1)]
 
 
-def _prefix_and_draft(request: Request, spelling: Spelling) -> Start:
+def _prefix_and_draft(request: Request, subword_info: SubwordInfo) -> Start:
     if not request.prefix and not request.draft:
         return Start()
     whole = EOS in request.prefix
@@ -137,21 +137,26 @@ def _prefix_and_draft(request: Request, spelling: Spelling) -> Start:
     for span in request.locked:
         start.lock(range(span.start + 1, span.stop + 1))
     # The model can neither judge a word that it cannot spell, nor write it again.
-    is_foreign = [token == UNK or spelling.is_foreign[token] for token in start.tokens]
-    for word in spelling.words(start.tokens) if any(is_foreign) else ():
+    is_foreign = [token == UNK or subword_info.is_foreign[token] for token in start.tokens]
+    for word in subword_info.words(start.tokens) if any(is_foreign) else ():
         if any(is_foreign[word.start : word.stop]):
-            start.hold(word, spelling)
+            start.hold(word, subword_info)
     return start
 
 
-def _takes_term(start: Start, position: int, spelling: Spelling) -> bool:
+def _takes_term(start: Start, position: int, subword_info: SubwordInfo) -> bool:
     left, right = start.tokens[position - 1], start.tokens[position]
-    splits_word = spelling.unfinished[left] or spelling.sticks_left[right]
+    splits_word = subword_info.unfinished[left] or subword_info.sticks_left[right]
     return not (start.marks[position] & JOINED or splits_word)
 
 
 def _find_terms(
-    request: Request, order: Sequence[int], tokens: list[int], spelling: Spelling, *, ordered: bool
+    request: Request,
+    order: Sequence[int],
+    tokens: list[int],
+    subword_info: SubwordInfo,
+    *,
+    ordered: bool,
 ) -> list[range | None]:
     """For each term, the first free place where the sentence has it already."""
     if len(tokens) == 2:
@@ -159,7 +164,8 @@ def _find_terms(
     occurrences = request.occurrences
     if occurrences is None:
         sentence, *terms = (
-            Spelt.of_tokens(each, spelling.vocabulary) for each in (tokens[1:-1], *request.terms)
+            EncodedText.of_tokens(each, subword_info.vocabulary)
+            for each in (tokens[1:-1], *request.terms)
         )
         occurrences = occurrences_in(sentence, terms)
     spans: list[range | None] = []
@@ -175,25 +181,25 @@ def _find_terms(
         )
         if span := next(free, None):
             taken.append(span)
-        spans.append(span and _with_what_touches(tokens, span, spelling))
+        spans.append(span and _with_what_touches(tokens, span, subword_info))
     return spans
 
 
-def occurrences_in(sentence: Spelt, terms: Sequence[Spelt]) -> list[list[range]]:
+def occurrences_in(sentence: EncodedText, terms: Sequence[EncodedText]) -> list[list[range]]:
     """The positions of each term. It compares text: after a bracket, a word has other pieces."""
     words = Words(sentence.text if terms else "")
     return [list(map(sentence.tokens_at, words.find(Words(term.text)))) for term in terms]
 
 
-def _with_what_touches(tokens: list[int], span: range, spelling: Spelling) -> range:
+def _with_what_touches(tokens: list[int], span: range, subword_info: SubwordInfo) -> range:
     """From positions in a draft to positions in its sentence. An opening bracket stays with a
     term, or the term would touch the word before."""
     words = [
         word
-        for word in spelling.words(tokens)
+        for word in subword_info.words(tokens)
         if overlap(word, range(span.start + 1, span.stop + 1))
     ]
     stop = span.stop + 1
-    while stop < words[-1].stop and spelling.sticks_left[tokens[stop]]:
+    while stop < words[-1].stop and subword_info.sticks_left[tokens[stop]]:
         stop += 1
     return range(words[0].start, stop)

@@ -36,8 +36,8 @@ class Ngrams:
         padded = ([*[BOS] * order, *sentence, EOS] for sentence in sentences)
         text = np.fromiter(itertools.chain.from_iterable(padded), np.uint64)
         ends = np.flatnonzero(text != BOS)
-        occurrences = np.ones(len(ends))
-        entries = []
+        occurrences: np.ndarray = np.ones(len(ends))
+        entries: list[tuple[int, np.ndarray, np.ndarray]] = []
         for length in range(order, 0, -1):
             grams, first, inverse, counts = np.unique(
                 _keys(text, ends, length),

@@ -24,7 +24,7 @@ from fairseq_levt.text.source_factors import own_positions
 from fairseq_levt.text.symbols import EOS
 from fairseq_levt.translation.pipeline.planning import Planner
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
-from fairseq_levt.translation.pipeline.segment import Job
+from fairseq_levt.translation.pipeline.segment import PreparedSegment
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class LevtGenerator:
         if self._decoder is None:
             reranker = self.teacher and functools.partial(sentence_scores, self.teacher)
             self._decoder = self.family.decoder(
-                self.models, self.dictionary.spelling, self.options, reranker
+                self.models, self.dictionary.subword_info, self.options, reranker
             )
         return self._decoder
 
@@ -105,28 +105,28 @@ class LevtGenerator:
             scored = self.decoder.score(sources, words_of(sample["target"]))
             lengths = map(len, words_of(sources))
             return [[self._as_fairseq(*pair)] for pair in zip(scored, lengths, strict=True)]
-        planner, jobs = self.planner, []
+        planner, prepared_segments = self.planner, []
         if planner.trained and segments.holds_masks(sample):
             planner = segments.without_protection(planner)
         for row, segment in enumerate(segments.segments_of(sample, prefix_tokens, constraints)):
             try:
-                jobs.append(planner(segment))
+                prepared_segments.append(planner(segment))
             except SentenceError as error:
                 raise SentenceError(row, error.reason) from None
         results = []
         run = Runner(self.decoder, self.options, planner.target, batch_tokens=None)
-        for job, outcomes in zip(jobs, run(jobs), strict=True):
+        for prepared, outcomes in zip(prepared_segments, run(prepared_segments), strict=True):
             if isinstance(outcomes, SentenceError):
                 raise outcomes
-            results.append([self._result(job, outcome) for outcome in outcomes])
+            results.append([self._result(prepared, outcome) for outcome in outcomes])
         return results
 
-    def _result(self, job: Job, outcome: Outcome) -> dict[str, Any]:
+    def _result(self, prepared: PreparedSegment, outcome: Outcome) -> dict[str, Any]:
         hypothesis = outcome.hypothesis
         if hypothesis.attention is not None:
-            columns = [*own_positions(job.source), len(job.source)]
+            columns = [*own_positions(prepared.source), len(prepared.source)]
             hypothesis.attention = hypothesis.attention[:, columns]
-        result = self._as_fairseq(hypothesis, job.source_length) | {"match": job.match}
+        result = self._as_fairseq(hypothesis, prepared.source_length) | {"match": prepared.match}
         return segments.with_text(result, outcome.text, self.planner.target)
 
     def _as_fairseq(self, hypothesis: Hypothesis, source_length: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import UNMASKED
 from fairseq_levt.plugin.data.dataset import drafts_of, words_of
 from fairseq_levt.plugin.data.literals import spell_exactly
-from fairseq_levt.text.encoder import Speller, Spelt
+from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.pieces import WORD_MARK
 from fairseq_levt.text.restoring import restore
@@ -30,7 +30,7 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
     words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
     tokenizer = bpe if isinstance(bpe, BaseTokenizer) else task.prepared_tokenizer
     subwords = None if isinstance(bpe, BaseTokenizer | None) else bpe.encode
-    target = Speller(task.tgt_dict.vocabulary, tokenizer, task.cfg.target_lang, subwords)
+    target = TextEncoder(task.tgt_dict.vocabulary, tokenizer, task.cfg.target_lang, subwords)
 
     def words_then_subwords(text: str) -> str:
         encode = subwords or (tokenizer.encode if tokenizer else str)
@@ -40,7 +40,7 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
     limits = utils.resolve_max_positions(task.max_positions(), *(m.max_positions() for m in models))
     encode = words_then_subwords if words else subwords
     planner = Planner(
-        source=Speller(task.src_dict.vocabulary, tokenizer, task.cfg.source_lang, encode),
+        source=TextEncoder(task.src_dict.vocabulary, tokenizer, task.cfg.source_lang, encode),
         target=target,
         max_source=limits[0] - 1,
         source_is_draft=task.source_is_draft,
@@ -89,15 +89,17 @@ def show_unmasked(sample: dict[str, Any]) -> None:
         sample["target"] = sample.get(f"{UNMASKED}target", sample["target"])
 
 
-def with_text(result: dict[str, Any], text: str, speller: Speller) -> dict[str, Any]:
+def with_text(result: dict[str, Any], text: str, text_encoder: TextEncoder) -> dict[str, Any]:
     """A hypothesis in fairseq's form, with tokens that spell the `text`."""
-    vocabulary, tokens = speller.vocabulary, result["tokens"][:-1].tolist()
+    vocabulary, tokens = text_encoder.vocabulary, result["tokens"][:-1].tolist()
     # Pieces without any word mark would pass for text that is joined already.
     is_marked = not vocabulary.has_pieces or any(WORD_MARK in vocabulary.symbols[t] for t in tokens)
-    is_same = text == vocabulary.text(tokens) or text == Spelt.of_tokens(tokens, vocabulary).text
+    is_same = (
+        text == vocabulary.text(tokens) or text == EncodedText.of_tokens(tokens, vocabulary).text
+    )
     if is_same and (is_marked or not text):
         return result
-    return result | {"tokens": torch.tensor([*spell_exactly(text, speller), EOS])}
+    return result | {"tokens": torch.tensor([*spell_exactly(text, text_encoder), EOS])}
 
 
 def restore_spans(
@@ -106,13 +108,13 @@ def restore_spans(
     """For the outputs of one of fairseq's own models, trained on masked data."""
     restored = []
     for hypotheses, segment in zip(results, segments_of(sample, None, None), strict=True):
-        source, speller = segment.source, planner.target
+        source, text_encoder = segment.source, planner.target
         text = source if isinstance(source, str) else planner.source.vocabulary.text(source)
         masked = MaskedSource(text, planner.protection, planner.trained.with_all_masks())
-        outputs = (speller.vocabulary.text(each["tokens"].tolist()) for each in hypotheses)
+        outputs = (text_encoder.vocabulary.text(each["tokens"].tolist()) for each in hypotheses)
         restored.append(
             [
-                with_text(each, restore(masked, output), speller)
+                with_text(each, restore(masked, output), text_encoder)
                 for each, output in zip(hypotheses, outputs, strict=True)
             ]
         )

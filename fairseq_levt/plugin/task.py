@@ -26,7 +26,7 @@ from fairseq_levt.ops.training import fast_kernels
 from fairseq_levt.plugin import generation_flags, pairing, patches, segments
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
 from fairseq_levt.plugin.checkpoints.idle_weights import tolerate_idle_weights
-from fairseq_levt.plugin.data.augmentation import Lessons
+from fairseq_levt.plugin.data.augmentation import BatchAugmentation
 from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
@@ -39,7 +39,7 @@ from fairseq_levt.plugin.interactive import InteractiveSession
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.progress import TimeLeft
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
 from fairseq_levt.text.tokenizer import Tokenizer
 from fairseq_levt.translation.pipeline.planning import Planner
@@ -103,7 +103,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
                 raise LevtError(f"{as_flag(name)} is for training; drop it.")
         self.time_left: TimeLeft | None = None
         self.cut_outputs = CutOutputs()
-        self.lessons: Lessons | None = None
+        self.augmentation: BatchAugmentation | None = None
         patches.install()
         patches.replace_interactive_reader(self._read_interactively)
 
@@ -257,15 +257,15 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     ) -> Any:
         self.time_left = self.time_left or TimeLeft(self.cfg.max_update)
         self.time_left.log(update_num)
-        lessons = self._lessons(model)
-        taught = lessons.for_training(sample) if lessons else sample
+        augmentation = self._augmentation(model)
+        taught = augmentation.for_training(sample) if augmentation else sample
         updating = getattr(unwrapped(model), "updating", contextlib.nullcontext)
         with updating(), fast_kernels(self.cfg.products == "int8"):
             return super().train_step(taught, model, criterion, optimizer, update_num, **kwargs)
 
     def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
-        lessons = self._lessons(model)
-        shown = lessons.for_validation(sample) if lessons else sample
+        augmentation = self._augmentation(model)
+        shown = augmentation.for_validation(sample) if augmentation else sample
         # Its BLEU is that of translating from nothing, so it needs the sample as it was.
         return super().valid_step(shown | {"as_prepared": sample}, model, *args, **kwargs)
 
@@ -273,18 +273,18 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
         sample = dict(sample["as_prepared"])
         return batch_bleu(self, self.inference_step(generator, [model], sample), sample)
 
-    def _lessons(self, model: Any) -> Lessons | None:
+    def _augmentation(self, model: Any) -> BatchAugmentation | None:
         """For a model that learns terms or matches."""
         config = getattr(getattr(unwrapped(model), "network", None), "config", None)
         if not (config and config.has_roles):
             return None
         training = self.datasets.get(self.cfg.train_subset)
-        if not self.lessons or self.lessons.training is not training:
-            speller = Speller(
+        if not self.augmentation or self.augmentation.training is not training:
+            text_encoder = TextEncoder(
                 self.tgt_dict.vocabulary, self.prepared_tokenizer, self.cfg.target_lang
             )
-            self.lessons = Lessons(config, speller, training)
-        return self.lessons
+            self.augmentation = BatchAugmentation(config, text_encoder, training)
+        return self.augmentation
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
         if isinstance(getattr(self, "sequence_generator", None), LevtGenerator):

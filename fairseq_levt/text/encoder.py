@@ -20,7 +20,7 @@ _LONGEST_WORD = 100  # Spelling a word in subwords takes the square of its lengt
 
 
 @dataclass(frozen=True)
-class Spelt:
+class EncodedText:
     """A text and its tokens, which may have lost some of it: spacing, or unknown characters."""
 
     text: str
@@ -28,7 +28,7 @@ class Spelt:
     vocabulary: Vocabulary
 
     @classmethod
-    def of_tokens(cls, tokens: Sequence[int], vocabulary: Vocabulary) -> "Spelt":
+    def of_tokens(cls, tokens: Sequence[int], vocabulary: Vocabulary) -> "EncodedText":
         return cls(on_one_line("".join(vocabulary.surfaces(tokens))).strip(" "), tokens, vocabulary)
 
     @functools.cached_property
@@ -66,7 +66,7 @@ class Spelt:
         return range(first, min(bisect.bisect_left(self.ends, span.stop) + 1, len(self.tokens)))
 
 
-class Speller:
+class TextEncoder:
     def __init__(
         self,
         vocabulary: Vocabulary,
@@ -78,12 +78,14 @@ class Speller:
         self.vocabulary, self.tokenizer, self.language = vocabulary, tokenizer, language
         self.encode = encode
 
-    def __call__(self, text: str) -> Spelt:
-        return Spelt(text, self._tokens(text, starts_word=True), self.vocabulary)
+    def __call__(self, text: str) -> EncodedText:
+        return EncodedText(text, self._tokens(text, starts_word=True), self.vocabulary)
 
-    def term(self, text: str) -> Spelt:
+    def term(self, text: str) -> EncodedText:
         """As it would stand inside a sentence."""
-        return Spelt(text, self._tokens(text, starts_word=self.is_spaced(text)), self.vocabulary)
+        return EncodedText(
+            text, self._tokens(text, starts_word=self.is_spaced(text)), self.vocabulary
+        )
 
     def is_spaced(self, term: str) -> bool:
         """Whether a term has spaces around it. Its script tells, where the language is unknown."""
@@ -111,5 +113,5 @@ class Speller:
 
     def _subwords(self, word: str) -> list[int]:
         token = self.vocabulary.index(word)
-        is_spelt = token != UNK or len(word) > _LONGEST_WORD
-        return [token] if is_spelt else self.vocabulary.subwords(word)
+        stays_whole = token != UNK or len(word) > _LONGEST_WORD
+        return [token] if stays_whole else self.vocabulary.subwords(word)

@@ -36,7 +36,7 @@ def own_positions(source: Sequence[int]) -> list[int]:
     return [at for at, token in enumerate(source) if token >> ROLE_SHIFT not in added]
 
 
-def without_hints(source: Sequence[int]) -> list[int]:
+def without_factors(source: Sequence[int]) -> list[int]:
     return in_role((source[at] for at in own_positions(source)), Role.PLAIN)
 
 

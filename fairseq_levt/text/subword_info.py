@@ -13,7 +13,7 @@ from fairseq_levt.text.words import extends_a_word, is_unspaced, word_edges
 _FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries with these
 
 
-class Spelling:
+class SubwordInfo:
     """Reads SentencePiece (`▁Hund e`), subword-nmt (`Hund@@ e`) or whole-word symbols."""
 
     def __init__(self, symbols: Sequence[str]) -> None:

@@ -61,14 +61,14 @@ class Vocabulary:
 
     def subwords(self, word: str) -> list[int]:
         """A word in subword-nmt's symbols, without its codes: the longest that fit come first."""
-        spelt: list[list[int] | None] = [*[None] * len(word), []]  # for each end of the word
+        encoded: list[list[int] | None] = [*[None] * len(word), []]  # for each end of the word
         for start in reversed(range(len(word))):
             for stop in range(len(word), start, -1):
-                symbol, rest = word[start:stop] + "@@" * (stop < len(word)), spelt[stop]
+                symbol, rest = word[start:stop] + "@@" * (stop < len(word)), encoded[stop]
                 if rest is not None and self.index(symbol) != UNK:
-                    spelt[start] = [self.index(symbol), *rest]
+                    encoded[start] = [self.index(symbol), *rest]
                     break
-        return spelt[0] or [UNK]
+        return encoded[0] or [UNK]
 
     @functools.cached_property
     def _bytes(self) -> list[bytes]:

@@ -10,9 +10,9 @@ from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.options import DecodeOptions, Settings
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.config import NetworkConfig
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.planning import Planner
@@ -48,13 +48,13 @@ class LoadedModel:
         return self.modules()[1]
 
     @functools.cached_property
-    def spelling(self) -> Spelling:
-        return Spelling(self.target.symbols)
+    def subword_info(self) -> SubwordInfo:
+        return SubwordInfo(self.target.symbols)
 
     def planner(self) -> Planner:
         return Planner(
-            source=Speller(self.source, self.tokenizer, self.languages[0]),
-            target=Speller(self.target, self.tokenizer, self.languages[1]),
+            source=TextEncoder(self.source, self.tokenizer, self.languages[0]),
+            target=TextEncoder(self.target, self.tokenizer, self.languages[1]),
             max_source=self.max_source,
             source_is_draft=self.source_is_draft,
             learns_terms=bool(self.config and self.config.learns_terms),

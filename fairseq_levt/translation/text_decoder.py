@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fairseq_levt.decoding.base import BaseDecoder, Doubts, ListDecoder
+from fairseq_levt.decoding.base import BaseDecoder, EditProbabilities, ListDecoder
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.options import Settings
 from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range, import_torch
@@ -19,7 +19,7 @@ from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.planning import Planner, check_segment
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
-from fairseq_levt.translation.pipeline.segment import Job, Segment
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
 
 if TYPE_CHECKING:
     from fairseq_levt.decoding.decoder import SentenceDecoder
@@ -69,7 +69,7 @@ class TextDecoder:
         if glossary:
             planner = dataclasses.replace(planner, glossaries=[glossary, *planner.glossaries])
         refused: dict[int, SentenceError] = {}
-        owners, jobs = [], []
+        owners, prepared_segments = [], []
         for row, segment in enumerate(segments):
             try:
                 own = list(map(planner, self._sentences(planner, segment)))
@@ -77,37 +77,47 @@ class TextDecoder:
                 refused[row] = SentenceError(row, error.reason)
             else:
                 owners += [row] * len(own)
-                jobs += own
-        parts: list[list[tuple[Job, Outcome]]] = [[] for _ in segments]
-        for row, job, outcomes in zip(owners, jobs, self.run(jobs), strict=True):
+                prepared_segments += own
+        parts: list[list[tuple[PreparedSegment, Outcome]]] = [[] for _ in segments]
+        for row, prepared, outcomes in zip(
+            owners, prepared_segments, self.run(prepared_segments), strict=True
+        ):
             if isinstance(outcomes, SentenceError):
                 refused[row] = SentenceError(row, outcomes.reason)
             else:
-                parts[row].append((job, outcomes[0]))
+                parts[row].append((prepared, outcomes[0]))
         return [
             refused.get(row) or self._joined(segments[row], part) for row, part in enumerate(parts)
         ]
 
-    def best(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def best(self, prepared_segments: Sequence[PreparedSegment]) -> list[Outcome]:
         """For a caller that cannot go on past a refusal."""
         best = []
-        for outcomes in self.run(jobs):
+        for outcomes in self.run(prepared_segments):
             if isinstance(outcomes, SentenceError):
                 raise outcomes
             best.append(outcomes[0])
         return best
 
-    def doubts(self, job: Job) -> Doubts:
+    def edit_probabilities(self, prepared: PreparedSegment) -> EditProbabilities:
         """About the job's draft, which may be empty."""
-        tokens = job.draft.tokens if job.draft else ()
-        light = self.decoder if self.model.family.light_doubts else None
+        tokens = prepared.draft.tokens if prepared.draft else ()
+        light = self.decoder if self.model.family.light_edit_probabilities else None
         decoder = light if isinstance(light, BaseDecoder) else self.torch_decoder()
         if len(tokens) > (limit := getattr(decoder, "max_length", len(tokens))):
             raise SentenceError(0, f"its draft has {len(tokens)} tokens; the limit is {limit}")
-        return decoder.doubts(job.source, tokens)
+        return decoder.edit_probabilities(prepared.source, tokens)
 
-    def estimate(self, job: Job, doubts: Doubts, threshold: float) -> Estimate:
-        return tag_words(job, doubts, self.model.spelling, self.model.languages[1], threshold)
+    def estimate(
+        self, prepared: PreparedSegment, edit_probabilities: EditProbabilities, threshold: float
+    ) -> Estimate:
+        return tag_words(
+            prepared,
+            edit_probabilities,
+            self.model.subword_info,
+            self.model.languages[1],
+            threshold,
+        )
 
     def idle_warnings(self) -> list[str]:
         """Warnings about settings and glossaries that have had no effect."""
@@ -121,7 +131,7 @@ class TextDecoder:
         packed = functools.partial(model.packed, options.int8)
         try:
             return model.family.light_decoder(
-                packed, model.config, model.spelling, options, self.threads, self.torch_decoder
+                packed, model.config, model.subword_info, options, self.threads, self.torch_decoder
             )
         except WrongWeights as error:
             raise LevtError(
@@ -133,7 +143,7 @@ class TextDecoder:
         torch = import_torch("This model, or this way of decoding,")
         if self.threads:
             torch.set_num_threads(self.threads)
-        return self.model.family.decoder([self.model], self.model.spelling, self.options, None)
+        return self.model.family.decoder([self.model], self.model.subword_info, self.options, None)
 
     def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
         """Nothing says which sentence a draft or a term belongs to, so those keep a line whole."""
@@ -146,11 +156,13 @@ class TextDecoder:
         spans = planner.protection.spans(source)
         return list(map(Segment, split_sentences(source, self.model.languages[0], spans)))
 
-    def _joined(self, segment: Segment, sentences: list[tuple[Job, Outcome]]) -> Translation:
+    def _joined(
+        self, segment: Segment, sentences: list[tuple[PreparedSegment, Outcome]]
+    ) -> Translation:
         texts = [outcome.text for _, outcome in sentences]
         text = join_sentences(texts)
         if self.splits_sentences and self.model.source_is_draft:
-            sources = (job.masked.source for job, _ in sentences)
+            sources = (prepared.masked.source for prepared, _ in sentences)
             text = in_their_places(str(segment.source), sources, texts)
         hypotheses = [outcome.hypothesis for _, outcome in sentences]
         score = hypotheses[0].score
@@ -162,8 +174,9 @@ class TextDecoder:
             score=score,
             steps=max(best.steps for best in hypotheses),
             cut=any(
-                job.settled is None and may_be_cut(outcome.hypothesis, job.source_length, longest)
-                for job, outcome in sentences
+                prepared.fixed_output is None
+                and may_be_cut(outcome.hypothesis, prepared.source_length, longest)
+                for prepared, outcome in sentences
             ),
             match=sentences[0][0].match if len(sentences) == 1 else None,
         )

@@ -101,13 +101,13 @@ class Translator:
         planner = dataclasses.replace(decoder.planner, memory=None)  # It would fill an empty draft.
         for row, source in enumerate(sources):
             try:
-                job = planner(Segment(source, None if drafts is None else drafts[row]))
-                doubts = decoder.doubts(job)
+                prepared = planner(Segment(source, None if drafts is None else drafts[row]))
+                edit_probabilities = decoder.edit_probabilities(prepared)
             except SentenceError as error:
                 raise SentenceError(row, error.reason) from None
-            if doubts.gaps is None:
+            if edit_probabilities.gaps is None:
                 raise LevtError(f"{decoder.options.family} cannot tag a draft; use a levt_* model.")
-            estimates.append(decoder.estimate(job, doubts, bad_threshold))
+            estimates.append(decoder.estimate(prepared, edit_probabilities, bad_threshold))
         return estimates
 
 

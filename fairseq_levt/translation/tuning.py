@@ -15,7 +15,7 @@ from fairseq_levt.text.edit_score import EditScore, count_edits
 from fairseq_levt.text.metrics import Metrics
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.translation.loaded_model import LoadedModel
-from fairseq_levt.translation.pipeline.segment import Job
+from fairseq_levt.translation.pipeline.segment import PreparedSegment
 from fairseq_levt.translation.text_decoder import TextDecoder
 
 _CLEARLY_FASTER = 0.9  # the share of the decoder passes that are left
@@ -40,14 +40,19 @@ class Validation:
     def __init__(
         self,
         model: LoadedModel,
-        jobs: Sequence[Job],
+        prepared_segments: Sequence[PreparedSegment],
         references: list[str],
         *,
         metric: str,
         tokenizer: str,
     ) -> None:
         """`metric` is bleu, ter or f0.5, and `tokenizer` names one of sacreBLEU's."""
-        self.model, self.jobs, self.references, self.metric = model, jobs, references, metric
+        self.model, self.prepared_segments, self.references, self.metric = (
+            model,
+            prepared_segments,
+            references,
+            metric,
+        )
         self.metrics = Metrics([[reference] for reference in references], tokenizer)
         self._decoded: dict[DecodeOptions, tuple[list[str], float]] = {}
 
@@ -61,15 +66,21 @@ class Validation:
     @functools.cached_property
     def drafts(self) -> list[str]:
         return [
-            job.settled or (restore(job.masked, job.draft.text) if job.draft else "")
-            for job in self.jobs
+            prepared.fixed_output
+            or (restore(prepared.masked, prepared.draft.text) if prepared.draft else "")
+            for prepared in self.prepared_segments
         ]
 
     def _decode(self, settings: Settings) -> tuple[list[str], float]:
-        longest = max(len(job.draft.tokens) if job.draft else 0 for job in self.jobs)
+        longest = max(
+            len(prepared.draft.tokens) if prepared.draft else 0
+            for prepared in self.prepared_segments
+        )
         limit = max(self.model.options(settings).max_length_b, longest)
         try:
-            outcomes = TextDecoder(self.model, {**settings, "max_length_b": limit}).best(self.jobs)
+            outcomes = TextDecoder(self.model, {**settings, "max_length_b": limit}).best(
+                self.prepared_segments
+            )
         except SentenceError as error:
             raise error.at_line(error.row + 1) from None
         passes = sum(outcome.hypothesis.passes for outcome in outcomes) / len(outcomes)

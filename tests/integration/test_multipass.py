@@ -83,7 +83,7 @@ def test_the_reference_does_not_leak(data, model):
 def test_drafts_are_sampled_at_a_temperature(temperature, repeats, data, model):
     task, loaded = load_model(model, data, CPU)
     sources = batch(task)["net_input"]["src_tokens"]
-    given = (loaded, task.tgt_dict.spelling, sources, [Request()] * 12, [1] * 12, temperature)
+    given = (loaded, task.tgt_dict.subword_info, sources, [Request()] * 12, [1] * 12, temperature)
     assert own_states(*given).states.equal(own_states(*given).states) == repeats
 
 
@@ -95,7 +95,7 @@ def test_one_pass_has_no_drafts_to_sample(data, tmp_path):
 def test_a_pass_hands_on_the_states_of_its_own_search(data, model):
     task, loaded = load_model(model, data, CPU)
     decoder = MultipassDecoder(
-        loaded, task.tgt_dict.spelling, MultipassOptions(candidates=2, max_length_b=40)
+        loaded, task.tgt_dict.subword_info, MultipassOptions(candidates=2, max_length_b=40)
     )
     sources, scores = batch(task)["net_input"]["src_tokens"], []
     with torch.no_grad():
@@ -170,7 +170,9 @@ def test_each_sentence_halts_by_itself(data, model):
         seen = 1 + (torch.zeros(len(pass_states.present)) if hidden is None else hidden)
         return seen - pass_states.present.sum(1) % 3 - 0.5, seen
 
-    decoder = MultipassDecoder(loaded, task.tgt_dict.spelling, MultipassOptions(max_length_b=16))
+    decoder = MultipassDecoder(
+        loaded, task.tgt_dict.subword_info, MultipassOptions(max_length_b=16)
+    )
     decoder.halting = by_length
     sources = batch(task)["net_input"]["src_tokens"]
     together = [best for (best,) in decoder.decode(sources, [Request()] * len(sources))]

@@ -16,13 +16,13 @@ from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.ops import build
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import STORED_PRETRAINED
 from tests.networks import SPECIAL, levenshtein_decoder, network, sources
 
 WORDS = 1003  # no multiple of a panel
-SPELLING = Spelling([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
+SUBWORD_INFO = SubwordInfo([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
 BASE = {"layers": 1, "width": 512, "ffn_width": 2048, "heads": 8}
 KINDS = ["levenshtein", "first_pass", "fertility", "insertion"]
 OTHERS = {
@@ -46,11 +46,11 @@ def job(kind, **settings):
             encoder=stack, decoder=stack, source_vocabulary=WORDS, target_vocabulary=WORDS
         )
         built = family.network(config).eval()
-        return decoder([built], SPELLING, family.options(**own, **settings)), rows, drafts
+        return decoder([built], SUBWORD_INFO, family.options(**own, **settings)), rows, drafts
     built = network(
         stack=BASE, vocabulary=WORDS, exits=(1, 1, 1), ctc=kind == "first_pass", noise=0
     )
-    return levenshtein_decoder([built], SPELLING, max_iterations=2, **settings), rows, drafts
+    return levenshtein_decoder([built], SUBWORD_INFO, max_iterations=2, **settings), rows, drafts
 
 
 def outputs(decoder, rows, drafts):

@@ -4,8 +4,8 @@ import pytest
 
 from fairseq_levt.models.augmentation.lexicon import Lexicon
 from fairseq_levt.models.augmentation.matches import Pair, made_up_matches
-from fairseq_levt.models.augmentation.terms import TermLessons
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.models.augmentation.terms import TermAugmentation
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import (
     Gloss,
     Role,
@@ -26,11 +26,11 @@ WORDS = dict(
 )
 LETTERS = "abcdefghijklmnopqrstuvwxyzßABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789."
 VOCABULARY = Vocabulary([*SPECIAL, *WORDS, *WORDS.values(), *LETTERS, *(f"{c}@@" for c in LETTERS)])
-SPELLER = Speller(VOCABULARY, None, "de")
+TEXT_ENCODER = TextEncoder(VOCABULARY, None, "de")
 
 
 def spell(text):
-    return SPELLER(text).tokens
+    return TEXT_ENCODER(text).tokens
 
 
 def shown(tokens):
@@ -68,8 +68,8 @@ def test_the_lexicon_links_translations_in_any_order(pairs):
     ]
 
 
-def test_each_lesson_has_its_term_or_name_in_the_target(pairs):
-    teach, draw = TermLessons(Lexicon(pairs, VOCABULARY), SPELLER), random.Random(0)
+def test_each_augmented_pair_has_its_term_or_name_in_the_target(pairs):
+    teach, draw = TermAugmentation(Lexicon(pairs, VOCABULARY), TEXT_ENCODER), random.Random(0)
     invented = copied = 0
     for pair in pairs:
         source, target = teach(*pair, draw)

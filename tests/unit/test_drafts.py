@@ -38,8 +38,8 @@ def test_an_unedited_draft_comes_back_byte_for_byte(model, draft, plain):
 @given(st.sampled_from(VOCABULARIES), texts)
 def test_an_edit_at_the_end_leaves_the_rest_alone(kind, text):
     model = text_model(kind)
-    speller = model.planner().target
-    draft, more = speller(text), speller("rennt").tokens
+    text_encoder = model.planner().target
+    draft, more = text_encoder(text), text_encoder("rennt").tokens
     origins = [*range(1, len(draft.tokens) + 1), *[0] * len(more)]
     edited = Hypothesis([*draft.tokens, *more], [], 1, 1, origins=origins)
     body = text.rstrip()
@@ -116,6 +116,8 @@ def test_no_space_comes_with_a_term_in_a_script_without_them(resources):
 def test_only_the_character_in_bytes_is_locked():
     model = text_model(language="zh")
     draft = model.planner().target("我今天看到猫小狗。")
-    start = build_start(Request(draft.tokens), (), model.spelling, None, ordered=True, soft=False)
+    start = build_start(
+        Request(draft.tokens), (), model.subword_info, None, ordered=True, soft=False
+    )
     locked = [token for token, mark in zip(start.tokens, start.marks, strict=True) if mark & LOCKED]
     assert model.target.text(locked) == "猫"

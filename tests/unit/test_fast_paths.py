@@ -15,9 +15,9 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.transformer import attention_kernels
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import ROLE_SHIFT, ROLES, UNK
-from tests.networks import PIECES, SPELLING, SUBWORDS, levenshtein_decoder, network, sources
+from tests.networks import PIECES, SUBWORD_INFO, SUBWORDS, levenshtein_decoder, network, sources
 
 WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)
 BUILT_IN = {
@@ -61,8 +61,8 @@ def batch(size=12, seed=0):
     return sources([words(20) for _ in range(size)]), requests
 
 
-def decoder(built, spelling=SPELLING, **settings):
-    return levenshtein_decoder([built], spelling, **{"max_length_b": 40} | settings)
+def decoder(built, subword_info=SUBWORD_INFO, **settings):
+    return levenshtein_decoder([built], subword_info, **{"max_length_b": 40} | settings)
 
 
 def assert_same(found, expected):
@@ -84,9 +84,9 @@ def test_the_default_path(config, settings, device):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_subword_nmt_vocabularies(seed):
-    built, spelling = network(seed), Spelling(SUBWORDS)
-    expected = decoder(built, spelling, plain=True).decode(*batch(seed=seed))
-    assert_same(decoder(built, spelling).decode(*batch(seed=seed)), expected)
+    built, subword_info = network(seed), SubwordInfo(SUBWORDS)
+    expected = decoder(built, subword_info, plain=True).decode(*batch(seed=seed))
+    assert_same(decoder(built, subword_info).decode(*batch(seed=seed)), expected)
     assert not any(SUBWORDS.index("madeupword0000") in best.tokens for (best,) in expected)
 
 
@@ -158,7 +158,7 @@ def test_a_static_iteration_never_reads_a_value():
     state = State(tokens, tokens.float(), tokens, tokens[:, 0], tokens[:, 0].float())
     policy = NetworkPolicy.encode([built], tokens, static=True)
     iteration = static_iteration(
-        LevenshteinStep(LevenshteinOptions(), SPELLING, meta), policy, state
+        LevenshteinStep(LevenshteinOptions(), SUBWORD_INFO, meta), policy, state
     )
     assert iteration.state.tokens.shape == (3, 16)
 

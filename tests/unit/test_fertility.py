@@ -16,7 +16,7 @@ from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import self_attention_mask
 from fairseq_levt.text import alignments
 from fairseq_levt.text.symbols import PAD
-from tests.networks import PIECES, SPELLING, other_network, sources
+from tests.networks import PIECES, SUBWORD_INFO, other_network, sources
 
 PAPER = {"hides_self": True, "positional_attention": True}
 
@@ -89,11 +89,11 @@ def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, d
     rows = [[draw.randrange(4, len(PIECES)) for _ in range(size)] for size in range(24)]
     source, requests = sources(rows), [Request()] * len(rows)
     plain = FertilityDecoder(
-        [built], SPELLING, FertilityOptions(max_length_b=20, plain=True, **settings)
+        [built], SUBWORD_INFO, FertilityOptions(max_length_b=20, plain=True, **settings)
     )
     expected = [best for (best,) in plain.decode(source, requests)]
     fast = FertilityDecoder(
-        [built.to(device)], SPELLING, FertilityOptions(max_length_b=20, **settings)
+        [built.to(device)], SUBWORD_INFO, FertilityOptions(max_length_b=20, **settings)
     )
     assert bool(fast.native) == (device.type == "cpu")
     for (found,), best in zip(fast.decode(source.to(device), requests), expected, strict=True):
@@ -103,4 +103,4 @@ def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, d
     repeats = [
         a for best in expected for a, b in zip(best.tokens, best.tokens[1:], strict=False) if a == b
     ]
-    assert any(not SPELLING.is_foreign[token] for token in repeats) == ("rules" in settings)
+    assert any(not SUBWORD_INFO.is_foreign[token] for token in repeats) == ("rules" in settings)

@@ -19,8 +19,16 @@ from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.models.levenshtein.first_pass.paths import collapse
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.models.losses.candidates import OutputLayer
-from fairseq_levt.text.subword_info import Spelling
-from tests.networks import PIECES, SPELLING, SUBWORDS, ids, levenshtein_decoder, network, sources
+from fairseq_levt.text.subword_info import SubwordInfo
+from tests.networks import (
+    PIECES,
+    SUBWORD_INFO,
+    SUBWORDS,
+    ids,
+    levenshtein_decoder,
+    network,
+    sources,
+)
 
 A, B, C, D, X = ids("▁a ▁b ▁c ▁d x")
 SOURCES = sources([[A, B, C], [D], [B, B, A, C, D]])
@@ -111,11 +119,11 @@ def term(*tokens):
 def test_a_term_goes_where_it_costs_least(wanted, cheap_at, expected):
     path = Path([A, BLANK, B, BLANK, BLANK, C], [0.0] * 6)
     regrets = [[1.0] + [0.5 if at == cheap else 9.0 for cheap in cheap_at] for at in range(6)]
-    assert [token.token for token in place(wanted, path, regrets, SPELLING).tokens] == expected
+    assert [token.token for token in place(wanted, path, regrets, SUBWORD_INFO).tokens] == expected
 
 
 def test_terms_longer_than_the_lattice_do_not_fit():
-    assert place(term(A, X, X), Path([A, B], [0.0, 0.0]), [[0.0] * 4] * 2, SPELLING) is None
+    assert place(term(A, X, X), Path([A, B], [0.0, 0.0]), [[0.0] * 4] * 2, SUBWORD_INFO) is None
 
 
 words = st.lists(st.integers(4, 9), max_size=6)
@@ -125,7 +133,9 @@ words = st.lists(st.integers(4, 9), max_size=6)
 def decoders():
     options = [{}, {"plain": True}, {"candidates": 3}, {"max_length_b": 14, "max_iterations": 0}]
     return [
-        levenshtein_decoder([network(ctc=True)], Spelling(symbols), **{"max_length_b": 30} | each)
+        levenshtein_decoder(
+            [network(ctc=True)], SubwordInfo(symbols), **{"max_length_b": 30} | each
+        )
         for symbols in (PIECES, SUBWORDS)
         for each in options
     ]
@@ -148,7 +158,8 @@ def test_every_term_and_the_prefix_come_out_whole_and_in_order(
                 for start in range(at, len(found.tokens))
                 if found.tokens[start : start + len(wanted)] == wanted
                 and not any(
-                    decoder.spelling.sticks_left[t] for t in found.tokens[start + len(wanted) :][:1]
+                    decoder.subword_info.sticks_left[t]
+                    for t in found.tokens[start + len(wanted) :][:1]
                 )
             )
 

@@ -16,9 +16,9 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits.apply import is_gap, sentences
 from fairseq_levt.models.insertion.loss import InsertionObjective
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PAD
-from tests.networks import SPECIAL, SPELLING, other_network, sources
+from tests.networks import SPECIAL, SUBWORD_INFO, other_network, sources
 
 A, B, C, D = 4, 5, 6, 7
 VARIANTS = [{}, {"conditional": True}, {"vocabulary_bias": True, "softmaxes": 3}]
@@ -123,10 +123,10 @@ class Perfect:
 
 def run(size, *, slots_end=True, **settings):
     options = InsertionOptions(**settings)
-    spelling = Spelling([*SPECIAL, *map(str, range(size))])
+    subword_info = SubwordInfo([*SPECIAL, *map(str, range(size))])
     tokens = sentences([[]], "cpu")
     state = State(tokens, tokens * 0.0, tokens * 0, torch.tensor([200]), torch.zeros(1))
-    step = InsertionStep(options, spelling, torch.device("cpu"), slots_end=slots_end)
+    step = InsertionStep(options, subword_info, torch.device("cpu"), slots_end=slots_end)
     return refine(step, Perfect(size), state, 200, options)[0]
 
 
@@ -147,7 +147,9 @@ def test_sequence_finalisation_cannot_go_parallel():
 def test_batched_output_equals_unbatched_and_keeps_its_limits(mode, device):
     built = other_network(InsertionNetwork, InsertionConfig).to(device)
     decoder = InsertionDecoder(
-        [built], SPELLING, InsertionOptions(max_length_a=2, max_length_b=3, insertion_decoding=mode)
+        [built],
+        SUBWORD_INFO,
+        InsertionOptions(max_length_a=2, max_length_b=3, insertion_decoding=mode),
     )
     source = sources([[A], [B, C, D, A], [], [C, C]]).to(device)
     requests = [Request(), Request(draft=[B, A]), Request(), Request(terms=[[D, 12]])]
@@ -216,7 +218,7 @@ def test_the_native_loop_gives_the_plain_output(settings, slots_end):
     ]
     settings = settings | {"max_length_a": 5, "max_length_b": 16}
     native, plain = (
-        InsertionDecoder([built], SPELLING, InsertionOptions(**settings, plain=plain))
+        InsertionDecoder([built], SUBWORD_INFO, InsertionOptions(**settings, plain=plain))
         for plain in (False, True)
     )
     assert native.native and not plain.native

@@ -13,7 +13,7 @@ from fairseq_levt.files.shortlist import learn_shortlist
 from fairseq_levt.models.edits.apply import unpadded
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import pack, unpack
-from tests.networks import PIECES, SPELLING, network
+from tests.networks import PIECES, SUBWORD_INFO, network
 from tests.unit.test_fast_paths import assert_same, batch, decoder
 
 WORDS = len(PIECES)
@@ -23,7 +23,12 @@ def light(built, arrays=(), threads=None, **settings):
     packed = pack(network_weights(built), int8=settings.get("int8", False)) | dict(arrays)
     options = levenshtein.FAMILY.options(**{"max_length_b": 40} | settings)
     return levenshtein.FAMILY.light_decoder(
-        lambda: packed, built.config, SPELLING, options, threads, lambda: decoder(built, **settings)
+        lambda: packed,
+        built.config,
+        SUBWORD_INFO,
+        options,
+        threads,
+        lambda: decoder(built, **settings),
     )
 
 
@@ -43,19 +48,19 @@ def test_drafts_terms_and_prefixes(config, settings):
 
 
 @pytest.mark.parametrize("source_bos", [False, True])
-def test_grounds(source_bos):
+def test_alignment_scores(source_bos):
     built, question = (
         network(source_bos=source_bos),
         ([4, 5, 6, 7], [8, 4, 12, 9, 5], [[1], [0, 3]]),
     )
-    expected = decoder(built, plain=True).grounds(*question)
-    np.testing.assert_allclose(light(built).grounds(*question), expected, atol=1e-4)
+    expected = decoder(built, plain=True).alignment_scores(*question)
+    np.testing.assert_allclose(light(built).alignment_scores(*question), expected, atol=1e-4)
 
 
 def test_a_search(tmp_path):
     built, (source, requests), draw = network(ctc=True), batch(18), random.Random(0)
     ngrams = Ngrams.count([draw.choices(range(4, WORDS), k=6) for _ in range(50)], 3)
-    ngrams.write(tmp_path / "ngrams", SPELLING.vocabulary.digest())
+    ngrams.write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
     settings = {"candidates": 4, "nbest": 1, "ngram_model": tmp_path / "ngrams"}
     requests[:12] = [Request()] * 12
     found = light(built, **settings).decode_lists(unpadded(source), requests)

@@ -12,7 +12,7 @@ from fairseq_levt.decoding.options import PAPER_RULES, Rules
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
-from tests.networks import PIECES, SPELLING, ids
+from tests.networks import PIECES, SUBWORD_INFO, ids
 
 A, B, C = ids("▁a ▁b ▁c")
 
@@ -58,7 +58,7 @@ def run(policy, starts=((),), limit=50, threshold=0.0, **settings):
     tokens = sentences(starts, "cpu")
     per_row = (torch.full((len(starts),), value) for value in (limit, threshold))
     state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)
-    step = LevenshteinStep(options, SPELLING, torch.device("cpu"))
+    step = LevenshteinStep(options, SUBWORD_INFO, torch.device("cpu"))
     return refine(step, policy, state, options.iterations(10), options)
 
 

@@ -142,7 +142,7 @@ def test_a_match_takes_the_models_words_only_where_the_sources_differ():
     spell = model.planner().target
 
     class WordForWord:
-        def grounds(self, source, sentence, anchors):
+        def alignment_scores(self, source, sentence, anchors):
             (anchor,), words = anchors, model.target.words
             changed = [number for number, word in enumerate(words(source)) if word[0] in anchor]
             return [[float(n in changed) for n, word in enumerate(words(sentence)) for _ in word]]

@@ -15,11 +15,11 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.files import ngrams
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.network import BLANK
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
-from tests.networks import SPECIAL, SPELLING, levenshtein_decoder, network, sources
+from tests.networks import SPECIAL, SUBWORD_INFO, levenshtein_decoder, network, sources
 
-SMALL = Spelling([*SPECIAL, "▁a", "▁b"])
+SMALL = SubwordInfo([*SPECIAL, "▁a", "▁b"])
 TEXT = [[4, 5, 4], [4, 4], [5, 4, 5, 4], [4, 5]]
 
 
@@ -103,4 +103,4 @@ def test_refining_only_the_winner_gives_the_winner_of_all():
 def test_an_ngram_model_of_another_vocabulary_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
     with pytest.raises(LevtError, match="another vocabulary"):
-        PrefixSearch(LevenshteinOptions(ngram_model=tmp_path / "ngrams"), SPELLING)
+        PrefixSearch(LevenshteinOptions(ngram_model=tmp_path / "ngrams"), SUBWORD_INFO)

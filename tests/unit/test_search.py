@@ -14,7 +14,7 @@ from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.text.symbols import PLACEHOLDER
-from tests.networks import SPELLING, network, sources
+from tests.networks import SUBWORD_INFO, network, sources
 from tests.unit.test_loop import A, B, C, Scripted
 
 SOURCES = sources([[4, 5, 6], [7]])
@@ -55,7 +55,9 @@ def test_sampling_follows_its_distribution(sampling, expected):
 
 def test_a_search_holds_the_plain_output_and_ranks_by_rescoring():
     plain, wide = (
-        LevenshteinDecoder([network()], SPELLING, LevenshteinOptions(candidates=k, max_length_b=30))
+        LevenshteinDecoder(
+            [network()], SUBWORD_INFO, LevenshteinOptions(candidates=k, max_length_b=30)
+        )
         for k in (1, 4)
     )
     requests = [Request()] * 2
@@ -79,7 +81,7 @@ def test_rescoring_hides_each_token_and_shows_its_neighbours():
 
 
 def test_an_empty_output_does_not_win():
-    decoder = LevenshteinDecoder([network()], SPELLING, LevenshteinOptions())
+    decoder = LevenshteinDecoder([network()], SUBWORD_INFO, LevenshteinOptions())
     empty, other = decoder.score(SOURCES, [[], [4, 4, 4]])
     assert empty.score == -math.inf < other.score
 

@@ -12,15 +12,15 @@ from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
 from fairseq_levt.decoding.term_placement import best_slots
 from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS
-from tests.networks import PIECES, SPELLING, SUBWORDS, ids, network, sources
+from tests.networks import PIECES, SUBWORD_INFO, SUBWORDS, ids, network, sources
 
 SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling": Sampling()}]
 
 
-def decode(request, seed=0, spelling=SPELLING, **settings):
-    decoder = LevenshteinDecoder([network(seed)], spelling, LevenshteinOptions(**settings))
+def decode(request, seed=0, subword_info=SUBWORD_INFO, **settings):
+    decoder = LevenshteinDecoder([network(seed)], subword_info, LevenshteinOptions(**settings))
     return decoder.decode(sources([[4, 5, 6]]), [request])[0]
 
 
@@ -30,7 +30,7 @@ def laid_out(draft, *terms, ordered=True, soft=False):
     start = build_start(
         request,
         range(len(terms)),
-        SPELLING,
+        SUBWORD_INFO,
         lambda s, t, places: places[0],
         ordered=ordered,
         soft=soft,
@@ -69,7 +69,7 @@ def test_whatever_the_weights_terms_survive_and_the_limit_holds(
 @given(seed=st.integers(0, 10**6), search=st.sampled_from(SEARCHES))
 def test_no_subword_is_glued_to_the_front_of_a_term(seed, search):
     request = Request(ids("b y@@ c d", SUBWORDS), [ids("x@@ a", SUBWORDS)])
-    for hypothesis in decode(request, seed, Spelling(SUBWORDS), max_length_b=20, **search):
+    for hypothesis in decode(request, seed, SubwordInfo(SUBWORDS), max_length_b=20, **search):
         assert (
             "xa"
             in " ".join(SUBWORDS[token] for token in hypothesis.tokens).replace("@@ ", "").split()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses.rewards import make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.lines import MAX_LINE_BYTES, read_lines, scan_lines
 from fairseq_levt.text.pieces import join_pieces
 from fairseq_levt.text.scoring import bleu_tokenizer
@@ -82,7 +82,7 @@ def test_only_a_new_vocabulary_keeps_no_break_spaces(tmp_path):
 )
 def test_subword_nmt_needs_no_codes(word, symbols):
     vocabulary = Vocabulary([*SPECIAL, "Schäfer@@", "Schäf@@", "hund", "e"])
-    tokens = Speller(vocabulary, None, "de")(word).tokens
+    tokens = TextEncoder(vocabulary, None, "de")(word).tokens
     assert " ".join(vocabulary.symbols[token] for token in tokens) == symbols
 
 

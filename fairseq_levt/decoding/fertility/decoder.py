@@ -29,22 +29,22 @@ from fairseq_levt.models.fertility.network import EncodedSource, FertilityNetwor
 from fairseq_levt.models.native_weights import NamedWeights, network_weights
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import pack
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
 
 
 class FertilityStep:
     def __init__(
-        self, network: FertilityNetwork, options: FertilityOptions, spelling: Spelling
+        self, network: FertilityNetwork, options: FertilityOptions, subword_info: SubwordInfo
     ) -> None:
         self.network, self.options = network, options
         self.average = options.fertility_decoding != "argmax"
         device = network.embedding.weight.device
-        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
+        self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
         # A token twice in a row is nearly always one word said twice; digits and bytes are not.
         collapses = [
             options.rules != PAPER_RULES and not foreign and not any(map(str.isdigit, surface))
-            for surface, foreign in zip(spelling.surfaces, spelling.is_foreign, strict=True)
+            for surface, foreign in zip(subword_info.surfaces, subword_info.is_foreign, strict=True)
         ]
         self.collapses = torch.tensor(collapses, device=device)
 
@@ -84,11 +84,11 @@ class FertilityDecoder(Decoder):
     def __init__(
         self,
         networks: Sequence[FertilityNetwork],
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: FertilityOptions,
         reranker: Reranker | None = None,
     ) -> None:
-        super().__init__(networks, spelling, options, reranker)
+        super().__init__(networks, subword_info, options, reranker)
         if len(networks) > 1:
             raise LevtError("Fertility models cannot form an ensemble; give one in --path.")
         noisy = options.fertility_decoding == "noisy"
@@ -99,14 +99,14 @@ class FertilityDecoder(Decoder):
                 "--path student.pt:teacher.pt; add what is missing."
             )
         (self.network,) = networks
-        self.step = FertilityStep(self.network, options, spelling)
+        self.step = FertilityStep(self.network, options, subword_info)
         self.native = None
         if self.can_go_native and not noisy:
             config = self.network.config
             weights = NamedWeights(
                 pack(network_weights(self.network), int8=options.int8),
                 config,
-                spelling.word_bias(options.unk_penalty),
+                subword_info.word_bias(options.unk_penalty),
                 decoder_layers=config.decoder.layers,
                 decoder_reads_source=True,
             )

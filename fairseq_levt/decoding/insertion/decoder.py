@@ -27,7 +27,7 @@ from fairseq_levt.models.layers.encoder import Memory
 from fairseq_levt.models.native_weights import NamedWeights, network_weights
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import pack
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
 
 
@@ -56,7 +56,7 @@ class InsertionStep:
     def __init__(
         self,
         options: InsertionOptions,
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         device: torch.device,
         *,
         slots_end: bool,
@@ -68,9 +68,9 @@ class InsertionStep:
             )
         self.options, self.slots_end = options, slots_end
         self.parallel = slots_end and options.insertion_decoding != "sequential"
-        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
-        self.glues_left = torch.tensor(spelling.glues_left, device=device)
-        self.glues_right = torch.tensor(spelling.glues_right, device=device)
+        self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
+        self.glues_left = torch.tensor(subword_info.glues_left, device=device)
+        self.glues_right = torch.tensor(subword_info.glues_right, device=device)
 
     def __call__(self, policy: SlotPolicy, state: State) -> Iteration:
         gaps = apply.is_gap(state.tokens)
@@ -125,14 +125,14 @@ class InsertionDecoder(Decoder):
     def __init__(
         self,
         networks: Sequence[InsertionNetwork],
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: InsertionOptions,
         reranker: Reranker | None = None,
     ) -> None:
-        super().__init__(networks, spelling, options, reranker)
+        super().__init__(networks, subword_info, options, reranker)
         self.networks = networks
         slots_end = all(network.config.slots_end for network in networks)
-        self.step = InsertionStep(options, spelling, self.device, slots_end=slots_end)
+        self.step = InsertionStep(options, subword_info, self.device, slots_end=slots_end)
         # Every step but the last adds a word, so the length's limit is one for the steps too.
         self.iterations = options.iterations(self.max_length + 1)
         self.native = None
@@ -145,11 +145,11 @@ class InsertionDecoder(Decoder):
             )
 
     def _engine(self) -> Engine:
-        (network,), options, spelling = self.networks, self.options, self.spelling
+        (network,), options, subword_info = self.networks, self.options, self.subword_info
         weights = NamedWeights(
             pack(network_weights(network), int8=options.int8),
             network.config,
-            spelling.word_bias(options.unk_penalty),
+            subword_info.word_bias(options.unk_penalty),
             decoder_layers=network.config.decoder.layers,
         )
         weights.add(
@@ -159,8 +159,8 @@ class InsertionDecoder(Decoder):
             parallel=self.step.parallel,
             eos_penalty=options.eos_penalty,
             repeat_penalty=options.rules.repeat_penalty,
-            glues_left=spelling.glues_left,
-            glues_right=spelling.glues_right,
+            glues_left=subword_info.glues_left,
+            glues_right=subword_info.glues_right,
         )
         return Engine("insertion", weights.arrays)
 

@@ -11,7 +11,7 @@ from fairseq_levt.decoding.levenshtein.light import light_decoder
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
     from fairseq_levt.decoding.decoder import Reranker
@@ -27,7 +27,7 @@ def _network(config: LevenshteinConfig) -> "LevenshteinNetwork":
 
 def _decoder(
     models: Sequence[Member],
-    spelling: Spelling,
+    subword_info: SubwordInfo,
     options: LevenshteinOptions,
     reranker: "Reranker | None",
 ) -> "LevenshteinDecoder":
@@ -41,7 +41,7 @@ def _decoder(
     if not has_first_pass:
         options.refuse_first_pass_options()
     kind = FirstPassDecoder if has_first_pass else LevenshteinDecoder
-    return kind(networks, spelling, options, reranker, models[0].halting)
+    return kind(networks, subword_info, options, reranker, models[0].halting)
 
 
 FAMILY = Family(

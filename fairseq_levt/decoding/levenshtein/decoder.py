@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.base import Doubts, Tokens
+from fairseq_levt.decoding.base import EditProbabilities, Tokens
 from fairseq_levt.decoding.decoder import Decoder, Reranker
 from fairseq_levt.decoding.graphs import CudaCapture
 from fairseq_levt.decoding.hypothesis import Hypothesis
@@ -27,7 +27,7 @@ from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import pack
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class LevenshteinDecoder(Decoder):
@@ -36,15 +36,15 @@ class LevenshteinDecoder(Decoder):
     def __init__(
         self,
         networks: Sequence[LevenshteinNetwork],
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: LevenshteinOptions,
         reranker: Reranker | None = None,
         halting: Halting | None = None,
     ) -> None:
-        super().__init__(networks, spelling, options, reranker)
+        super().__init__(networks, subword_info, options, reranker)
         self.networks, self.iterations = networks, options.iterations()
         self.step = LevenshteinStep(
-            options, spelling, self.device, after_first_pass=self.has_first_pass
+            options, subword_info, self.device, after_first_pass=self.has_first_pass
         )
         self.halting = None if options.force_max_iterations else halting
         self.native = self.graphed = None
@@ -54,16 +54,16 @@ class LevenshteinDecoder(Decoder):
         elif self.can_go_native:
             # It works on a copy of the weights, so it does not follow later training.
             packed = pack(network_weights(networks[0]), int8=options.int8)
-            self.native = NativeRefiner(packed, networks[0].config, spelling, options)
+            self.native = NativeRefiner(packed, networks[0].config, subword_info, options)
         elif self.fast and self.device.type == "cuda":
             self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
 
     @torch.inference_mode()
-    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
         policy = self._policy(apply.source_batch([source], self.device))
         sentence = apply.sentences([draft], self.device)
         kept, whole = policy.deletion(sentence)[0, 1:-1, 0], policy.placeholders(sentence)[0, :, 0]
-        return Doubts.of_policies((-kept.expm1()).tolist(), (-whole.expm1()).tolist())
+        return EditProbabilities.of_policies((-kept.expm1()).tolist(), (-whole.expm1()).tolist())
 
     @torch.no_grad()
     def trace(

@@ -14,14 +14,14 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.ops.runtime.packing import Arrays
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 
 
 def light_decoder(
     packed: Callable[[], Arrays],
     config: LevenshteinConfig,
-    spelling: Spelling,
+    subword_info: SubwordInfo,
     options: LevenshteinOptions,
     threads: int | None,
     in_torch: Callable[[], ListDecoder],
@@ -32,9 +32,9 @@ def light_decoder(
     if branches or options.history or options.plain or options.check_meaning or options.sampling:
         return None
     native = NativeRefiner(
-        packed(), config, spelling, options, beam=options.candidates, threads=threads
+        packed(), config, subword_info, options, beam=options.candidates, threads=threads
     )
-    return LightDecoder(native, config, spelling, options, in_torch)
+    return LightDecoder(native, config, subword_info, options, in_torch)
 
 
 class LightDecoder(BaseDecoder):
@@ -44,12 +44,12 @@ class LightDecoder(BaseDecoder):
         self,
         native: NativeRefiner,
         config: LevenshteinConfig,
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: LevenshteinOptions,
         in_torch: Callable[[], ListDecoder],
     ) -> None:
         """`in_torch` serves a search that has a draft or terms."""
-        super().__init__(spelling, options, config.decoder.max_positions)
+        super().__init__(subword_info, options, config.decoder.max_positions)
         self.native, self.in_torch, self.has_first_pass = native, in_torch, config.ctc
 
     def decode_lists(

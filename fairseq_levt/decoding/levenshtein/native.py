@@ -15,7 +15,7 @@ from fairseq_levt.models.levenshtein.config import Head, LevenshteinConfig
 from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import Arrays
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class NativeRefiner:
@@ -23,7 +23,7 @@ class NativeRefiner:
         self,
         packed: Arrays,
         config: LevenshteinConfig,
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: LevenshteinOptions,
         *,
         beam: int = 1,
@@ -33,7 +33,7 @@ class NativeRefiner:
         weights = NamedWeights(
             packed,
             config,
-            spelling.word_bias(options.unk_penalty),
+            subword_info.word_bias(options.unk_penalty),
             decoder_layers=config.all_layers,
             lattice_length=config.lattice_length,
         )
@@ -47,9 +47,9 @@ class NativeRefiner:
             repeat_penalty=options.rules.repeat_penalty,
             repeat_odds=options.rules.repeat_penalty * config.ctc,
             eos_penalty=options.eos_penalty,
-            is_digits=spelling.is_digits,
-            glues_left=spelling.glues_left,
-            glues_right=spelling.glues_right,
+            is_digits=subword_info.is_digits,
+            glues_left=subword_info.glues_left,
+            glues_right=subword_info.glues_right,
         )
         if config.ctc:
             route = config.first_pass_route
@@ -57,13 +57,13 @@ class NativeRefiner:
             weights.add(
                 blank_penalty=options.blank_penalty,
                 skip_threshold=options.skip_threshold,
-                continues=np.array(spelling.continues),
+                continues=np.array(subword_info.continues),
                 beam=beam,
                 ngram_weight=options.ngram_weight,
                 length_bonus=options.length_bonus,
             )
         if beam > 1 and options.ngram_model:
-            ngrams = Ngrams.read(Path(options.ngram_model), spelling.vocabulary.digest())
+            ngrams = Ngrams.read(Path(options.ngram_model), subword_info.vocabulary.digest())
             weights.add("ngrams.", keys=ngrams.keys, weights=ngrams.weights, order=ngrams.order)
         self.engine = Engine("levenshtein", weights.arrays, threads)
         self.options, self.width = options, config.decoder.width

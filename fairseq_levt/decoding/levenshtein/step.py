@@ -16,7 +16,7 @@ from fairseq_levt.decoding.levenshtein.terms import TermGuard
 from fairseq_levt.decoding.marks import DRAFTED, JOINED, LOCKED
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, PLACEHOLDER
 
 # Log-probabilities [..., C] to a class [...]. A search draws with one, instead of taking the best.
@@ -27,7 +27,7 @@ class LevenshteinStep:
     def __init__(
         self,
         options: LevenshteinOptions,
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         device: torch.device,
         *,
         after_first_pass: bool = False,
@@ -36,10 +36,10 @@ class LevenshteinStep:
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
         self.is_digits = torch.tensor(
-            spelling.is_digits, device=device
+            subword_info.is_digits, device=device
         )  # These may well repeat, as in 4711.
-        self.guard = TermGuard(spelling, device)
-        self.word_bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
+        self.guard = TermGuard(subword_info, device)
+        self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
 
     def __call__(self, policy: Policy, state: State) -> Iteration:
         # 1. Delete tokens. An empty sentence has none.

@@ -7,13 +7,13 @@ from torch import Tensor
 from fairseq_levt.decoding.marks import LOCKED, TERM_END, TERM_START
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits import apply
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class TermGuard:
-    def __init__(self, spelling: Spelling, device: torch.device) -> None:
-        self.glues_left = torch.tensor(spelling.glues_left, device=device)
-        self.glues_right = torch.tensor(spelling.glues_right, device=device)
+    def __init__(self, subword_info: SubwordInfo, device: torch.device) -> None:
+        self.glues_left = torch.tensor(subword_info.glues_left, device=device)
+        self.glues_right = torch.tensor(subword_info.glues_right, device=device)
 
     def glued_by_deleting(self, state: State, deleted: Tensor) -> Tensor:
         """`[B, L]`: pieces of words that the deletions would leave stuck to a term."""

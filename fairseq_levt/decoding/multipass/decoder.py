@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.base import Doubts, Tokens
+from fairseq_levt.decoding.base import EditProbabilities, Tokens
 from fairseq_levt.decoding.decoder import Reranker
 from fairseq_levt.decoding.family import Member
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
@@ -22,7 +22,7 @@ from fairseq_levt.models.edits.apply import source_batch
 from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.ops import align
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD, PLACEHOLDER
 
 
@@ -57,11 +57,11 @@ class MultipassDecoder:
     def __init__(
         self,
         network: MultipassNetwork,
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: MultipassOptions,
         halting: Halting | None = None,
     ) -> None:
-        self.network, self.options, self.spelling = network, options, spelling
+        self.network, self.options, self.subword_info = network, options, subword_info
         self.device = next(network.parameters()).device
         self.depth = options.iterations(network.passes)
         check_range("--iter-decode-max-iter", self.depth, 1, MAX_ITERATIONS)
@@ -72,13 +72,13 @@ class MultipassDecoder:
     def for_ensemble(
         cls,
         models: Sequence[Member],
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: MultipassOptions,
         reranker: Reranker | None,
     ) -> "MultipassDecoder":
         if len(models) > 1:
             raise LevtError("Multi-pass models cannot form an ensemble; give one in --path.")
-        return cls(models[0].network, spelling, options, models[0].halting)
+        return cls(models[0].network, subword_info, options, models[0].halting)
 
     def decode_lists(
         self, sources: Sequence[Sequence[int]], requests: Sequence[Request]
@@ -120,9 +120,9 @@ class MultipassDecoder:
         ]
 
     @torch.no_grad()
-    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
         (scored,) = self.score(source_batch([source], self.device), [list(draft)])
-        return Doubts([-math.expm1(score) for score in scored.token_scores[:-1]])
+        return EditProbabilities([-math.expm1(score) for score in scored.token_scores[:-1]])
 
     def passes(self, sources: Tensor, requests: Sequence[Request]) -> Iterator[Pass]:
         """A draft stands in for its sentence's first pass."""

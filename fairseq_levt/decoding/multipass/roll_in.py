@@ -12,14 +12,14 @@ from fairseq_levt.decoding.multipass.options import MultipassOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.halting import PassStates
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 _SAMPLED_AMONG = 10  # The likeliest words. The rest hold little but label smoothing.
 
 
 def own_states(
     network: MultipassNetwork,
-    spelling: Spelling,
+    subword_info: SubwordInfo,
     sources: Tensor,
     requests: Sequence[Request],
     earlier: Sequence[int],
@@ -39,7 +39,7 @@ def own_states(
     options = MultipassOptions(
         max_iterations=max(earlier), search_flags=argparse.Namespace(**search)
     )
-    decoder = MultipassDecoder(network, spelling, options)
+    decoder = MultipassDecoder(network, subword_info, options)
     found = []
     for number, each in enumerate(decoder.passes(sources[rows], [requests[r] for r in rows]), 1):
         each.goes_on = [earlier[rows[row]] > number for row in each.rows]

@@ -14,7 +14,7 @@ from fairseq_levt.decoding.pretrained.options import PretrainedOptions
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.pretrained.config import PretrainedConfig
 from fairseq_levt.ops.runtime.packing import Arrays
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
     from fairseq_levt.decoding.decoder import Reranker
@@ -30,7 +30,7 @@ def _network(config: PretrainedConfig) -> "PretrainedNetwork":
 
 def _decoder(
     models: Sequence[Member],
-    spelling: Spelling,
+    subword_info: SubwordInfo,
     options: PretrainedOptions,
     reranker: "Reranker | None",
 ) -> "TensorDecoder":
@@ -38,20 +38,20 @@ def _decoder(
 
     if len(models) > 1 or reranker:
         raise LevtError("levt_pretrained takes no ensemble or reranker; give one model in --path.")
-    return TensorDecoder(models[0].network, spelling, options)
+    return TensorDecoder(models[0].network, subword_info, options)
 
 
 def _light_decoder(
     packed: Callable[[], Arrays],
     config: PretrainedConfig,
-    spelling: Spelling,
+    subword_info: SubwordInfo,
     options: PretrainedOptions,
     threads: int | None,
     in_torch: Callable[[], ListDecoder],
 ) -> PretrainedDecoder | None:
     if options.plain:
         return None
-    return PretrainedDecoder(NativeReader(packed(), config, threads), config, spelling, options)
+    return PretrainedDecoder(NativeReader(packed(), config, threads), config, subword_info, options)
 
 
 FAMILY = Family(
@@ -61,5 +61,5 @@ FAMILY = Family(
     options=PretrainedOptions,
     decoder=_decoder,
     light_decoder=_light_decoder,
-    light_doubts=True,
+    light_edit_probabilities=True,
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, Doubts, Tokens
+from fairseq_levt.decoding.base import MASKED_PASSES, BaseDecoder, EditProbabilities, Tokens
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.marks import DRAFTED, ORIGIN_SHIFT
 from fairseq_levt.decoding.pretrained.options import PretrainedOptions
@@ -13,7 +13,7 @@ from fairseq_levt.decoding.pretrained.reading import Reader, log_sigmoid, log_so
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.models.pretrained.config import Gap, PretrainedConfig
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 
 _GROUP = 16  # sentences that are read together
@@ -25,11 +25,11 @@ class PretrainedDecoder(BaseDecoder):
         self,
         reader: Reader,
         config: PretrainedConfig,
-        spelling: Spelling,
+        subword_info: SubwordInfo,
         options: PretrainedOptions,
     ) -> None:
-        super().__init__(spelling, options, config.decoder.max_positions)
-        self.read, self.config, self.propose = reader, config, Proposer(spelling)
+        super().__init__(subword_info, options, config.decoder.max_positions)
+        self.read, self.config, self.propose = reader, config, Proposer(subword_info)
 
     def decode_lists(
         self, sources: Sequence[Tokens], requests: Sequence[Request]
@@ -57,12 +57,12 @@ class PretrainedDecoder(BaseDecoder):
             rivals.sort(key=lambda hypothesis: -hypothesis.score)
         return ranked
 
-    def doubts(self, source: Tokens, draft: Tokens) -> Doubts:
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
         reading = self.read([source], [[BOS, *draft, EOS]])
         wrong = np.exp(log_sigmoid(reading.deletion_logits[0][1:-1]))
         gaps = [Gap(0, left, left + 1) for left in range(len(draft) + 1)]
         lacking = -np.expm1(log_softmax(reading.count_logits(gaps))[:, 0])
-        return Doubts.of_policies(wrong.tolist(), lacking.tolist())
+        return EditProbabilities.of_policies(wrong.tolist(), lacking.tolist())
 
     def rescore(self, source: Tokens, hypothesis: Hypothesis) -> None:
         hypothesis.token_scores = self._masked_scores(source, hypothesis.tokens)

@@ -21,7 +21,7 @@ from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.models.pretrained.config import Gap
 from fairseq_levt.models.pretrained.network import PretrainedNetwork
 from fairseq_levt.ops.runtime.packing import pack
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class TorchReading:
@@ -64,7 +64,7 @@ class TensorDecoder(PretrainedDecoder):
     has_phases = True
 
     def __init__(
-        self, network: PretrainedNetwork, spelling: Spelling, options: PretrainedOptions
+        self, network: PretrainedNetwork, subword_info: SubwordInfo, options: PretrainedOptions
     ) -> None:
         weight, config = network.positions, network.config
         reader: Reader
@@ -74,7 +74,7 @@ class TensorDecoder(PretrainedDecoder):
             raise LevtError("--int8 serves a float32 model on the CPU, without --plain-decoder.")
         else:
             reader = functools.partial(TorchReading, network)
-        super().__init__(reader, config, spelling, options)
+        super().__init__(reader, config, subword_info, options)
         self.device = weight.device
 
     def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:

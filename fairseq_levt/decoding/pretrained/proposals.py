@@ -16,7 +16,7 @@ from fairseq_levt.decoding.marks import JOINED, LOCKED, TERM_END, TERM_START
 from fairseq_levt.decoding.pretrained.reading import Reading, log_sigmoid, log_softmax
 from fairseq_levt.models.pretrained.config import COUNTS, LIKENESS_SCALE, Gap
 from fairseq_levt.models.pretrained.likeness import Likeness
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, UNK
 
 _COUNTS_TRIED = 2  # for each gap of a draft
@@ -48,11 +48,11 @@ class Proposal:
 
 
 class Proposer:
-    def __init__(self, spelling: Spelling) -> None:
-        self.spelling, self.likeness = spelling, Likeness(spelling)
-        self.unwritable = spelling.forbidden | np.array(spelling.is_foreign)
+    def __init__(self, subword_info: SubwordInfo) -> None:
+        self.subword_info, self.likeness = subword_info, Likeness(subword_info)
+        self.unwritable = subword_info.forbidden | np.array(subword_info.is_foreign)
         self.unwritable[UNK] = True
-        self.continues = np.array(spelling.continues)
+        self.continues = np.array(subword_info.continues)
 
     def __call__(self, reading: Reading, sentences: Sequence[Sentence]) -> list[list[Proposal]]:
         """For each sentence, edits that do not touch each other, from left to right."""
@@ -110,7 +110,7 @@ class Proposer:
         """Whether closing the gap would join the rest of a word to the word before it."""
         first, after = sentence.tokens[gap.left + 1], sentence.tokens[gap.right]
         is_guarded = sentence.marks[gap.left] & TERM_END or not self.continues[first]
-        is_loose_end = self.spelling.sticks_left[after] and is_guarded
+        is_loose_end = self.subword_info.sticks_left[after] and is_guarded
         return bool(is_loose_end and (sentence.threshold or sentence.marks[gap.left] & TERM_END))
 
     def _fill(
@@ -124,13 +124,13 @@ class Proposer:
             for place, scores in enumerate(itertools.islice(rows, proposal.count)):
                 scores[self.unwritable] = -np.inf
                 if not place and sentence.marks[left] & TERM_END:
-                    scores[self.spelling.glues_left] = -np.inf
+                    scores[self.subword_info.glues_left] = -np.inf
                 if not place and sentence.tokens[left] == BOS:
                     scores[self.continues] = -np.inf
                 proposal.tokens.append(token := int(scores.argmax()))
                 proposal.scores.append(float(scores[token]))
             proposal.confidence += sum(proposal.scores)
-            if sentence.marks[right] & TERM_START and self.spelling.unfinished[token]:
+            if sentence.marks[right] & TERM_START and self.subword_info.unfinished[token]:
                 proposal.confidence = -math.inf
 
 

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fairseq_levt.models.augmentation.lexicon import Lexicon, Link, Word
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import Gloss, Role, with_terms
 from fairseq_levt.text.stems import are_forms, stemmer
 from fairseq_levt.text.words import is_word
 
 # What happens to a linked word, and how often.
-_LESSONS = {
+_KINDS = {
     "true": 15,  # its own translation is its term
     "other source": 25,  # and the source word is another, so neighbours must agree with the term
     "invented": 30,  # a random string is its term, and its translation
@@ -26,19 +26,19 @@ _LONGEST_SUBJECT = 3  # tokens
 _PREFERENCE_FOR_RARE = 0.4  # a word is drawn by its count to the minus this power
 
 
-class TermLessons:
-    def __init__(self, lexicon: Lexicon, speller: Speller) -> None:
-        """The `speller` is the target's, and its vocabulary is the source's too."""
-        self.lexicon, self.speller = lexicon, speller
-        self.text = functools.lru_cache(1 << 16)(speller.vocabulary.text)
+class TermAugmentation:
+    def __init__(self, lexicon: Lexicon, text_encoder: TextEncoder) -> None:
+        """The `text_encoder` is the target's, and its vocabulary is the source's too."""
+        self.lexicon, self.text_encoder = lexicon, text_encoder
+        self.text = functools.lru_cache(1 << 16)(text_encoder.vocabulary.text)
         self.source_words = [word for word in lexicon.source_counts if self.text(word).isalpha()]
         texts = (self.text(word) for word, _ in lexicon.target_counts.most_common())
         self.target_words = [text for text in dict.fromkeys(texts) if text.isalpha()]
-        self.stem = stemmer(speller.language)
+        self.stem = stemmer(text_encoder.language)
         self.forms: dict[str, list[str]] = defaultdict(list)  # for each stem, commonest first
         for text in self.target_words:
             self.forms[self.stem(text)].append(text)
-        tokens = range(len(speller.vocabulary))
+        tokens = range(len(text_encoder.vocabulary))
         self.pieces = [text for token in tokens if (text := self.text((token,))).isalpha()]
         self.short_pieces = sorted(self.pieces, key=len)[: len(self.pieces) // 3 + 1]
 
@@ -49,9 +49,9 @@ class TermLessons:
         source, target = list(source), list(target)
         chosen = self._choose(source, target, draw)
         glosses, source_edits, target_edits = [], [], []
-        for link, lesson in chosen:
+        for link, kind in chosen:
             linked = _at(source, link.source), _at(target, link.target)
-            word, translation, term, role = self._teach(lesson, *linked, draw)
+            word, translation, term, role = self._teach(kind, *linked, draw)
             source_edits.append((link.source, word))
             target_edits.append((link.target, translation))
             end = link.source.stop + sum(len(new) - len(old) for old, new in source_edits)
@@ -78,30 +78,32 @@ class TermLessons:
         if early and draw.random() < _NAME_AS_SUBJECT:
             return [(Link(range(early[-1].source.stop), range(early[-1].target.stop)), "name")]
         chosen = sorted(links, key=priority)[: draw.choice(_WORDS_IN_A_PAIR)]
-        lessons = draw.choices(list(_LESSONS), list(_LESSONS.values()), k=len(chosen))
-        return list(zip(sorted(chosen, key=lambda link: link.source.start), lessons, strict=True))
+        kinds = draw.choices(list(_KINDS), list(_KINDS.values()), k=len(chosen))
+        return list(zip(sorted(chosen, key=lambda link: link.source.start), kinds, strict=True))
 
     def _teach(
-        self, lesson: str, word: Word, translation: Word, draw: random.Random
+        self, kind: str, word: Word, translation: Word, draw: random.Random
     ) -> tuple[Sequence[int], Sequence[int], Sequence[int], Role]:
         """The source word, its translation, and its term with that one's role."""
         text = self.text(translation)
-        term = self.speller.term(text).tokens
+        term = self.text_encoder.term(text).tokens
         # After a hyphen or an apostrophe, a word is spelt otherwise, and no other fits there.
         is_replaceable = tuple(term) == translation and self.source_words and self.target_words
-        if lesson == "lemma":
+        if kind == "lemma":
             forms = (
                 f for f in self.forms.get(self.stem(text), ()) if are_forms(f, text, self.stem)
             )
-            return word, translation, self.speller.term(next(forms, text)).tokens, Role.LEMMA
-        if lesson == "other source" and is_replaceable:
+            return word, translation, self.text_encoder.term(next(forms, text)).tokens, Role.LEMMA
+        if kind == "other source" and is_replaceable:
             word = draw.choice(self.source_words)
-        elif lesson == "invented" and is_replaceable:
+        elif kind == "invented" and is_replaceable:
             invented = self._invent(draw)
-            term = self.speller.term(invented.capitalize() if text.istitle() else invented).tokens
+            term = self.text_encoder.term(
+                invented.capitalize() if text.istitle() else invented
+            ).tokens
             return word, term, term, Role.TERM
-        elif lesson == "name" and is_replaceable and self.speller.is_spaced(text):
-            name = self.speller.term(self._name(draw)).tokens
+        elif kind == "name" and is_replaceable and self.text_encoder.is_spaced(text):
+            name = self.text_encoder.term(self._name(draw)).tokens
             if len(name) > 1:  # A name of one token would be a word that has a translation.
                 return name, name, (), Role.PLAIN
         return word, translation, term, Role.TERM

@@ -6,12 +6,12 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class Likeness:
-    def __init__(self, spelling: Spelling) -> None:
-        self.surfaces = [surface.casefold() for surface in spelling.surfaces]
+    def __init__(self, subword_info: SubwordInfo) -> None:
+        self.surfaces = [surface.casefold() for surface in subword_info.surfaces]
         self.words = [surface.strip() for surface in self.surfaces]
 
     def __call__(self, struck: Sequence[Sequence[int]], counts: Sequence[int]) -> np.ndarray:

@@ -53,9 +53,9 @@ class HaltingLoss(FamilyCriterion):
             )
         depth = self.cfg.halting_passes or getattr(model, "passes", _LEVENSHTEIN_PASSES)
         options = model.family.options(max_iterations=depth, max_length_a=2, max_length_b=200)
-        spelling = self.task.target_dictionary.spelling
+        subword_info = self.task.target_dictionary.subword_info
         with evaluating(model):
-            decoder = model.family.decoder([unwrapped(model)], spelling, options, None)
+            decoder = model.family.decoder([unwrapped(model)], subword_info, options, None)
             trace = decoder.trace(sample["net_input"]["src_tokens"], draft_requests(sample))
         targets = apply.from_fairseq(sample["target"])
         rewards = torch.stack([self.reward(sentences, targets) for sentences, _ in trace], 1)

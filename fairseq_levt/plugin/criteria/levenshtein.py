@@ -100,7 +100,7 @@ class LevtLoss(FamilyCriterion):
         if isinstance(model.network, PretrainedNetwork):
             for name in set(changed(self.cfg, LevtLossConfig)) - set(changed(self.cfg, LossFlags)):
                 raise LevtError(f"{as_flag(name)} does not apply to levt_pretrained; drop it.")
-            self.likeness = Likeness(self.task.target_dictionary.spelling)
+            self.likeness = Likeness(self.task.target_dictionary.subword_info)
             return
         has_first_pass = model.network.config.ctc
         for name in changed(self.cfg, LevtLossConfig):
@@ -143,7 +143,8 @@ class LevtLoss(FamilyCriterion):
         first = first_pass_loss(
             network, output, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
         )
-        batch, edited_memory = (first.sentences, drafts, targets), memory
+        batch: tuple[Tensor, ...] = (first.sentences, drafts, targets)
+        edited_memory = memory
         if network.training and self.cfg.policy_share < 1:
             rows = _rows_for_policies(drafts, self.cfg.policy_share)
             batch, edited_memory = tuple(part[rows] for part in batch), memory.select(rows)

@@ -43,9 +43,12 @@ class MultipassLoss(FamilyCriterion):
         targets = apply.from_fairseq(sample["target"])[:, 1:]
         earlier = torch.randint(model.passes, (len(sources),)).tolist()
         with evaluating(model):
-            spelling, requests = self.task.target_dictionary.spelling, draft_requests(sample)
+            subword_info, requests = (
+                self.task.target_dictionary.subword_info,
+                draft_requests(sample),
+            )
             previous = own_states(
-                unwrapped(model), spelling, sources, requests, earlier, self.temperature
+                unwrapped(model), subword_info, sources, requests, earlier, self.temperature
             )
 
         def objective() -> tuple[Tensor, Log]:

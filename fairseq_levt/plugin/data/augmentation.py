@@ -13,10 +13,10 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import MATCH_SIDES
 from fairseq_levt.models.augmentation.lexicon import Lexicon
 from fairseq_levt.models.augmentation.matches import Pair, made_up_matches
-from fairseq_levt.models.augmentation.terms import TermLessons
+from fairseq_levt.models.augmentation.terms import TermAugmentation
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.plugin.data.dataset import EditDataset, drafts_of, words_of
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import with_differences
 from fairseq_levt.text.symbols import EOS, PAD
 
@@ -25,12 +25,12 @@ _REAL_MATCH = 0.7  # of the pairs that have one
 _MADE_UP_MATCH = 0.4  # of the others
 
 
-class Lessons:
+class BatchAugmentation:
     def __init__(
-        self, config: NetworkConfig, speller: Speller, training: EditDataset | None
+        self, config: NetworkConfig, text_encoder: TextEncoder, training: EditDataset | None
     ) -> None:
         """Without `training` data, it can only show the matches that a batch has."""
-        self.config, self.speller, self.training = config, speller, training
+        self.config, self.text_encoder, self.training = config, text_encoder, training
         if config.learns_matches and training and MATCH_SIDES[0] not in training.others:
             raise LevtError("--learn-matches needs data from `fairseq-levt prepare --matches`.")
 
@@ -49,7 +49,7 @@ class Lessons:
             if match := matches.get(row):
                 self._show(rows, row, match)
             elif self.config.learns_terms and draw.random() < _WITH_TERMS:
-                rows.replace(row, Pair(*self._term_lessons(*pair, draw)), rows.drafts[row])
+                rows.replace(row, Pair(*self._term_augmentation(*pair, draw)), rows.drafts[row])
         return rows.as_sample()
 
     def _matches(self, rows: "_Rows", draw: random.Random) -> dict[int, Pair | None]:
@@ -62,7 +62,7 @@ class Lessons:
 
     def _show(self, rows: "_Rows", row: int, match: Pair) -> None:
         source, target = rows.pairs[row]
-        marked = with_differences(source, match.source, self.speller.vocabulary)
+        marked = with_differences(source, match.source, self.text_encoder.vocabulary)
         rows.replace(row, Pair(marked, target), match.target)
 
     @functools.cached_property
@@ -72,11 +72,11 @@ class Lessons:
         # In a fixed random order, since it may stop early.
         items = (data[row] for row in random.Random(0).sample(range(len(data)), len(data)))
         pairs = ((item["source"][:-1].tolist(), item["target"][:-1].tolist()) for item in items)
-        return Lexicon(pairs, self.speller.vocabulary)
+        return Lexicon(pairs, self.text_encoder.vocabulary)
 
     @functools.cached_property
-    def _term_lessons(self) -> TermLessons:
-        return TermLessons(self._lexicon, self.speller)
+    def _term_augmentation(self) -> TermAugmentation:
+        return TermAugmentation(self._lexicon, self.text_encoder)
 
 
 class _Rows:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fairseq_levt.plugin.data import literals
 from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -40,8 +40,8 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         return torch.tensor([*map(self.index, filter(None, symbols.split(" "))), EOS])
 
     @functools.cached_property
-    def spelling(self) -> Spelling:
-        return Spelling(self.vocabulary.symbols)
+    def subword_info(self) -> SubwordInfo:
+        return SubwordInfo(self.vocabulary.symbols)
 
     def text(self, tokens: Tensor | Sequence[int]) -> str:
         """Plain text, under whichever kind of subword the dictionary holds."""

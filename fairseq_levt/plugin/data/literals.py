@@ -6,7 +6,7 @@ A character that the vocabulary cannot spell travels as a negative token.
 import itertools
 from collections.abc import Callable, Iterable
 
-from fairseq_levt.text.encoder import Speller
+from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.pieces import WORD_MARK
 from fairseq_levt.text.symbols import PLACEHOLDER
 from fairseq_levt.text.vocabulary import Vocabulary
@@ -15,12 +15,12 @@ _WORD_START = PLACEHOLDER - 1
 _FIRST_CHARACTER = _WORD_START - 1
 
 
-def spell_exactly(text: str, speller: Speller) -> list[int]:
+def spell_exactly(text: str, text_encoder: TextEncoder) -> list[int]:
     tokens: list[int] = []
     for word in text.split(" ") if text else ():
-        spelt = speller(word).tokens
-        if word and speller.vocabulary.text(spelt) == word:
-            tokens += spelt
+        encoded = text_encoder(word).tokens
+        if word and text_encoder.vocabulary.text(encoded) == word:
+            tokens += encoded
         else:  # An empty word is a further space.
             tokens += [_WORD_START] * bool(word) + [_FIRST_CHARACTER - ord(c) for c in word or " "]
     return tokens

@@ -11,7 +11,7 @@ from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.memory import Match
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.spans import ANY_MASK
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, unmasking
 from fairseq_levt.translation.pipeline.segment import Segment
@@ -60,45 +60,56 @@ def explain(
     bad_threshold: float = BAD_THRESHOLD,
 ) -> Report:
     """The `decoder` must keep history."""
-    job = decoder.planner(Segment(source, draft, terms))
-    ((best, output),) = decoder.best([job])
-    spelling, unmasked = decoder.decoder.spelling, unmasking(job)
+    prepared = decoder.planner(Segment(source, draft, terms))
+    ((best, output),) = decoder.best([prepared])
+    subword_info, unmasked = decoder.decoder.subword_info, unmasking(prepared)
 
     def text(tokens: Sequence[int]) -> str:
         return ANY_MASK.sub("…", decoder.model.target.text(tokens).translate(unmasked))
 
     steps = [
-        Step(_spans(edit, spelling, text), text(edit.after))
+        Step(_spans(edit, subword_info, text), text(edit.after))
         for edit in best.edits
         if edit.before != edit.after
     ]
     draft_words, quality = [], None
     try:
-        doubts = decoder.doubts(job) if job.draft else None
+        edit_probabilities = decoder.edit_probabilities(prepared) if prepared.draft else None
     except SentenceError:  # A match may be too long for the model.
-        doubts = None
-    if job.draft and doubts:
-        for word in spelling.words([BOS, *job.draft.tokens, EOS]):
+        edit_probabilities = None
+    if prepared.draft and edit_probabilities:
+        for word in subword_info.words([BOS, *prepared.draft.tokens, EOS]):
             pieces = slice(word.start - 1, word.stop - 1)
-            written = "".join(job.draft.chunks[pieces]).strip().translate(unmasked)
+            written = "".join(prepared.draft.chunks[pieces]).strip().translate(unmasked)
             # A word survives only if its weakest piece does.
-            draft_words.append(DraftWord(written, 1 - max(doubts.tokens[pieces])))
-        quality = decoder.estimate(job, doubts, bad_threshold) if doubts.gaps else None
+            draft_words.append(DraftWord(written, 1 - max(edit_probabilities.tokens[pieces])))
+        quality = (
+            decoder.estimate(prepared, edit_probabilities, bad_threshold)
+            if edit_probabilities.gaps
+            else None
+        )
     return Report(
         source=clean(source),
-        draft=(draft or (job.match.target if job.match else source)) if job.draft else None,
-        terms=[*(term.text for term in job.typed), *(term.forms[0] for term in job.glossed)],
+        draft=(draft or (prepared.match.target if prepared.match else source))
+        if prepared.draft
+        else None,
+        terms=[
+            *(term.text for term in prepared.user_terms),
+            *(term.forms[0] for term in prepared.glossary_terms),
+        ],
         text=output,
         score=best.score if best.tokens else None,
         steps=steps,
         draft_words=draft_words,
-        cut=may_be_cut(best, job.source_length, decoder.model.longest_source),
-        match=job.match,
+        cut=may_be_cut(best, prepared.source_length, decoder.model.longest_source),
+        match=prepared.match,
         quality=quality,
     )
 
 
-def _spans(edit: Edit, spelling: Spelling, text: Callable[[Sequence[int]], str]) -> list[Span]:
+def _spans(
+    edit: Edit, subword_info: SubwordInfo, text: Callable[[Sequence[int]], str]
+) -> list[Span]:
     old = list(zip(edit.before, edit.deleted, strict=True))[::-1]
     marked: list[tuple[Action, int]] = []
     for slot, token in [*zip(edit.opened, edit.after, strict=True), (EOS, EOS)]:
@@ -114,7 +125,9 @@ def _spans(edit: Edit, spelling: Spelling, text: Callable[[Sequence[int]], str])
     for action, group in itertools.groupby(marked, key=lambda pair: pair[0]):
         tokens = [token for _, token in group]
         # A lone word mark ends one span and belongs to the word that the next one starts.
-        spaced = spelling.breaks_word(previous, tokens[0]) or spelling.surfaces[previous] == " "
+        spaced = (
+            subword_info.breaks_word(previous, tokens[0]) or subword_info.surfaces[previous] == " "
+        )
         spans.append(Span(action, " " * (spaced and bool(spans)) + text(tokens)))
         previous = tokens[-1]
     return spans

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import regex
 
 from fairseq_levt.decoding.base import BaseDecoder
-from fairseq_levt.text.encoder import Speller, Spelt
+from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.restoring import find_stand_ins
-from fairseq_levt.text.source_factors import own_positions, without_hints
+from fairseq_levt.text.source_factors import own_positions, without_factors
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import is_unspaced, is_word
-from fairseq_levt.translation.pipeline.segment import Job, Side, Term
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Side, Term
 
-# Below this much of `BaseDecoder.grounds`, no word is taken to translate the source word.
+# Below this much of `BaseDecoder.alignment_scores`, no word is taken to translate the source word.
 _COUNTERPART = 0.1
 _NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phrase
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
@@ -28,7 +28,7 @@ _HIRAGANA = regex.compile(r"\p{Hiragana}")
 class Fitted:
     """The ranges are of characters."""
 
-    sentence: Spelt
+    sentence: EncodedText
     terms: list[range] = field(default_factory=list)
     spans: list[range] = field(default_factory=list)
     missing: list[Term] = field(default_factory=list)
@@ -42,14 +42,16 @@ class _Change(NamedTuple):
     after: str = ""
 
 
-def survey(job: Job, sentence: Spelt, *, is_draft: bool) -> Fitted:
+def find_missing_terms(
+    prepared: PreparedSegment, sentence: EncodedText, *, is_draft: bool
+) -> Fitted:
     """What the sentence holds and lacks. A draft may inflect a term, and use it only once."""
-    if not (job.glossed or job.spans):
+    if not (prepared.glossary_terms or prepared.spans):
         return Fitted(sentence)
-    present = find_stand_ins(job.masked, sentence.text)
-    lost = [term for number, term in enumerate(job.spans) if number not in present]
+    present = find_stand_ins(prepared.masked, sentence.text)
+    lost = [term for number, term in enumerate(prepared.spans) if number not in present]
     fitted, words = Fitted(sentence, [], list(present.values()), lost), Words(sentence.text)
-    for term in job.glossed:
+    for term in prepared.glossary_terms:
         same = term.same if is_draft or term.inflects else None
         places = (place for form in term.forms for place in words.find(Words(form), same))
         taken = fitted.spans if is_draft else fitted.spans + fitted.terms
@@ -61,50 +63,57 @@ def survey(job: Job, sentence: Spelt, *, is_draft: bool) -> Fitted:
 
 
 class Fitter:
-    def __init__(self, decoder: BaseDecoder, speller: Speller) -> None:
-        self.decoder, self.speller = decoder, speller
+    def __init__(self, decoder: BaseDecoder, text_encoder: TextEncoder) -> None:
+        self.decoder, self.text_encoder = decoder, text_encoder
 
-    def __call__(self, job: Job, fitted: Fitted) -> Fitted:
+    def __call__(self, prepared: PreparedSegment, fitted: Fitted) -> Fitted:
         """The same sentence, with nothing missing."""
         sentence = fitted.sentence
         words = Words(sentence.text)
-        typed = [place for term in job.typed for place in words.find(Words(term.text))]
-        taken = [*fitted.terms, *fitted.spans, *typed]
+        user_terms = [
+            place for term in prepared.user_terms for place in words.find(Words(term.text))
+        ]
+        taken = [*fitted.terms, *fitted.spans, *user_terms]
         candidates = _candidates(sentence, words)
-        source, anchors = job.source, [term.anchor for term in fitted.missing]
-        if job.draft:  # Its words translate the source's own, and not the terms beside them.
+        source, anchors = prepared.source, [term.anchor for term in fitted.missing]
+        if prepared.draft:  # Its words translate the source's own, and not the terms beside them.
             own = own_positions(source)
-            source = without_hints(source)
+            source = without_factors(source)
             anchors = [[own.index(at) for at in anchor if at in own] for anchor in anchors]
-        grounds = self.decoder.grounds(source, sentence.tokens, anchors)
-        spelt = [sentence.tokens_at(word) for word in candidates]
+        alignment_scores = self.decoder.alignment_scores(source, sentence.tokens, anchors)
+        encoded = [sentence.tokens_at(word) for word in candidates]
         scores = [
-            [sum(own[t] for t in word) / max(1, len(word)) for word in spelt] for own in grounds
+            [sum(own[t] for t in word) / max(1, len(word)) for word in encoded]
+            for own in alignment_scores
         ]
         changes: dict[int, _Change] = {}
         # The surest choose first, and tags last, since they go around what the others put in.
         for number in sorted(range(len(scores)), key=lambda k: -max(scores[k], default=0)):
             term = fitted.missing[number]
             # A model that knows masks has left this one out, and not written a word for it.
-            if term.side is Side.INSTEAD and not (term.is_expected and term in job.spans):
+            if term.side is Side.INSTEAD and not (term.is_expected and term in prepared.spans):
                 old = _counterpart(term, sentence.text, words, candidates, scores[number], taken)
                 if old:
                     taken.append(old)
-                    changes[number] = _replacement(job, term, sentence.text, old)
+                    changes[number] = _replacement(prepared, term, sentence.text, old)
         for number, term in enumerate(fitted.missing):
             if number not in changes:
                 beside = _beside(term, candidates, scores[number], taken)
-                changes[number] = beside or self._insertion(job, term, sentence, taken)
-        return self._apply(job, fitted, [changes[number] for number in sorted(changes)])
+                changes[number] = beside or self._insertion(prepared, term, sentence, taken)
+        return self._apply(prepared, fitted, [changes[number] for number in sorted(changes)])
 
-    def shortened(self, job: Job, fitted: Fitted, limit: int) -> Fitted:
+    def shortened(self, prepared: PreparedSegment, fitted: Fitted, limit: int) -> Fitted:
         """Drops the last of the model's own words, until the terms that are to come fit too."""
         while True:
             text, words = fitted.sentence.text, Words(fitted.sentence.text)
-            typed = [next(words.find(Words(term.text)), None) for term in job.typed]
-            coming = sum(len(t.tokens) for t, at in zip(job.typed, typed, strict=True) if not at)
+            user_terms = [next(words.find(Words(term.text)), None) for term in prepared.user_terms]
+            coming = sum(
+                len(t.tokens)
+                for t, at in zip(prepared.user_terms, user_terms, strict=True)
+                if not at
+            )
             excess = len(fitted.sentence.tokens) + coming - limit
-            kept = [*fitted.terms, *fitted.spans, *filter(None, typed)]
+            kept = [*fitted.terms, *fitted.spans, *filter(None, user_terms)]
             free = [word for word in words.spans if not any(overlap(word, k) for k in kept)]
             if excess <= 0 or not free:
                 return fitted
@@ -114,11 +123,13 @@ class Fitter:
             nothing = _Change(
                 range(start, last.stop), "", Term(("",), ()), before=gap * bool(start)
             )
-            fitted = self._apply(job, fitted, [nothing])
+            fitted = self._apply(prepared, fitted, [nothing])
 
-    def _insertion(self, job: Job, term: Term, sentence: Spelt, taken: list[range]) -> _Change:
+    def _insertion(
+        self, prepared: PreparedSegment, term: Term, sentence: EncodedText, taken: list[range]
+    ) -> _Change:
         form, offsets = term.forms[0], [0, *sentence.ends]
-        words = self.decoder.spelling.words([BOS, *sentence.tokens, EOS])
+        words = self.decoder.subword_info.words([BOS, *sentence.tokens, EOS])
         last = len(sentence.tokens)
         stop = [last - 1] if last > 1 and not is_word(sentence.chunks[-1]) else []
         gaps = [
@@ -126,15 +137,15 @@ class Fitter:
             for gap in sorted({*(word.start - 1 for word in words), *stop, last})
             if not any(place.start < offsets[gap] < place.stop for place in taken)
         ]
-        tokens = self.speller.term(form).tokens
-        at = offsets[self.decoder.best_gap(job.source, sentence.tokens, tokens, gaps)]
+        tokens = self.text_encoder.term(form).tokens
+        at = offsets[self.decoder.best_gap(prepared.source, sentence.tokens, tokens, gaps)]
         at = at or len(sentence.text) - len(sentence.text.lstrip())
         before, after = sentence.text[:at], sentence.text[at:]
         if before.strip():
-            return _Change(range(at, at), form, term, self.speller.space_between(before, form))
-        return _Change(range(at, at), form, term, "", self.speller.space_between(form, after))
+            return _Change(range(at, at), form, term, self.text_encoder.space_between(before, form))
+        return _Change(range(at, at), form, term, "", self.text_encoder.space_between(form, after))
 
-    def _apply(self, job: Job, fitted: Fitted, changes: list[_Change]) -> Fitted:
+    def _apply(self, prepared: PreparedSegment, fitted: Fitted, changes: list[_Change]) -> Fitted:
         old, text, done = fitted.sentence.text, "", 0
         # At one offset, a tag closes before a term goes in, and then another opens.
         rank = {Side.AFTER: 0, Side.INSTEAD: 1, Side.BEFORE: 2}
@@ -144,7 +155,7 @@ class Fitter:
             text += old[done : change.old.start] + change.before
             if change.text:
                 place = range(len(text), len(text) + len(change.text))
-                (spans if change.term in job.spans else terms).append(place)
+                (spans if change.term in prepared.spans else terms).append(place)
             text += change.text + change.after
             done = change.old.stop
             shifts.append((done, len(text) - done))
@@ -154,13 +165,13 @@ class Fitter:
             return range(place.start + shift, place.stop + shift)
 
         text += old[done:]
-        sentence = self.speller(text if old.strip() else text.strip())
+        sentence = self.text_encoder(text if old.strip() else text.strip())
         return Fitted(
             sentence, [*map(moved, fitted.terms), *terms], [*map(moved, fitted.spans), *spans]
         )
 
 
-def _candidates(sentence: Spelt, words: Words) -> list[range]:
+def _candidates(sentence: EncodedText, words: Words) -> list[range]:
     """The words that a term may replace. Without spaces, that is a token less its particles."""
 
     def group(span: range) -> object:
@@ -209,10 +220,10 @@ def _counterpart(
     return range(candidates[first].start, candidates[last].stop)
 
 
-def _replacement(job: Job, term: Term, text: str, old: range) -> _Change:
+def _replacement(prepared: PreparedSegment, term: Term, text: str, old: range) -> _Change:
     form = term.forms[0]
     starts_sentence = not is_word(text[: old.start]) and text[old.start].isupper()
-    if starts_sentence and form.islower() and term not in job.spans:
+    if starts_sentence and form.islower() and term not in prepared.spans:
         form = capitalised(form)
     return _Change(old, form, term)
 

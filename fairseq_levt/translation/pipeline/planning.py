@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fairseq_levt.errors import SentenceError, check_range
 from fairseq_levt.files.glossary import Found, Glossary
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Match, Memory
-from fairseq_levt.text.encoder import Speller, Spelt
+from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.lines import MAX_LINE_BYTES, plain_spaced
 from fairseq_levt.text.masking import MaskedSource, split
 from fairseq_levt.text.phrases import Words, overlap
@@ -23,13 +23,13 @@ from fairseq_levt.text.source_factors import (
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.symbols import ROLE_SHIFT, UNK
 from fairseq_levt.text.words import is_word
-from fairseq_levt.translation.pipeline.segment import Job, Segment, Side, Term, Tokens
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Side, Term, Tokens
 
 
 @dataclass(frozen=True, kw_only=True)
 class Planner:
-    source: Speller
-    target: Speller
+    source: TextEncoder
+    target: TextEncoder
     max_source: int
     source_is_draft: bool = False
     learns_terms: bool = False
@@ -44,50 +44,54 @@ class Planner:
     def __post_init__(self) -> None:
         check_range("--match-threshold", self.match_threshold, 0.01, 1)
 
-    def __call__(self, segment: Segment) -> Job:
+    def __call__(self, segment: Segment) -> PreparedSegment:
         """A `SentenceError` has row 0."""
         check_segment(segment)
         masked, source = self._source(segment.source)
         if len(source.tokens) > self.max_source:
             reason = f"it has {len(source.tokens)} tokens; the limit is {self.max_source}"
             raise SentenceError(0, reason)
-        typed = [term for given in segment.terms or () if (term := self._term(given)).tokens]
-        draft, hinted = self._draft(masked, segment), list(source.tokens)
-        found = self._look_up(masked, source, typed)
+        user_terms = [term for given in segment.terms or () if (term := self._term(given)).tokens]
+        draft, factored = self._draft(masked, segment), list(source.tokens)
+        found = self._look_up(masked, source, user_terms)
         match = None if draft or segment.prefix else self.find_match(masked.source)
-        settled, differences = None, list[int]()
+        fixed_output, differences = None, list[int]()
         if match:
             old, translation = masked.adopt_match(match.source, match.target)
             old, translation = swap_placeables(old, translation, masked.text)
             draft, old_tokens = self.target(self.pretokenise(translation)), self._spell(old).tokens
-            if match == self._exact(masked.source) and not typed:
-                settled = match.target
-            elif old_tokens == source.tokens and UNK not in old_tokens and not (typed or found):
-                settled = restore(masked, translation)
+            if match == self._exact(masked.source) and not user_terms:
+                fixed_output = match.target
+            elif (
+                old_tokens == source.tokens and UNK not in old_tokens and not (user_terms or found)
+            ):
+                fixed_output = restore(masked, translation)
             elif len(old_tokens) <= self.max_source:
-                differences = with_differences(hinted, old_tokens, source.vocabulary)
-                hinted = self._if_it_fits(differences, hinted) if self.learns_matches else hinted
-        elif not (draft or typed or segment.prefix) and _is_all_markup(masked):
-            settled = masked.source.strip()
+                differences = with_differences(factored, old_tokens, source.vocabulary)
+                factored = (
+                    self._if_it_fits(differences, factored) if self.learns_matches else factored
+                )
+        elif not (draft or user_terms or segment.prefix) and _is_all_markup(masked):
+            fixed_output = masked.source.strip()
         elif not draft and self.source_is_draft:
             draft = self._draft(masked, Segment("", segment.source))
         if self.learns_terms and found:
             glosses = [self._gloss(source, each) for _, each in found]
-            spelt = [gloss for gloss in glosses if UNK not in gloss.term]
-            hinted = self._if_it_fits(with_terms(hinted, spelt), hinted)
-        return Job(
-            source=hinted,
+            encoded = [gloss for gloss in glosses if UNK not in gloss.term]
+            factored = self._if_it_fits(with_terms(factored, encoded), factored)
+        return PreparedSegment(
+            source=factored,
             source_length=len(source.tokens),
             masked=masked,
             draft=draft if draft and draft.tokens else None,
-            typed=typed,
-            glossed=[self._glossed(source, hinted, *each) for each in found],
-            spans=_span_terms(masked, source, hinted),
+            user_terms=user_terms,
+            glossary_terms=[self._glossary_term(source, factored, *each) for each in found],
+            spans=_span_terms(masked, source, factored),
             prefix=segment.prefix,
             match=match,
             differences=differences,
             sees_differences=self.learns_matches,
-            settled=settled,
+            fixed_output=fixed_output,
         )
 
     def find_match(self, source: str) -> Match | None:
@@ -98,41 +102,41 @@ class Planner:
     def _exact(self, source: str) -> Match | None:
         return self.memory.exact(source) if self.memory else None
 
-    def _source(self, given: str | Tokens) -> tuple[MaskedSource, Spelt]:
+    def _source(self, given: str | Tokens) -> tuple[MaskedSource, EncodedText]:
         if isinstance(given, str):
             masked = MaskedSource(given, self.protection, self.trained)
             return masked, self._spell(masked.text)
-        spelt = Spelt.of_tokens(given, self.source.vocabulary)
-        masked = MaskedSource(spelt.text, self.protection, self.trained)
-        return masked, self._spell(masked.text) if masked.spans else spelt
+        encoded = EncodedText.of_tokens(given, self.source.vocabulary)
+        masked = MaskedSource(encoded.text, self.protection, self.trained)
+        return masked, self._spell(masked.text) if masked.spans else encoded
 
-    def _spell(self, source: str) -> Spelt:
+    def _spell(self, source: str) -> EncodedText:
         """As `prepare` does, it reads a source's no-break spaces as plain ones."""
         tokens = self.source(source if self.source_is_draft else plain_spaced(source)).tokens
-        return Spelt(source, tokens, self.source.vocabulary)
+        return EncodedText(source, tokens, self.source.vocabulary)
 
-    def _draft(self, masked: MaskedSource, segment: Segment) -> Spelt | None:
+    def _draft(self, masked: MaskedSource, segment: Segment) -> EncodedText | None:
         if isinstance(segment.draft, Tokens):
-            spelt = Spelt.of_tokens(segment.draft, self.target.vocabulary)
-            draft = self.target(masked.adopt(spelt.text)) if self.protection else spelt
+            encoded = EncodedText.of_tokens(segment.draft, self.target.vocabulary)
+            draft = self.target(masked.adopt(encoded.text)) if self.protection else encoded
         elif segment.draft:
             draft = self.target(self.pretokenise(masked.adopt(segment.draft)))
         else:
             return None
         return draft if draft.tokens else None
 
-    def _term(self, given: str | Tokens) -> Spelt:
+    def _term(self, given: str | Tokens) -> EncodedText:
         if isinstance(given, str):
             term = self.target.term(self.pretokenise(given.strip()))
         elif UNK in given:
             reason = "the dictionary cannot spell one of its terms; give terms as text"
             raise SentenceError(0, reason)
         else:
-            term = Spelt.of_tokens(given, self.target.vocabulary)
+            term = EncodedText.of_tokens(given, self.target.vocabulary)
         return term
 
     def _look_up(
-        self, masked: MaskedSource, source: Spelt, typed: Sequence[Spelt]
+        self, masked: MaskedSource, source: EncodedText, user_terms: Sequence[EncodedText]
     ) -> list[tuple[Glossary, Found]]:
         claimed, entries = list(masked.places), []
         for glossary in self.glossaries:
@@ -140,28 +144,30 @@ class Planner:
                 if not any(overlap(found.span, span) for span in claimed):
                     claimed.append(found.span)
                     found = found._replace(forms=tuple(map(self.pretokenise, found.forms)))
-                    if not any(term.text in found.forms for term in typed):
+                    if not any(term.text in found.forms for term in user_terms):
                         entries.append((glossary, found))
-        spelt = [entry for entry in entries if source.tokens_at(entry[1].span)]
-        return sorted(spelt, key=lambda entry: entry[1].span.start)
+        encoded = [entry for entry in entries if source.tokens_at(entry[1].span)]
+        return sorted(encoded, key=lambda entry: entry[1].span.start)
 
-    def _gloss(self, source: Spelt, found: Found) -> Gloss:
+    def _gloss(self, source: EncodedText, found: Found) -> Gloss:
         role = Role.LEMMA if found.is_inflected else Role.TERM
         return Gloss(source.tokens_at(found.span), self.target.term(found.forms[0]).tokens, role)
 
-    def _glossed(self, source: Spelt, hinted: list[int], glossary: Glossary, found: Found) -> Term:
-        anchor = _anchor(source, hinted, found.span)
+    def _glossary_term(
+        self, source: EncodedText, factored: list[int], glossary: Glossary, found: Found
+    ) -> Term:
+        anchor = _anchor(source, factored, found.span)
         return Term(
             found.forms,
             anchor,
             glossary.same_term,
             inflects=found.is_inflected,
-            is_expected=hinted[anchor[0]] >> ROLE_SHIFT == Role.GLOSSED,
+            is_expected=factored[anchor[0]] >> ROLE_SHIFT == Role.GLOSSED,
             is_phrase=len(Words(source.text[found.span.start : found.span.stop])) > 1,
         )
 
-    def _if_it_fits(self, hinted: list[int], otherwise: list[int]) -> list[int]:
-        return hinted if len(hinted) <= self.max_source else otherwise
+    def _if_it_fits(self, factored: list[int], otherwise: list[int]) -> list[int]:
+        return factored if len(factored) <= self.max_source else otherwise
 
 
 def check_segment(segment: Segment) -> None:
@@ -186,18 +192,18 @@ def _is_all_markup(masked: MaskedSource) -> bool:
     return bool(masked.spans) and not any(isinstance(p, str) and is_word(p) for p in parts)
 
 
-def _anchor(source: Spelt, hinted: list[int], span: range) -> list[int]:
+def _anchor(source: EncodedText, factored: list[int], span: range) -> list[int]:
     """The positions of these characters in the model's source, and of any term after them."""
-    own = own_positions(hinted)
+    own = own_positions(factored)
     anchor = [own[at] for at in source.tokens_at(span)]
-    following = range(anchor[-1] + 1, len(hinted)) if anchor else ()
+    following = range(anchor[-1] + 1, len(factored)) if anchor else ()
     terms = (Role.TERM, Role.LEMMA)
     return anchor + list(
-        itertools.takewhile(lambda at: hinted[at] >> ROLE_SHIFT in terms, following)
+        itertools.takewhile(lambda at: factored[at] >> ROLE_SHIFT in terms, following)
     )
 
 
-def _span_terms(masked: MaskedSource, source: Spelt, hinted: list[int]) -> list[Term]:
+def _span_terms(masked: MaskedSource, source: EncodedText, factored: list[int]) -> list[Term]:
     """A tag goes by the word that it encloses, and any other span by itself."""
     if not masked.spans:
         return []
@@ -210,7 +216,7 @@ def _span_terms(masked: MaskedSource, source: Spelt, hinted: list[int]) -> list[
             side, beside = Side.BEFORE, [word for word in spans if word.stop > place.stop][:1]
         elif span.sort == "closing":
             side, beside = Side.AFTER, [word for word in spans if word.start < place.start][-1:]
-        anchor = _anchor(source, hinted, beside[0]) if beside else []
+        anchor = _anchor(source, factored, beside[0]) if beside else []
         is_mask = stand_in != span.text
         terms.append(
             Term((stand_in,), anchor, side=side, is_phrase=not is_mask, is_expected=is_mask)

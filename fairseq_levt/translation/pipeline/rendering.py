@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq
 
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.text.encoder import Speller, Spelt
+from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.pieces import on_one_line
 from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.vocabulary import UNKNOWN
@@ -24,13 +24,13 @@ class _Given(NamedTuple):
 
 def render(
     hypothesis: Hypothesis,
-    speller: Speller,
-    draft: Spelt | None,
+    text_encoder: TextEncoder,
+    draft: EncodedText | None,
     held: Sequence[range],
-    terms: Sequence[Spelt],
+    terms: Sequence[EncodedText],
 ) -> str:
     """`held` are the characters of the terms in the `draft`; the `terms` came beside it."""
-    tokens, vocabulary = hypothesis.tokens, speller.vocabulary
+    tokens, vocabulary = hypothesis.tokens, text_encoder.vocabulary
     if draft and tokens == list(draft.tokens):
         return _set_apart(draft.text, [edge for term in held for edge in (term.start, term.stop)])
     if not (draft or terms):
@@ -55,7 +55,7 @@ def render(
             space = piece[: len(piece) - len(body)] if not (own and own.is_first) else ""
             is_spaced = surface[:1].isspace() and text and not text[-1].isspace()
             is_at_term = earlier > drafted or origin > drafted
-            usual = speller.space_between(text, body) if is_at_term else " "
+            usual = text_encoder.space_between(text, body) if is_at_term else " "
             space = usual if space in ("", " ") and (not own or own.is_first) else space or " "
             piece = (line_break or space) + body if is_spaced else body
             line_break = "" if is_spaced else line_break
@@ -70,10 +70,10 @@ def render(
     return draft.text[:start] + text + draft.text[end:]
 
 
-def _given(spelt: Spelt, terms: Sequence[range]) -> list[_Given]:
+def _given(encoded: EncodedText, terms: Sequence[range]) -> list[_Given]:
     given = []
     for at, (token, text, end) in enumerate(
-        zip(spelt.tokens, spelt.chunks, spelt.ends, strict=True)
+        zip(encoded.tokens, encoded.chunks, encoded.ends, strict=True)
     ):
         start = end - len(text)
         edges = [term.start - start for term in terms if start <= term.start < end]
@@ -82,7 +82,7 @@ def _given(spelt: Spelt, terms: Sequence[range]) -> list[_Given]:
     return given
 
 
-def _aligned(tokens: list[int], draft: Spelt | None) -> list[int]:
+def _aligned(tokens: list[int], draft: EncodedText | None) -> list[int]:
     """Origins, for a family that writes the whole sentence anew."""
     origins = [0] * len(tokens)
     for block in LCSseq.opcodes(draft.tokens if draft else [], tokens):

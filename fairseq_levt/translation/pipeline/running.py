@@ -12,14 +12,14 @@ from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
 from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.text.encoder import Speller, Spelt
+from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.phrases import Words
 from fairseq_levt.text.restoring import restore
-from fairseq_levt.text.source_factors import without_hints
+from fairseq_levt.text.source_factors import without_factors
 from fairseq_levt.text.symbols import PLACEHOLDER
-from fairseq_levt.translation.pipeline.fitting import Fitted, Fitter, survey
+from fairseq_levt.translation.pipeline.fitting import Fitted, Fitter, find_missing_terms
 from fairseq_levt.translation.pipeline.rendering import render
-from fairseq_levt.translation.pipeline.segment import Job
+from fairseq_levt.translation.pipeline.segment import PreparedSegment
 from fairseq_levt.translation.pipeline.splicing import splice
 
 BATCH_TOKENS = 4096
@@ -32,8 +32,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class _Attempt:
-    job: Job
-    terms: Sequence[Spelt]  # for the decoder to place
+    prepared: PreparedSegment
+    terms: Sequence[EncodedText]  # for the decoder to place
     start: Fitted | None = None
     before: Sequence[int] = ()  # the start's tokens, before it was fitted
     is_final: bool = False
@@ -41,10 +41,10 @@ class _Attempt:
     def request(self) -> Request:
         terms = [term.tokens for term in self.terms]
         if not self.start:
-            return Request((), terms, self.job.prefix)
+            return Request((), terms, self.prepared.prefix)
         draft = self.start.sentence
-        if self.job.prefix:
-            return Request(draft.tokens, terms, self.job.prefix)
+        if self.prepared.prefix:
+            return Request(draft.tokens, terms, self.prepared.prefix)
         held, locked = (
             list(filter(None, map(draft.tokens_at, places)))
             for places in (self.start.terms, self.start.spans)
@@ -58,101 +58,133 @@ class Runner:
         self,
         decoder: ListDecoder,
         options: DecodeOptions,
-        speller: Speller,
+        text_encoder: TextEncoder,
         batch_tokens: int | None = BATCH_TOKENS,
     ) -> None:
         """Without `batch_tokens`, all jobs of a call are one batch."""
-        self.decoder, self.options, self.speller = decoder, options, speller
+        self.decoder, self.options, self.text_encoder = decoder, options, text_encoder
         self.batch_tokens = batch_tokens
         self.fitter = None
         if isinstance(decoder, BaseDecoder) and "attention" in options.supported:
-            self.fitter = Fitter(decoder, speller)
+            self.fitter = Fitter(decoder, text_encoder)
 
-    def __call__(self, jobs: Sequence[Job]) -> list[list[Outcome] | SentenceError]:
+    def __call__(
+        self, prepared_segments: Sequence[PreparedSegment]
+    ) -> list[list[Outcome] | SentenceError]:
         """For each job, its outcomes with the best first, or why it is refused."""
         results: dict[int, list[Outcome] | SentenceError] = {}
-        attempts, spliced = {}, self._spliced(jobs)
-        for row, job in enumerate(jobs):
-            if (count := len(job.typed) + len(job.glossed)) > MAX_TERMS and job.settled is None:
+        attempts, spliced = {}, self._spliced(prepared_segments)
+        for row, prepared in enumerate(prepared_segments):
+            if (
+                count := len(prepared.user_terms) + len(prepared.glossary_terms)
+            ) > MAX_TERMS and prepared.fixed_output is None:
                 results[row] = SentenceError(row, f"it has {count} terms; the limit is {MAX_TERMS}")
-            elif (text := self._without_model(job)) is not None:
+            elif (text := self._without_model(prepared)) is not None:
                 results[row] = [
-                    Outcome(Hypothesis(list(self.speller(text).tokens), [], 0, 0), text)
+                    Outcome(Hypothesis(list(self.text_encoder(text).tokens), [], 0, 0), text)
                 ]
-            elif job.draft and row in spliced:
-                attempt = self._first_attempt(replace(job, draft=spliced[row]))
+            elif prepared.draft and row in spliced:
+                attempt = self._first_attempt(replace(prepared, draft=spliced[row]))
                 # Policies that cannot see where a match differs would edit it anywhere.
-                is_final = not job.sees_differences
-                attempts[row] = replace(attempt, before=job.draft.tokens, is_final=is_final)
+                is_final = not prepared.sees_differences
+                attempts[row] = replace(attempt, before=prepared.draft.tokens, is_final=is_final)
             else:
-                attempts[row] = self._first_attempt(job)
+                attempts[row] = self._first_attempt(prepared)
         decoded = dict(zip(attempts, self._decode(list(attempts.values())), strict=True))
-        for row, outcomes in self._mended(jobs, decoded).items():
+        for row, outcomes in self._mended(prepared_segments, decoded).items():
             if isinstance(outcomes, SentenceError):
                 results[row] = SentenceError(row, outcomes.reason)
             else:
-                results[row] = [Outcome(h, restore(jobs[row].masked, text)) for h, text in outcomes]
-        return [results[row] for row in range(len(jobs))]
+                results[row] = [
+                    Outcome(h, restore(prepared_segments[row].masked, text)) for h, text in outcomes
+                ]
+        return [results[row] for row in range(len(prepared_segments))]
 
-    def _spliced(self, jobs: Sequence[Job]) -> dict[int, Spelt]:
+    def _spliced(self, prepared_segments: Sequence[PreparedSegment]) -> dict[int, EncodedText]:
         """The drafts that matches give, with the model's own translation of what is new."""
         if not self.fitter or self.options.edit_threshold == 1:
             return {}
         drafts = {
-            row: job.draft
-            for row, job in enumerate(jobs)
-            if job.differences and job.draft and len(job.draft.tokens) <= self._limit(job)
+            row: prepared.draft
+            for row, prepared in enumerate(prepared_segments)
+            if prepared.differences
+            and prepared.draft
+            and len(prepared.draft.tokens) <= self._limit(prepared)
         }
         spliced = {}
-        fresh = [_Attempt(_from_nothing(jobs[row]), ()) for row in drafts]
+        fresh = [_Attempt(_from_nothing(prepared_segments[row]), ()) for row in drafts]
         for (row, draft), outcomes in zip(drafts.items(), self._decode(fresh), strict=True):
-            job = jobs[row]
+            prepared = prepared_segments[row]
             if isinstance(outcomes, list):
-                own = self.speller(job.masked.adopt(restore(job.masked, outcomes[0].text)))
-                if len(own.tokens) <= self._limit(job):
-                    draft = self.speller(splice(self.fitter.decoder, job.differences, draft, own))
-            if 0 < len(draft.tokens) <= self._limit(job):
+                own = self.text_encoder(
+                    prepared.masked.adopt(restore(prepared.masked, outcomes[0].text))
+                )
+                if len(own.tokens) <= self._limit(prepared):
+                    draft = self.text_encoder(
+                        splice(self.fitter.decoder, prepared.differences, draft, own)
+                    )
+            if 0 < len(draft.tokens) <= self._limit(prepared):
                 spliced[row] = draft
         return spliced
 
-    def _without_model(self, job: Job) -> str | None:
+    def _without_model(self, prepared: PreparedSegment) -> str | None:
         """A match that is too long to edit is still worth having."""
-        if job.match and job.draft and job.settled is None and not (job.typed or job.glossed):
-            is_too_long = self.fitter and len(job.draft.tokens) > self._limit(job)
-            return restore(job.masked, job.draft.text) if is_too_long else None
-        return job.settled
+        if (
+            prepared.match
+            and prepared.draft
+            and prepared.fixed_output is None
+            and not (prepared.user_terms or prepared.glossary_terms)
+        ):
+            is_too_long = self.fitter and len(prepared.draft.tokens) > self._limit(prepared)
+            return restore(prepared.masked, prepared.draft.text) if is_too_long else None
+        return prepared.fixed_output
 
-    def _first_attempt(self, job: Job) -> _Attempt:
-        if not self.fitter or job.prefix:
-            fitted = survey(job, job.draft, is_draft=True) if job.draft else None
-            lacking = [t for t in job.glossed if job.prefix or not fitted or t in fitted.missing]
-            terms = [*job.typed, *(self.speller.term(term.forms[0]) for term in lacking)]
-            return _Attempt(job, terms, fitted, job.draft.tokens if job.draft else ())
-        if job.draft:
-            fitted = survey(job, job.draft, is_draft=True)
+    def _first_attempt(self, prepared: PreparedSegment) -> _Attempt:
+        if not self.fitter or prepared.prefix:
+            fitted = (
+                find_missing_terms(prepared, prepared.draft, is_draft=True)
+                if prepared.draft
+                else None
+            )
+            lacking = [
+                t
+                for t in prepared.glossary_terms
+                if prepared.prefix or not fitted or t in fitted.missing
+            ]
+            terms = [
+                *prepared.user_terms,
+                *(self.text_encoder.term(term.forms[0]) for term in lacking),
+            ]
+            return _Attempt(
+                prepared, terms, fitted, prepared.draft.tokens if prepared.draft else ()
+            )
+        if prepared.draft:
+            fitted = find_missing_terms(prepared, prepared.draft, is_draft=True)
             # The model would undo any other term, so those go in when it has finished.
             fitted.missing = [t for t in fitted.missing if t.is_expected or self.options.soft_terms]
-            if fitted.missing and len(job.draft.tokens) <= self._limit(job):
-                fitted = self.fitter(job, fitted)
-            return _Attempt(job, job.typed, fitted, job.draft.tokens)
-        return _Attempt(job, () if self._terms_wait(job) else job.typed)
+            if fitted.missing and len(prepared.draft.tokens) <= self._limit(prepared):
+                fitted = self.fitter(prepared, fitted)
+            return _Attempt(prepared, prepared.user_terms, fitted, prepared.draft.tokens)
+        return _Attempt(prepared, () if self._terms_wait(prepared) else prepared.user_terms)
 
-    def _terms_wait(self, job: Job) -> bool:
+    def _terms_wait(self, prepared: PreparedSegment) -> bool:
         """Without spaces, a model's pieces cut across a term, so it is first sought in the text."""
-        return not all(self.speller.is_spaced(term.text) for term in job.typed)
+        return not all(self.text_encoder.is_spaced(term.text) for term in prepared.user_terms)
 
     def _mended(
-        self, jobs: Sequence[Job], decoded: dict[int, list[Outcome] | SentenceError]
+        self,
+        prepared_segments: Sequence[PreparedSegment],
+        decoded: dict[int, list[Outcome] | SentenceError],
     ) -> dict[int, list[Outcome] | SentenceError]:
         attempts = {}
         for row, outcomes in decoded.items():
-            job = jobs[row]
-            has_duties = job.glossed or job.spans or self._terms_wait(job)
-            is_done = job.prefix or (job.draft and self.options.soft_terms)
+            prepared = prepared_segments[row]
+            has_duties = prepared.glossary_terms or prepared.spans or self._terms_wait(prepared)
+            is_done = prepared.prefix or (prepared.draft and self.options.soft_terms)
             if self.fitter and has_duties and not is_done and isinstance(outcomes, list):
                 del outcomes[self.options.nbest or len(outcomes) :]
                 for rank, outcome in enumerate(outcomes):
-                    if attempt := self._second_attempt(self.fitter, job, outcome):
+                    if attempt := self._second_attempt(self.fitter, prepared, outcome):
                         attempts[row, rank] = attempt
         for (row, rank), again in zip(attempts, self._decode(list(attempts.values())), strict=True):
             if isinstance(again, SentenceError):
@@ -162,23 +194,29 @@ class Runner:
                 outcomes[rank] = Outcome(hypothesis, again[0].text)
         return decoded
 
-    def _second_attempt(self, fitter: Fitter, job: Job, outcome: Outcome) -> _Attempt | None:
+    def _second_attempt(
+        self, fitter: Fitter, prepared: PreparedSegment, outcome: Outcome
+    ) -> _Attempt | None:
         tokens = outcome.hypothesis.tokens
-        sentence = Spelt(outcome.text, tokens, self.speller.vocabulary)
-        fitted = survey(job, sentence, is_draft=bool(job.draft))
-        lacks_typed = self._terms_wait(job) and not self._holds_typed(job, outcome.text)
-        if not (fitted.missing or lacks_typed):
+        sentence = EncodedText(outcome.text, tokens, self.text_encoder.vocabulary)
+        fitted = find_missing_terms(prepared, sentence, is_draft=bool(prepared.draft))
+        lacks_user_terms = self._terms_wait(prepared) and not self._holds_user_terms(
+            prepared, outcome.text
+        )
+        if not (fitted.missing or lacks_user_terms):
             return None
         if not outcome.text and not fitted.missing:
-            return _Attempt(job, job.typed)
+            return _Attempt(prepared, prepared.user_terms)
         is_final = not (self.options.soft_terms or all(t.is_expected for t in fitted.missing))
-        fitted = fitter(job, fitted) if fitted.missing else fitted
-        start = fitted if job.draft else fitter.shortened(job, fitted, self._limit(job))
-        return _Attempt(job, job.typed, start, tokens, is_final)
+        fitted = fitter(prepared, fitted) if fitted.missing else fitted
+        start = (
+            fitted if prepared.draft else fitter.shortened(prepared, fitted, self._limit(prepared))
+        )
+        return _Attempt(prepared, prepared.user_terms, start, tokens, is_final)
 
-    def _holds_typed(self, job: Job, text: str) -> bool:
+    def _holds_user_terms(self, prepared: PreparedSegment, text: str) -> bool:
         words, taken = Words(text), list[range]()
-        for term in job.typed:
+        for term in prepared.user_terms:
             after = taken[-1].stop if taken and not self.options.unordered_terms else 0
             free = (p for p in words.find(Words(term.text)) if p.start >= after and p not in taken)
             if not (place := next(free, None)):
@@ -186,9 +224,9 @@ class Runner:
             taken.append(place)
         return True
 
-    def _limit(self, job: Job) -> int:
+    def _limit(self, prepared: PreparedSegment) -> int:
         assert self.fitter
-        return self.fitter.decoder.limit(max(1, len(job.source)), Request())
+        return self.fitter.decoder.limit(max(1, len(prepared.source)), Request())
 
     def _decode(self, attempts: Sequence[_Attempt]) -> list[list[Outcome] | SentenceError]:
         if not attempts:
@@ -196,12 +234,13 @@ class Runner:
         results: dict[int, list[Outcome] | SentenceError] = {}
         requests = [attempt.request() for attempt in attempts]
         lengths = [
-            max(len(a.job.source), len(r.draft)) for a, r in zip(attempts, requests, strict=True)
+            max(len(a.prepared.source), len(r.draft))
+            for a, r in zip(attempts, requests, strict=True)
         ]
         everything = [list(range(len(attempts)))]
         for rows in by_length(lengths, self.batch_tokens) if self.batch_tokens else everything:
             while rows:
-                sources = [attempts[row].job.source for row in rows]
+                sources = [attempts[row].prepared.source for row in rows]
                 try:
                     ranked = self.decoder.decode_lists(sources, [requests[row] for row in rows])
                 except SentenceError as error:
@@ -222,12 +261,14 @@ class Runner:
             words = Words(start.sentence.text if attempt.terms else "")
             held = [*start.terms, *(p for t in attempt.terms for p in words.find(Words(t.text)))]
         draft = start.sentence if start else None
-        return Outcome(hypothesis, render(hypothesis, self.speller, draft, held, attempt.terms))
+        return Outcome(
+            hypothesis, render(hypothesis, self.text_encoder, draft, held, attempt.terms)
+        )
 
 
-def _from_nothing(job: Job) -> Job:
-    source = without_hints(job.source)
-    return Job(source=source, source_length=len(source), masked=job.masked)
+def _from_nothing(prepared: PreparedSegment) -> PreparedSegment:
+    source = without_factors(prepared.source)
+    return PreparedSegment(source=source, source_length=len(source), masked=prepared.masked)
 
 
 def _continued(first: Hypothesis, second: Hypothesis) -> Hypothesis:

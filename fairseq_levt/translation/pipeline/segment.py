@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_levt.files.memory import Match
-from fairseq_levt.text.encoder import Spelt
+from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.phrases import Same
 
@@ -47,16 +47,16 @@ class Term:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class PreparedSegment:
     source: list[int]  # as the model reads it, with any hints
     source_length: int  # without them
     masked: MaskedSource
-    draft: Spelt | None = None
-    typed: Sequence[Spelt] = ()  # terms without a source word
-    glossed: Sequence[Term] = ()
+    draft: EncodedText | None = None
+    user_terms: Sequence[EncodedText] = ()  # terms without a source word
+    glossary_terms: Sequence[Term] = ()
     spans: Sequence[Term] = ()  # one for each of the masked source's
     prefix: Sequence[int] = ()
     match: Match | None = None
     differences: Sequence[int] = ()  # between its source and the match's, from `with_differences`
     sees_differences: bool = False  # they are in the model's source too
-    settled: str | None = None  # the result, where no model is needed
+    fixed_output: str | None = None  # the result, where no model is needed

@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from rapidfuzz.distance import Indel
 
 from fairseq_levt.decoding.base import BaseDecoder, Tokens
-from fairseq_levt.text.encoder import Spelt
+from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.source_factors import Role, in_role
 from fairseq_levt.text.symbols import ROLE_SHIFT
 from fairseq_levt.text.words import word_spans
 
 # A stretch where the two differ is taken over if this share of its words rests, by this much of
-# `BaseDecoder.grounds`, on source words that are new or gone.
-_SHARE, _GROUNDS = 0.55, 0.4
+# `BaseDecoder.alignment_scores`, on source words that are new or gone.
+_SHARE, _MIN_ALIGNMENT = 0.55, 0.4
 
 
-def splice(decoder: BaseDecoder, differences: Tokens, match: Spelt, own: Spelt) -> str:
+def splice(decoder: BaseDecoder, differences: Tokens, match: EncodedText, own: EncodedText) -> str:
     """`differences` are from `with_differences`, and `own` translates the new source."""
     old = _words(decoder, match, differences, Role.GONE)
     new = _words(decoder, own, differences, Role.NEW)
@@ -44,17 +44,19 @@ def splice(decoder: BaseDecoder, differences: Tokens, match: Spelt, own: Spelt) 
 
 
 def _words(
-    decoder: BaseDecoder, sentence: Spelt, differences: Sequence[int], role: Role
+    decoder: BaseDecoder, sentence: EncodedText, differences: Sequence[int], role: Role
 ) -> list[tuple[str, bool]]:
     """Each word with the space before it, and whether it rests on source words of this `role`."""
     source = [token for token in differences if token >> ROLE_SHIFT in (Role.SHARED, role)]
     anchor = [at for at, token in enumerate(source) if token >> ROLE_SHIFT == role]
-    grounds = [0.0] * len(sentence.tokens)
+    alignment_scores = [0.0] * len(sentence.tokens)
     if anchor and sentence.tokens:
-        (grounds,) = decoder.grounds(in_role(source, Role.PLAIN), sentence.tokens, [anchor])
+        (alignment_scores,) = decoder.alignment_scores(
+            in_role(source, Role.PLAIN), sentence.tokens, [anchor]
+        )
     words, done = [], 0
     for span in word_spans(sentence.text):
         tokens = sentence.tokens_at(span)
-        rests = sum(grounds[at] for at in tokens) > _GROUNDS * len(tokens)
+        rests = sum(alignment_scores[at] for at in tokens) > _MIN_ALIGNMENT * len(tokens)
         words.append((sentence.text[done : (done := span.stop)], rests))
     return words

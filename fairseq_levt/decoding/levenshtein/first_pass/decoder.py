@@ -33,7 +33,7 @@ class FirstPassDecoder(LevenshteinDecoder):
         super().__init__(*args, **kwargs)
         if len({net.config.source_bos for net in self.networks if net.config.ctc}) > 1:
             raise LevtError("An ensemble's first passes must agree on --source-bos.")
-        self.first_pass = FirstPass(self.step.options, self.spelling, self.device)
+        self.first_pass = FirstPass(self.step.options, self.subword_info, self.device)
 
     def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
         return self._after_checking_meaning(self._write_and_refine, sources, state)
@@ -48,7 +48,7 @@ class FirstPassDecoder(LevenshteinDecoder):
         if not (self.step.options.check_meaning and state.has(DRAFTED).any()):
             return decode(sources, state)
         policy, lattices = NetworkPolicy.with_lattices(self.networks, sources)
-        checked = check_meaning(policy, lattices, state, self.spelling)
+        checked = check_meaning(policy, lattices, state, self.subword_info)
         swapped = checked.tokens != state.tokens
         opened = state.tokens.masked_fill(swapped, PLACEHOLDER)
         edits = read_edits(state, Iteration(checked, swapped, opened, state.limits, passes=0))

@@ -15,14 +15,16 @@ from fairseq_levt.decoding.levenshtein.policy import Policy
 from fairseq_levt.decoding.marks import DRAFTED, LOCKED
 from fairseq_levt.decoding.masking import masks
 from fairseq_levt.decoding.state import State
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
-_GROUNDLESS = math.log(0.0025)  # The lattice gives the draft's word less than this everywhere,
+_UNSUPPORTED = math.log(0.0025)  # The lattice gives the draft's word less than this everywhere,
 _SURE = math.log(0.5)  # while both it and the token policy give another more than this.
 
 
-def check_meaning(policy: Policy, lattices: Lattices, state: State, spelling: Spelling) -> State:
+def check_meaning(
+    policy: Policy, lattices: Lattices, state: State, subword_info: SubwordInfo
+) -> State:
     """Swaps words of one token each, and only for a word that the draft lacks."""
     tokens = state.tokens
     rows = list(range(len(tokens)))
@@ -36,12 +38,12 @@ def check_meaning(policy: Policy, lattices: Lattices, state: State, spelling: Sp
     )
     glues_left, glues_right = (
         torch.tensor(glues, device=tokens.device)
-        for glues in (spelling.glues_left, spelling.glues_right)
+        for glues in (subword_info.glues_left, subword_info.glues_right)
     )
     is_whole = ~(glues_left | glues_right)
     stands_alone = ~(glues_left[tokens].roll(-1, 1) | glues_right[tokens].roll(1, 1))
     suspects = state.has(DRAFTED) & ~state.has(LOCKED) & (state.thresholds < 1)[:, None]
-    suspects &= is_whole[tokens] & stands_alone & (support.gather(1, tokens) < _GROUNDLESS)
+    suspects &= is_whole[tokens] & stands_alone & (support.gather(1, tokens) < _UNSUPPORTED)
 
     proposed, scores = _proposals(policy, tokens, suspects)
     is_new = ~(proposed[:, :, None] == tokens[:, None]).any(2)

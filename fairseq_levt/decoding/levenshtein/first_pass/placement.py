@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.models.levenshtein.network import BLANK
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class Token(NamedTuple):
@@ -35,14 +35,17 @@ class Written(NamedTuple):
 
 
 def place(
-    given: Sequence[Token], path: Path, regrets: Sequence[Sequence[float]], spelling: Spelling
+    given: Sequence[Token],
+    path: Path,
+    regrets: Sequence[Sequence[float]],
+    subword_info: SubwordInfo,
 ) -> Written | None:
     """The `path`'s tokens with the `given` ones among them, in order; None if they do not fit.
 
     `regrets[position]` holds what it costs there to take the blank instead of the path's label, and
     then each given token. Only a prefix, whose first token is JOINED, is tied to the start.
     """
-    is_tied = [_is_tied(token, spelling) for token in given]
+    is_tied = [_is_tied(token, subword_info) for token in given]
     cost, positions = _cheapest_positions(is_tied, regrets)
     if cost == math.inf:
         return None
@@ -64,11 +67,14 @@ def place(
     return Written([token for _, token in ordered], path.total - cost)
 
 
-def within_limit(tokens: list[Token], limit: int, spelling: Spelling) -> list[Token]:
+def within_limit(tokens: list[Token], limit: int, subword_info: SubwordInfo) -> list[Token]:
     """Drops the lattice's last tokens to fit the `limit`, and any that would stick to a term."""
     room = itertools.count(limit - sum(token.given for token in tokens), -1)
     tokens = [token for token in tokens if token.given or next(room) > 0]
-    for glues, edge in ((spelling.sticks_left, TERM_END), (spelling.unfinished, TERM_START)):
+    for glues, edge in (
+        (subword_info.sticks_left, TERM_END),
+        (subword_info.unfinished, TERM_START),
+    ):
         kept: list[Token] = []
         for token in tokens:
             if token.given or not (kept and kept[-1].marks & edge and glues[token.token]):
@@ -77,12 +83,12 @@ def within_limit(tokens: list[Token], limit: int, spelling: Spelling) -> list[To
     return tokens
 
 
-def _is_tied(token: Token, spelling: Spelling) -> bool:
+def _is_tied(token: Token, subword_info: SubwordInfo) -> bool:
     """Whether nothing may come between this token and the one before it."""
     if token.marks & JOINED:
         return True
     starts_term = token.marks & (TERM_START | UNPLACED)
-    return not starts_term and spelling.continues[token.token]
+    return not starts_term and subword_info.continues[token.token]
 
 
 def _cheapest_positions(

@@ -11,7 +11,7 @@ from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.ops.library import load_kernels
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 
 _CHOICES = 8  # tokens that each position offers
 
@@ -19,12 +19,12 @@ _CHOICES = 8  # tokens that each position offers
 class PrefixSearch:
     """It runs on the CPU, wherever the lattice was made."""
 
-    def __init__(self, options: LevenshteinOptions, spelling: Spelling) -> None:
+    def __init__(self, options: LevenshteinOptions, subword_info: SubwordInfo) -> None:
         load_kernels("cpu")
         self.options = options
         self.ngrams = torch.zeros(0, dtype=torch.long), torch.zeros(0, 2), 0
         if options.ngram_model:
-            found = Ngrams.read(File(options.ngram_model), spelling.vocabulary.digest())
+            found = Ngrams.read(File(options.ngram_model), subword_info.vocabulary.digest())
             self.ngrams = torch.tensor(found.keys), torch.tensor(found.weights), found.order
 
     def __call__(

@@ -26,7 +26,7 @@ from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.levenshtein.first_pass.paths import emits
 from fairseq_levt.models.levenshtein.network import BLANK
-from fairseq_levt.text.subword_info import Spelling
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PAD
 
 Sentence = list[Token]
@@ -41,13 +41,13 @@ def starts_from_nothing(state: State) -> list[int]:
 
 class FirstPass:
     def __init__(
-        self, options: LevenshteinOptions, spelling: Spelling, device: torch.device
+        self, options: LevenshteinOptions, subword_info: SubwordInfo, device: torch.device
     ) -> None:
-        self.options, self.spelling = options, spelling
-        self.bias = torch.tensor(spelling.word_bias(options.unk_penalty), device=device)
+        self.options, self.subword_info = options, subword_info
+        self.bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
         self.bias[BLANK] = -options.blank_penalty
         searches = options.candidates > 1 and not options.sampling
-        self.search = PrefixSearch(options, spelling) if searches else None
+        self.search = PrefixSearch(options, subword_info) if searches else None
 
     def __call__(
         self, lattices: Lattices, state: State, rows: list[int], count: int = 1
@@ -66,7 +66,7 @@ class FirstPass:
             for row, own_scores, paths in each_row:
                 for number, path in enumerate(paths, row * count):
                     if found := self._with_given(given[row], path, own_scores):
-                        tokens = within_limit(found.tokens, limits[row], self.spelling)
+                        tokens = within_limit(found.tokens, limits[row], self.subword_info)
                         written[number] = Written(tokens, found.total)
         return written
 
@@ -107,7 +107,7 @@ class FirstPass:
         chosen = (scores.gather(1, holding) + self.bias[holding]).amax(1, keepdim=True)
         # A user may ask for a token that decoding never writes by itself.
         regrets = chosen - scores[:, columns] - self.bias[columns].nan_to_num(neginf=0)
-        return place(given, path, regrets.tolist(), self.spelling)
+        return place(given, path, regrets.tolist(), self.subword_info)
 
 
 def with_sentences(state: State, written: dict[int, Written]) -> State:
