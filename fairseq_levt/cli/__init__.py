@@ -25,7 +25,7 @@ _COMMANDS = {
     "explain": "Show each iteration's edits.",
     "convert": "Turn a checkpoint of fairseq's levenshtein_transformer into one for --task levt.",
     "demo": "Train a toy model, and show it at work.",
-    "path": "Print the folder to give to --user-dir.",
+    "path": "Print the folder to give to --user-dir, or the folder of a model.",
     "info": "Print versions, and which kernels are built.",
 }
 _NEED_FAIRSEQ = {"prepare", "distill", "drafts", "average", "export", "convert", "demo"}

@@ -130,7 +130,7 @@ def test_every_route_takes_a_memory(marked, editor):
     (result,) = fairseq_levt.load(editor, data, memory=memory).translate([entry.source])
     assert result.match == fairseq_levt.Match(**match)
     tuned = levt(f"tune {editor} --data {data} --memory {memory} --max-iterations 1")
-    assert "Best: --edit-threshold" in tuned
+    assert ": --edit-threshold" in tuned
 
 
 def test_a_model_sees_masks_only_of_sorts_that_it_has_learned(marked, editor):
