@@ -29,7 +29,7 @@ from fairseq_levt.ops import process
 from fairseq_levt.text.symbols import BOS, EOS, PAD
 from fairseq_levt.translation.exported.folder import WEIGHTS, read_model
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
-from fairseq_levt.translation.text_decoder import TextDecoder
+from fairseq_levt.translation.translator import Translator
 
 Pieces = list[str]
 # Sources, and terms for each or None, to outputs and each one's decoder passes.
@@ -144,7 +144,7 @@ def in_fairseq(system: System, setting: Setting) -> Translate:
 def _exported(system: System, setting: Setting) -> Translate:
     """All of `translate` but SentencePiece. Its flags are settings, as JSON."""
     model = read_model(Path(system.path), setting.device)
-    decoder = TextDecoder(model, json.loads(system.flags or "{}"), threads=setting.threads)
+    decoder = Translator(model, json.loads(system.flags or "{}"), threads=setting.threads)
 
     def tokens(pieces: Pieces) -> Tokens:
         return Tokens(map(model.source.index, pieces))

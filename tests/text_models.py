@@ -15,7 +15,7 @@ from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.text_decoder import TextDecoder
+from fairseq_levt.translation.translator import Translator
 from tests.networks import SPECIAL, network
 
 VOCABULARIES = ("bytes", "lossy", "subwords")
@@ -67,8 +67,8 @@ def text_model(kind="bytes", seed=0, language="de", masks=(), **config):
 
 def translated(model, source, draft=None, terms=None, resources=(), **settings):
     settings = {"max_iterations": 2} | settings
-    decoder = TextDecoder(model, settings, Resources(**dict(resources)))
-    (result,) = decoder.translate([Segment(source, draft, terms)])
+    decoder = Translator(model, settings, Resources(**dict(resources)))
+    (result,) = decoder.translate_segments([Segment(source, draft, terms)])
     if isinstance(result, Exception):
         raise result
     return result

@@ -13,7 +13,7 @@ from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.catalogue import Catalogue
 from fairseq_levt.text.sentences import with_spans_as_words
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.text_decoder import TextDecoder, Translation
+from fairseq_levt.translation.translator import Translation, Translator
 
 _CHUNK_ENTRIES = 200
 _LAYOUT = re.compile(r"^\s+|\s+$|\s*[\n\t]\s*")
@@ -34,13 +34,13 @@ class Tally:
         )
 
 
-def fill(catalogue: Catalogue, decoder: TextDecoder) -> Tally:
+def fill(catalogue: Catalogue, decoder: Translator) -> Tally:
     tally, blanks = Tally(), list(catalogue.blanks())
     with tqdm(total=len(blanks), unit=" entries", disable=not sys.stderr.isatty()) as bar:
         for chunk in in_chunks(iter(blanks), _CHUNK_ENTRIES):
             layouts = [[list(_parts(text, decoder)) for text in blank.sources] for blank in chunk]
             lines = [line for texts in layouts for parts in texts for line in parts[::2]]
-            results = iter(decoder.translate(list(map(Segment, lines))))
+            results = iter(decoder.translate_segments(list(map(Segment, lines))))
             for blank, texts in zip(chunk, layouts, strict=True):
                 own = [[next(results) for _ in parts[::2]] for parts in texts]
                 each = list(itertools.chain(*own))
@@ -60,7 +60,7 @@ def fill(catalogue: Catalogue, decoder: TextDecoder) -> Tally:
     return tally
 
 
-def _parts(text: str, decoder: TextDecoder) -> Iterator[str]:
+def _parts(text: str, decoder: Translator) -> Iterator[str]:
     """Text to translate and white space to keep, by turns. A match has its own line breaks."""
     planner, done = decoder.planner, 0
     pattern = _MARGINS if _LAYOUT.search(text.strip()) and planner.find_match(text) else _LAYOUT

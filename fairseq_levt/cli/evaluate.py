@@ -28,7 +28,7 @@ from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.evaluation import Report, Speed, evaluate
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.text_decoder import Translation
+from fairseq_levt.translation.translator import Translation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,7 @@ from fairseq_levt.translation.estimation import BAD_THRESHOLD
 from fairseq_levt.translation.explanation import page, terminal
 from fairseq_levt.translation.explanation.report import explain
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.text_decoder import TextDecoder
+from fairseq_levt.translation.translator import Translator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     bad_threshold = BAD_THRESHOLD if args.bad_threshold is None else args.bad_threshold
     check_range("--bad-threshold", bad_threshold, 0, 1)
     settings = arguments.given_settings(args) | arguments.term_settings(args) | {"history": True}
-    decoder = TextDecoder(arguments.chosen_model(args), settings, Resources.from_flags(args))
+    decoder = Translator(arguments.chosen_model(args), settings, Resources.from_flags(args))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     reports, refused, cut = [], 0, CutOutputs()
     for number, line in enumerate(scan_input(args.input), 1):

@@ -13,7 +13,7 @@ from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.translation.exported.folder import write_model
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.opening import open_checkpoints
-from fairseq_levt.translation.text_decoder import TextDecoder
+from fairseq_levt.translation.translator import Translator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         model = open_checkpoints(args.checkpoints, args.data, "cpu")
         model = dataclasses.replace(model, decoding={**model.decoding, **given_settings(args)})
         # A decoder refuses what this model cannot honour. Only a search opens an n-gram model.
-        TextDecoder(model, {"candidates": 2} if args.ngram_model else {})
+        Translator(model, {"candidates": 2} if args.ngram_model else {})
         shortlist = _shortlist(model, args.data) if args.shortlist else None
         write_model(model, folder, shortlist, int8=args.int8)
     count = len(args.checkpoints)

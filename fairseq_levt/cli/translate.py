@@ -25,7 +25,7 @@ from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogue import Catalogue
 from fairseq_levt.text.lines import scan_input
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.text_decoder import Translation
+from fairseq_levt.translation.translator import Translation
 
 _BLANK = Translation("", -math.inf, 0)
 

@@ -14,7 +14,7 @@ from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError, as_flag
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.text_decoder import TextDecoder, Translation
+from fairseq_levt.translation.translator import Translation, Translator
 
 CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
 
@@ -47,7 +47,7 @@ def check_decoding(args: argparse.Namespace) -> None:
 
 def open_decoder(
     args: argparse.Namespace, resources: Resources, *, splits_sentences: bool
-) -> TextDecoder:
+) -> Translator:
     settings = arguments.given_settings(args) | {"int8": args.int8}
     settings |= arguments.term_settings(args, other_terms=args.json_input)
     model = arguments.chosen_model(args)
@@ -55,7 +55,7 @@ def open_decoder(
     for name in ("edit_threshold", "check_meaning"):
         if settings.get(name) and not has_drafts:
             raise LevtError(f"{as_flag(name)} needs --drafts or --memory; add one, or drop it.")
-    return TextDecoder(
+    return Translator(
         model, settings, resources, splits_sentences=splits_sentences, threads=args.threads
     )
 
@@ -63,7 +63,7 @@ def open_decoder(
 class LineTranslator:
     """Translates the lines of one input, and keeps count of those that are refused or cut."""
 
-    def __init__(self, decoder: TextDecoder) -> None:
+    def __init__(self, decoder: Translator) -> None:
         self._decoder, self._cut = decoder, CutOutputs()
         self._lines = self._refused = 0
 
@@ -83,7 +83,9 @@ class LineTranslator:
             raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")
 
     def _translate(self, chunk: list[Segment | LevtError]) -> Iterator[Translation | LevtError]:
-        results = iter(self._decoder.translate([s for s in chunk if isinstance(s, Segment)]))
+        results = iter(
+            self._decoder.translate_segments([s for s in chunk if isinstance(s, Segment)])
+        )
         for item in chunk:
             self._lines += 1
             result = next(results) if isinstance(item, Segment) else item

@@ -1,44 +1,82 @@
-"""Plain text in, plain text out."""
+"""The `Translator`, which the Python API and the commands share: text in, text out."""
 
 import dataclasses
 import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fairseq_levt.errors import LevtError, SentenceError, check_range
+from fairseq_levt.decoding.base import BaseDecoder, EditProbabilities, ListDecoder
+from fairseq_levt.decoding.cut import may_be_cut
+from fairseq_levt.decoding.options import Settings
+from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range, import_torch
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import Match
-from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, Tag
-from fairseq_levt.translation.opening import choose_device, locate, open_model
+from fairseq_levt.ops.runtime.engine import WrongWeights
+from fairseq_levt.text.sentences import in_their_places, join_sentences, split_sentences
+from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, tag_words
+from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.pipeline.planning import Planner, check_segment
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.text_decoder import TextDecoder, Translation
+from fairseq_levt.translation.pipeline.running import Outcome, Runner
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
 
 if TYPE_CHECKING:
-    import torch
-
-__all__ = ["Estimate", "Match", "Tag", "Translation", "Translator", "load"]
+    from fairseq_levt.decoding.decoder import SentenceDecoder
 
 logger = logging.getLogger(__name__)
 
 _FIRST_PROCESS = os.getpid()
 
 
-class Translator:
-    """Made by `load`. It pickles as that call, so another process opens the same files."""
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the mean log-probability of its tokens, in base e
+    steps: int  # iterations that changed the sentence
+    cut: bool = False  # words may be missing: it met the length limit, or its source is too long
+    match: Match | None = None  # what the memory gave as its draft
 
-    def __init__(self, make_decoder: Callable[[], TextDecoder]) -> None:
-        _survive_fork()
-        self._make_decoder = make_decoder
-        self._decoder = make_decoder()
+
+class Translator:
+    """Translates and edits text with one model. `fairseq_levt.load` makes one."""
+
+    def __init__(
+        self,
+        model: LoadedModel,
+        settings: Settings,
+        resources: Resources | None = None,
+        *,
+        splits_sentences: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self.model, self.splits_sentences = model, splits_sentences
+        options = model.options({**settings, "nbest": 1})
+        if "ngram_model" in settings and options.candidates == 1:
+            raise LevtError("--ngram-model needs a search; add --beam 8, or drop it.")
+        for name in {"ngram_weight", "length_bonus"} & settings.keys():
+            if options.candidates == 1 or "ngram_model" not in {*settings, *model.decoding}:
+                raise LevtError(f"{as_flag(name)} needs --ngram-model and --beam; add or drop.")
+        self.resources = resources or Resources()
+        self.planner = self.resources.added_to(model.planner())
+        self.options, self.threads = options, threads
+        self._idle_settings = options.idle_warnings(settings)
+        if threads is not None:
+            check_range("--threads", threads, 1, 1024)
+        self.torch_decoder = functools.cache(self._build_in_torch)
+        self.decoder = self._light_decoder() or self.torch_decoder()
+        self.run = Runner(self.decoder, options, self.planner.target)
+        self.reopen: Callable[[], Translator] | None = None  # `load` sets it, for pickling
         self._has_warned = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._make_decoder,)
+        """Pickle as the call of `load`, so that another process opens the same files."""
+        if self.reopen is None:
+            raise TypeError("Only a Translator that `load` made can be pickled.")
+        return self.reopen, ()
 
     def translate(
         self,
@@ -57,7 +95,7 @@ class Translator:
             glossary: entries for this call alone. They come before those that `load` was given.
         """
         _check_lists(sources, drafts=drafts, terms=terms)
-        _survive_fork()
+        survive_fork()
         nothing = [None] * len(sources)
         segments = map(
             Segment,
@@ -65,14 +103,14 @@ class Translator:
             nothing if drafts is None else drafts,
             nothing if terms is None else terms,
         )
-        decoder, translations = self._decoder, []
-        languages, strict = decoder.model.languages, decoder.resources.strict_glossary
+        translations = []
+        languages, strict = self.model.languages, self.resources.strict_glossary
         own = Glossary(glossary, languages, strict=strict) if glossary else None
-        for result in decoder.translate(list(segments), own):
+        for result in self.translate_segments(list(segments), own):
             if isinstance(result, SentenceError):
                 raise result
             translations.append(result)
-        warnings = [own and own.idle_warning(), *decoder.idle_warnings()]
+        warnings = [own and own.idle_warning(), *self.idle_warnings()]
         for warning in () if self._has_warned else filter(None, warnings):
             self._has_warned = True
             logger.warning(warning)
@@ -94,21 +132,141 @@ class Translator:
         """
         _check_lists(sources, drafts=drafts)
         check_range("bad_threshold", bad_threshold, 0, 1)
-        _survive_fork()
-        decoder, estimates = self._decoder, []
-        if drafts is None and not decoder.model.source_is_draft:
+        survive_fork()
+        estimates = []
+        if drafts is None and not self.model.source_is_draft:
             raise LevtError("This model judges translations; give one for each source, as drafts.")
-        planner = dataclasses.replace(decoder.planner, memory=None)  # It would fill an empty draft.
+        planner = dataclasses.replace(self.planner, memory=None)  # It would fill an empty draft.
         for row, source in enumerate(sources):
             try:
                 prepared = planner(Segment(source, None if drafts is None else drafts[row]))
-                edit_probabilities = decoder.edit_probabilities(prepared)
+                edit_probabilities = self.edit_probabilities(prepared)
             except SentenceError as error:
                 raise SentenceError(row, error.reason) from None
             if edit_probabilities.gaps is None:
-                raise LevtError(f"{decoder.options.family} cannot tag a draft; use a levt_* model.")
-            estimates.append(decoder.estimate(prepared, edit_probabilities, bad_threshold))
+                raise LevtError(f"{self.options.family} cannot tag a draft; use a levt_* model.")
+            estimates.append(self.tag_draft(prepared, edit_probabilities, bad_threshold))
         return estimates
+
+    def translate_segments(
+        self, segments: Sequence[Segment], glossary: Glossary | None = None
+    ) -> list[Translation | SentenceError]:
+        """For each segment, its translation or why it is refused. A `glossary` serves these."""
+        planner = self.planner
+        if glossary:
+            planner = dataclasses.replace(planner, glossaries=[glossary, *planner.glossaries])
+        refused: dict[int, SentenceError] = {}
+        owners, prepared_segments = [], []
+        for row, segment in enumerate(segments):
+            try:
+                own = list(map(planner, self._sentences(planner, segment)))
+            except SentenceError as error:
+                refused[row] = SentenceError(row, error.reason)
+            else:
+                owners += [row] * len(own)
+                prepared_segments += own
+        parts: list[list[tuple[PreparedSegment, Outcome]]] = [[] for _ in segments]
+        for row, prepared, outcomes in zip(
+            owners, prepared_segments, self.run(prepared_segments), strict=True
+        ):
+            if isinstance(outcomes, SentenceError):
+                refused[row] = SentenceError(row, outcomes.reason)
+            else:
+                parts[row].append((prepared, outcomes[0]))
+        return [
+            refused.get(row) or self._joined(segments[row], part) for row, part in enumerate(parts)
+        ]
+
+    def best(self, prepared_segments: Sequence[PreparedSegment]) -> list[Outcome]:
+        """For a caller that cannot go on past a refusal."""
+        best = []
+        for outcomes in self.run(prepared_segments):
+            if isinstance(outcomes, SentenceError):
+                raise outcomes
+            best.append(outcomes[0])
+        return best
+
+    def edit_probabilities(self, prepared: PreparedSegment) -> EditProbabilities:
+        """About the job's draft, which may be empty."""
+        tokens = prepared.draft.tokens if prepared.draft else ()
+        light = self.decoder if self.model.family.light_edit_probabilities else None
+        decoder = light if isinstance(light, BaseDecoder) else self.torch_decoder()
+        if len(tokens) > (limit := getattr(decoder, "max_length", len(tokens))):
+            raise SentenceError(0, f"its draft has {len(tokens)} tokens; the limit is {limit}")
+        return decoder.edit_probabilities(prepared.source, tokens)
+
+    def tag_draft(
+        self, prepared: PreparedSegment, edit_probabilities: EditProbabilities, threshold: float
+    ) -> Estimate:
+        return tag_words(
+            prepared,
+            edit_probabilities,
+            self.model.subword_info,
+            self.model.languages[1],
+            threshold,
+        )
+
+    def idle_warnings(self) -> list[str]:
+        """Warnings about settings and glossaries that have had no effect."""
+        glossaries = (glossary.idle_warning() for glossary in self.planner.glossaries)
+        return [*self._idle_settings, *filter(None, glossaries)]
+
+    def _light_decoder(self) -> ListDecoder | None:
+        model, options = self.model, self.options
+        if not (model.packed and model.family.light_decoder):
+            return None
+        packed = functools.partial(model.packed, options.int8)
+        try:
+            return model.family.light_decoder(
+                packed, model.config, model.subword_info, options, self.threads, self.torch_decoder
+            )
+        except WrongWeights as error:
+            raise LevtError(
+                f"The model.safetensors does not fit the config.json beside it ({error}); "
+                "copy the whole folder."
+            ) from None
+
+    def _build_in_torch(self) -> "SentenceDecoder":
+        torch = import_torch("This model, or this way of decoding,")
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        return self.model.family.decoder([self.model], self.model.subword_info, self.options, None)
+
+    def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
+        """Nothing says which sentence a draft or a term belongs to, so those keep a line whole."""
+        if not self.splits_sentences or segment.draft or segment.terms:
+            return [segment]
+        check_segment(segment)
+        source = str(segment.source)
+        if planner.find_match(source):
+            return [segment]
+        spans = planner.protection.spans(source)
+        return list(map(Segment, split_sentences(source, self.model.languages[0], spans)))
+
+    def _joined(
+        self, segment: Segment, sentences: list[tuple[PreparedSegment, Outcome]]
+    ) -> Translation:
+        texts = [outcome.text for _, outcome in sentences]
+        text = join_sentences(texts)
+        if self.splits_sentences and self.model.source_is_draft:
+            sources = (prepared.masked.source for prepared, _ in sentences)
+            text = in_their_places(str(segment.source), sources, texts)
+        hypotheses = [outcome.hypothesis for _, outcome in sentences]
+        score = hypotheses[0].score
+        if len(hypotheses) > 1 and (count := sum(len(best.tokens) for best in hypotheses)):
+            score = sum(best.score * len(best.tokens) for best in hypotheses if best.tokens) / count
+        longest = self.model.longest_source
+        return Translation(
+            text=text,
+            score=score,
+            steps=max(best.steps for best in hypotheses),
+            cut=any(
+                prepared.fixed_output is None
+                and may_be_cut(outcome.hypothesis, prepared.source_length, longest)
+                for prepared, outcome in sentences
+            ),
+            match=sentences[0][0].match if len(sentences) == 1 else None,
+        )
 
 
 def _check_lists(sources: Sequence[str], **others: Sequence[Any] | None) -> None:
@@ -121,99 +279,7 @@ def _check_lists(sources: Sequence[str], **others: Sequence[Any] | None) -> None
             )
 
 
-def load(
-    checkpoint: str | os.PathLike[str],
-    data_dir: str | os.PathLike[str] | None = None,
-    *,
-    device: "str | torch.device | None" = None,
-    threads: int | None = None,
-    max_iterations: int | None = None,
-    max_length: int | None = None,
-    beam: int | None = None,
-    edit_threshold: float | None = None,
-    eos_penalty: float | None = None,
-    blank_penalty: float | None = None,
-    skip_threshold: float | None = None,
-    ngram_model: str | os.PathLike[str] | None = None,
-    check_meaning: bool | None = None,
-    glossary: str | os.PathLike[str] | Entries | None = None,
-    strict_glossary: bool = False,
-    memory: str | os.PathLike[str] | None = None,
-    match_threshold: float | None = None,
-    protect: str | Sequence[str] | None = None,
-    protect_pattern: str | None = None,
-    soft_terms: bool = False,
-    unordered_terms: bool = False,
-    split_sentences: bool = False,
-    int8: bool = False,
-) -> Translator:
-    """Open a model for translating and editing.
-
-    `checkpoint` is an exported folder, a model that comes with the package ("en-fr"), a Hugging
-    Face repository ("owner/name"), or a checkpoint file, which needs its `data_dir`.
-    A keyword that is left out keeps the model's default. docs/python.md explains them.
-    """
-    settings = {
-        "max_iterations": max_iterations,
-        "max_length_b": max_length,
-        "candidates": beam,
-        "edit_threshold": edit_threshold,
-        "eos_penalty": eos_penalty,
-        "blank_penalty": blank_penalty,
-        "skip_threshold": skip_threshold,
-        "ngram_model": Path(ngram_model).absolute() if ngram_model else None,
-        "check_meaning": check_meaning,
-        "soft_terms": soft_terms,
-        "unordered_terms": unordered_terms,
-        "int8": int8,
-    }
-    given = {name: value for name, value in settings.items() if value is not None}
-    data = _absolute(data_dir)
-    resources = Resources(
-        glossary=dict(glossary) if isinstance(glossary, Mapping) else _absolute(glossary),
-        strict_glossary=strict_glossary,
-        memory=_absolute(memory),
-        match_threshold=match_threshold,
-        protect=protect,
-        protect_pattern=protect_pattern,
-    )
-    return Translator(
-        functools.partial(
-            _open,
-            locate(checkpoint).absolute(),
-            data,
-            resources,
-            device,
-            given,
-            split_sentences,
-            threads,
-        )
-    )
-
-
-def _absolute(path: str | os.PathLike[str] | None) -> Path | None:
-    """Another process may have another working folder."""
-    return Path(path).absolute() if path else None
-
-
-def _open(
-    path: Path,
-    data: Path | None,
-    resources: Resources,
-    device: "str | torch.device | None",
-    settings: dict[str, Any],
-    split_sentences: bool,
-    threads: int | None,
-) -> TextDecoder:
-    if path.is_dir() and data:
-        raise LevtError(f"{path} is a folder; an exported model needs no data_dir, so drop it.")
-    model = open_model(path, data, choose_device(device))
-    return TextDecoder(
-        model, settings, resources, splits_sentences=split_sentences, threads=threads
-    )
-
-
-def _survive_fork() -> None:
+def survive_fork() -> None:
     """A forked child has none of its parent's OpenMP threads, and would wait for them forever."""
     torch = sys.modules.get("torch")
     if torch and os.getpid() != _FIRST_PROCESS and torch.get_num_threads() > 1:

@@ -16,7 +16,7 @@ from fairseq_levt.text.metrics import Metrics
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
-from fairseq_levt.translation.text_decoder import TextDecoder
+from fairseq_levt.translation.translator import Translator
 
 _CLEARLY_FASTER = 0.9  # the share of the decoder passes that are left
 
@@ -78,7 +78,7 @@ class Validation:
         )
         limit = max(self.model.options(settings).max_length_b, longest)
         try:
-            outcomes = TextDecoder(self.model, {**settings, "max_length_b": limit}).best(
+            outcomes = Translator(self.model, {**settings, "max_length_b": limit}).best(
                 self.prepared_segments
             )
         except SentenceError as error:

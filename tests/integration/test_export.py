@@ -64,7 +64,7 @@ def test_int8_weights_are_small_and_are_read_where_they_lie(data, corpus, tmp_pa
     assert [r.text for r in translated(fast, sources)] == [
         r.text for r in translated(plain, sources)
     ]
-    arrays = fairseq_levt.load(fast, device="cpu")._decoder.decoder.native.engine.arrays
+    arrays = fairseq_levt.load(fast, device="cpu").decoder.native.engine.arrays
     assert not any(
         arrays[name].flags.writeable for name in arrays if name.endswith(("panels", "rows"))
     )
@@ -104,7 +104,7 @@ def test_several_checkpoints_are_averaged_with_their_halting_policy(data, corpus
     folder = export(paths, tmp_path / "model")
     opened = [fairseq_levt.load(folder), fairseq_levt.load(tmp_path / "mean.pt", data)]
     for part in ("network", "halting"):
-        weights = (getattr(each._decoder.model, part).state_dict() for each in opened)
+        weights = (getattr(each.model, part).state_dict() for each in opened)
         torch.testing.assert_close(*weights, atol=0, rtol=0)
 
 

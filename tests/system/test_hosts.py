@@ -88,18 +88,18 @@ def test_ctrl_c_stops_the_native_code(tmp_path):
         from pathlib import Path
         from fairseq_levt.translation.exported.folder import read_model
         from fairseq_levt.translation.pipeline.segment import Segment
-        from fairseq_levt.translation.text_decoder import TextDecoder
+        from fairseq_levt.translation.translator import Translator
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         model = read_model(Path("{FOLDER}"), "cpu")
         settings = {{"max_iterations": 1000, "force_max_iterations": True}}
-        endless = TextDecoder(model, settings | {{"min_length": 1000, "max_length_b": 1000}})
+        endless = Translator(model, settings | {{"min_length": 1000, "max_length_b": 1000}})
         endless.run.batch_tokens = None
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            endless.translate([Segment("twelve")] * 2000)
+            endless.translate_segments([Segment("twelve")] * 2000)
         except KeyboardInterrupt:
-            print(TextDecoder(model, {{}}).translate([Segment("twelve")] * 200)[0].text)
+            print(Translator(model, {{}}).translate_segments([Segment("twelve")] * 200)[0].text)
         """,
         tmp_path,
     )

@@ -15,7 +15,7 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, unmasking
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.text_decoder import TextDecoder
+from fairseq_levt.translation.translator import Translator
 
 Action = Literal["keep", "delete", "insert"]
 
@@ -53,7 +53,7 @@ class Report:
 
 
 def explain(
-    decoder: TextDecoder,
+    decoder: Translator,
     source: str,
     draft: str,
     terms: list[str],
@@ -84,7 +84,7 @@ def explain(
             # A word survives only if its weakest piece does.
             draft_words.append(DraftWord(written, 1 - max(edit_probabilities.tokens[pieces])))
         quality = (
-            decoder.estimate(prepared, edit_probabilities, bad_threshold)
+            decoder.tag_draft(prepared, edit_probabilities, bad_threshold)
             if edit_probabilities.gaps
             else None
         )
