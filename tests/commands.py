@@ -34,6 +34,11 @@ TEACHER_FLAGS = (
     f"--arch transformer --criterion label_smoothed_cross_entropy {SIZE_FLAGS} "
     "--share-all-embeddings --dropout 0"
 )
+BUILT_IN = (
+    "--task translation_lev --arch levenshtein_transformer --criterion nat_loss "
+    "--label-smoothing 0.1 "
+    f"--noise random_delete {SIZE_FLAGS} --dropout 0 --required-batch-size-multiple 1"
+)
 TRAIN_FLAGS = (
     "--optimizer adam --lr 0.005 --max-tokens 400 --num-workers 0 --no-epoch-checkpoints --cpu "
     "--log-format json --log-interval 1 --distributed-world-size 1"

@@ -8,13 +8,7 @@ from fairseq_levt import LevtError
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
-from tests.commands import MODEL, SIZE_FLAGS, fairseq, generate, levt, texts, train
-
-BUILT_IN = (
-    "--task translation_lev --arch levenshtein_transformer --criterion nat_loss "
-    "--label-smoothing 0.1 "
-    f"--noise random_delete {SIZE_FLAGS} --dropout 0 --required-batch-size-multiple 1"
-)
+from tests.commands import BUILT_IN, MODEL, fairseq, generate, levt, texts, train
 
 pytest.importorskip("fairseq.libnat", reason="this fairseq cannot train its built-in model")
 

@@ -10,34 +10,43 @@ from pathlib import Path
 import pytest
 
 import fairseq_levt
-from tests.commands import ROOT, SIZE_FLAGS, lines_of, train
+from tests.commands import BUILT_IN, ROOT, SIZE_FLAGS, lines_of, train
 from tests.hub_models import write_masked_lm
-from tests.integration.test_convert import BUILT_IN
+
+
+def docs(names):
+    return [f"docs/{name}.md" for name in names.split()]
+
+
+def recipes(names):
+    return [f"examples/{name}/README.md" for name in names.split()]
+
 
 # Within a chain, each page uses the files that earlier pages made.
 CHAINS = {
     "manual": [
         "README.md",
-        *(f"docs/{page}.md" for page in "install training decoding first-pass editing".split()),
-        *(f"docs/{page}.md" for page in "terms localisation".split()),
-        *(f"docs/{page}.md" for page in "deployment python limits".split()),
-        *(f"docs/{page}.md" for page in "how-it-works architecture".split()),
+        *docs("install data training distillation decoding first-pass editing terms"),
+        *docs("localisation deployment evaluation adapting python limits"),
+        *docs("how-it-works architecture"),
     ],
-    "families": [
-        f"docs/{page}.md" for page in "fertility insertion multipass rnn exposure-bias".split()
-    ],
-    "results": ["examples/multi30k/README.md", "docs/quality.md"],
-    "timings": ["examples/multi30k/README.md", "docs/performance.md"],
-    "recipes": [f"examples/{name}/README.md" for name in ("localisation", "wmt14")],
+    "importing": docs("importing"),
+    "families": docs("fertility insertion multipass rnn exposure-bias"),
+    "results": [*recipes("multi30k"), *docs("quality")],
+    "timings": [*recipes("multi30k"), *docs("performance")],
     "editors": [
-        "docs/pretrained.md",
-        "docs/synthetic-drafts.md",
-        *(f"examples/{name}/README.md" for name in ("grammar", "post_editing")),
-        "examples/quality_estimation/README.md",
+        *docs("pretrained synthetic-drafts"),
+        *recipes("grammar post_editing quality_estimation"),
     ],
 }
+# The remaining recipes need no files from other pages.
+CHAINS["recipes"] = sorted(
+    {str(page.relative_to(ROOT)) for page in ROOT.glob("examples/*/README.md")}.difference(
+        *CHAINS.values()
+    )
+)
 NEEDS = {
-    "manual": ["fairseq.libnat"],
+    "importing": ["fairseq.libnat"],
     "families": ["eflomal"],
     "results": ["eflomal"],
     "timings": ["fairseq.libnat", "ctranslate2", "eflomal"],
@@ -50,10 +59,11 @@ RUN = f'exec {WARM} "$WARM_SOCKET" {TOOLS}'
 WRAPPERS = {
     "fairseq-train": f'{RUN}/fairseq-train "$@" $(sizes "$@") --max-update 3 '
     "--max-tokens 200 --save-interval-updates 1 --num-workers 0 --distributed-world-size 1",
-    "sizes": f'case "$*" in *rnn_seq2seq* | *levt_pretrained*) ;; *) echo {SIZE_FLAGS} ;; esac',
+    "sizes": 'case "$*" in *rnn_seq2seq* | *levt_pretrained*) ;; '
+    f"*--arch*) echo {SIZE_FLAGS} ;; esac",
     "fairseq-generate": f'{RUN}/fairseq-generate "$@" --max-len-b 40',
     "fairseq-interactive": f'{RUN}/fairseq-interactive "$@"',
-    "fairseq-levt": f'[ "$1" = path ] && exec echo {fairseq_levt.__path__[0]}\n'
+    "fairseq-levt": f'[ "$*" = path ] && exec echo {fairseq_levt.__path__[0]}\n'
     'case $1 in distill | tune) set -- "$@" --max-len-b 10 ;; esac\n'
     'case "$*" in *--pretrained*) set -- "$@" --pretrained masked-lm ;; esac\n'
     f'{RUN}/fairseq-levt "$@"',
@@ -75,10 +85,33 @@ def test_every_page_is_in_a_chain():
     }
 
 
+def prose_of(page):
+    """The page's text, without its code blocks."""
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors_of(page):
+    """The anchors that GitHub makes from the page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose_of(page), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if anchor and target.is_dir():
+        target /= "README.md"
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
 def test_links_lead_somewhere():
-    for page in (ROOT / name for chain in CHAINS.values() for name in chain):
-        for link in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / link).exists(), f"{page}: {link}"
+    broken = [
+        f"{name}: {link}"
+        for name in sorted({"CHANGELOG.md"}.union(*CHAINS.values()))
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose_of(ROOT / name))
+        if not leads_somewhere(ROOT / name, link)
+    ]
+    assert not broken, "\n".join(broken)
 
 
 def write_editing_files(folder):
