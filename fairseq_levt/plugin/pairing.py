@@ -91,10 +91,19 @@ def _check_vocabulary(model: Any, weights: dict[str, Any]) -> None:
             raise LevtError(ANOTHER_DICTIONARY)
 
 
+def _built_in_class(criterion: Any) -> type | None:
+    """Return the class of this package that a criterion is, or most directly extends.
+
+    `isinstance` would not do: `levt_reward` extends `levt_loss`, but suits fewer models.
+    """
+    ancestors = type(criterion).__mro__
+    return next((kind for kind in ancestors if kind.__module__.startswith("fairseq_levt.")), None)
+
+
 def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
     if isinstance(model, FamilyModel):
         names = ("halting_loss",) if model.halting else model.criteria
-        if type(criterion) not in [CRITERION_REGISTRY[name] for name in names]:
+        if _built_in_class(criterion) not in [CRITERION_REGISTRY[name] for name in names]:
             policy = " with --halting" * bool(model.halting)
             raise LevtError(
                 f"{type(criterion).__name__} cannot train a {model.name}_* model{policy}; "
