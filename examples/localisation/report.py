@@ -38,7 +38,7 @@ def main() -> None:
 
     def with_spans_swapped(source: str, match: fairseq_levt.Match | None) -> str:
         masked = MaskedSource(source, model.protection, model.protection)
-        return restore(masked, masked.adopt_match(match.source, match.target)[1]) if match else ""
+        return restore(masked, masked.mask_match(match.source, match.target)[1]) if match else ""
 
     edited = translate(memory=args.memory)
     if args.unmatched:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from fairseq_levt.cli.segments import in_chunks
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.catalogue import Catalogue
-from fairseq_levt.text.sentences import with_spans_as_words
+from fairseq_levt.text.sentences import replace_spans_with_filler
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Translation, Translator
 
@@ -64,7 +64,7 @@ def _parts(text: str, decoder: Translator) -> Iterator[str]:
     """Text to translate and white space to keep, by turns. A match has its own line breaks."""
     planner, done = decoder.planner, 0
     pattern = _MARGINS if _LAYOUT.search(text.strip()) and planner.find_match(text) else _LAYOUT
-    for space in pattern.finditer(with_spans_as_words(text, planner.protection.spans(text))):
+    for space in pattern.finditer(replace_spans_with_filler(text, planner.protection.spans(text))):
         yield from (text[done : space.start()], space[0])
         done = space.end()
     yield text[done:]

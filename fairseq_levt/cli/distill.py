@@ -14,7 +14,7 @@ import torch
 
 from fairseq_levt.cli.arguments import add_device, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, staged
-from fairseq_levt.cli.parts import in_parts, job_name
+from fairseq_levt.cli.parts import in_parts, run_digest
 from fairseq_levt.errors import LevtError, MissingFile, as_flag
 from fairseq_levt.files import prepared
 from fairseq_levt.plugin.checkpoints.loading import load_model, open_data
@@ -22,8 +22,8 @@ from fairseq_levt.plugin.data import fertility_labels
 from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
 from fairseq_levt.plugin.data.distillation import (
     CheckpointTeacher,
-    ForeignTeacher,
     Output,
+    RetokenizingTeacher,
     Teacher,
     without_flawed_outputs,
 )
@@ -119,13 +119,13 @@ def _text_teacher(args: argparse.Namespace, languages: tuple[str, str] | None) -
     return TextTeacher(settings, choose_device(args.device), args.max_tokens)
 
 
-def _job(args: argparse.Namespace, *inputs: Path) -> str:
+def _digest(args: argparse.Namespace, *inputs: Path) -> str:
     teacher = Path(args.teacher)
     own = sorted(teacher.iterdir()) if teacher.is_dir() else [teacher]
     names = ("beam", "lenpen", "max_len_b", "prompt", "teacher_tokenizer", "teacher_languages")
     settings = [teacher.exists() or args.teacher, *(getattr(args, name) for name in names)]
     settings.append(list(Dropped))  # Parts hold these numbers.
-    return job_name([path for path in (*own, *inputs) if path.is_file()], settings)
+    return run_digest([path for path in (*own, *inputs) if path.is_file()], settings)
 
 
 def _distill_text(args: argparse.Namespace) -> None:
@@ -148,7 +148,7 @@ def _distill_text(args: argparse.Namespace) -> None:
     def translate(rows: range, progress: Any) -> list[str | Dropped]:
         return teacher(sources[rows.start : rows.stop], progress)
 
-    in_parts(args, _job(args, args.data), len(sources), translate, write)
+    in_parts(args, _digest(args, args.data), len(sources), translate, write)
 
 
 def _distill_folder(args: argparse.Namespace) -> None:
@@ -163,9 +163,9 @@ def _distill_folder(args: argparse.Namespace) -> None:
         return teacher(sources, progress)
 
     inputs = sorted(path for path in args.data.iterdir() if _TRAINING_FILE.match(path.name))
-    job = _job(args, *inputs, *filter(None, [args.sources]))
+    digest = _digest(args, *inputs, *filter(None, [args.sources]))
     assemble = functools.partial(_assemble, args, task, further)
-    in_parts(args, job, len(data) + len(further), translate, assemble)
+    in_parts(args, digest, len(data) + len(further), translate, assemble)
 
 
 def _open_teacher(args: argparse.Namespace) -> tuple[LevtTask, Teacher]:
@@ -177,7 +177,7 @@ def _open_teacher(args: argparse.Namespace) -> tuple[LevtTask, Teacher]:
                 "distill the file of sources instead, and then prepare the result."
             )
         languages = (task.cfg.source_lang, task.cfg.target_lang)
-        return task, ForeignTeacher(task, _text_teacher(args, languages))
+        return task, RetokenizingTeacher(task, _text_teacher(args, languages))
     _refuse(args, ("prompt", "teacher_tokenizer", "teacher_languages"), "is not for a checkpoint")
     device = torch.device(choose_device(args.device))
     task, model = load_model(Path(args.teacher), args.data, device, args.draft_lang)

@@ -1,4 +1,4 @@
-"""A long translation job, in parts that outlast an interruption and that workers can share."""
+"""A long translation digest, in parts that outlast an interruption and that workers can share."""
 
 import argparse
 import fcntl
@@ -20,17 +20,17 @@ PART_SENTENCES = 2000
 
 def in_parts(
     args: argparse.Namespace,
-    job: str,
+    digest: str,
     count: int,
     translate: Callable[[range, Any], Sequence[Any]],
     assemble: Callable[[Iterator[Any]], None],
 ) -> None:
     """The worker that finishes the last part gives `assemble` the outputs of all `count` rows.
 
-    Parts are kept under the `job`'s name, so that those of another are never mixed in.
+    Parts are kept under the `digest`'s name, so that those of another are never mixed in.
     """
     out = args.out.resolve()
-    work = out.with_name(f"{out.name}.parts-{job}")
+    work = out.with_name(f"{out.name}.parts-{digest}")
     work.mkdir(parents=True, exist_ok=True)
     parts = {
         work / f"{part}.json": range(count)[part * PART_SENTENCES :][:PART_SENTENCES]
@@ -55,7 +55,7 @@ def in_parts(
         os.close(folder)
 
 
-def job_name(inputs: Sequence[Path], settings: object) -> str:
+def run_digest(inputs: Sequence[Path], settings: object) -> str:
     digest = hashlib.sha256(repr(settings).encode())
     for path in inputs:
         with path.open("rb") as file:

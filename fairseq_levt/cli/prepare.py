@@ -24,7 +24,7 @@ from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import plain_spaced, read_lines
 from fairseq_levt.text.spans import MASKS, Protection
 from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer, train_tokenizer
-from fairseq_levt.translation.inherited_vocabulary import Inheritance
+from fairseq_levt.translation.inherited_vocabulary import InheritedVocabulary
 from fairseq_levt.translation.opening import locate
 
 SPLITS = ("train", "valid", "test")
@@ -93,7 +93,9 @@ def run(args: argparse.Namespace) -> None:
     protection = Protection.of(args.protect, args.protect_pattern)
     inheritance = None
     if args.vocab_from:
-        inheritance = Inheritance.read(args.vocab_from, locate(args.vocab_from), languages[:2])
+        inheritance = InheritedVocabulary.read(
+            args.vocab_from, locate(args.vocab_from), languages[:2]
+        )
         protection = inheritance.extended_protection(protection)
     if args.alignments and protection:
         raise LevtError("Masks change the words that --alignments count; use --align.")
@@ -134,9 +136,9 @@ def run(args: argparse.Namespace) -> None:
                 labels = _word_fertilities(selection, args.alignments, tokenizer)
                 fertility_labels.write(folder, split, languages[0], languages[1], labels)
         if protection:
-            protection = protection.with_rare_sorts(span_counts.get("train", {}))
+            protection = protection.with_rare_subtypes(span_counts.get("train", {}))
             if inheritance:
-                protection = inheritance.without_learned_sorts(protection)
+                protection = inheritance.without_learned_subtypes(protection)
             prepared.write_protection(folder, protection)
         if args.align:
             fertility_labels.align(folder, labelled, languages[0], languages[1])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 
-class Blank(NamedTuple):
+class UntranslatedEntry(NamedTuple):
     """An entry that lacks its translation."""
 
     name: str  # how a message points to it
@@ -21,6 +21,6 @@ class Catalogue(Protocol):
     def pairs(self) -> Iterator[tuple[str, str]]:
         """The translations that wait for no review."""
 
-    def blanks(self) -> Iterator[Blank]: ...
+    def blanks(self) -> Iterator[UntranslatedEntry]: ...
 
     def as_bytes(self) -> bytes: ...

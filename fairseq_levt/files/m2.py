@@ -53,7 +53,7 @@ def _entries(path: Path) -> Iterator[_Entry]:
             if not 0 <= start <= stop <= len(entry.words):
                 raise LevtError(
                     f"{path}, line {number} edits words {start} to {stop}, but its sentence has "
-                    f"{len(entry.words)}; mend the line."
+                    f"{len(entry.words)}; fix the line."
                 )
             words = edit[4].partition("||")[0].split()  # the first of its alternatives
             edits.append(_Correction(start, stop, [] if words == ["-NONE-"] else words))

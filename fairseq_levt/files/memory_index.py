@@ -10,8 +10,8 @@ from rapidfuzz.distance import Levenshtein
 
 ALPHABET = 0x100000  # codes below this
 _USUAL_POSTINGS = 30_000  # read for one query, if it has more words to tell candidates apart by
-_MOST_POSTINGS = 150_000
-_MOST_COMPARED = 4096
+_MAX_POSTINGS = 150_000
+_MAX_COMPARED = 4096
 _COMPARED_AT_ONCE = 256
 _SLACK = 1e-6  # for rounding, where a similarity is exactly the threshold
 
@@ -88,7 +88,7 @@ class Index:
         read, unread, total = [self.postings[:0]], size, 0
         for postings, count in sorted(lists, key=lambda entry: len(entry[0])):
             # While enough words are unread, a match may share none of those that were read.
-            budget = _MOST_POSTINGS if unread >= needed else _USUAL_POSTINGS
+            budget = _MAX_POSTINGS if unread >= needed else _USUAL_POSTINGS
             if total and total + len(postings) * count > budget:
                 break
             read += [postings] * count
@@ -97,7 +97,7 @@ class Index:
         lengths = self.lengths[candidates]
         bounds = np.minimum(shared + unread, lengths) / np.maximum(lengths, size)
         hopeful = np.flatnonzero(bounds >= threshold - _SLACK)
-        if len(hopeful) > _MOST_COMPARED:
-            hopeful = hopeful[np.argpartition(-bounds[hopeful], _MOST_COMPARED)[:_MOST_COMPARED]]
+        if len(hopeful) > _MAX_COMPARED:
+            hopeful = hopeful[np.argpartition(-bounds[hopeful], _MAX_COMPARED)[:_MAX_COMPARED]]
         order = hopeful[np.argsort(-bounds[hopeful], kind="stable")]
         return candidates[order], bounds[order]

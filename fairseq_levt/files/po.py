@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_levt.errors import LevtError, import_extra
-from fairseq_levt.files.catalogue import Blank
+from fairseq_levt.files.catalogue import UntranslatedEntry
 from fairseq_levt.files.xml import other_languages
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.spans import Protection
@@ -29,7 +29,7 @@ class PoCatalogue:
         except LevtError:
             raise
         except ValueError as error:
-            raise LevtError(f"{path} is not a valid PO file: {error}; mend it.") from None
+            raise LevtError(f"{path} is not a valid PO file: {error}; fix it.") from None
         own = self.file.parseheader().get("Language", "").partition("@")[0]
         are_codes = english_name(own) and english_name(self.language)
         if are_codes and base_language(own) != base_language(self.language):
@@ -43,11 +43,13 @@ class PoCatalogue:
                 # A language with one form uses it for the plural; otherwise, the second is one.
                 yield from zip(sources[-len(targets) :], targets, strict=False)
 
-    def blanks(self) -> Iterator[Blank]:
+    def blanks(self) -> Iterator[UntranslatedEntry]:
         for entry in self.entries:
             if not all(_strings(entry.target)):
                 name = f"The entry {str(entry.source)[:40]!r}"
-                yield Blank(name, _strings(entry.source), functools.partial(self._fill, entry))
+                yield UntranslatedEntry(
+                    name, _strings(entry.source), functools.partial(self._fill, entry)
+                )
 
     def as_bytes(self) -> bytes:
         """A template's header gets what gettext needs of it."""
@@ -78,7 +80,7 @@ class PoCatalogue:
         try:
             forms = list(map(gettext.c2py(expression), range(1, 200)))
         except (ValueError, ZeroDivisionError):
-            raise LevtError(f"{self.path} has a bad Plural-Forms line; mend it.") from None
+            raise LevtError(f"{self.path} has a bad Plural-Forms line; fix it.") from None
         # A form that also serves 21 needs the number, which `One file` lacks.
         one, many = (sorted(span.text for span in _FIELDS.spans(text)) for text in sources)
         has_singular = count > 1 and (one == many or forms.count(forms[0]) == 1)
@@ -110,7 +112,7 @@ def _checked_bytes(path: Path) -> bytes:
     try:
         content.decode(charset)
     except LookupError:
-        raise LevtError(f"{path} names the unknown charset {charset}; mend its header.") from None
+        raise LevtError(f"{path} names the unknown charset {charset}; fix its header.") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise LevtError(f"{path}, line {line} is not {charset} text; save it as that.") from None

@@ -8,10 +8,10 @@ import numpy as np
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files import prepared
-from fairseq_levt.text.model_one import Sentences, end_to_end, train_model_one
+from fairseq_levt.text.ibm1 import Sentences, end_to_end, train_ibm1
 
-_MOST_CELLS = 230_000_000  # pairs of a source and a target token; this bounds time and memory
-_MOST_SENTENCES = 400_000
+_MAX_CELLS = 230_000_000  # pairs of a source and a target token; this bounds time and memory
+_MAX_SENTENCES = 400_000
 _FOR_EACH_SOURCE = 30
 _UNLIKELY = 0.002  # A translation below this probability is left out, even from a short list.
 _FOR_ALL = 150  # the commonest target tokens
@@ -24,7 +24,7 @@ def sample_pairs(source: Path, target: Path) -> tuple[Sentences, Sentences]:
     if len(lengths[0]) != len(lengths[1]):
         raise LevtError(f"{source} and {target} differ in length; prepare the data again.")
     cells = (lengths[0] - 1.0) * (lengths[1] - 1.0)
-    count = min(math.ceil(_MOST_CELLS / max(cells.mean(), 1)), _MOST_SENTENCES)
+    count = min(math.ceil(_MAX_CELLS / max(cells.mean(), 1)), _MAX_SENTENCES)
     return list(prepared.map_sentences(source, count)), list(prepared.map_sentences(target, count))
 
 
@@ -35,7 +35,7 @@ def learn_shortlist(
 
     They are the likeliest translations by IBM Model 1. `sizes` are the two vocabularies'.
     """
-    given, translations, probabilities = train_model_one(sources, targets, rounds=_ROUNDS)
+    given, translations, probabilities = train_ibm1(sources, targets, rounds=_ROUNDS)
     frequencies = np.bincount(end_to_end(targets)[0], minlength=sizes[1])
     common = np.argsort(-frequencies, kind="stable")[:_FOR_ALL]
     order = np.flatnonzero(probabilities > _UNLIKELY)

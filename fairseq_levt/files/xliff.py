@@ -7,7 +7,7 @@ from pathlib import Path
 from lxml import etree
 
 from fairseq_levt.files import xml
-from fairseq_levt.files.catalogue import Blank
+from fairseq_levt.files.catalogue import UntranslatedEntry
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.words import base_language
 
@@ -39,14 +39,14 @@ class XliffCatalogue:
             if not target.get("state", "").startswith(("new", "needs-")):
                 yield xml.segment_text(source), xml.segment_text(target)
 
-    def blanks(self) -> Iterator[Blank]:
+    def blanks(self) -> Iterator[UntranslatedEntry]:
         for unit, source, target in self._units():
             says = (element.get("translate") for element in (unit, *unit.iterancestors()))
             text = xml.segment_text(source)
             is_empty = target is None or not xml.segment_text(target).strip()
             if is_empty and text.strip() and next(filter(None, says), "yes") != "no":
                 fill = functools.partial(self._fill, unit, source, target)
-                yield Blank(f"The unit at line {unit.sourceline}", [text], fill)
+                yield UntranslatedEntry(f"The unit at line {unit.sourceline}", [text], fill)
 
     def as_bytes(self) -> bytes:
         for file in self.files:

@@ -152,7 +152,7 @@ def _reading(path: Path) -> Iterator[None]:
     except etree.XMLSyntaxError as error:
         cause = re.sub(r", line \d+, column \d+$", "", str(error.msg)).strip()
         raise LevtError(
-            f"{path}, line {max(error.lineno or 1, 1)} is not well-formed XML: {cause}; mend it."
+            f"{path}, line {max(error.lineno or 1, 1)} is not well-formed XML: {cause}; fix it."
         ) from None
     except OSError as error:
         raise LevtError(f"Cannot read {path}: {error.strerror or error}; check the file.") from None

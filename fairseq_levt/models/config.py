@@ -36,5 +36,5 @@ class NetworkConfig:
     learns_matches: bool = False  # its sources may show how they differ from a match's
 
     @property
-    def has_roles(self) -> bool:
+    def has_factors(self) -> bool:
         return self.learns_terms or self.learns_matches

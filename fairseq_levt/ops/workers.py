@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from fairseq_levt.errors import LevtError
 
-Job = TypeVar("Job")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _function: Callable[[Any], Any]  # what this process runs, if it is a worker
@@ -26,22 +26,22 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def parallel_map(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """Yield each job's result in order, reading only a few jobs ahead.
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield each item's result in order, reading only a few items ahead.
 
     The workers are forked, so they share whatever `function` refers to, however large it is.
     """
-    jobs = iter(jobs)
-    first = list(itertools.islice(jobs, usable_cores()))
-    jobs, workers = itertools.chain(first, jobs), len(first)
+    items = iter(items)
+    first = list(itertools.islice(items, usable_cores()))
+    items, workers = itertools.chain(first, items), len(first)
     if workers < 2:
-        yield from map(function, jobs)
+        yield from map(function, items)
         return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (function,))
     pending = collections.deque[Future[Result]]()
     try:
-        for job in jobs:
-            pending.append(pool.submit(_run, job))
+        for item in items:
+            pending.append(pool.submit(_run, item))
             if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
@@ -62,8 +62,8 @@ def _start(function: Callable[[Any], Any]) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _run(job: Any) -> Any:
-    return _function(job)
+def _run(item: Any) -> Any:
+    return _function(item)
 
 
 def _exit_with_parent() -> None:

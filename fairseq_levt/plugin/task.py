@@ -25,9 +25,9 @@ from fairseq_levt.files.tokenizers import find_tokenizer, open_tokenizer
 from fairseq_levt.ops.training import fast_kernels
 from fairseq_levt.plugin import generation_flags, pairing, patches, segments
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
-from fairseq_levt.plugin.checkpoints.idle_weights import tolerate_idle_weights
+from fairseq_levt.plugin.checkpoints.unused_weights import tolerate_unused_weights
 from fairseq_levt.plugin.data.augmentation import BatchAugmentation
-from fairseq_levt.plugin.data.dataset import EditDataset, load_beside, load_drafts
+from fairseq_levt.plugin.data.dataset import EditDataset, load_drafts, load_extra_side
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
 from fairseq_levt.plugin.data.folds import Fold
@@ -177,14 +177,14 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             self.longest_source = max(self.longest_source or 0, longest)
         place = (folder, split, self.cfg, self.tgt_dict, combine)
         drafts = load_drafts(*place) if self.cfg.draft_lang else None
-        fertilities = load_beside(FERTILITY, *place)
+        fertilities = load_extra_side(FERTILITY, *place)
         sides = {"source": self.cfg.source_lang, "target": self.cfg.target_lang}
         sides |= {"draft": self.cfg.draft_lang} if drafts else {}
         suffixes = {
             prepared.UNMASKED + key: prepared.UNMASKED + name for key, name in sides.items()
         }
         suffixes |= {name: name for name in prepared.MATCH_SIDES}
-        others = {key: load_beside(suffix, *place) for key, suffix in suffixes.items()}
+        others = {key: load_extra_side(suffix, *place) for key, suffix in suffixes.items()}
         self.datasets[split] = EditDataset(split, self.datasets[split], drafts, fertilities, others)
         if split == self.cfg.train_subset:
             self.datasets[split].held_out = self.held_out
@@ -228,7 +228,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             kind.adopt_data(cfg, self)
         model = super().build_model(cfg, from_checkpoint)
         model.register_load_state_dict_pre_hook(pairing.check_weights)
-        tolerate_idle_weights(model)
+        tolerate_unused_weights(model)
         self.models.append(model)
         return model
 
@@ -276,7 +276,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def _augmentation(self, model: Any) -> BatchAugmentation | None:
         """For a model that learns terms or matches."""
         config = getattr(getattr(unwrapped(model), "network", None), "config", None)
-        if not (config and config.has_roles):
+        if not (config and config.has_factors):
             return None
         training = self.datasets.get(self.cfg.train_subset)
         if not self.augmentation or self.augmentation.training is not training:

@@ -20,12 +20,14 @@ class MaskedSource:
         seen: dict[str, int] = collections.defaultdict(int)
         self.stand_ins = []
         for span in self.spans:
-            is_masked = trained.covers(span.sort)
-            self.stand_ins.append(mask_of(span.sort, seen[span.sort]) if is_masked else span.text)
-            seen[span.sort] += 1
+            is_masked = trained.covers(span.subtype)
+            self.stand_ins.append(
+                mask_of(span.subtype, seen[span.subtype]) if is_masked else span.text
+            )
+            seen[span.subtype] += 1
         self.text, self.places = self._shown(source, self.spans, self.stand_ins)
 
-    def adopt(self, draft: str) -> str:
+    def mask_draft(self, draft: str) -> str:
         """The `draft`, with each span as its counterpart's stand-in, or gone if it has none."""
         spans = self.protection.spans(draft) if self.protection else []
         if not spans:
@@ -33,22 +35,22 @@ class MaskedSource:
         paired = _counterparts(spans, self.spans, {})
         return _joined(draft, spans, (self._stand_in(paired.get(k), "") for k in range(len(spans))))
 
-    def adopt_match(self, source: str, target: str) -> tuple[str, str]:
+    def mask_match(self, source: str, target: str) -> tuple[str, str]:
         """Both sides of a match. Its source tells which span has become which."""
         if not self.protection:
             return source, target
         old, translated = self.protection.spans(source), self.protection.spans(target)
         paired = _counterparts(old, self.spans, self._in_the_same_place(source, old))
         stand_ins = [
-            self._stand_in(paired.get(number), STRAY_MASK * self.trained.covers(span.sort))
+            self._stand_in(paired.get(number), STRAY_MASK * self.trained.covers(span.subtype))
             for number, span in enumerate(old)
         ]
         origins = _counterparts(translated, old, {})
         # The translator may have marked up a word that only the new source marks up.
         unused = {k: span for k, span in enumerate(self.spans) if k not in paired.values()}
-        spare = {(s.sort, s.text): self.stand_ins[k] for k, s in unused.items()}
+        spare = {(s.subtype, s.text): self.stand_ins[k] for k, s in unused.items()}
         in_target = [
-            stand_ins[origins[k]] if k in origins else spare.pop((span.sort, span.text), "")
+            stand_ins[origins[k]] if k in origins else spare.pop((span.subtype, span.text), "")
             for k, span in enumerate(translated)
         ]
         return self._shown(source, old, stand_ins)[0], _joined(target, translated, in_target)
@@ -63,8 +65,8 @@ class MaskedSource:
         text, places = "", []
         for part in split(source, spans):
             if isinstance(part, int):
-                sort = spans[part].sort
-                is_hidden = sort in ("opening", "closing") and not self.trained.covers(sort)
+                subtype = spans[part].subtype
+                is_hidden = subtype in ("opening", "closing") and not self.trained.covers(subtype)
                 part = "" if is_hidden else stand_ins[part]
                 places.append(range(len(text), len(text) + len(part)))
             text += part
@@ -97,11 +99,11 @@ def split(text: str, spans: Sequence[Span]) -> list[Part]:
 
 
 def outline(text: str, spans: Sequence[Span]) -> list[str]:
-    """The words, with each span as a space and its sort."""
+    """The words, with each span as a space and its subtype."""
     return [
         unit
         for part in split(text, spans)
-        for unit in (rough_words(part) if isinstance(part, str) else [f" {spans[part].sort}"])
+        for unit in (rough_words(part) if isinstance(part, str) else [f" {spans[part].subtype}"])
     ]
 
 
@@ -123,12 +125,12 @@ def _joined(text: str, spans: Sequence[Span], stand_ins: Iterable[str]) -> str:
 def _counterparts(
     spans: Sequence[Span], others: Sequence[Span], known: dict[int, int]
 ) -> dict[int, int]:
-    """Pairs equal spans, then those of one sort, and then those of one kind but tags, in order."""
+    """Pair spans with `others` in order: by equal text, then by subtype, then by kind."""
     paired = dict(known)
     for key in (
         lambda span: span.text,
-        lambda span: span.sort,
-        lambda span: span.sort if KIND_OF[span.sort] == "tags" else KIND_OF[span.sort],
+        lambda span: span.subtype,
+        lambda span: span.subtype if KIND_OF[span.subtype] == "tags" else KIND_OF[span.subtype],
     ):
         taken = set(paired.values())
         free = collections.defaultdict(list)

@@ -53,14 +53,14 @@ class Noise:
 
     def __call__(self, line: str) -> str:
         units = _units(line)
-        noisy = [self._spoilt(*pair) for pair in itertools.pairwise([*units, ""])]
+        noisy = [self._corrupted(*pair) for pair in itertools.pairwise([*units, ""])]
         for at in range(len(noisy) - 1):
             are_words = all(u[:1] == " " and u[1:].isalpha() for u in noisy[at : at + 2])
             if are_words and self._happens(self.rates.order):
                 noisy[at : at + 2] = noisy[at + 1], noisy[at]
         return "".join(noisy).strip() or line
 
-    def _spoilt(self, unit: str, following: str) -> str:
+    def _corrupted(self, unit: str, following: str) -> str:
         word, rates = unit.strip(), self.rates
         space = unit.removesuffix(word)
         if unit in self.function_words and self._happens(rates.function_words * 2 / 3):

@@ -6,7 +6,7 @@ from rapidfuzz.distance import Levenshtein
 _WORD = regex.compile(r"\w+(?:[.']\w+)*|\S")
 _IDENTIFIER = regex.compile(r".+[\p{Lu}\d_.]|[\d_]")
 _MARKS = "*_\"'"
-_MOST_WORDS = 3
+_MAX_WORDS = 3
 
 
 def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
@@ -19,7 +19,7 @@ def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
             ours[block.src_start : block.src_end],
             theirs[block.dest_start : block.dest_end],
         )
-        if block.tag != "replace" or len(gone) > _MOST_WORDS or not all(map(_is_name, gone + come)):
+        if block.tag != "replace" or len(gone) > _MAX_WORDS or not all(map(_is_name, gone + come)):
             continue
         name, other = old[gone[0].start() : gone[-1].end()], new[come[0].start() : come[-1].end()]
         alone = regex.compile(rf"(?<![\w'\u2019.]){regex.escape(name)}(?![\w'\u2019]|\.\w)")

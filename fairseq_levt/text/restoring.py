@@ -24,7 +24,7 @@ def restore(source: MaskedSource, output: str) -> str:
     order = _in_valid_order(source.spans, order)
     spans = [source.spans[number] for number in order]
     plain = "".join(part for part in split(source.source, source.spans) if isinstance(part, str))
-    syntax = {c for span in spans for c in _SYNTAX.get(KIND_OF[span.sort], "") if c not in plain}
+    syntax = {c for span in spans for c in _SYNTAX.get(KIND_OF[span.subtype], "") if c not in plain}
     between = [text.translate(dict.fromkeys(map(ord, syntax))) for text in between]
     _space_as_in(source.source, spans, between)
     return _without_inventions(source, spans, between)
@@ -83,12 +83,12 @@ def _insert(source: MaskedSource, between: list[str], order: list[int], number: 
 
 def _in_valid_order(spans: Sequence[Span], order: list[int]) -> list[int]:
     """Unnumbered fields take their places in the source's order, and so do ill-nested tags."""
-    sorts: list[tuple[str, ...]] = [("unnumbered",)]
+    subtypes: list[tuple[str, ...]] = [("unnumbered",)]
     if not _is_well_nested(spans, order):
-        sorts.append(("opening", "closing"))
-    for group in sorts:
-        members = iter(sorted(number for number in order if spans[number].sort in group))
-        order = [next(members) if spans[number].sort in group else number for number in order]
+        subtypes.append(("opening", "closing"))
+    for group in subtypes:
+        members = iter(sorted(number for number in order if spans[number].subtype in group))
+        order = [next(members) if spans[number].subtype in group else number for number in order]
     return order
 
 
@@ -100,7 +100,7 @@ def _is_well_nested(spans: Sequence[Span], order: list[int]) -> bool:
     def parents(numbers: Sequence[int]) -> dict[int, int | None] | None:
         stack: list[int] = []
         found: dict[int, int | None] = {}
-        for number in (n for n in numbers if spans[n].sort in ("opening", "closing")):
+        for number in (n for n in numbers if spans[n].subtype in ("opening", "closing")):
             if number in partners and (not stack or stack.pop() != partners[number]):
                 return None
             found[number] = stack[-1] if stack else None
@@ -109,7 +109,7 @@ def _is_well_nested(spans: Sequence[Span], order: list[int]) -> bool:
         return found
 
     paired = {*partners, *partners.values()}
-    single = [n for n in order if spans[n].sort in ("opening", "closing") and n not in paired]
+    single = [n for n in order if spans[n].subtype in ("opening", "closing") and n not in paired]
     return single == sorted(single) and parents(order) == parents(range(len(spans)))
 
 
@@ -118,9 +118,9 @@ def _pairs(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
     stack: list[tuple[list[str], int]] = []
     for number, span in enumerate(spans):
         name = _TAG_NAME.findall(span.text.lower())[:1]
-        if span.sort == "opening":
+        if span.subtype == "opening":
             stack.append((name, number))
-        while span.sort == "closing" and any(name == other for other, _ in stack):
+        while span.subtype == "closing" and any(name == other for other, _ in stack):
             other, opening = stack.pop()
             if other == name:
                 yield number, opening
@@ -131,10 +131,10 @@ def _space_as_in(source: str, spans: Sequence[Span], between: list[str]) -> None
     """A tag with a space on both sides closes up to its word, if it does so in the source."""
     for slot, span in enumerate(spans):
         before, after = between[slot], between[slot + 1]
-        if span.sort == "opening" and not source[span.end : span.end + 1].isspace():
+        if span.subtype == "opening" and not source[span.end : span.end + 1].isspace():
             if before.endswith(" ") or not before:
                 between[slot + 1] = after.lstrip(" ")
-        elif span.sort == "closing" and not source[span.start - 1 : span.start].isspace():
+        elif span.subtype == "closing" and not source[span.start - 1 : span.start].isspace():
             between[slot] = before if after[:1].isalnum() else before.rstrip(" ")
 
 
@@ -150,7 +150,7 @@ def _without_inventions(source: MaskedSource, spans: Sequence[Span], between: li
         hidden = [
             slot
             for slot, place in enumerate(placed)
-            if place not in seen and spans[slot].sort != OWN_PATTERN
+            if place not in seen and spans[slot].subtype != OWN_PATTERN
         ]
         foreign = [range(*place) for place in seen if place not in placed]
         if not hidden and not foreign:

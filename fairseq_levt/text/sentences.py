@@ -13,7 +13,7 @@ from fairseq_levt.text.words import base_language
 
 def split_sentences(paragraph: str, language: str, spans: Sequence[Span] = ()) -> list[str]:
     """None ends inside one of the `spans`. An unknown `language` gets English rules."""
-    plain = re.sub(r"\s", " ", with_spans_as_words(paragraph, spans))
+    plain = re.sub(r"\s", " ", replace_spans_with_filler(paragraph, spans))
     starts, done = [], 0
     for sentence in filter(None, map(str.strip, sentencex.segment(base_language(language), plain))):
         if (start := plain.find(sentence, done)) >= 0:
@@ -23,7 +23,7 @@ def split_sentences(paragraph: str, language: str, spans: Sequence[Span] = ()) -
     return [paragraph[start:stop].strip() for start, stop in cuts]
 
 
-def with_spans_as_words(text: str, spans: Sequence[Span]) -> str:
+def replace_spans_with_filler(text: str, spans: Sequence[Span]) -> str:
     """Of the same length."""
     for span in spans:
         text = text[: span.start] + "X".ljust(len(span.text), "x") + text[span.end :]
@@ -40,7 +40,7 @@ def join_sentences(sentences: Iterable[str]) -> str:
     return paragraph
 
 
-def in_their_places(paragraph: str, sentences: Iterable[str], edited: Iterable[str]) -> str:
+def replace_sentences(paragraph: str, sentences: Iterable[str], edited: Iterable[str]) -> str:
     """The paragraph with each of its `sentences` replaced, and the space between them kept."""
     text, done = "", 0
     for sentence, output in zip(sentences, edited, strict=True):

@@ -1,4 +1,4 @@
-"""A source token carries its role in its high bits, and the encoder adds a vector for that."""
+"""A source token carries its factor in its high bits, and the encoder adds a vector for that."""
 
 import enum
 from collections.abc import Iterable, Sequence
@@ -6,48 +6,48 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-from fairseq_levt.text.symbols import ROLE_SHIFT, TOKEN_BITS
+from fairseq_levt.text.symbols import FACTOR_SHIFT, TOKEN_BITS
 from fairseq_levt.text.vocabulary import Vocabulary
 
 
-class Role(enum.IntEnum):
+class Factor(enum.IntEnum):
     PLAIN = 0
-    GLOSSED = 1  # a source word that has a term
+    HAS_TERM = 1  # a source word that has a term
     TERM = 2  # that term, to be written as it is
     LEMMA = 3  # that term, to be inflected
     SHARED = 4  # a word that the match's source has too
     NEW = 5  # a word that the match's source lacks
-    GONE = 6  # a word that only the match's source has
+    REMOVED = 6  # a word that only the match's source has
 
 
-class Gloss(NamedTuple):
+class TermAnnotation(NamedTuple):
     source: range  # positions in the source
     term: Sequence[int]
-    role: Role = Role.TERM
+    factor: Factor = Factor.TERM
 
 
-def in_role(tokens: Iterable[int], role: Role) -> list[int]:
-    return [token & TOKEN_BITS | role << ROLE_SHIFT for token in tokens]
+def with_factor(tokens: Iterable[int], factor: Factor) -> list[int]:
+    return [token & TOKEN_BITS | factor << FACTOR_SHIFT for token in tokens]
 
 
 def own_positions(source: Sequence[int]) -> list[int]:
     """Where the source's own tokens stand, among those that hints have added."""
-    added = (Role.TERM, Role.LEMMA, Role.GONE)
-    return [at for at, token in enumerate(source) if token >> ROLE_SHIFT not in added]
+    added = (Factor.TERM, Factor.LEMMA, Factor.REMOVED)
+    return [at for at, token in enumerate(source) if token >> FACTOR_SHIFT not in added]
 
 
 def without_factors(source: Sequence[int]) -> list[int]:
-    return in_role((source[at] for at in own_positions(source)), Role.PLAIN)
+    return with_factor((source[at] for at in own_positions(source)), Factor.PLAIN)
 
 
-def with_terms(source: Sequence[int], glosses: Iterable[Gloss]) -> list[int]:
+def with_terms(source: Sequence[int], annotations: Iterable[TermAnnotation]) -> list[int]:
     """Each term follows its source word (Dinu et al., 2019)."""
     marked, own = list(source), own_positions(source)
-    for span, term, role in sorted(glosses, key=lambda gloss: -gloss.source.stop):
+    for span, term, factor in sorted(annotations, key=lambda annotation: -annotation.source.stop):
         for at in span:
-            (marked[own[at]],) = in_role([source[own[at]]], Role.GLOSSED)
+            (marked[own[at]],) = with_factor([source[own[at]]], Factor.HAS_TERM)
         end = own[span[-1]] + 1
-        marked[end:end] = in_role(term, role)
+        marked[end:end] = with_factor(term, factor)
     return marked
 
 
@@ -61,10 +61,10 @@ def with_differences(
     )
     marked: list[int] = []
     for block in LCSseq.opcodes(old, new):
-        gone = [] if block.tag == "equal" else old[block.src_start : block.src_end]
-        role = Role.SHARED if block.tag == "equal" else Role.NEW
-        marked += in_role((token for word in gone for token in word), Role.GONE)
-        marked += in_role(
-            (t for word in new[block.dest_start : block.dest_end] for t in word), role
+        removed = [] if block.tag == "equal" else old[block.src_start : block.src_end]
+        factor = Factor.SHARED if block.tag == "equal" else Factor.NEW
+        marked += with_factor((token for word in removed for token in word), Factor.REMOVED)
+        marked += with_factor(
+            (t for word in new[block.dest_start : block.dest_end] for t in word), factor
         )
     return marked

@@ -14,7 +14,7 @@ _TAG_NAME = r"[A-Za-z][\w:.-]*+"
 _ATTRIBUTES = r"""(?:\s++[\w:.@-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>]++))?)*+\s*+"""
 _PRINTF = r"[-+#0']*(?:\*|\d+)?(?:\.(?:\*|\d+))?(?:hh|ll|[hlLqjzt])?[diouxXeEfFgGaAcCsSpr@]"
 _FORMAT_SPEC = r"(?:![rsa])?(?::(?:[^{}]|\{\w*\})*)?"
-# For each kind that a user can name, its sorts of span. Where two start together, the first wins.
+# Each kind of span that a user can name has subtypes. If two match at one place, the first wins.
 _PATTERNS = {
     "code": {
         "code": r"```[\s\S]+?```|``(?:[^`]|`(?!`))+``"
@@ -37,15 +37,25 @@ _PATTERNS = {
     "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,])\d++(?:[.,]\d++)*+(?![{_LETTER}])"},
 }
 KINDS = tuple(_PATTERNS)
-OWN_PATTERN = "pattern"  # the kind and the sort of what a user's regular expression finds
+OWN_PATTERN = "pattern"  # the kind and the subtype of what a user's regular expression finds
 KIND_OF = {OWN_PATTERN: OWN_PATTERN} | {s: kind for kind, own in _PATTERNS.items() for s in own}
 
-# A model sees a span as one character of a private plane, which tells its sort and its number.
+# A model sees a span as one character of a private plane, which tells its subtype and its number.
 # Prepared vocabularies hold these, so their order is fixed.
-_SORTS = ("code", "opening", "closing", "lone", "url", "unnumbered", "field", "number", OWN_PATTERN)
-_MASKS_OF_A_SORT = 12
-_ENOUGH_TO_LEARN = 100  # spans of a sort, in the training text
-MASKS = [chr(0x10FF00 + number) for number in range(len(_SORTS) * _MASKS_OF_A_SORT + 1)]
+_SUBTYPES = (
+    "code",
+    "opening",
+    "closing",
+    "lone",
+    "url",
+    "unnumbered",
+    "field",
+    "number",
+    OWN_PATTERN,
+)
+_MASKS_PER_SUBTYPE = 12
+_ENOUGH_TO_LEARN = 100  # spans of a subtype, in the training text
+MASKS = [chr(0x10FF00 + number) for number in range(len(_SUBTYPES) * _MASKS_PER_SUBTYPE + 1)]
 STRAY_MASK = MASKS[-1]  # a match's span that has no counterpart
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
 
@@ -63,12 +73,12 @@ _SIGN = regex.compile(rf"[{''.join(_KIND_OF_SIGN)}\d{MASKS[0]}-{MASKS[-1]}]")
 class Span(NamedTuple):
     start: int
     end: int
-    sort: str
+    subtype: str
     text: str
 
 
-def mask_of(sort: str, number: int) -> str:
-    return MASKS[_SORTS.index(sort) * _MASKS_OF_A_SORT + number % _MASKS_OF_A_SORT]
+def mask_of(subtype: str, number: int) -> str:
+    return MASKS[_SUBTYPES.index(subtype) * _MASKS_PER_SUBTYPE + number % _MASKS_PER_SUBTYPE]
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,7 @@ class Protection:
 
     kinds: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
-    rare: tuple[str, ...] = ()  # sorts whose masks a model has seen too seldom to place them
+    rare: tuple[str, ...] = ()  # subtypes whose masks a model has seen too seldom to place them
 
     @classmethod
     def of(cls, kinds: str | Iterable[str] | None, pattern: str | None = None) -> "Protection":
@@ -101,9 +111,9 @@ class Protection:
             protection |= cls.of((), pattern)
         return replace(protection, rare=tuple(stored.get("rare", ())) if stored else ())
 
-    def with_rare_sorts(self, counts: Mapping[str, int]) -> "Protection":
-        """Mark the sorts of span that a training text with these `counts` has too few of."""
-        rare = (s for s in _SORTS if self.covers(s) and counts.get(s, 0) < _ENOUGH_TO_LEARN)
+    def with_rare_subtypes(self, counts: Mapping[str, int]) -> "Protection":
+        """Mark the subtypes of span that a training text with these `counts` has too few of."""
+        rare = (s for s in _SUBTYPES if self.covers(s) and counts.get(s, 0) < _ENOUGH_TO_LEARN)
         return replace(self, rare=tuple(rare))
 
     def __bool__(self) -> bool:
@@ -117,9 +127,11 @@ class Protection:
         """As prepared data has them, and fairseq's own models, which take no terms, need them."""
         return replace(self, rare=())
 
-    def covers(self, sort: str) -> bool:
-        is_protected = bool(self.patterns) if sort == OWN_PATTERN else KIND_OF[sort] in self.kinds
-        return is_protected and sort not in self.rare
+    def covers(self, subtype: str) -> bool:
+        is_protected = (
+            bool(self.patterns) if subtype == OWN_PATTERN else KIND_OF[subtype] in self.kinds
+        )
+        return is_protected and subtype not in self.rare
 
     def spans(self, text: str) -> list[Span]:
         """From the left, without overlap."""
@@ -132,8 +144,8 @@ class Protection:
             first = min(filter(None, coming), key=lambda match: match.start())
             is_named = first.re is named
             if first[0].strip():
-                sort = str(first.lastgroup) if is_named else OWN_PATTERN
-                found.append(Span(first.start(), first.end(), sort, first[0]))
+                subtype = str(first.lastgroup) if is_named else OWN_PATTERN
+                found.append(Span(first.start(), first.end(), subtype, first[0]))
             done = max(first.end(), first.start() + 1)
             coming = [
                 match
@@ -161,7 +173,7 @@ class Protection:
 
 @functools.cache
 def _expression_of(kinds: tuple[str, ...]) -> regex.Pattern[str]:
-    """Compile one expression, with a named group for each sort of span."""
+    """Compile one expression, with a named group for each subtype of span."""
     named = [f"(?P<{s}>{p})" for kind in kinds for s, p in _PATTERNS[kind].items()]
     # A text may hold a mask's own character.
     named.append(f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})")

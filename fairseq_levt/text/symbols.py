@@ -10,6 +10,6 @@ UNK: Final = 3
 # Outside every dictionary: the model keeps the placeholder's embedding to itself.
 PLACEHOLDER: Final = -1
 # A source token may carry a role above its own bits; text/source_factors.py lists them.
-ROLE_SHIFT: Final = 24
-TOKEN_BITS: Final = (1 << ROLE_SHIFT) - 1
-ROLES: Final = 7
+FACTOR_SHIFT: Final = 24
+TOKEN_BITS: Final = (1 << FACTOR_SHIFT) - 1
+FACTORS: Final = 7

@@ -14,14 +14,14 @@ from fairseq_levt.translation.exported.folder import CONFIG, read_model
 
 
 @dataclasses.dataclass(frozen=True)
-class Inheritance:
+class InheritedVocabulary:
     name: str  # as the user gave it
     protection: Protection
     files: Sequence[Path]  # to copy as they are
     symbols: Mapping[str, Sequence[str]]  # for each language whose dictionary is no such file
 
     @classmethod
-    def read(cls, name: str, folder: Path, languages: Sequence[str]) -> "Inheritance":
+    def read(cls, name: str, folder: Path, languages: Sequence[str]) -> "InheritedVocabulary":
         """Read a prepared folder or an exported model, for a source and a target language."""
         if not folder.is_dir():
             raise LevtError(
@@ -42,7 +42,7 @@ class Inheritance:
         return cls(name, prepared.read_protection(folder), files, {})
 
     @classmethod
-    def _of_model(cls, name: str, folder: Path, languages: Sequence[str]) -> "Inheritance":
+    def _of_model(cls, name: str, folder: Path, languages: Sequence[str]) -> "InheritedVocabulary":
         model = read_model(folder, "cpu")
         if not model.tokenizer:
             raise LevtError(
@@ -76,7 +76,7 @@ class Inheritance:
             )
         return joined
 
-    def without_learned_sorts(self, protection: Protection) -> Protection:
-        """A sort of span that the earlier text taught is not rare, however few the new text has."""
-        rare = tuple(sort for sort in protection.rare if not self.protection.covers(sort))
+    def without_learned_subtypes(self, protection: Protection) -> Protection:
+        """Do not count a subtype as rare if the earlier training text had enough of it."""
+        rare = tuple(subtype for subtype in protection.rare if not self.protection.covers(subtype))
         return dataclasses.replace(protection, rare=rare)

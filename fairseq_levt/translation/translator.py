@@ -16,7 +16,7 @@ from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range, 
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import Match
 from fairseq_levt.ops.runtime.engine import WrongWeights
-from fairseq_levt.text.sentences import in_their_places, join_sentences, split_sentences
+from fairseq_levt.text.sentences import join_sentences, replace_sentences, split_sentences
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, tag_words
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.planning import Planner, check_segment
@@ -250,7 +250,7 @@ class Translator:
         text = join_sentences(texts)
         if self.splits_sentences and self.model.source_is_draft:
             sources = (prepared.masked.source for prepared, _ in sentences)
-            text = in_their_places(str(segment.source), sources, texts)
+            text = replace_sentences(str(segment.source), sources, texts)
         hypotheses = [outcome.hypothesis for _, outcome in sentences]
         score = hypotheses[0].score
         if len(hypotheses) > 1 and (count := sum(len(best.tokens) for best in hypotheses)):

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from fairseq_levt import LevtError
 from fairseq_levt.ops import align, build
 from fairseq_levt.ops.alignment import MAX_WIDTH
-from fairseq_levt.ops.reference import align_pair
 from fairseq_levt.text.symbols import PAD
 from tests.commands import ROOT
 from tests.networks import padded
+from tests.reference_oracle import align_pair
 
 rows = st.lists(st.integers(4, 8), max_size=14)
 

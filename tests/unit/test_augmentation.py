@@ -3,17 +3,17 @@ import random
 import pytest
 
 from fairseq_levt.models.augmentation.lexicon import Lexicon
-from fairseq_levt.models.augmentation.matches import Pair, made_up_matches
+from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
 from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import (
-    Gloss,
-    Role,
+    Factor,
+    TermAnnotation,
     own_positions,
     with_differences,
     with_terms,
 )
-from fairseq_levt.text.symbols import ROLE_SHIFT, TOKEN_BITS
+from fairseq_levt.text.symbols import FACTOR_SHIFT, TOKEN_BITS
 from fairseq_levt.text.vocabulary import Vocabulary
 from tests.networks import SPECIAL
 
@@ -35,7 +35,7 @@ def spell(text):
 
 def shown(tokens):
     return " ".join(
-        f"{VOCABULARY.symbols[t & TOKEN_BITS]}/{Role(t >> ROLE_SHIFT).name}" for t in tokens
+        f"{VOCABULARY.symbols[t & TOKEN_BITS]}/{Factor(t >> FACTOR_SHIFT).name}" for t in tokens
     )
 
 
@@ -53,11 +53,11 @@ def pairs():
 
 def test_terms_and_differences_share_a_source():
     marked = with_differences(spell("big dog runs"), spell("big cat runs now"), VOCABULARY)
-    marked = with_terms(marked, [Gloss(range(1, 2), spell("Hund"))])
+    marked = with_terms(marked, [TermAnnotation(range(1, 2), spell("Hund"))])
     assert sorted(shown(marked).split()) == sorted(
-        "big/SHARED cat/GONE dog/GLOSSED Hund/TERM runs/SHARED now/GONE".split()
+        "big/SHARED cat/REMOVED dog/HAS_TERM Hund/TERM runs/SHARED now/REMOVED".split()
     )
-    assert "dog/GLOSSED Hund/TERM" in shown(marked)
+    assert "dog/HAS_TERM Hund/TERM" in shown(marked)
     assert words(marked[at] for at in own_positions(marked)) == ["big", "dog", "runs"]
 
 
@@ -69,11 +69,13 @@ def test_the_lexicon_links_translations_in_any_order(pairs):
 
 
 def test_each_augmented_pair_has_its_term_or_name_in_the_target(pairs):
-    teach, draw = TermAugmentation(Lexicon(pairs, VOCABULARY), TEXT_ENCODER), random.Random(0)
+    augment, draw = TermAugmentation(Lexicon(pairs, VOCABULARY), TEXT_ENCODER), random.Random(0)
     invented = copied = 0
     for pair in pairs:
-        source, target = teach(*pair, draw)
-        terms = words(token for token in source if token >> ROLE_SHIFT in (Role.TERM, Role.LEMMA))
+        source, target = augment(*pair, draw)
+        terms = words(
+            token for token in source if token >> FACTOR_SHIFT in (Factor.TERM, Factor.LEMMA)
+        )
         names = set(words(source[at] for at in own_positions(source))) - set(WORDS)
         assert len(words(target)) == 4 or names
         assert {*terms, *names} <= set(words(target))
@@ -84,7 +86,7 @@ def test_each_augmented_pair_has_its_term_or_name_in_the_target(pairs):
 
 
 def test_a_made_up_match_is_a_translation_too(pairs):
-    matches = made_up_matches(pairs, Lexicon(pairs, VOCABULARY), random.Random(0))
+    matches = synthetic_matches(pairs, Lexicon(pairs, VOCABULARY), random.Random(0))
     changed = [
         match for match, pair in zip(matches, pairs, strict=True) if match not in (None, pair)
     ]

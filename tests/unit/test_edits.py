@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from fairseq_levt.models.edits import apply, expert, noise
 from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.ops import align
-from fairseq_levt.ops.reference import align_pair
 from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
+from tests.reference_oracle import align_pair
 
 rows = st.lists(st.integers(UNK, 8), max_size=12)
 

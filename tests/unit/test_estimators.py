@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.exposure_bias import own_states
+from fairseq_levt.models.exposure_bias import roll_in
 from fairseq_levt.models.exposure_bias.action_values import (
     ByCritic,
     ByDiscriminator,
@@ -69,7 +69,7 @@ def every_output(model, prefix):
     """All outputs that go on from `prefix`, and their probabilities."""
     tails = [t for n in range(LIMIT - len(prefix) + 1) for t in itertools.product((A, B), repeat=n)]
     outputs = sources([[*prefix, *tail] for tail in tails])
-    scores = picked(own_states.policy(model.scores(shifted(outputs)), TEMPERATURE), outputs)
+    scores = picked(roll_in.policy(model.scores(shifted(outputs)), TEMPERATURE), outputs)
     chances = scores[:, len(prefix) : LIMIT].sum(1).exp()
     assert float(chances.detach().sum()) == pytest.approx(1)
     return outputs, chances
@@ -174,7 +174,7 @@ def test_the_fertilities_gradient():
 
 def test_reward_augmented_samples_follow_their_distribution():
     words, count, temperature = range(3, 6), 60000, 0.8
-    drawn = own_states.perturb(sources([[3, 5]] * count + [[4, 4, 4]]), temperature, 6)[:count]
+    drawn = roll_in.perturb(sources([[3, 5]] * count + [[4, 4, 4]]), temperature, 6)[:count]
     found = collections.Counter(map(tuple, drawn.tolist()))
     weights = {
         (a, b, EOS, PAD): math.exp(-((a != 3) + (b != 5)) / temperature)
@@ -183,9 +183,9 @@ def test_reward_augmented_samples_follow_their_distribution():
     }
     expected = {output: weight / sum(weights.values()) for output, weight in weights.items()}
     assert {output: n / count for output, n in found.items()} == pytest.approx(expected, abs=0.006)
-    assert own_states.substitution_rate(
-        own_states.temperature_for(0.03, 8000), 8000
-    ) == pytest.approx(0.03)
+    assert roll_in.substitution_rate(roll_in.temperature_for(0.03, 8000), 8000) == pytest.approx(
+        0.03
+    )
 
 
 def test_mixed_words_follow_the_models_own_and_not_the_reference():
@@ -194,14 +194,14 @@ def test_mixed_words_follow_the_models_own_and_not_the_reference():
     logits[:, EOS] = 5  # It would rather end.
     targets = sources([[A, A, A, A], [A]])
     own = torch.tensor([[True, True, False, True, False], [False] * 5])
-    mixed = own_states.mix_words(Bigram(logits), targets, own, own_states.noisy_best(0))
+    mixed = roll_in.mix_words(Bigram(logits), targets, own, roll_in.noisy_best(0))
     assert mixed.tolist() == [[B, A, A, B, EOS], [A, EOS, PAD, PAD, PAD]]
 
 
 def test_the_noisy_oracle_is_the_best_word_under_gumbel_noise():
     scores = torch.tensor([0.6, 0.3, 0.1]).log().repeat(40000, 1)
     gumbel = -(-torch.rand_like(scores).log()).log()
-    ours, stated = own_states.noisy_best(0.5)(scores), (scores + 0.5 * gumbel).argmax(1)
+    ours, stated = roll_in.noisy_best(0.5)(scores), (scores + 0.5 * gumbel).argmax(1)
     torch.testing.assert_close(
         ours.bincount() / 40000, stated.bincount() / 40000, atol=0.01, rtol=0
     )
@@ -211,7 +211,7 @@ def test_the_sentence_oracle_is_the_best_rewarded_candidate():
     model, targets = Bigram(None), sources([TARGET])
     model.candidates = lambda lengths, beam: sources([[A, A, A], [B, B, B]])
     own = torch.tensor([[True, False, False, False]])
-    assert own_states.mix_sentence(model, targets, own, REWARD, 2).tolist() == [[B, B, B, EOS]]
+    assert roll_in.mix_sentence(model, targets, own, REWARD, 2).tolist() == [[B, B, B, EOS]]
 
 
 def test_the_beam_restarts_where_the_reference_falls_off():

@@ -16,7 +16,7 @@ from fairseq_levt.decoding.state import State
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import ROLE_SHIFT, ROLES, UNK
+from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, UNK
 from tests.networks import PIECES, SUBWORD_INFO, SUBWORDS, levenshtein_decoder, network, sources
 
 WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)
@@ -221,9 +221,9 @@ def test_long_sentences_take_the_fused_attention():
 @pytest.mark.parametrize("settings", [{}, {"skip_threshold": 0.1}, {"soft_terms": True}])
 def test_terms_and_roles_in_a_native_first_pass(settings):
     built, (source, requests) = network(ctc=True, learns_terms=True), batch(30)
-    roles = torch.randint(ROLES, source.shape) * (source > UNK)
+    roles = torch.randint(FACTORS, source.shape) * (source > UNK)
     fast, expected = (
-        decoder(built, plain=plain, **settings).decode(source | roles << ROLE_SHIFT, requests)
+        decoder(built, plain=plain, **settings).decode(source | roles << FACTOR_SHIFT, requests)
         for plain in (False, True)
     )
     assert_same(fast, expected)

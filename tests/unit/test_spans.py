@@ -106,7 +106,7 @@ def test_a_drafts_spans_become_the_sources(masks, source, draft, expected):
 
 def test_a_matchs_spans_follow_their_places():
     masked = MaskedSource("Copy ``b`` to ``c``.", ALL, ALL)
-    source, target = masked.adopt_match("Copy ``a`` to ``b``.", "Vers ``b``, copie ``a``.")
+    source, target = masked.mask_match("Copy ``a`` to ``b``.", "Vers ``b``, copie ``a``.")
     assert source == masked.text
     assert restore(masked, target) == "Vers ``c``, copie ``b``."
 

@@ -8,8 +8,8 @@ from fairseq_levt.decoding.base import Tokens
 from fairseq_levt.models.native_weights import with_whole_biases
 from fairseq_levt.models.pretrained.config import (
     COUNTS,
-    HINT_SCALE,
-    MOST_STRUCK,
+    GAP_FEATURE_SCALE,
+    MAX_DELETED,
     Gap,
     PretrainedConfig,
 )
@@ -28,7 +28,7 @@ class NativeReader:
             ("positions", (config.positions, self.width)),
             ("segments", (2, self.width)),
             ("placeholder", (self.width,)),
-            ("count_prior", (MOST_STRUCK + 1, COUNTS)),
+            ("count_prior", (MAX_DELETED + 1, COUNTS)),
             ("word_bias", (words,)),
         ]:
             if packed.get(name, _NOTHING).shape != shape:
@@ -80,7 +80,7 @@ class NativeReading:
         return self.x[self.firsts[row] + 1 : sentence.start], self.x[sentence][1:-1]
 
     def count_logits(self, gaps: Sequence[Gap]) -> np.ndarray:
-        struck = [min(gap.right - gap.left - 1, MOST_STRUCK) for gap in gaps]
+        struck = [min(gap.right - gap.left - 1, MAX_DELETED) for gap in gaps]
         prior = self.reader.weights["count_prior"][struck]
         return self.reader.project("count_head", self._features(gaps), COUNTS) + prior
 
@@ -92,7 +92,7 @@ class NativeReading:
             places += range(self.starts[row] + left + 1, self.starts[row] + left + 1 + count)
             groups += [count, self.firsts[row], self.lengths[row]]
         hints = reader.project("hint", self._features(gaps), reader.width).repeat(counts, 0)
-        vectors = reader.weights["placeholder"] + HINT_SCALE * hints
+        vectors = reader.weights["placeholder"] + GAP_FEATURE_SCALE * hints
         x = reader.inputs(vectors, np.array(places), np.ones(len(places), int))
         reader.engine.in_place("query", [len(gaps), *groups, len(self.x)], [x, self.keys_values])
         logits = reader.project("words", x, reader.config.target_vocabulary)

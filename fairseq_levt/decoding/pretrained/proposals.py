@@ -14,8 +14,8 @@ import numpy as np
 from fairseq_levt.decoding.base import Tokens
 from fairseq_levt.decoding.marks import JOINED, LOCKED, TERM_END, TERM_START
 from fairseq_levt.decoding.pretrained.reading import Reading, log_sigmoid, log_softmax
-from fairseq_levt.models.pretrained.config import COUNTS, LIKENESS_SCALE, Gap
-from fairseq_levt.models.pretrained.likeness import Likeness
+from fairseq_levt.models.pretrained.config import COUNTS, SIMILARITY_SCALE, Gap
+from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, UNK
 
@@ -49,7 +49,7 @@ class Proposal:
 
 class Proposer:
     def __init__(self, subword_info: SubwordInfo) -> None:
-        self.subword_info, self.likeness = subword_info, Likeness(subword_info)
+        self.subword_info, self.likeness = subword_info, SpellingSimilarity(subword_info)
         self.unwritable = subword_info.forbidden | np.array(subword_info.is_foreign)
         self.unwritable[UNK] = True
         self.continues = np.array(subword_info.continues)
@@ -85,7 +85,7 @@ class Proposer:
         """`[M, V]`, as in training."""
         logits, gate = reading.word_logits(gaps, counts)
         alike = self.likeness(struck, counts)
-        return np.where(alike < 0, -np.inf, logits + LIKENESS_SCALE * gate * alike)
+        return np.where(alike < 0, -np.inf, logits + SIMILARITY_SCALE * gate * alike)
 
     def _counted(
         self, sentence: Sentence, gap: Gap, belief: float, scores: np.ndarray

@@ -6,14 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fairseq_levt.text.model_one import Sentences, train_model_one
+from fairseq_levt.text.ibm1 import Sentences, train_ibm1
 from fairseq_levt.text.vocabulary import Vocabulary
 
 Word = tuple[int, ...]
-_MOST_CELLS = 12_000_000  # pairs of a source and a target word; this bounds time and memory
+_MAX_CELLS = 12_000_000  # pairs of a source and a target word; this bounds time and memory
 _LONGEST = 60  # words in a sentence that it learns from
 _ROUNDS = 5
-_SURE = 0.12  # the geometric mean of the two translation probabilities
+_MIN_LINK_SCORE = 0.12  # the geometric mean of the two translation probabilities
 
 
 class Link(NamedTuple):
@@ -33,7 +33,7 @@ class Lexicon:
             source, target = (self._words(tokens)[1] for tokens in pair)
             if source and target and max(len(source), len(target)) <= _LONGEST:
                 sentences.append((source, target))
-                if (cells := cells + len(source) * len(target)) > _MOST_CELLS:
+                if (cells := cells + len(source) * len(target)) > _MAX_CELLS:
                     break
         self.source_counts = Counter(word for source, _ in sentences for word in source)
         self.target_counts = Counter(word for _, target in sentences for word in target)
@@ -73,15 +73,17 @@ class Lexicon:
         )
         forward, backward = _likely(sources, targets), _likely(targets, sources)
         for (source, target), probability in forward.items():
-            if (score := math.sqrt(probability * backward.get((target, source), 0))) > _SURE:
+            if (
+                score := math.sqrt(probability * backward.get((target, source), 0))
+            ) > _MIN_LINK_SCORE:
                 self.scores[words[0][source]][words[1][target]] = score
 
 
 def _likely(sources: Sentences, targets: Sentences) -> dict[tuple[int, int], float]:
     """Find the translation probabilities that are high enough to give a sure link."""
     # Without the smoothing, a rare word would claim every word of its few sentences.
-    table = train_model_one(sources, targets, rounds=_ROUNDS, smoothing=1)
-    is_likely = table.probabilities > _SURE**2
+    table = train_ibm1(sources, targets, rounds=_ROUNDS, smoothing=1)
+    is_likely = table.probabilities > _MIN_LINK_SCORE**2
     given, translations, probabilities = (column[is_likely].tolist() for column in table)
     return dict(zip(zip(given, translations, strict=True), probabilities, strict=True))
 

@@ -14,7 +14,7 @@ from fairseq_levt.models.augmentation.terms import replaced
 _CHANGES_IN_A_PAIR = (1, 1, 1, 2, 2, 3)
 _LINKS_IN_A_PHRASE = (1, 1, 1, 1, 2, 2, 3, 5)
 _CHANGES = {"replace": 6, "omit": 2, "add": 2}
-_MOST_CHANGED = 0.5  # of the source's tokens, in one phrase
+_MAX_CHANGED = 0.5  # of the source's tokens, in one phrase
 
 
 class Pair(NamedTuple):
@@ -22,7 +22,7 @@ class Pair(NamedTuple):
     target: Sequence[int]
 
 
-def made_up_matches(
+def synthetic_matches(
     pairs: Sequence[Pair], lexicon: Lexicon, draw: random.Random
 ) -> list[Pair | None]:
     """One for each pair, with phrases from the others. A pair without links gets none."""
@@ -63,6 +63,6 @@ def _phrases(pair: Pair, links: list[Link], draw: random.Random) -> list[Link]:
             for other in others
             for own, span in zip(phrase, other, strict=True)
         )
-        if is_apart and len(phrase.source) <= _MOST_CHANGED * len(pair.source):
+        if is_apart and len(phrase.source) <= _MAX_CHANGED * len(pair.source):
             found.append(phrase)
     return found

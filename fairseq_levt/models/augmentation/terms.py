@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from fairseq_levt.models.augmentation.lexicon import Lexicon, Link, Word
 from fairseq_levt.text.encoder import TextEncoder
-from fairseq_levt.text.source_factors import Gloss, Role, with_terms
+from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
 from fairseq_levt.text.stems import are_forms, stemmer
 from fairseq_levt.text.words import is_word
 
@@ -48,16 +48,18 @@ class TermAugmentation:
         """The pair with a few of its words turned into lessons."""
         source, target = list(source), list(target)
         chosen = self._choose(source, target, draw)
-        glosses, source_edits, target_edits = [], [], []
+        annotations, source_edits, target_edits = [], [], []
         for link, kind in chosen:
             linked = _at(source, link.source), _at(target, link.target)
-            word, translation, term, role = self._teach(kind, *linked, draw)
+            word, translation, term, factor = self._augment(kind, *linked, draw)
             source_edits.append((link.source, word))
             target_edits.append((link.target, translation))
             end = link.source.stop + sum(len(new) - len(old) for old, new in source_edits)
             if term:
-                glosses.append(Gloss(range(end - len(word), end), term, role))
-        return with_terms(replaced(source, source_edits), glosses), replaced(target, target_edits)
+                annotations.append(TermAnnotation(range(end - len(word), end), term, factor))
+        return with_terms(replaced(source, source_edits), annotations), replaced(
+            target, target_edits
+        )
 
     def _choose(
         self, source: list[int], target: list[int], draw: random.Random
@@ -81,10 +83,10 @@ class TermAugmentation:
         kinds = draw.choices(list(_KINDS), list(_KINDS.values()), k=len(chosen))
         return list(zip(sorted(chosen, key=lambda link: link.source.start), kinds, strict=True))
 
-    def _teach(
+    def _augment(
         self, kind: str, word: Word, translation: Word, draw: random.Random
-    ) -> tuple[Sequence[int], Sequence[int], Sequence[int], Role]:
-        """The source word, its translation, and its term with that one's role."""
+    ) -> tuple[Sequence[int], Sequence[int], Sequence[int], Factor]:
+        """The source word, its translation, and its term with that one's factor."""
         text = self.text(translation)
         term = self.text_encoder.term(text).tokens
         # After a hyphen or an apostrophe, a word is spelt otherwise, and no other fits there.
@@ -93,7 +95,7 @@ class TermAugmentation:
             forms = (
                 f for f in self.forms.get(self.stem(text), ()) if are_forms(f, text, self.stem)
             )
-            return word, translation, self.text_encoder.term(next(forms, text)).tokens, Role.LEMMA
+            return word, translation, self.text_encoder.term(next(forms, text)).tokens, Factor.LEMMA
         if kind == "other source" and is_replaceable:
             word = draw.choice(self.source_words)
         elif kind == "invented" and is_replaceable:
@@ -101,12 +103,12 @@ class TermAugmentation:
             term = self.text_encoder.term(
                 invented.capitalize() if text.istitle() else invented
             ).tokens
-            return word, term, term, Role.TERM
+            return word, term, term, Factor.TERM
         elif kind == "name" and is_replaceable and self.text_encoder.is_spaced(text):
             name = self.text_encoder.term(self._name(draw)).tokens
             if len(name) > 1:  # A name of one token would be a word that has a translation.
-                return name, name, (), Role.PLAIN
-        return word, translation, term, Role.TERM
+                return name, name, (), Factor.PLAIN
+        return word, translation, term, Factor.TERM
 
     def _invent(self, draw: random.Random) -> str:
         if draw.random() < 0.5:  # Every piece gets its turn, however rare it is.

@@ -43,9 +43,9 @@ def is_gap(tokens: Tensor) -> Tensor:
     return tokens[:, 1:] != PAD
 
 
-def delete(tokens: Tensor, doomed: Tensor) -> tuple[Tensor, Move]:
-    """Removes the words that `doomed` `[B, L]` marks. Boundaries and the width stay."""
-    stays = (tokens != PAD) & ~(doomed & is_word(tokens))
+def delete(tokens: Tensor, to_delete: Tensor) -> tuple[Tensor, Move]:
+    """Removes the words that `to_delete` `[B, L]` marks. Boundaries and the width stay."""
+    stays = (tokens != PAD) & ~(to_delete & is_word(tokens))
     width = tokens.size(1)
     move = Move(torch.where(stays, stays.cumsum(1) - 1, width), width)
     return move(tokens, PAD), move

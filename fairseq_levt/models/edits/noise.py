@@ -8,7 +8,7 @@ from torch import Tensor
 from fairseq_levt.models.edits.apply import is_word
 from fairseq_levt.text.symbols import PAD
 
-_MOST_DONORS = 1024  # bounds the comparisons in a large batch
+_MAX_DONORS = 1024  # bounds the comparisons in a large batch
 
 
 def coin(tokens: Tensor, probability: float) -> Tensor:
@@ -39,16 +39,16 @@ def swap_words(tokens: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     windows = F.pad(tokens, (2, 2), value=PAD).unfold(1, 5, 1)[words]
     if not len(windows):
         return tokens, words
-    donors = windows[torch.randperm(len(windows), device=tokens.device)[:_MOST_DONORS]]
+    donors = windows[torch.randperm(len(windows), device=tokens.device)[:_MAX_DONORS]]
     far_left, left, itself, right, far_right = (
         windows[:, None, place] == donors[:, place] for place in range(5)
     )
-    likeness = 2 * (left.byte() + right.byte()) + (left & far_left) + (right & far_right)
-    best, chosen = ((likeness + 1) * ~itself).max(1)
+    similarity = 2 * (left.byte() + right.byte()) + (left & far_left) + (right & far_right)
+    best, chosen = ((similarity + 1) * ~itself).max(1)
 
     # A word with a good substitute is likelier to be chosen.
     priority = torch.zeros_like(tokens, dtype=torch.float32).masked_scatter(words, best.float())
     priority = (priority.clamp(max=5) + 5 * torch.rand_like(priority)).masked_fill(~words, -1)
     picked = words & (priority.argsort(1, descending=True).argsort(1) < counts[:, None])
-    spoilt = torch.where(picked, tokens.masked_scatter(words, donors[chosen, 2]), tokens)
-    return spoilt, spoilt != tokens
+    corrupted = torch.where(picked, tokens.masked_scatter(words, donors[chosen, 2]), tokens)
+    return corrupted, corrupted != tokens

@@ -29,10 +29,10 @@ class Samples(NamedTuple):
 
 class Values(NamedTuple):
     q: Tensor  # [N, T], or [N, 1] for one value a sentence
-    own_loss: Tensor  # what trains the judge, summed over samples
+    own_loss: Tensor  # what trains the scorer, summed over samples
 
 
-Valuer = Callable[[Samples], Values]
+ValueEstimator = Callable[[Samples], Values]
 
 
 def by_metric(samples: Samples) -> Values:
@@ -43,11 +43,11 @@ def by_metric(samples: Samples) -> Values:
 class ByCritic:
     """The critic sees the reference, and learns what the reward gains from each token on."""
 
-    judge: PrefixScorer
+    scorer: PrefixScorer
     reward: Reward
 
     def __call__(self, samples: Samples) -> Values:
-        q = self.judge(samples.targets, samples.outputs) * samples.drawn
+        q = self.scorer(samples.targets, samples.outputs) * samples.drawn
         return Values(
             q.detach(), F.mse_loss(q[samples.drawn], self.gains(samples), reduction="sum")
         )
@@ -68,11 +68,11 @@ class ByCritic:
 class ByDiscriminator:
     """It sees the source, and learns to tell references from samples."""
 
-    judge: PrefixScorer
+    scorer: PrefixScorer
 
     def __call__(self, samples: Samples) -> Values:
         both = apply.stack([samples.outputs, samples.targets])
-        odds = self.judge(samples.sources.repeat(2, 1), both)
+        odds = self.scorer(samples.sources.repeat(2, 1), both)
         fake, real = odds.gather(1, apply.lengths(both)[:, None] - 1)[:, 0].chunk(2)
         loss = (F.softplus(fake) + F.softplus(-real)) @ samples.drawn.any(1).float()
         return Values(torch.sigmoid(fake.detach())[:, None] * _BELIEF_SCALE, loss)

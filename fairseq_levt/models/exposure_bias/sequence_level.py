@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.exposure_bias.action_values import Samples, Valuer
-from fairseq_levt.models.exposure_bias.own_states import continue_prefix, policy
+from fairseq_levt.models.exposure_bias.action_values import Samples, ValueEstimator
+from fairseq_levt.models.exposure_bias.roll_in import continue_prefix, policy
 from fairseq_levt.models.losses.autoregressive import Autoregressive, cross_entropy, picked, shifted
 from fairseq_levt.models.losses.policy_gradient import policy_gradient_loss
 from fairseq_levt.models.losses.rewards import Reward
@@ -16,7 +16,7 @@ from fairseq_levt.models.losses.rewards import Reward
 @dataclass(frozen=True, kw_only=True)
 class SequenceObjective:
     reward: Reward
-    value: Valuer
+    value: ValueEstimator
     samples: int
     temperature: float
     label_smoothing: float

@@ -56,7 +56,7 @@ class FertilityNetwork(Backbone):
             ends = (apply.lengths(tokens) - 1)[:, None, None].expand(-1, 1, states.size(2))
             states, decides = states.gather(1, ends), torch.ones_like(decides[:, :1])
         scores = self.count_head(states).float().log_softmax(2)
-        return EncodedSource(tokens, self.memorise(packed, layout), scores, decides)
+        return EncodedSource(tokens, self.make_memory(packed, layout), scores, decides)
 
     def counts(self, encoded: EncodedSource, classes: Tensor) -> Tensor:
         """`[B, S]`: how often to copy each token, for a class in each row of the scores."""

@@ -83,8 +83,8 @@ class InsertionObjective:
         ended = gaps & (sizes == 0)
         if not slots_end:
             ended &= sizes.sum(1, keepdim=True) == 0
-        taught = (ended | (sizes > 0)).sum(1).float()
-        share = 1 / (taught.mean().expand_as(taught) if self.equal_slots else taught)
+        trained = (ended | (sizes > 0)).sum(1).float()
+        share = 1 / (trained.mean().expand_as(trained) if self.equal_slots else trained)
 
         rows, places = (apply.is_word(targets) & ~survivors).nonzero().T
         gap = survivors.cumsum(1)[rows, places] - 1

@@ -31,7 +31,7 @@ class Backbone(nn.Module):
             self.embedding
             if config.share_source_embedding
             else token_table(config.source_vocabulary, config.encoder.width),
-            has_roles=config.has_roles,
+            has_factors=config.has_factors,
         )
         longest = max(config.decoder.max_positions, lattice_length)
         self.positions = Positions(replace(config.decoder, max_positions=longest))
@@ -52,9 +52,9 @@ class Backbone(nn.Module):
 
     def encode(self, sources: Tensor, *, static: bool = False) -> Memory:
         """Reads fairseq's `[B, S]` sources."""
-        return self.memorise(*self.encoder(self.source_sentences(sources), static=static))
+        return self.make_memory(*self.encoder(self.source_sentences(sources), static=static))
 
-    def memorise(self, states: Tensor, layout: Layout) -> Memory:
+    def make_memory(self, states: Tensor, layout: Layout) -> Memory:
         """From the encoder's packed `states` `[N, D]`."""
         keys_values = [layout.unpack(cast(Layer, layer).source_kv(states)) for layer in self.layers]
         return Memory(tuple(keys_values), layout.key_mask(states.dtype))

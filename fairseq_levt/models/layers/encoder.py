@@ -8,7 +8,7 @@ from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.embedding import Positions, token_table
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import Layer, final_norm, self_attention_mask
-from fairseq_levt.text.symbols import PAD, ROLE_SHIFT, ROLES, TOKEN_BITS
+from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, PAD, TOKEN_BITS
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,21 @@ class Memory:
 
 
 class Encoder(nn.Module):
-    def __init__(self, config: StackConfig, embedding: nn.Embedding, *, has_roles: bool) -> None:
+    def __init__(self, config: StackConfig, embedding: nn.Embedding, *, has_factors: bool) -> None:
         super().__init__()
         self.config = config
         self.embedding = embedding
         self.positions = Positions(config)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.norm = final_norm(config)
-        self.roles = token_table(ROLES, config.width) if has_roles else None
+        self.roles = token_table(FACTORS, config.width) if has_factors else None
 
     def embed(self, tokens: Tensor) -> Tensor:
         """`[N]` to `[N, D]`."""
         if self.roles is None:
             return self.embedding(tokens)
-        roles = tokens >> ROLE_SHIFT
-        return self.embedding(tokens & TOKEN_BITS) + self.roles(roles) * (roles > 0)[:, None]
+        factors = tokens >> FACTOR_SHIFT
+        return self.embedding(tokens & TOKEN_BITS) + self.roles(factors) * (factors > 0)[:, None]
 
     def forward(self, sources: Tensor, *, static: bool = False) -> tuple[Tensor, Layout]:
         """`[B, S]`, right-padded, to packed states `[N, D]`."""

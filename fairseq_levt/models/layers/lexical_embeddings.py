@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_levt.text.model_one import Sentences, end_to_end, train_model_one
+from fairseq_levt.text.ibm1 import Sentences, end_to_end, train_ibm1
 
 _ROUNDS = 4
 _OWN_WEIGHT = 0.4  # of a source token's own vector, beside that of its translations
@@ -60,7 +60,7 @@ def _context_vectors(text: Tensor, size: int, width: int) -> Tensor:
 
 def _translation_table(sources: Sentences, targets: Sentences, sizes: tuple[int, int]) -> Tensor:
     """Return a sparse `[V, V]` of squared probabilities, which favour the best translations."""
-    table = train_model_one(sources, targets, rounds=_ROUNDS)
+    table = train_ibm1(sources, targets, rounds=_ROUNDS)
     likely = table.probabilities > _UNLIKELY
     places = [torch.from_numpy(side[likely].astype("int64")) for side in table[:2]]
     weights = torch.from_numpy(table.probabilities[likely]).float().square()

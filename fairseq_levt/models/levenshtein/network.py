@@ -51,7 +51,7 @@ class LevenshteinNetwork(Backbone):
         words = self.encoder.embed(layout.pack(sentences)).repeat(1, UPSAMPLING)
         vectors = layout.unpack(spread + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
         present = layout.present[..., None].expand(-1, -1, UPSAMPLING).flatten(1)
-        return self.memorise(states, layout), Upsampled(vectors, present)
+        return self.make_memory(states, layout), Upsampled(vectors, present)
 
     def first_pass_states(
         self, upsampled: Upsampled, memory: Memory, *, static: bool = False

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from fairseq_levt.models.config import NetworkConfig
 
 COUNTS = 256  # A gap takes fewer placeholders than this.
-MOST_STRUCK = 8  # Longer runs of deletions share one prior on their count.
+MAX_DELETED = 8  # Longer runs of deletions share one prior on their count.
 # Keeps what a gap adds to its placeholders small beside an embedding, early in training.
-HINT_SCALE = 0.004
-LIKENESS_SCALE = 10.0  # the logit that an untrained model adds for an equal spelling
+GAP_FEATURE_SCALE = 0.004
+SIMILARITY_SCALE = 10.0  # the logit that an untrained model adds for an equal spelling
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class PretrainedConfig(NetworkConfig):
 
 
 class Gap(NamedTuple):
-    """A place for an edit. The tokens between `left` and `right`, if any, are struck out."""
+    """A place for an edit. The tokens between `left` and `right`, if any, are deleted out."""
 
     row: int  # the sentence, in its batch
     left: int

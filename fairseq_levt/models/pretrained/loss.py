@@ -7,9 +7,9 @@ from torch import Tensor
 from fairseq_levt.models.edits import apply, noise
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
-from fairseq_levt.models.pretrained.config import COUNTS, LIKENESS_SCALE
-from fairseq_levt.models.pretrained.likeness import Likeness
+from fairseq_levt.models.pretrained.config import COUNTS, SIMILARITY_SCALE
 from fairseq_levt.models.pretrained.network import PretrainedNetwork
+from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
 from fairseq_levt.ops import align
 from fairseq_levt.text.symbols import PAD
 
@@ -17,7 +17,7 @@ _FROM_NOTHING = 0.4
 _RULED_OUT = -1e4
 
 
-def spoilt_targets(targets: Tensor) -> Tensor:
+def corrupted_targets(targets: Tensor) -> Tensor:
     """What a model without drafts learns on: nothing, or a target with gaps and wrong words."""
     words = apply.is_word(targets)
     swaps = (torch.rand(len(targets), device=targets.device) ** 2 * words.sum(1) / 2).round()
@@ -29,7 +29,7 @@ def spoilt_targets(targets: Tensor) -> Tensor:
 
 def imitation_losses(
     network: PretrainedNetwork,
-    likeness: Likeness,
+    similarity: SpellingSimilarity,
     sources: Tensor,
     sentences: Tensor,
     targets: Tensor,
@@ -51,13 +51,15 @@ def imitation_losses(
     gaps, counts, firsts, features = (t[counts > 0] for t in (gaps, counts, firsts, features))
     logits, gate = network.word_logits(read, features, gaps, counts)
     rows = sentences.tolist()
-    struck = [rows[row][left + 1 : right] for row, left, right in gaps.tolist()]
-    alike = torch.from_numpy(likeness(struck, counts.tolist())).to(logits.device)
-    logits = torch.addcmul(logits, LIKENESS_SCALE * gate, alike)
+    deleted = [rows[row][left + 1 : right] for row, left, right in gaps.tolist()]
+    similarities = torch.from_numpy(similarity(deleted, counts.tolist())).to(logits.device)
+    logits = torch.addcmul(logits, SIMILARITY_SCALE * gate, similarities)
     owners = torch.repeat_interleave(counts)
     places = (firsts - counts.cumsum(0) + counts)[owners] + apply.positions(owners[None]).flatten()
     labels, used = targets[gaps[owners, 0], places], slice(None if is_real else 0)
-    losses[Head.TOKEN] = _loss(logits[used], labels[used], smoothing, ruled_out=alike[used] < 0)
+    losses[Head.TOKEN] = _loss(
+        logits[used], labels[used], smoothing, ruled_out=similarities[used] < 0
+    )
     return losses
 
 

@@ -9,7 +9,12 @@ from torch import Tensor, nn
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.dropout import Dropout
 from fairseq_levt.models.layers.layout import Layout
-from fairseq_levt.models.pretrained.config import COUNTS, HINT_SCALE, MOST_STRUCK, PretrainedConfig
+from fairseq_levt.models.pretrained.config import (
+    COUNTS,
+    GAP_FEATURE_SCALE,
+    MAX_DELETED,
+    PretrainedConfig,
+)
 from fairseq_levt.text.symbols import PAD
 
 
@@ -103,33 +108,33 @@ class PretrainedNetwork(nn.Module):
         return self.deletion_head(read.states)[..., 0].float()
 
     def gap_features(self, read: Pass, gaps: Tensor) -> Tensor:
-        """For `gaps` `[G, 3]`, `[G, 3 * D]`: the left state, the mean struck one, and the right."""
+        """Return `[G, 3 * D]` for `gaps` `[G, 3]`: the left, mean deleted and right states."""
         rows, left, right = gaps.unbind(1)
         states, first = read.states.flatten(0, 1), rows * read.states.size(1)
         sums = read.states.float().cumsum(1).flatten(0, 1)
-        struck = sums.index_select(0, first + right - 1) - sums.index_select(0, first + left)
-        struck = (struck / (right - left - 1).clamp(min=1)[:, None]).to(states.dtype)
+        deleted = sums.index_select(0, first + right - 1) - sums.index_select(0, first + left)
+        deleted = (deleted / (right - left - 1).clamp(min=1)[:, None]).to(states.dtype)
         ends = [states.index_select(0, first + side) for side in (left, right)]
-        return torch.cat([ends[0], struck, ends[1]], 1)
+        return torch.cat([ends[0], deleted, ends[1]], 1)
 
     def count_logits(self, features: Tensor, gaps: Tensor) -> Tensor:
         """`[G, COUNTS]`"""
-        struck = (gaps[:, 2] - gaps[:, 1] - 1).clamp(max=MOST_STRUCK)
-        return self.count_head(features).float() + F.embedding(struck, self.count_prior).float()
+        deleted = (gaps[:, 2] - gaps[:, 1] - 1).clamp(max=MAX_DELETED)
+        return self.count_head(features).float() + F.embedding(deleted, self.count_prior).float()
 
     def word_logits(
         self, read: Pass, features: Tensor, gaps: Tensor, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
         """For the placeholders of gaps that are sorted by row: `[M, V]`, and a gate `[M, 1]`.
 
-        A placeholder sees the pass, with its struck tokens, and the others of its own gap.
+        A placeholder sees the pass, with its deleted tokens, and the others of its own gap.
         """
         owners = torch.repeat_interleave(counts)
         rows, order = gaps[owners, 0], torch.arange(len(owners), device=owners.device)
         in_gap = order - (counts.cumsum(0) - counts)[owners]
         places = read.starts[rows] + gaps[owners, 1] + 1 + in_gap
         x = self._inputs(
-            self.placeholder + HINT_SCALE * self.hint(features[owners]),
+            self.placeholder + GAP_FEATURE_SCALE * self.hint(features[owners]),
             places.clamp(max=self.config.positions - 1),
             torch.ones_like(places, dtype=torch.bool),
         )
@@ -167,7 +172,7 @@ def _constant_linear(inputs: int, outputs: int, bias: float) -> nn.Linear:
 
 
 def _count_prior() -> Tensor:
-    """Logits by the number of struck tokens: an untouched gap stays empty; a run is replaced."""
-    struck, counts = torch.arange(MOST_STRUCK + 1.0)[:, None], torch.arange(float(COUNTS))
-    distance = (counts - (struck + 1) / 2).abs()
-    return -3 * distance.log1p() - 4 * ((struck == 0) & (counts > 0)) - counts / 32
+    """Logits by the number of deleted tokens: an untouched gap stays empty; a run is replaced."""
+    deleted, counts = torch.arange(MAX_DELETED + 1.0)[:, None], torch.arange(float(COUNTS))
+    distance = (counts - (deleted + 1) / 2).abs()
+    return -3 * distance.log1p() - 4 * ((deleted == 0) & (counts > 0)) - counts / 32

@@ -17,7 +17,7 @@ from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTok
 
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 _SPECIALS = 4
-_MADE_UP_BIAS = -5.0  # The head never learned to write a piece that the model lacks.
+_NEW_PIECE_BIAS = -5.0  # The head never learned to write a piece that the model lacks.
 
 
 def adopt_vocabulary(
@@ -83,7 +83,7 @@ def _tables(model: MaskedLM, own: dict[str, int], pieces: list[str]) -> dict[str
         if tokens[row] != unknown:
             rows[row] += unmarked * table[tokens[row]].std() / 4
             continue
-        bias[row] += _MADE_UP_BIAS
+        bias[row] += _NEW_PIECE_BIAS
         if len(piece) == 1 and (parts := tokenizer.encode(piece, add_special_tokens=False)):
             rows[row] = table[parts].mean(0)
     return {"embedding.weight": rows, "word_bias": bias}

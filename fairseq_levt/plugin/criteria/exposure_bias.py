@@ -1,6 +1,6 @@
 """Criteria against exposure bias, for fairseq's Transformer and LSTM under any translation task.
 
-Each is a choice of states, from `own_states` or a beam, and of how to weigh actions.
+Each is a choice of states, from `roll_in` or a beam, and of how to weigh actions.
 """
 
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from torch import Tensor
 
 from fairseq_levt.errors import LevtError, as_flag, check_choice, check_range
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.exposure_bias import own_states
+from fairseq_levt.models.exposure_bias import roll_in
 from fairseq_levt.models.exposure_bias.action_values import (
     ByCritic,
     ByDiscriminator,
-    Valuer,
+    ValueEstimator,
     by_metric,
 )
 from fairseq_levt.models.exposure_bias.beam_margin import BeamMargin
@@ -40,7 +40,7 @@ from fairseq_levt.plugin.criteria.base import (
 from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.plugin.models.autoregressive import FairseqAutoregressive, is_autoregressive
 
-_JUDGE_WIDTH = 128
+_SCORER_WIDTH = 128
 _RAML_RATE = 0.03
 
 
@@ -116,8 +116,8 @@ class ScheduledCriterion(ExposureCriterion):
 @register_criterion("scheduled_sampling", dataclass=ScheduleFlags)
 class ScheduledSampling(ScheduledCriterion):
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
-        own = own_states.own_places(targets, self.share)
-        states = own_states.mix_words(model, targets, own, own_states.noisy_best(1.0))
+        own = roll_in.sampled_positions(targets, self.share)
+        states = roll_in.mix_words(model, targets, own, roll_in.noisy_best(1.0))
         return self.likelihood(model, states, targets)
 
 
@@ -141,12 +141,12 @@ class OracleWords(ScheduledCriterion):
         self.cfg, self.bleu = cfg, self.reward("bleu")
 
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
-        own = own_states.own_places(targets, self.share)
+        own = roll_in.sampled_positions(targets, self.share)
         if self.cfg.oracle_level == "word":
-            choose = own_states.noisy_best(self.cfg.gumbel_noise)
-            states = own_states.mix_words(model, targets, own, choose)
+            choose = roll_in.noisy_best(self.cfg.gumbel_noise)
+            states = roll_in.mix_words(model, targets, own, choose)
         else:
-            states = own_states.mix_sentence(model, targets, own, self.bleu, self.cfg.oracle_beam)
+            states = roll_in.mix_sentence(model, targets, own, self.bleu, self.cfg.oracle_beam)
         return self.likelihood(model, states, targets)
 
 
@@ -160,12 +160,12 @@ class RewardAugmented(ExposureCriterion):
     def __init__(self, cfg: RamlFlags, task: Any) -> None:
         super().__init__(cfg, task)
         self.vocabulary = len(self.dictionary)
-        default = own_states.temperature_for(_RAML_RATE, self.vocabulary)
+        default = roll_in.temperature_for(_RAML_RATE, self.vocabulary)
         self.temperature = default if cfg.raml_temperature is None else cfg.raml_temperature
         check_range("--raml-temperature", self.temperature, 1e-3, 100)
 
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
-        edited = own_states.perturb(targets, self.temperature, self.vocabulary)
+        edited = roll_in.perturb(targets, self.temperature, self.vocabulary)
         return self.likelihood(model, edited, edited)
 
 
@@ -184,11 +184,11 @@ class SequencePolicyGradient(ScheduledCriterion):
         check_reward_flags(cfg)
         check_range("--cross-entropy-weight", cfg.cross_entropy_weight, 0, 100)
         reward = self.reward(cfg.reward)
-        value: Valuer = by_metric
+        value: ValueEstimator = by_metric
         if cfg.action_value != "metric":
             # A child of the criterion, which fairseq trains and stores beside the model.
             vocabulary = max(len(task.source_dictionary), len(self.dictionary))
-            self.judge = PrefixScorer(vocabulary, _JUDGE_WIDTH)
+            self.judge = PrefixScorer(vocabulary, _SCORER_WIDTH)
             is_critic = cfg.action_value == "critic"
             value = ByCritic(self.judge, reward) if is_critic else ByDiscriminator(self.judge)
         self.sequences = SequenceObjective(

@@ -22,9 +22,9 @@ from fairseq_levt.models.levenshtein.roll_in import RollIn
 from fairseq_levt.models.levenshtein.trajectories import TrajectoryObjective
 from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
-from fairseq_levt.models.pretrained.likeness import Likeness
-from fairseq_levt.models.pretrained.loss import imitation_losses, spoilt_targets
+from fairseq_levt.models.pretrained.loss import corrupted_targets, imitation_losses
 from fairseq_levt.models.pretrained.network import PretrainedNetwork
+from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
 from fairseq_levt.ops.library import load_kernels
 from fairseq_levt.plugin.criteria.base import (
     FamilyCriterion,
@@ -100,7 +100,7 @@ class LevtLoss(FamilyCriterion):
         if isinstance(model.network, PretrainedNetwork):
             for name in set(changed(self.cfg, LevtLossConfig)) - set(changed(self.cfg, LossFlags)):
                 raise LevtError(f"{as_flag(name)} does not apply to levt_pretrained; drop it.")
-            self.likeness = Likeness(self.task.target_dictionary.subword_info)
+            self.likeness = SpellingSimilarity(self.task.target_dictionary.subword_info)
             return
         has_first_pass = model.network.config.ctc
         for name in changed(self.cfg, LevtLossConfig):
@@ -113,7 +113,7 @@ class LevtLoss(FamilyCriterion):
         drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
         network, sources = model.network, sample["net_input"]["src_tokens"]
         if isinstance(network, PretrainedNetwork):
-            sentences = spoilt_targets(targets) if drafts is None else drafts
+            sentences = corrupted_targets(targets) if drafts is None else drafts
             batch = from_fairseq(sources), sentences, targets
             return _summed(
                 model(lambda: imitation_losses(network, self.likeness, *batch, self.smoothing))

@@ -12,7 +12,7 @@ from torch import Tensor
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import MATCH_SIDES
 from fairseq_levt.models.augmentation.lexicon import Lexicon
-from fairseq_levt.models.augmentation.matches import Pair, made_up_matches
+from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.plugin.data.dataset import EditDataset, drafts_of, words_of
@@ -22,7 +22,7 @@ from fairseq_levt.text.symbols import EOS, PAD
 
 _WITH_TERMS = 0.3  # of the pairs without a match
 _REAL_MATCH = 0.7  # of the pairs that have one
-_MADE_UP_MATCH = 0.4  # of the others
+_SYNTHETIC_MATCH = 0.4  # of the others
 
 
 class BatchAugmentation:
@@ -37,7 +37,7 @@ class BatchAugmentation:
     def for_validation(self, sample: dict[str, Any]) -> dict[str, Any]:
         rows = _Rows(sample, self.config)
         for row, match in rows.matches.items():
-            self._show(rows, row, match)
+            self._add_match(rows, row, match)
         return rows.as_sample()
 
     def for_training(self, sample: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +47,7 @@ class BatchAugmentation:
         matches = self._matches(rows, draw) if self.config.learns_matches else {}
         for row, pair in enumerate(rows.pairs):
             if match := matches.get(row):
-                self._show(rows, row, match)
+                self._add_match(rows, row, match)
             elif self.config.learns_terms and draw.random() < _WITH_TERMS:
                 rows.replace(row, Pair(*self._term_augmentation(*pair, draw)), rows.drafts[row])
         return rows.as_sample()
@@ -55,12 +55,12 @@ class BatchAugmentation:
     def _matches(self, rows: "_Rows", draw: random.Random) -> dict[int, Pair | None]:
         real = {row: match for row, match in rows.matches.items() if draw.random() < _REAL_MATCH}
         others = [
-            r for r in range(len(rows.pairs)) if r not in real and draw.random() < _MADE_UP_MATCH
+            r for r in range(len(rows.pairs)) if r not in real and draw.random() < _SYNTHETIC_MATCH
         ]
-        made_up = made_up_matches([rows.pairs[row] for row in others], self._lexicon, draw)
-        return {**real, **dict(zip(others, made_up, strict=True))}
+        synthetic = synthetic_matches([rows.pairs[row] for row in others], self._lexicon, draw)
+        return {**real, **dict(zip(others, synthetic, strict=True))}
 
-    def _show(self, rows: "_Rows", row: int, match: Pair) -> None:
+    def _add_match(self, rows: "_Rows", row: int, match: Pair) -> None:
         source, target = rows.pairs[row]
         marked = with_differences(source, match.source, self.text_encoder.vocabulary)
         rows.replace(row, Pair(marked, target), match.target)

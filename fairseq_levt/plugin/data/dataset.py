@@ -113,7 +113,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
 
 
 def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, combine: bool) -> Any:
-    drafts = load_beside(cfg.draft_lang, folder, split, cfg, dictionary, combine)
+    drafts = load_extra_side(cfg.draft_lang, folder, split, cfg, dictionary, combine)
     if drafts is None:
         raise LevtError(
             f"--draft-lang is {cfg.draft_lang}, but {folder} has no such drafts for {split}; "
@@ -122,7 +122,7 @@ def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, combine: boo
     return drafts
 
 
-def load_beside(
+def load_extra_side(
     suffix: str, folder: str, split: str, cfg: Any, dictionary: Any, combine: bool
 ) -> Any:
     """A third file of a split, or None; joined as fairseq joins `train`, `train1` and so on."""

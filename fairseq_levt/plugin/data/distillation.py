@@ -66,7 +66,7 @@ def without_flawed_outputs(teacher: CheckpointTeacher, max_length: int) -> Teach
     return lambda sources, progress: list(map(checked, teacher(sources, progress)))
 
 
-class ForeignTeacher:
+class RetokenizingTeacher:
     """It has a vocabulary of its own, so text goes between the two."""
 
     def __init__(self, task: LevtTask, translate: TextTeacher) -> None:

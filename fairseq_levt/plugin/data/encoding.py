@@ -17,12 +17,12 @@ from fairseq_levt.text.symbols import EOS
 from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 
-_ROWS_IN_A_JOB = 2000
+_ROWS_IN_A_CHUNK = 2000
 _CACHED_WORDS = 1 << 18
 _TOKEN_BYTES = array.array("i").itemsize
 _END = array.array("i", [EOS]).tobytes()
 
-Job = list[tuple[int, Sequence[str]]]  # rows, each with its place in the memory or -1
+Chunk = list[tuple[int, Sequence[str]]]  # rows, each with its place in the memory or -1
 Lines = tuple[np.ndarray, list[int]]  # the tokens of several lines, and each line's length
 
 
@@ -46,7 +46,7 @@ class LineEncoder:
         self.tokenizer, self.vocabulary = tokenizer, vocabulary
         self._words = _Cache(self._tokens, _CACHED_WORDS)
         # Most lines come twice, with and without masks, and are the same both times.
-        self._lines = _Cache(self._line_tokens, 4 * _ROWS_IN_A_JOB)
+        self._lines = _Cache(self._line_tokens, 4 * _ROWS_IN_A_CHUNK)
         # A SentencePiece model from elsewhere may join words, or leave the first one unmarked.
         self._is_wordwise = tokenizer.pieces("a a") == 2 * tokenizer.pieces("a") and not any(
             WORD_MARK in symbol[1:] for symbol in vocabulary.symbols
@@ -85,29 +85,31 @@ class SplitEncoder:
     def write(
         self, folder: Path, split: str, rows: Iterable[Sequence[str]]
     ) -> collections.Counter[str]:
-        """Write the files of a split, and count its sources' protected spans by sort."""
+        """Write the files of a split, and count its sources' protected spans by subtype."""
         pair = "-".join(self.preparation.languages[:2])
         places = itertools.count() if split == "train" else itertools.repeat(-1)
-        sorts = collections.Counter[str]()
+        subtypes = collections.Counter[str]()
         writers = [
             SplitWriter(folder / f"{split}.{pair}.{suffix}", len(encoder.vocabulary))
             for suffix, encoder in self.encoders.items()
         ]
-        for sides, found in parallel_map(self._encode, _jobs(zip(places, rows, strict=False))):
-            sorts += found
+        for sides, found in parallel_map(self._encode, _chunks(zip(places, rows, strict=False))):
+            subtypes += found
             for writer, lines in zip(writers, sides, strict=True):
                 writer.add_lines(*lines)
         for writer in writers:
             writer.close()
-        return sorts
+        return subtypes
 
-    def _encode(self, job: Job) -> tuple[list[Lines], collections.Counter[str]]:
-        texts, sorts = zip(*(self.preparation.line(row, place) for place, row in job), strict=True)
+    def _encode(self, chunk: Chunk) -> tuple[list[Lines], collections.Counter[str]]:
+        texts, subtypes = zip(
+            *(self.preparation.line(row, place) for place, row in chunk), strict=True
+        )
         columns = zip(self.encoders.values(), zip(*texts, strict=True), strict=True)
         sides = [encode(column) for encode, column in columns]
-        return sides, collections.Counter(itertools.chain.from_iterable(sorts))
+        return sides, collections.Counter(itertools.chain.from_iterable(subtypes))
 
 
-def _jobs(rows: Iterator[tuple[int, Sequence[str]]]) -> Iterator[Job]:
-    while job := list(itertools.islice(rows, _ROWS_IN_A_JOB)):
-        yield job
+def _chunks(rows: Iterator[tuple[int, Sequence[str]]]) -> Iterator[Chunk]:
+    while chunk := list(itertools.islice(rows, _ROWS_IN_A_CHUNK)):
+        yield chunk

@@ -31,7 +31,7 @@ class Preparation:
         return self._masked(self._source(row[0]), row)
 
     def line(self, row: Sequence[str], own_match: int) -> tuple[list[str], list[str]]:
-        """Give a text for each suffix, and the sort of each protected span in the source.
+        """Give a text for each suffix, and the subtype of each protected span in the source.
 
         `own_match` is the pair's place in the memory, or -1. A pair is not its own match.
         """
@@ -39,12 +39,12 @@ class Preparation:
         texts = self._masked(source, row) + (list(row) if self.protection else [])
         if self.memory:
             match = self.memory.nearest(row[0], _TRAINING_THRESHOLD, own_match)
-            sides = source.adopt_match(match.source, match.target) if match else ("", "")
+            sides = source.mask_match(match.source, match.target) if match else ("", "")
             texts += [self._spaced(sides[0]), sides[1]]
-        return texts, [span.sort for span in source.spans]
+        return texts, [span.subtype for span in source.spans]
 
     def _masked(self, source: MaskedSource, row: Sequence[str]) -> list[str]:
-        return [self._spaced(source.text), *map(source.adopt, row[1:])]
+        return [self._spaced(source.text), *map(source.mask_draft, row[1:])]
 
     def _source(self, text: str) -> MaskedSource:
         return MaskedSource(text, self.protection, self.protection)

@@ -61,7 +61,7 @@ class LevtModel(FamilyModel):
             learns_terms=cfg.learn_terms,
             learns_matches=cfg.learn_matches,
         )
-        if config.has_roles and not config.share_source_embedding:
+        if config.has_factors and not config.share_source_embedding:
             raise LevtError(
                 "--learn-terms and --learn-matches need one embedding for both languages; use a "
                 "joint dictionary, as `fairseq-levt prepare` writes, without --no-share-embeddings."

@@ -14,14 +14,14 @@ from fairseq_levt.text.phrases import Words, overlap
 from fairseq_levt.text.placeables import swap_placeables
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.source_factors import (
-    Gloss,
-    Role,
+    Factor,
+    TermAnnotation,
     own_positions,
     with_differences,
     with_terms,
 )
 from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.symbols import ROLE_SHIFT, UNK
+from fairseq_levt.text.symbols import FACTOR_SHIFT, UNK
 from fairseq_levt.text.words import is_word
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Side, Term, Tokens
 
@@ -57,7 +57,7 @@ class Planner:
         match = None if draft or segment.prefix else self.find_match(masked.source)
         fixed_output, differences = None, list[int]()
         if match:
-            old, translation = masked.adopt_match(match.source, match.target)
+            old, translation = masked.mask_match(match.source, match.target)
             old, translation = swap_placeables(old, translation, masked.text)
             draft, old_tokens = self.target(self.pretokenise(translation)), self._spell(old).tokens
             if match == self._exact(masked.source) and not user_terms:
@@ -118,9 +118,9 @@ class Planner:
     def _draft(self, masked: MaskedSource, segment: Segment) -> EncodedText | None:
         if isinstance(segment.draft, Tokens):
             encoded = EncodedText.of_tokens(segment.draft, self.target.vocabulary)
-            draft = self.target(masked.adopt(encoded.text)) if self.protection else encoded
+            draft = self.target(masked.mask_draft(encoded.text)) if self.protection else encoded
         elif segment.draft:
-            draft = self.target(self.pretokenise(masked.adopt(segment.draft)))
+            draft = self.target(self.pretokenise(masked.mask_draft(segment.draft)))
         else:
             return None
         return draft if draft.tokens else None
@@ -149,9 +149,11 @@ class Planner:
         encoded = [entry for entry in entries if source.tokens_at(entry[1].span)]
         return sorted(encoded, key=lambda entry: entry[1].span.start)
 
-    def _gloss(self, source: EncodedText, found: Found) -> Gloss:
-        role = Role.LEMMA if found.is_inflected else Role.TERM
-        return Gloss(source.tokens_at(found.span), self.target.term(found.forms[0]).tokens, role)
+    def _gloss(self, source: EncodedText, found: Found) -> TermAnnotation:
+        role = Factor.LEMMA if found.is_inflected else Factor.TERM
+        return TermAnnotation(
+            source.tokens_at(found.span), self.target.term(found.forms[0]).tokens, role
+        )
 
     def _glossary_term(
         self, source: EncodedText, factored: list[int], glossary: Glossary, found: Found
@@ -162,7 +164,7 @@ class Planner:
             anchor,
             glossary.same_term,
             inflects=found.is_inflected,
-            is_expected=factored[anchor[0]] >> ROLE_SHIFT == Role.GLOSSED,
+            is_expected=factored[anchor[0]] >> FACTOR_SHIFT == Factor.HAS_TERM,
             is_phrase=len(Words(source.text[found.span.start : found.span.stop])) > 1,
         )
 
@@ -197,9 +199,9 @@ def _anchor(source: EncodedText, factored: list[int], span: range) -> list[int]:
     own = own_positions(factored)
     anchor = [own[at] for at in source.tokens_at(span)]
     following = range(anchor[-1] + 1, len(factored)) if anchor else ()
-    terms = (Role.TERM, Role.LEMMA)
+    terms = (Factor.TERM, Factor.LEMMA)
     return anchor + list(
-        itertools.takewhile(lambda at: factored[at] >> ROLE_SHIFT in terms, following)
+        itertools.takewhile(lambda at: factored[at] >> FACTOR_SHIFT in terms, following)
     )
 
 
@@ -212,9 +214,9 @@ def _span_terms(masked: MaskedSource, source: EncodedText, factored: list[int]) 
     terms = []
     for span, stand_in, place in zip(masked.spans, masked.stand_ins, masked.places, strict=True):
         side, beside = Side.INSTEAD, [place]
-        if span.sort == "opening":
+        if span.subtype == "opening":
             side, beside = Side.BEFORE, [word for word in spans if word.stop > place.stop][:1]
-        elif span.sort == "closing":
+        elif span.subtype == "closing":
             side, beside = Side.AFTER, [word for word in spans if word.start < place.start][-1:]
         anchor = _anchor(source, factored, beside[0]) if beside else []
         is_mask = stand_in != span.text

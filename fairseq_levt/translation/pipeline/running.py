@@ -117,7 +117,7 @@ class Runner:
             prepared = prepared_segments[row]
             if isinstance(outcomes, list):
                 own = self.text_encoder(
-                    prepared.masked.adopt(restore(prepared.masked, outcomes[0].text))
+                    prepared.masked.mask_draft(restore(prepared.masked, outcomes[0].text))
                 )
                 if len(own.tokens) <= self._limit(prepared):
                     draft = self.text_encoder(

@@ -11,8 +11,8 @@ from rapidfuzz.distance import Indel
 
 from fairseq_levt.decoding.base import BaseDecoder, Tokens
 from fairseq_levt.text.encoder import EncodedText
-from fairseq_levt.text.source_factors import Role, in_role
-from fairseq_levt.text.symbols import ROLE_SHIFT
+from fairseq_levt.text.source_factors import Factor, with_factor
+from fairseq_levt.text.symbols import FACTOR_SHIFT
 from fairseq_levt.text.words import word_spans
 
 # A stretch where the two differ is taken over if this share of its words rests, by this much of
@@ -22,8 +22,8 @@ _SHARE, _MIN_ALIGNMENT = 0.55, 0.4
 
 def splice(decoder: BaseDecoder, differences: Tokens, match: EncodedText, own: EncodedText) -> str:
     """`differences` are from `with_differences`, and `own` translates the new source."""
-    old = _words(decoder, match, differences, Role.GONE)
-    new = _words(decoder, own, differences, Role.NEW)
+    old = _words(decoder, match, differences, Factor.REMOVED)
+    new = _words(decoder, own, differences, Factor.NEW)
     blocks = Indel.opcodes(*([word.strip() for word, _ in side] for side in (old, new)))
     text = ""
     for is_equal, run in itertools.groupby(blocks, lambda block: block.tag == "equal"):
@@ -44,15 +44,15 @@ def splice(decoder: BaseDecoder, differences: Tokens, match: EncodedText, own: E
 
 
 def _words(
-    decoder: BaseDecoder, sentence: EncodedText, differences: Sequence[int], role: Role
+    decoder: BaseDecoder, sentence: EncodedText, differences: Sequence[int], role: Factor
 ) -> list[tuple[str, bool]]:
     """Each word with the space before it, and whether it rests on source words of this `role`."""
-    source = [token for token in differences if token >> ROLE_SHIFT in (Role.SHARED, role)]
-    anchor = [at for at, token in enumerate(source) if token >> ROLE_SHIFT == role]
+    source = [token for token in differences if token >> FACTOR_SHIFT in (Factor.SHARED, role)]
+    anchor = [at for at, token in enumerate(source) if token >> FACTOR_SHIFT == role]
     alignment_scores = [0.0] * len(sentence.tokens)
     if anchor and sentence.tokens:
         (alignment_scores,) = decoder.alignment_scores(
-            in_role(source, Role.PLAIN), sentence.tokens, [anchor]
+            with_factor(source, Factor.PLAIN), sentence.tokens, [anchor]
         )
     words, done = [], 0
     for span in word_spans(sentence.text):

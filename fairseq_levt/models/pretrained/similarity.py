@@ -9,26 +9,26 @@ from rapidfuzz.distance import OSA
 from fairseq_levt.text.subword_info import SubwordInfo
 
 
-class Likeness:
+class SpellingSimilarity:
     def __init__(self, subword_info: SubwordInfo) -> None:
         self.surfaces = [surface.casefold() for surface in subword_info.surfaces]
         self.words = [surface.strip() for surface in self.surfaces]
 
-    def __call__(self, struck: Sequence[Sequence[int]], counts: Sequence[int]) -> np.ndarray:
-        """`[M, V]`: for each placeholder of each gap, how like its struck text each token is.
+    def __call__(self, deleted: Sequence[Sequence[int]], counts: Sequence[int]) -> np.ndarray:
+        """`[M, V]`: for each placeholder of each gap, how like its deleted text each token is.
 
-        It is from 0 to 1, and -1 for the struck tokens themselves, which the expert would keep.
+        It is from 0 to 1, and -1 for the deleted tokens themselves, which the expert would keep.
         """
-        texts = [text for gap in zip(struck, counts, strict=True) for text in self._texts(*gap)]
-        likeness = np.zeros((len(texts), len(self.words)), np.float32)
+        texts = [text for gap in zip(deleted, counts, strict=True) for text in self._texts(*gap)]
+        similarity = np.zeros((len(texts), len(self.words)), np.float32)
         if rows := [row for row, text in enumerate(texts) if text]:
             wanted = [texts[row] for row in rows]
-            likeness[rows] = (
+            similarity[rows] = (
                 process.cdist(wanted, self.words, scorer=OSA.normalized_similarity) ** 2
             )
-        for tokens, count, end in zip(struck, counts, np.cumsum(counts), strict=True):
-            likeness[end - count : end, list(tokens)] = -1
-        return likeness
+        for tokens, count, end in zip(deleted, counts, np.cumsum(counts), strict=True):
+            similarity[end - count : end, list(tokens)] = -1
+        return similarity
 
     def _texts(self, tokens: Sequence[int], count: int) -> list[str]:
         """What each of `count` placeholders most likely replaces."""

@@ -17,7 +17,7 @@ from fairseq_levt.text.symbols import EOS, PAD, UNK
 Choice = Callable[[Tensor], Tensor]
 
 
-def own_places(targets: Tensor, reference_share: float) -> Tensor:
+def sampled_positions(targets: Tensor, reference_share: float) -> Tensor:
     """`[B, T]`: the words that are to be the model's own."""
     coins = torch.rand(targets.shape, device=targets.device)
     return apply.is_word(targets) & (coins >= reference_share)
@@ -69,7 +69,7 @@ def perturb(targets: Tensor, temperature: float, vocabulary: int) -> Tensor:
 
     That distribution factorises, so each word gets a coin of its own.
     """
-    changed = own_places(targets, 1 - substitution_rate(temperature, vocabulary))
+    changed = sampled_positions(targets, 1 - substitution_rate(temperature, vocabulary))
     words = vocabulary - UNK
     others = (targets - UNK + torch.randint_like(targets, 1, words)) % words + UNK
     return torch.where(changed, others, targets)

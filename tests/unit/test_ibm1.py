@@ -6,7 +6,7 @@ import pytest
 
 from fairseq_levt.files import shortlist
 from fairseq_levt.plugin.data.binary import SplitWriter
-from fairseq_levt.text import model_one
+from fairseq_levt.text import ibm1
 from fairseq_levt.text.symbols import EOS
 
 
@@ -28,10 +28,10 @@ def textbook(sources, targets, rounds, smoothing):
 @pytest.mark.parametrize("block", [1, 50, 10_000])
 @pytest.mark.parametrize("words", [range(9), range(0, 9000, 100)])
 def test_it_equals_the_textbooks_loops(words, block, smoothing, monkeypatch):
-    monkeypatch.setattr(model_one, "_CELLS_IN_A_BLOCK", block)
+    monkeypatch.setattr(ibm1, "_CELLS_IN_A_BLOCK", block)
     draw = random.Random(0)
     sources, targets = ([draw.choices(words, k=draw.randrange(7)) for _ in range(60)] for _ in "st")
-    table = model_one.train_model_one(sources, targets, rounds=3, smoothing=smoothing)
+    table = ibm1.train_ibm1(sources, targets, rounds=3, smoothing=smoothing)
     found = {(given, word): probability for given, word, probability in zip(*table, strict=True)}
     assert len(found) == len(table.sources)
     assert found == pytest.approx(textbook(sources, targets, 3, smoothing), rel=1e-4)
@@ -39,11 +39,11 @@ def test_it_equals_the_textbooks_loops(words, block, smoothing, monkeypatch):
 
 @pytest.mark.parametrize(("sources", "targets"), [([], []), ([[1], []], [[], [2]])])
 def test_without_pairs_of_words_the_table_is_empty(sources, targets):
-    assert not len(model_one.train_model_one(sources, targets, rounds=1).sources)
+    assert not len(ibm1.train_ibm1(sources, targets, rounds=1).sources)
 
 
 def test_a_shortlists_sample_is_bounded_and_spread_over_the_corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr(shortlist, "_MOST_CELLS", 400)
+    monkeypatch.setattr(shortlist, "_MAX_CELLS", 400)
     lines = [[4, 10 + row // 100] for row in range(2000)]
     for side, shift in (("source", 0), ("target", 50)):
         writer = SplitWriter(tmp_path / side, 100)

@@ -5,25 +5,29 @@ from typing import Any
 
 from torch import nn
 
-_IDLE = re.compile(r"(.*\.)?(layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)|_float_tensor)")
+_UNUSED = re.compile(
+    r"(.*\.)?(layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)|_float_tensor)"
+)
 
 
-def tolerate_idle_weights(model: nn.Module) -> None:
-    """The model then opens a checkpoint of either fairseq, and DDP waits for no idle gradient."""
+def tolerate_unused_weights(model: nn.Module) -> None:
+    """The model then opens a checkpoint of either fairseq, and DDP waits for no unused gradient."""
     model.register_load_state_dict_pre_hook(_reconcile)
     for name, buffer in model.named_buffers():
-        if _IDLE.fullmatch(name):
+        if _UNUSED.fullmatch(name):
             buffer.zero_()  # fairseq leaves it uninitialised.
     for module in model.modules():
         if hasattr(module, "can_use_fastpath"):  # Only this path reads them; torch 2 breaks it.
             module.can_use_fastpath = False  # type: ignore[assignment]
-    if idle := [name for name, _ in model.named_parameters() if _IDLE.fullmatch(name)]:
-        nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, idle)
+    if unused := [name for name, _ in model.named_parameters() if _UNUSED.fullmatch(name)]:
+        nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(
+            model, unused
+        )
 
 
 def _reconcile(model: nn.Module, weights: dict[str, Any], *_: Any) -> None:
     own = model.state_dict()
-    for name in filter(_IDLE.fullmatch, own.keys() | weights.keys()):
+    for name in filter(_UNUSED.fullmatch, own.keys() | weights.keys()):
         if name in own:
             weights[name] = own[name]
         else:

@@ -31,7 +31,7 @@ class _Block(NamedTuple):
     sizes: np.ndarray  # for each occurrence, its number of cells
 
 
-def train_model_one(
+def train_ibm1(
     sources: Sentences, targets: Sentences, *, rounds: int, smoothing: float = 0.0
 ) -> TranslationTable:
     """Run expectation maximisation, with no null word. `smoothing` is added to a word's total.
