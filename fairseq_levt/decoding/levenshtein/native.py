@@ -63,7 +63,7 @@ class NativeRefiner:
                 length_bonus=options.length_bonus,
             )
         if beam > 1 and options.ngram_model:
-            ngrams = Ngrams.read(Path(options.ngram_model), subword_info.vocabulary.digest())
+            ngrams = Ngrams.read(Path(options.ngram_model), subword_info.vocabulary)
             weights.add("ngrams.", keys=ngrams.keys, weights=ngrams.weights, order=ngrams.order)
         self.engine = Engine("levenshtein", weights.arrays, threads)
         self.options, self.width = options, config.decoder.width

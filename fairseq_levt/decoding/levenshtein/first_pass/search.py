@@ -24,7 +24,7 @@ class PrefixSearch:
         self.options = options
         self.ngrams = torch.zeros(0, dtype=torch.long), torch.zeros(0, 2), 0
         if options.ngram_model:
-            found = Ngrams.read(File(options.ngram_model), subword_info.vocabulary.digest())
+            found = Ngrams.read(File(options.ngram_model), subword_info.vocabulary)
             self.ngrams = torch.tensor(found.keys), torch.tensor(found.weights), found.order
 
     def __call__(
