@@ -1,4 +1,4 @@
-"""`python -m fairseq_levt` is the `fairseq-levt` command."""
+"""Makes `python -m fairseq_levt` run the `fairseq-levt` command."""
 
 import sys
 

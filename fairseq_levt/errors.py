@@ -1,4 +1,4 @@
-"""Exceptions that stand for a user's mistake."""
+"""Exceptions for a user's mistakes, and the checks that raise them."""
 
 import importlib
 from collections.abc import Sequence
@@ -6,15 +6,15 @@ from typing import Any
 
 
 class LevtError(ValueError):
-    """Bad input or flags. The message gives the cause and the cure, and needs no traceback."""
+    """Bad input or flags. The message says what is wrong and how to fix it, in one line."""
 
 
 class MissingFile(LevtError, FileNotFoundError):
-    """fairseq's own callers expect the second kind."""
+    """A file does not exist. It is also a `FileNotFoundError`, which fairseq's code expects."""
 
 
 class SentenceError(LevtError):
-    """One sentence of a batch is refused. Callers that know its line name that instead."""
+    """One sentence of a batch is refused. `at_line` names it by its line in the input instead."""
 
     def __init__(self, row: int, reason: str) -> None:
         super().__init__(f"Sentence {row + 1} is refused: {reason}.")
@@ -24,7 +24,7 @@ class SentenceError(LevtError):
         return LevtError(f"Line {number} is refused: {self.reason}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker process sends its errors pickled."""
+        """Support pickling, which worker processes use to send their errors."""
         return type(self), (self.row, self.reason)
 
 
@@ -43,7 +43,7 @@ def check_choice(flag: str, value: str | None, choices: Sequence[str]) -> None:
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """A library that only an optional extra installs."""
+    """Import an optional library, or tell the user which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError:

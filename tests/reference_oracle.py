@@ -1,10 +1,10 @@
-"""A slow twin of the oracle: the tie rule spelled out, for tests to compare with."""
+"""A slow and plain implementation of the edit oracle, for tests to compare with."""
 
 from collections.abc import Sequence
 
 
 def align_pair(hypothesis: Sequence[int], target: Sequence[int]) -> list[int]:
-    """`align` for one unpadded pair."""
+    """Compute `align` for one unpadded pair."""
     # longest[i][j] is the LCS length of hypothesis[i:] and target[j:].
     longest = [[0] * (len(target) + 1) for _ in range(len(hypothesis) + 1)]
     for i in reversed(range(len(hypothesis))):

@@ -124,7 +124,7 @@ def _digest(args: argparse.Namespace, *inputs: Path) -> str:
     own = sorted(teacher.iterdir()) if teacher.is_dir() else [teacher]
     names = ("beam", "lenpen", "max_len_b", "prompt", "teacher_tokenizer", "teacher_languages")
     settings = [teacher.exists() or args.teacher, *(getattr(args, name) for name in names)]
-    settings.append(list(Dropped))  # Parts hold these numbers.
+    settings.append(list(Dropped))  # The stored parts contain these numbers.
     return run_digest([path for path in (*own, *inputs) if path.is_file()], settings)
 
 

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
             for split in _splits(args, languages):
                 task.load_dataset(split)
                 data = task.dataset(split)
-                # Sources that no model trained on go by the same folds.
+                # Validation and test sources are divided by the same folds.
                 rows = [row for row in range(len(data)) if fold.holds(data[row]["source"])]
                 name = f"{split}, fold {fold.number}"
                 with tqdm(desc=name, total=len(rows), disable=None) as progress:

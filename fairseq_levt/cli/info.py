@@ -11,7 +11,7 @@ from fairseq_levt.ops.runtime.engine import instruction_set
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    """Add no arguments, since the command takes none."""
 
 
 def run(args: argparse.Namespace) -> None:

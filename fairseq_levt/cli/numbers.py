@@ -39,7 +39,7 @@ def german(number: int, *, last: bool = True) -> str:
 
 
 def write_corpus(folder: Path, sizes: dict[str, int]) -> None:
-    """Writes `{split}.{en,de}`. No number occurs twice, so the test set is unseen."""
+    """Write the files `{split}.{en,de}`. No number occurs twice, so the test set is unseen."""
     generator = random.Random(1)
     drawn: dict[int, None] = {}
     while len(drawn) < sum(sizes.values()):

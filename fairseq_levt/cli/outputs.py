@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and replace nothing unasked."""
+"""Writes outputs atomically, and overwrites existing ones only with --overwrite."""
 
 import argparse
 import contextlib
@@ -19,7 +19,7 @@ from fairseq_levt.translation.exported.folder import MODEL_FILES
 
 class FolderKind(NamedTuple):
     name: str
-    files: re.Pattern[str]  # all that such a folder holds
+    files: re.Pattern[str]  # matches every file that such a folder may hold
 
 
 PREPARED_DATA = FolderKind("prepared data", DATA_FILE)
@@ -32,6 +32,7 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, description: str) 
 
 
 def check_free(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> None:
+    """Raise an error if writing to `path` would replace something that it must not."""
     if not path.exists():
         return
     if path.is_dir() != bool(folder):
@@ -48,7 +49,7 @@ def check_free(path: Path, *, overwrite: bool, folder: FolderKind | None = None)
 
 @contextlib.contextmanager
 def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> Iterator[Path]:
-    """Yields a hidden place to write in, and renames it to `path` if all goes well."""
+    """Yield a temporary path to write to, and rename it to `path` if no error occurs."""
     check_free(path, overwrite=overwrite, folder=folder)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,7 +91,7 @@ def open_output(name: str, *, overwrite: bool) -> Iterator[BinaryIO]:
 
 
 def save_checkpoint(state: Any, path: Path) -> None:
-    """torch's own writer reports a full disk as an unexpected position in a zip file."""
+    """Save through a buffer, because torch's own writer gives an unclear error on a full disk."""
     import torch
 
     torch.save(state, buffer := io.BytesIO())

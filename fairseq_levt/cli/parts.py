@@ -1,4 +1,4 @@
-"""A long translation digest, in parts that outlast an interruption and that workers can share."""
+"""Runs a long translation in parts, so that it can be resumed and shared among workers."""
 
 import argparse
 import fcntl
@@ -25,9 +25,9 @@ def in_parts(
     translate: Callable[[range, Any], Sequence[Any]],
     assemble: Callable[[Iterator[Any]], None],
 ) -> None:
-    """The worker that finishes the last part gives `assemble` the outputs of all `count` rows.
+    """Translate this worker's share of `count` rows. The last worker calls `assemble` on all.
 
-    Parts are kept under the `digest`'s name, so that those of another are never mixed in.
+    The parts' folder is named by `digest`, so parts made with other settings are never mixed in.
     """
     out = args.out.resolve()
     work = out.with_name(f"{out.name}.parts-{digest}")
@@ -56,6 +56,7 @@ def in_parts(
 
 
 def run_digest(inputs: Sequence[Path], settings: object) -> str:
+    """Return a short digest of a run's input files and settings."""
     digest = hashlib.sha256(repr(settings).encode())
     for path in inputs:
         with path.open("rb") as file:

@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> None:
         print(Path(__file__).absolute().parent.parent)
         return
     from fairseq_levt.translation.opening import (
-        locate,  # It imports numpy, which the plain command can spare.
+        locate,  # imported late because it loads numpy
     )
 
     print(locate(args.model).absolute())

@@ -1,4 +1,4 @@
-"""What `translate` and `evaluate` share: the flags for decoding, and decoding lines by them."""
+"""The decoding flags and the loop over input lines that `translate` and `evaluate` share."""
 
 import argparse
 import re
@@ -70,7 +70,7 @@ class LineTranslator:
     def __call__(
         self, chunks: Iterable[list[Segment | LevtError]], total: int | None
     ) -> Iterator[list[Translation | LevtError]]:
-        """Each chunk's results. With the `total` number of lines, a terminal shows a bar."""
+        """Yield each chunk's results, with a progress bar if the `total` of lines is known."""
         with tqdm(total=total, unit=" lines", disable=not (total and sys.stderr.isatty())) as bar:
             for chunk in chunks:
                 yield list(self._translate(chunk))
@@ -100,5 +100,5 @@ class LineTranslator:
 
 
 def as_line(result: Translation | LevtError) -> str:
-    """Its text on one line, though a JSON draft or a match may have several. A refusal is blank."""
+    """Return a translation's text on one line, or an empty string for a refused line."""
     return "" if isinstance(result, LevtError) else re.sub(r"\r?\n", " ", result.text)

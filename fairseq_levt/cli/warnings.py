@@ -1,4 +1,4 @@
-"""What a command says once all its text is translated."""
+"""Prints the warnings that a command gives after it has translated all its text."""
 
 import sys
 

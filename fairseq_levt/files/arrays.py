@@ -1,4 +1,4 @@
-"""safetensors files as arrays that are mapped, so that processes share them."""
+"""Writes safetensors files, and reads them as memory-mapped arrays that processes can share."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _CACHE_LINE = 64
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Mapping[str, str]) -> None:
-    """Its header is padded, so that the data starts on a cache line."""
+    """Write a safetensors file, with its header padded so that the data is cache-aligned."""
     import safetensors.numpy
 
     content = safetensors.numpy.save(
@@ -29,7 +29,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Mapping[st
 
 
 def map_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The read-only arrays, and the file's metadata. The library's own reader would copy them."""
+    """Memory-map a file's arrays, which safetensors would copy. Also return its metadata."""
     try:
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

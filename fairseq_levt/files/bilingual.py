@@ -1,4 +1,4 @@
-"""Files of translations, told apart by their names' endings."""
+"""Reads PO, XLIFF and TMX files, choosing the format by the file's suffix."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +23,7 @@ def is_bilingual(path: str | Path) -> bool:
 
 
 def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    """Those with text on both sides, as they are written."""
+    """Yield the sentence pairs of a file unchanged, skipping those with an empty side."""
     kind = catalogue_kind(path)
     pairs = kind(path, languages).pairs() if kind else tmx.read_pairs(path, languages)
     return (pair for pair in pairs if pair[0].strip() and pair[1].strip())

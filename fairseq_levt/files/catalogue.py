@@ -1,4 +1,4 @@
-"""What the formats of catalogues have in common."""
+"""The interface to localisation catalogues, which the PO and XLIFF readers implement."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -6,20 +6,20 @@ from typing import NamedTuple, Protocol
 
 
 class UntranslatedEntry(NamedTuple):
-    """An entry that lacks its translation."""
+    """A catalogue entry that has no translation yet."""
 
-    name: str  # how a message points to it
-    sources: Sequence[str]  # one, or a singular and a plural
-    fill: Callable[[Sequence[str]], None]  # takes their translations, and marks them for review
+    name: str  # identifies the entry in error messages
+    sources: Sequence[str]  # one text, or a singular and a plural
+    fill: Callable[[Sequence[str]], None]  # stores their translations, marked for review
 
 
 class Catalogue(Protocol):
-    protects: str  # the kinds of span without which the file would be invalid
+    protects: str  # the kinds of span that must be protected to keep the file valid
 
     def __init__(self, path: Path, languages: tuple[str, str]) -> None: ...
 
     def pairs(self) -> Iterator[tuple[str, str]]:
-        """The translations that wait for no review."""
+        """Yield each source with its translation, unless that is marked for review."""
 
     def blanks(self) -> Iterator[UntranslatedEntry]: ...
 

@@ -1,4 +1,4 @@
-"""Parallel text on disk: a file for each language, one table, or one PO, TMX, XLIFF or M2 file."""
+"""Reads parallel text: a file for each language, a table, or a PO, TMX, XLIFF or M2 file."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,8 +11,10 @@ _TABLE_ENDINGS = (".tsv", ".tsv.gz")
 
 
 class Corpus:
+    """A parallel corpus, read from disk each time that its rows are needed."""
+
     def __init__(self, name: str, suffixes: Sequence[str]) -> None:
-        """`name` is a table with a column for each of the `suffixes`, or the files' prefix."""
+        """Open the files `name.SUFFIX`, or one file `name` with a column for each suffix."""
         self.suffixes = suffixes
         self.prefix = name
         paths = [self.beside(suffix) for suffix in suffixes]
@@ -27,15 +29,16 @@ class Corpus:
         return " and ".join(map(str, self.paths[:2]))
 
     def beside(self, suffix: str) -> Path:
+        """Return the path of the file with this suffix, which may be gzipped."""
         plain, packed = Path(f"{self.prefix}.{suffix}"), Path(f"{self.prefix}.{suffix}.gz")
         return packed if packed.exists() and not plain.exists() else plain
 
     def count(self) -> int:
-        """Checks all the text, and gives its number of rows."""
+        """Check all the text, and return its number of rows."""
         return sum(1 for _ in self.rows()) if self.is_table else count_parallel(self.paths)
 
     def rows(self) -> Iterator[Sequence[str]]:
-        """A cleaned sentence for each suffix."""
+        """Yield each row as cleaned sentences, one for each suffix."""
         is_m2 = self.prefix.lower().endswith(m2.ENDINGS)
         if self.is_table and (is_m2 or bilingual.is_bilingual(self.prefix)):
             if len(self.suffixes) > 2:
@@ -53,7 +56,7 @@ class Corpus:
         )
 
     def _table_rows(self) -> Iterator[Sequence[str]]:
-        """Quotes are text, as in the tables that corpora come in, unless every cell has them."""
+        """Yield a table's rows, without a header. Quotes are removed if every cell has them."""
         is_quoted = all(_is_quoted(cell) for row in self._cells() for cell in row if cell)
         order = range(len(self.suffixes))
         headings = [[name.lower() for name in self.suffixes], ["source", "target", "draft"]]

@@ -1,4 +1,4 @@
-"""Source phrases and the target terms that they call for."""
+"""Finds the phrases of a glossary in a source sentence, with their target terms."""
 
 import collections
 import os
@@ -15,10 +15,12 @@ from fairseq_levt.text.stems import are_forms, fold, stemmer
 # For each source phrase: its term, several accepted ones, or None for "do not translate".
 Entries = Mapping[str, str | Sequence[str] | None]
 _NOT_PROSE = Protection.of("code,tags,urls,fields")
-_LONGEST_ACRONYM = 2  # `US` and `IT` are other words in small letters.
+_LONGEST_ACRONYM = 2  # `US` and `IT` must not match `us` and `it`.
 
 
 class Found(NamedTuple):
+    """An occurrence of a glossary phrase in a source, with the accepted forms of its term."""
+
     span: range  # characters of the source
     forms: tuple[str, ...]  # the first is preferred
     is_inflected: bool
@@ -37,7 +39,7 @@ class Glossary:
         *,
         strict: bool = False,
     ) -> None:
-        """`entries` may be a file. If `strict`, a phrase matches as written, or with a capital."""
+        """Index a mapping or a file. If `strict`, other cases and inflections do not match."""
         self.name = "The glossary" if isinstance(entries, Mapping) else str(entries)
         self.languages, self.strict = languages, strict
         self.sentences = self.matches = 0
@@ -51,11 +53,11 @@ class Glossary:
 
     @property
     def same_term(self) -> Same | None:
-        """Whether a word of a translation is a word of a term, in another case or inflection."""
+        """Return a test that matches a term's words in any case or inflection, unless strict."""
         return None if self.strict else lambda a, b: are_forms(a, b, self._target_stem)
 
     def find(self, sentence: str) -> list[Found]:
-        """In the sentence's order. Longer phrases claim their words first, then closer matches."""
+        """Find the phrases in a sentence, in order. Of overlapping ones, the longest wins."""
         words = Words(sentence)
         tests = [None] if self.strict else [None, _same_but_for_case, self._same_but_for_inflection]
         candidates = []
@@ -81,6 +83,7 @@ class Glossary:
         return sorted(chosen, key=lambda found: found.span.start)
 
     def idle_warning(self) -> str | None:
+        """Return a warning if the glossary has been used but has never matched."""
         if self.matches or not self.sentences:
             return None
         return (

@@ -1,4 +1,4 @@
-"""Glossaries as people keep them: tables in text or in a workbook, and TBX."""
+"""Reads glossary files: CSV and TSV tables, Excel workbooks and TBX."""
 
 import csv
 import logging
@@ -32,7 +32,7 @@ class _Columns(NamedTuple):
 
 
 def read_entries(path: Path, languages: tuple[str, str]) -> dict[str, list[str]]:
-    """Each source phrase's accepted forms; none for "do not translate"."""
+    """Map each source phrase to its accepted terms. An empty list means: do not translate."""
     kind = path.suffix.lower()
     if kind in (".xls", ".ods", ".numbers"):
         raise LevtError(f"{path} is in a format that cannot be read; save it as .xlsx or .csv.")
@@ -52,7 +52,7 @@ def read_entries(path: Path, languages: tuple[str, str]) -> dict[str, list[str]]
 def _table(
     path: Path, rows: list[Row], languages: tuple[str, str]
 ) -> Iterator[tuple[str, list[str]]]:
-    # A title fills one cell.
+    # A leading row with only one cell is a title.
     while len(rows) > 1 and sum(map(bool, rows[0][1])) == 1:
         logger.warning("%s, line %d is taken as a title", path, rows.pop(0)[0])
     columns = _header(path, rows[0], languages) if rows else None
@@ -68,19 +68,19 @@ def _table(
             yield source, []
         elif source and (forms := [form for part in target.split("|") if (form := part.strip())]):
             yield source, forms
-        elif columns and len(cells) > 2:  # A table of many languages has gaps.
+        elif columns and len(cells) > 2:  # A multilingual table may have empty cells.
             logger.warning("%s, line %d lacks one of the two languages", path, number)
         else:
             raise _bad_row(path, number, " ".join(cells))
 
 
 def _header(path: Path, row: Row, languages: tuple[str, str]) -> _Columns | None:
-    """None if the row is an entry."""
+    """Find the columns from a header row. Return None if the row is an ordinary entry."""
     number, cells = row
     named = [language_named(cell, languages) for cell in cells]
 
     def column(language: str, pattern: re.Pattern[str]) -> int | None:
-        # Of `pt-PT` and `pt-BR`, the model's own comes first.
+        # If there are both `pt-PT` and `pt-BR`, prefer the model's exact locale.
         exact = [cell.lower().replace("-", "_") == language.lower() for cell in cells]
         near = [code == base_language(language) for code in named]
         plain = [bool(pattern.fullmatch(re.sub(r"\s*\(.*\)", "", cell))) for cell in cells]
@@ -90,7 +90,7 @@ def _header(path: Path, row: Row, languages: tuple[str, str]) -> _Columns | None
     if source is not None and target is not None and source != target:
         flags = (at for at, cell in enumerate(cells) if _DO_NOT_TRANSLATE.fullmatch(cell))
         return _Columns(source, target, next(flags, None))
-    # `German, Deutsch` is an entry, and so may two words be that merely look like codes.
+    # `German, Deutsch` is an entry, and so are short words that only look like language codes.
     if len(set(filter(None, named))) < 2 or (
         source is None and target is None and len(cells[0]) < 3
     ):
@@ -104,14 +104,14 @@ def _header(path: Path, row: Row, languages: tuple[str, str]) -> _Columns | None
 
 
 def _text_table(path: Path) -> list[Row]:
-    """Under the delimiter that parts the most rows. A quoted cell may hold line breaks."""
+    """Read a CSV or TSV file, with the delimiter that splits the most rows."""
     lines = [line.replace("\r", " ").rstrip() + "\n" for line in raw_lines(path)]
     delimiters = "\t;,"
     if lines and (declared := _SEPARATOR_LINE.fullmatch(lines[0])):
         delimiters, lines[0] = declared[1], "\n"
 
     def read(delimiter: str) -> tuple[list[Row], int | None]:
-        """The rows, up to the line where quotes do not pair up."""
+        """Return the rows, and the number of the line with unbalanced quotes, if any."""
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         rows: list[Row] = []
         number = 1
@@ -132,7 +132,7 @@ def _text_table(path: Path) -> list[Row]:
 
 
 def _sheet(path: Path) -> list[Row]:
-    """The first sheet that has anything, from its first column that has."""
+    """Read the first non-empty sheet of a workbook, from its first non-empty column."""
     openpyxl = import_extra("openpyxl", "localisation", f"Reading {path}")
     try:
         sheets = openpyxl.load_workbook(path, data_only=True).worksheets
@@ -158,7 +158,7 @@ def _sheet(path: Path) -> list[Row]:
 
 
 def _term_base(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, list[str]]]:
-    """TBX 2 and 3. Preferred terms come first, and deprecated ones are not accepted."""
+    """Read TBX 2 or 3. Preferred terms come first, and deprecated terms are left out."""
     root = xml.parse(path, ("martif", "tbx"), "TBX").getroot()
     sides = xml.choose_languages(path, root, ("langSet", "langSec"), languages, xml.language(root))
     for entry in root.iter("{*}termEntry", "{*}conceptEntry"):

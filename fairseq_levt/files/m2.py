@@ -1,4 +1,4 @@
-"""M2, the format of grammar corpora: a tokenised sentence, and then each annotator's edits."""
+"""Reads M2, the format of grammar corpora: a tokenised sentence, then each annotator's edits."""
 
 import re
 from collections.abc import Iterator
@@ -28,12 +28,12 @@ class _Entry:
 
 
 def read_pairs(path: Path) -> Iterator[tuple[str, str]]:
-    """Each sentence, and the first annotator's correction of it."""
+    """Yield each sentence with the first annotator's correction of it."""
     for entry in _entries(path):
         corrected, done = [], 0
         edits = entry.annotators[min(entry.annotators)] if entry.annotators else []
         for start, stop, words in sorted(edits, key=lambda edit: edit[:2]):
-            if start >= done:  # Of nested edits, the first holds.
+            if start >= done:  # If edits overlap, only the first is applied.
                 corrected += entry.words[done:start] + words
                 done = stop
         yield " ".join(entry.words), " ".join(corrected + entry.words[done:])

@@ -1,4 +1,4 @@
-"""A translation memory: past translations, and the one nearest to a new source."""
+"""A translation memory, which finds exact and fuzzy matches for a new source."""
 
 import contextlib
 import functools
@@ -26,18 +26,20 @@ from fairseq_levt.text.spans import Protection
 logger = logging.getLogger(__name__)
 
 MATCH_THRESHOLD = 0.6
-_CACHE_VERSION = 1  # of how segments are read and compared
-_WORTH_CACHING = 1000  # segments
+_CACHE_VERSION = 1  # Raise this when the way of reading or comparing segments changes.
+_WORTH_CACHING = 1000  # A memory with fewer segments is not cached.
 
 
 @dataclass(frozen=True)
 class Match:
     source: str
     target: str
-    similarity: float  # one less the share of words to edit, with protected spans masked
+    similarity: float  # 1 minus the normalised word edit distance, with protected spans masked
 
 
 class Memory:
+    """Stores translation pairs in flat arrays, with an index for fuzzy search."""
+
     def __init__(self, arrays: Mapping[str, np.ndarray], protection: Protection) -> None:
         self.arrays, self.protection, self.index = arrays, protection, Index(arrays)
 
@@ -64,7 +66,7 @@ class Memory:
 
     @classmethod
     def read(cls, path: Path, languages: tuple[str, str], protection: Protection) -> "Memory":
-        """From PO, TMX, XLIFF or TSV; or from the cache, if the file has not changed since."""
+        """Read a PO, TMX, XLIFF or TSV file, using a cached index if the file is unchanged."""
         if not path.is_file():
             raise LevtError(f"There is no memory {path}; give a PO, TMX, XLIFF or TSV file.")
         cache, stamp = _cache_of(path, (languages, protection))
@@ -91,7 +93,7 @@ class Memory:
         return text[start:middle].tobytes().decode(), text[middle:end].tobytes().decode()
 
     def exact(self, source: str) -> Match | None:
-        """The last translation of this very source, whatever its spacing."""
+        """Return the last translation of exactly this source, ignoring spacing, or None."""
         at = self.arrays["digests"].searchsorted(_digest(source), "right") - 1
         if at < 0:
             return None
@@ -99,7 +101,7 @@ class Memory:
         return match if _comparable(match.source) == _comparable(source) else None
 
     def nearest(self, source: str, threshold: float, skipped: int = -1) -> Match | None:
-        """Of equally similar ones, that with the most characters in common."""
+        """Return the best fuzzy match other than row `skipped`. Character overlap breaks ties."""
         check_range("--match-threshold", threshold, 0.01, 1)
         query = sequence_of(source, self.protection)
         similarity, rows = self.index.nearest(query, threshold, skipped)
@@ -123,7 +125,7 @@ class Memory:
 
 
 def sequence_of(source: str, protection: Protection) -> str:
-    """One character for each word. One pair of words in a million gets the same."""
+    """Hash each word to one character. Two words collide once in about a million pairs."""
     source = clean(source)
     return "".join(map(_code, outline(source, protection.spans(source) if protection else [])))
 
@@ -142,7 +144,7 @@ def _digest(source: str) -> int:
 
 
 def _cache_of(path: Path, settings: object) -> tuple[Path, bytes]:
-    """One file for each memory and its `settings`, and a digest of what it must be made of."""
+    """Return the path of a memory's cache file, and a digest of the memory's content."""
     name = hashlib.sha256(os.fsencode(f"{path.resolve()} {settings}")).hexdigest()[:24]
     stamp = hashlib.sha256(str(_CACHE_VERSION).encode())
     try:

@@ -1,4 +1,4 @@
-"""Finds the sequences nearest to a query by edit distance, without comparing it with them all."""
+"""An inverted index that finds the nearest sequences to a query by edit distance."""
 
 import collections
 import math
@@ -8,20 +8,20 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-ALPHABET = 0x100000  # codes below this
-_USUAL_POSTINGS = 30_000  # read for one query, if it has more words to tell candidates apart by
+ALPHABET = 0x100000  # Word codes are below this number.
+_USUAL_POSTINGS = 30_000  # how many to read for a query, once every possible match has been seen
 _MAX_POSTINGS = 150_000
 _MAX_COMPARED = 4096
 _COMPARED_AT_ONCE = 256
-_SLACK = 1e-6  # for rounding, where a similarity is exactly the threshold
+_SLACK = 1e-6  # allows for rounding when a similarity equals the threshold
 
 
 class Index:
-    """A sequence is a string with one character for each word, which rapidfuzz compares fastest."""
+    """Indexes strings that have one character for each word, which rapidfuzz compares fastest."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = arrays
-        # Sequences lie in order of length, so that those near a query's are one run of each list.
+        # Sequences are sorted by length, so a range of lengths is one slice of a postings list.
         self.rows, self.lengths, self.starts = arrays["rows"], arrays["lengths"], arrays["starts"]
         self.postings, self.firsts = arrays["postings"], arrays["firsts"]
         self.text = arrays["codes"].tobytes().decode("utf-32-le", "surrogatepass")
@@ -51,7 +51,7 @@ class Index:
         )
 
     def nearest(self, query: str, threshold: float, skipped: int = -1) -> tuple[float, list[int]]:
-        """The best similarity from `threshold` up, and rows that have it, other than `skipped`."""
+        """Return the best similarity of at least `threshold`, and the rows that have it."""
         candidates, bounds = self._candidates(query, threshold)
         best, rows = threshold, list[int]()
         for start in range(0, len(candidates), _COMPARED_AT_ONCE):
@@ -74,7 +74,7 @@ class Index:
         return best, rows
 
     def _candidates(self, query: str, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        """Those that share the query's rarest words, by the most similarity that each may have."""
+        """Return the sequences that share rare words, and upper bounds on their similarity."""
         size, needed = len(query), math.ceil(len(query) * threshold - _SLACK)
         longest = min(int(size / threshold + _SLACK), 1 << 30)
         window = self.lengths.searchsorted(np.array([needed, longest + 1], np.int32)).astype(
@@ -87,7 +87,7 @@ class Index:
             lists.append((postings[first:stop], count))
         read, unread, total = [self.postings[:0]], size, 0
         for postings, count in sorted(lists, key=lambda entry: len(entry[0])):
-            # While enough words are unread, a match may share none of those that were read.
+            # While this many words are unread, a match could still be missing from the lists read.
             budget = _MAX_POSTINGS if unread >= needed else _USUAL_POSTINGS
             if total and total + len(postings) * count > budget:
                 break

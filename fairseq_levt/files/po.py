@@ -1,4 +1,4 @@
-"""gettext's catalogues, through translate-toolkit, which leaves untouched entries as they are."""
+"""Reads and fills gettext PO files with translate-toolkit, leaving other entries unchanged."""
 
 import functools
 import gettext
@@ -40,7 +40,7 @@ class PoCatalogue:
         for entry in self.entries:
             if not entry.isfuzzy():
                 sources, targets = _strings(entry.source), _strings(entry.target)
-                # A language with one form uses it for the plural; otherwise, the second is one.
+                # If a language has only one form, it translates the plural.
                 yield from zip(sources[-len(targets) :], targets, strict=False)
 
     def blanks(self) -> Iterator[UntranslatedEntry]:
@@ -52,7 +52,7 @@ class PoCatalogue:
                 )
 
     def as_bytes(self) -> bytes:
-        """A template's header gets what gettext needs of it."""
+        """Serialise the file, first adding the header fields that a template lacks."""
         header = self.file.parseheader()
         missing = {}
         if "charset=" not in header.get("Content-Type", "").replace("charset=CHARSET", ""):
@@ -75,13 +75,13 @@ class PoCatalogue:
         entry.markfuzzy()
 
     def _sides(self, sources: list[str]) -> list[int]:
-        """For each form, 0 if it translates the singular, or 1."""
+        """Return for each plural form which source it translates: 0 singular, 1 plural."""
         count, expression = self._plural_rule()
         try:
             forms = list(map(gettext.c2py(expression), range(1, 200)))
         except (ValueError, ZeroDivisionError):
             raise LevtError(f"{self.path} has a bad Plural-Forms line; fix it.") from None
-        # A form that also serves 21 needs the number, which `One file` lacks.
+        # A form that is also used for 21 needs the number, which a singular like `One file` lacks.
         one, many = (sorted(span.text for span in _FIELDS.spans(text)) for text in sources)
         has_singular = count > 1 and (one == many or forms.count(forms[0]) == 1)
         return [0 if has_singular and form == forms[0] else 1 for form in range(count)]
@@ -103,7 +103,7 @@ def _strings(text: Any) -> list[str]:
 
 
 def _checked_bytes(path: Path) -> bytes:
-    """The library would read bytes of another encoding as if they were Latin-1."""
+    """Read a file and check its charset, since the library would misread bad bytes as Latin-1."""
     try:
         content = path.read_bytes()
     except OSError as error:

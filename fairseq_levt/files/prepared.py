@@ -18,13 +18,13 @@ DATA_FILE = re.compile(
     r"dict\..+\.txt|spm\.model|tokenizer\.json|pretrained\.safetensors|protect\.json"
     r"|preprocess\.log|.+\..+-.+\..+\.(bin|idx)"
 )
-PRETRAINED_FILE = "pretrained.safetensors"  # what `levt_pretrained` starts from
+PRETRAINED_FILE = "pretrained.safetensors"  # the initial weights of `levt_pretrained`
 PROTECTION_FILE = "protect.json"
-# The suffixes of further files of a split: each pair's match, and a side without its masks.
+# The suffixes of a split's extra files: each pair's fuzzy match, and the text without masks.
 MATCH_SIDES = ("match_source", "match_target")
 UNMASKED = "unmasked_"
-SPECIAL_SYMBOLS = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq puts them before a dictionary's own
-_REPEATED = " #fairseq:overwrite"  # ends the line of a symbol that came before
+SPECIAL_SYMBOLS = ("<s>", "<pad>", "</s>", "<unk>")  # the first tokens of every fairseq dictionary
+_REPEATED = " #fairseq:overwrite"  # marks a duplicate symbol in a dictionary file
 
 # An index starts with a signature, a version, the code of the tokens' type and a count of lines.
 # Each line's length follows as int32, and then each line's offset as int64.
@@ -34,7 +34,7 @@ _TOKEN_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u
 
 
 def read_protection(folder: Path) -> Protection:
-    """What the folder's text has masked."""
+    """Read which spans were masked when the folder's data was prepared."""
     path = folder / PROTECTION_FILE
     try:
         return Protection.from_json(json.loads(path.read_bytes()) if path.exists() else None)
@@ -47,7 +47,7 @@ def write_protection(folder: Path, protection: Protection) -> None:
 
 
 def read_symbols(dictionary: Path) -> list[str]:
-    """All symbols, in the order of their tokens. A line of the file is a symbol and its count."""
+    """Read a fairseq dictionary, and return its symbols in the order of their tokens."""
     entries = (line.rstrip().removesuffix(_REPEATED) for line in raw_lines(dictionary))
     return [*SPECIAL_SYMBOLS, *(entry.rpartition(" ")[0] for entry in entries)]
 
@@ -62,24 +62,24 @@ def write_symbols(dictionary: Path, symbols: Sequence[str]) -> None:
 
 
 def find_index(folder: Path, split: str, languages: tuple[str, str], suffix: str) -> Path | None:
-    """One side's index. A folder serves both directions."""
+    """Find the index file of one side of a split, in either translation direction."""
     names = (f"{split}.{'-'.join(pair)}.{suffix}.idx" for pair in (languages, languages[::-1]))
     return next((folder / name for name in names if (folder / name).exists()), None)
 
 
 def is_memory_mapped(index: Path) -> bool:
-    """An index that was cut within its signature counts too."""
+    """Whether an index is in the memory-mapped format, or is too truncated to tell."""
     with index.open("rb") as file:
         return _SIGNATURE.startswith(file.read(len(_SIGNATURE)))
 
 
 def line_lengths(index: Path) -> np.ndarray:
-    """Each counts the `</s>`. Refuses an index, or the tokens beside it, that was cut short."""
+    """Return each line's length, with `</s>`. Raise an error if the files are truncated."""
     return _layout(index)[1]
 
 
 def read_sentences(index: Path, at_most: int | None = None) -> list[list[int]]:
-    """Each line's tokens, without the `</s>`; of more lines than `at_most`, an even selection."""
+    """Read each line's tokens without `</s>`, or only `at_most` evenly spaced lines."""
     return [tokens.tolist() for tokens in map_sentences(index, at_most)]
 
 

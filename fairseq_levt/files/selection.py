@@ -1,4 +1,4 @@
-"""Chooses the pairs of one or more corpora that go into a split, and counts those that do not."""
+"""Filters the sentence pairs of one or more corpora, and counts the pairs that are dropped."""
 
 import array
 import enum
@@ -22,7 +22,7 @@ _RATIO_SMOOTHING = 10
 
 
 class Verdict(enum.IntEnum):
-    """What becomes of a pair. The first reason to drop it counts."""
+    """Whether a pair is kept, or else the first reason for dropping it."""
 
     KEPT = 0
     EMPTY = 1
@@ -60,7 +60,7 @@ class Filters:
 
 
 class Selection:
-    """The rows of several corpora, end to end. It holds no text, and reads it again when asked."""
+    """The kept rows of several corpora. The text is not stored, but read again when needed."""
 
     def __init__(self, corpora: Sequence[Corpus], filters: Filters | None) -> None:
         """Check all the text. Without `filters`, keep every row, even an empty one."""
@@ -141,7 +141,7 @@ def progress(rows: Iterable[Item], description: str, total: int) -> Iterator[Ite
 
 
 def _drop_odd_ratios(verdicts: np.ndarray, ratios: np.ndarray, max_ratio: float) -> None:
-    """The median is the measure, because some languages need far more characters than others."""
+    """Drop pairs whose length ratio is far from the median, which depends on the languages."""
     is_kept = verdicts == Verdict.KEPT
     if is_kept.any():
         relative = ratios / np.median(ratios[is_kept])

@@ -1,4 +1,4 @@
-"""For each source token, the target tokens that a translation of it may need."""
+"""Learns a lexical shortlist: for each source token, the target tokens that it may need."""
 
 import itertools
 import math
@@ -14,12 +14,12 @@ _MAX_CELLS = 230_000_000  # pairs of a source and a target token; this bounds ti
 _MAX_SENTENCES = 400_000
 _FOR_EACH_SOURCE = 30
 _UNLIKELY = 0.002  # A translation below this probability is left out, even from a short list.
-_FOR_ALL = 150  # the commonest target tokens
+_FOR_ALL = 150  # This many of the most frequent target tokens are always included.
 _ROUNDS = 3
 
 
 def sample_pairs(source: Path, target: Path) -> tuple[Sentences, Sentences]:
-    """Read the pairs to learn from, given each side's index; of many, an even selection."""
+    """Read evenly spaced training pairs from two index files, as many as memory allows."""
     lengths = prepared.line_lengths(source), prepared.line_lengths(target)
     if len(lengths[0]) != len(lengths[1]):
         raise LevtError(f"{source} and {target} differ in length; prepare the data again.")
@@ -31,9 +31,10 @@ def sample_pairs(source: Path, target: Path) -> tuple[Sentences, Sentences]:
 def learn_shortlist(
     sources: Sentences, targets: Sentences, sizes: tuple[int, int], *, is_joint: bool
 ) -> dict[str, np.ndarray]:
-    """The `tokens` of all lists, and where each `starts`. The last list serves every sentence.
+    """List each source token's likeliest translations by IBM Model 1.
 
-    They are the likeliest translations by IBM Model 1. `sizes` are the two vocabularies'.
+    Returns the `tokens` of all lists, and where each list `starts`. The last list has the frequent
+    tokens, for every sentence. `sizes` are the sizes of the two vocabularies.
     """
     given, translations, probabilities = train_ibm1(sources, targets, rounds=_ROUNDS)
     frequencies = np.bincount(end_to_end(targets)[0], minlength=sizes[1])

@@ -1,4 +1,4 @@
-"""Translation memories in TMX."""
+"""Reads translation memories in TMX."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The tokeniser of a data folder or an exported model."""
+"""Finds and opens the tokeniser of a data folder or an exported model."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ def find_tokenizer(folder: Path) -> Path | None:
 
 
 def open_tokenizer(path: Path, vocabulary: Vocabulary) -> BaseTokenizer:
+    """Open a SentencePiece or pretrained tokeniser, depending on the file's name."""
     if path.name == TOKENIZER_FILE:
         return PretrainedTokenizer(path, vocabulary.symbols)
     tokenizer = Tokenizer(path)

@@ -1,4 +1,4 @@
-"""XLIFF 1.2 and 2. It works on the XML itself, so that inline elements and extensions stay."""
+"""Reads and fills XLIFF 1.2 and 2 files, keeping their inline elements and extensions."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from fairseq_levt.files.catalogue import UntranslatedEntry
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.words import base_language
 
-_FOR_REVIEW = "levt:needs-review"  # XLIFF 2 leaves such states to each tool.
+_FOR_REVIEW = "levt:needs-review"  # XLIFF 2 lets each tool define its own substates.
 
 
 class XliffCatalogue:
@@ -55,7 +55,7 @@ class XliffCatalogue:
         return etree.tostring(self.tree, encoding="UTF-8", xml_declaration=True) + b"\n"
 
     def _units(self) -> Iterator[tuple[xml.Element, xml.Element, xml.Element | None]]:
-        """In XLIFF 1.2, each marked segment of a `seg-source` is a unit, if the target has it."""
+        """Yield each unit with its source and target, split by `seg-source` where possible."""
         for unit in self.tree.getroot().iter("{*}segment" if self.is_second else "{*}trans-unit"):
             source, target = unit.find("{*}source"), unit.find("{*}target")
             marked = _segments(unit.find("{*}seg-source"))

@@ -1,4 +1,4 @@
-"""What the readers of TBX, TMX and XLIFF share."""
+"""XML parsing, language selection and inline markup, for the TBX, TMX and XLIFF readers."""
 
 import contextlib
 import copy
@@ -33,7 +33,7 @@ def parse(path: Path, roots: Sequence[str], kind: str) -> "etree._ElementTree":
 
 
 def stream(path: Path, root: str, names: Sequence[str]) -> Iterator[Element]:
-    """The elements of these `names`, each forgotten once the next is asked for."""
+    """Yield the elements with these `names` one at a time, freeing each after use."""
     with _reading(path), path.open("rb") as file:
         tags = [f"{{*}}{name}" for name in names]
         events = etree.iterparse(file, tag=tags, **_NO_ENTITIES_OR_NETWORK)
@@ -58,7 +58,7 @@ def language(element: Element) -> str:
 
 
 def in_language(parent: Element, wanted: str) -> list[Element]:
-    """The children in a language: of the very locale if there are any, else of any."""
+    """Return the children in the `wanted` locale, or else those in its base language."""
     children = [(child, language(child)) for child in parent.iterchildren("*")]
     exact = [c for c, own in children if own.lower().replace("-", "_") == wanted.lower()]
     return exact or [c for c, own in children if base_language(own) == base_language(wanted)]
@@ -67,8 +67,11 @@ def in_language(parent: Element, wanted: str) -> list[Element]:
 def choose_languages(
     path: Path, parent: Element, names: Sequence[str], languages: tuple[str, str], first: str
 ) -> tuple[str, str]:
-    """The file's two languages for a model's. A model with suffixes such as `src` and `tgt` takes
-    the file's `first` language, and its only other."""
+    """Return the file's codes for the model's two languages.
+
+    If the model's are not real codes, such as `src` and `tgt`, a bilingual file is read from its
+    `first` language into the other.
+    """
     groups = parent.iter(*(f"{{*}}{name}" for name in names))
     present = sorted({base_language(language(group)) for group in groups})
     if set(map(base_language, languages)) <= set(present) or not present:
@@ -87,7 +90,7 @@ def other_languages(path: Path, found: Sequence[str], wanted: tuple[str, str]) -
 
 
 class Inline(NamedTuple):
-    """An element inside a segment, or the end of one, and the short tag that stands for it."""
+    """The start or end of an inline element, with the short tag that represents it in text."""
 
     tag: str
     element: Element
@@ -95,12 +98,12 @@ class Inline(NamedTuple):
 
 
 def segment_text(segment: Element) -> str:
-    """With each inline element as a short tag, such as `<g1>` or `<ph2/>`."""
+    """Return a segment's text, with each inline element as a short tag such as `<g1>`."""
     return "".join(part if isinstance(part, str) else part.tag for part in _parts(segment))
 
 
 def write_segment(target: Element, text: str, source: Element) -> None:
-    """Fills an empty `target` with a translation of `segment_text(source)` that kept its tags."""
+    """Fill an empty `target` with `text`, turning its short tags into `source`'s elements."""
     waiting = [part for part in _parts(source) if isinstance(part, Inline)]
     pattern = "|".join(re.escape(inline.tag) for inline in waiting)
     parent = target

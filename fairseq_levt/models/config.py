@@ -1,4 +1,4 @@
-"""The shape of a network."""
+"""The configuration of a network: its sizes and architectural options."""
 
 from dataclasses import dataclass
 
@@ -32,8 +32,8 @@ class NetworkConfig:
     share_source_embedding: bool = False
     share_output_embedding: bool = True
     source_bos: bool = False
-    learns_terms: bool = False  # its sources may have terms beside their words
-    learns_matches: bool = False  # its sources may show how they differ from a match's
+    learns_terms: bool = False  # trained with terms as source factors
+    learns_matches: bool = False  # trained with fuzzy matches as source factors
 
     @property
     def has_factors(self) -> bool:

@@ -1,4 +1,4 @@
-"""All that an engine is opened on. csrc/runtime/weights.h looks it up by name."""
+"""Collects the weights and settings that csrc/runtime/weights.h looks up by name."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from fairseq_levt.ops.runtime.packing import PANEL, Arrays, padded
 
 
 class NamedWeights:
-    """Starts with the encoder and the decoder; a family adds its options."""
+    """The named arrays of an encoder and a decoder, to which each family adds its own."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class NamedWeights:
         )
 
     def add(self, prefix: str = "", **values: np.ndarray | float) -> None:
-        """Arrays keep their type. Numbers and truth values become float64."""
+        """Add named values. Arrays keep their type; numbers and booleans become float64."""
         for name, value in values.items():
             is_array = isinstance(value, np.ndarray)
             self.arrays[prefix + name] = np.asarray(value, None if is_array else np.float64)
@@ -74,14 +74,13 @@ class NamedWeights:
 
 
 def with_whole_biases(packed: Arrays) -> dict[str, np.ndarray]:
-    """The kernels read a bias in whole panels."""
+    """Pad each linear layer's bias to a whole number of panels, as the kernels require."""
     names = (name.replace(".panels", ".bias") for name in packed if name.endswith(".panels"))
     return {**packed, **{name: padded(packed[name], PANEL) for name in names}}
 
 
 def network_weights(module: Any) -> dict[str, np.ndarray]:
-    """A copy of a torch module's weights, with any adapters merged in. A tied one is there once,
-    under its first name."""
+    """Copy a module's weights to numpy, merging adapters. A tied weight keeps its first name."""
     weights = dict(module.named_parameters())
     for prefix, part in module.named_modules():
         if hasattr(part, "merged"):
@@ -92,7 +91,7 @@ def network_weights(module: Any) -> dict[str, np.ndarray]:
 
 
 def _sinusoids(count: int, width: int) -> np.ndarray:
-    """The twin of `layers.embedding.sinusoids`."""
+    """Compute `layers.embedding.sinusoids` with numpy."""
     half = width // 2
     rates = np.exp(np.arange(half, dtype=np.float32) * np.float32(-math.log(10000) / (half - 1)))
     angles = np.arange(2, count + 2, dtype=np.float32)[:, None] * rates

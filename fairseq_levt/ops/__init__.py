@@ -13,7 +13,7 @@ __all__ = ["align"]
 
 
 def __getattr__(name: str) -> Any:
-    """The runtime finds its library through this package, and must not import torch."""
+    """Import `align` lazily, because the native runtime uses this package without torch."""
     if name != "align":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from fairseq_levt.ops.alignment import align

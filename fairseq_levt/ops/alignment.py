@@ -1,4 +1,4 @@
-"""The edit oracle."""
+"""The edit oracle, which aligns hypotheses with their targets."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""CTC's alignments between a lattice's positions and a target.
+"""Computes CTC alignments between the positions of a lattice and a target.
 
 Both functions take:
     scores: `[B, T, U + 1]`, for each position the blank's score and then each target token's.
@@ -20,7 +20,7 @@ torch.library.define("fairseq_levt::ctc_occupancy", f"{_ARGUMENTS} -> (Tensor, T
 
 
 def best_path(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor) -> Tensor:
-    """`[B, T]`: each position's column of `scores`; -1 in padding and without an alignment."""
+    """Return the Viterbi path `[B, T]` as columns of `scores`; -1 for padding or no path."""
     arguments = _checked(scores, targets, lengths, target_lengths)
     return torch.ops.fairseq_levt.ctc_best_path.default(*arguments)
 
@@ -28,8 +28,10 @@ def best_path(scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: 
 def posteriors(
     scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Each column's probability at each position, `[B, T, U + 1]`, and the logarithm of the sum
-    over all alignments, `[B]`. Without an alignment they are 0 and minus infinity."""
+    """Run the forward-backward algorithm. Both results are 0 and -inf if there is no path.
+
+    Returns the posteriors `[B, T, U + 1]`, and the log of the sum over all paths `[B]`.
+    """
     arguments = _checked(scores, targets, lengths, target_lengths)
     states, totals = torch.ops.fairseq_levt.ctc_occupancy.default(*arguments)
     return torch.cat([states[..., ::2].sum(2, keepdim=True), states[..., 1::2]], 2), totals

@@ -17,13 +17,14 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def find_library(device_type: str) -> Path | None:
-    """The library that came with the install, else one built on an earlier run, else None."""
+    """Return the installed library, or else one that an earlier run built, or None."""
     name = build.library_name(device_type)
     path = next(_PACKAGE.glob(f"{name}*.so"), None) or _cached_path(device_type)
     return path if path.exists() else None
 
 
 def built_library(device_type: str) -> str:
+    """Return the path of the compiled library, building it first if necessary."""
     return str(find_library(device_type) or _build_once(device_type))
 
 
@@ -48,7 +49,7 @@ def _cached_path(device_type: str) -> Path:
 def _build_once(device_type: str) -> Path:
     path = _cached_path(device_type)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The kernel releases a flock when its holder dies, so a killed build blocks nobody.
+    # The system releases a flock when its holder dies, so a killed build blocks nobody.
     with open(path.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():

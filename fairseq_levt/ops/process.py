@@ -1,4 +1,4 @@
-"""How a command's process behaves. A library call never touches these settings."""
+"""Warnings and error reports for commands. Library calls never change these settings."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ _NOISE = r"(?s).*(deprecated in Hydra|pkg_resources is deprecated|'pin_memory' a
 
 
 def silence_dependencies() -> None:
-    """Unless Python's -W asks for some warning. fairseq itself hands down an `ignore`."""
+    """Hide the warnings of dependencies, unless Python's -W option asks for warnings."""
     if all(option.startswith("ignore") for option in sys.warnoptions):
         for category in (DeprecationWarning, FutureWarning):
             warnings.filterwarnings("ignore", category=category, module=_DEPENDENCIES)
@@ -22,9 +22,9 @@ def silence_dependencies() -> None:
 
 
 def report(error: BaseException) -> int | None:
-    """Names a failure that is no fault of the program, and gives the exit status. Else None."""
+    """Print an error that is not a bug, and return the exit status. For a bug, return None."""
     if isinstance(error, BrokenPipeError):
-        # The reader has all that it wants. Python would complain again when it flushes at exit.
+        # The reader closed the pipe. Without this, Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     if isinstance(error, KeyboardInterrupt):
@@ -39,7 +39,7 @@ def report(error: BaseException) -> int | None:
 
 
 def report_mistakes_in_one_line() -> None:
-    """For fairseq's commands, which catch nothing."""
+    """Make fairseq's commands print a user's mistake as one line, without a traceback."""
     previous = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

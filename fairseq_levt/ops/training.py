@@ -88,21 +88,21 @@ def softmax_(logits: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor, *, relu: bool = False) -> Tensor:
-    """A linear layer on `x` `[N, D]`, with all three of its products in 8 bits."""
+    """Apply a linear layer to `x` `[N, D]`, with 8-bit products forward and backward."""
     return _Linear.apply(x, weight, bias, relu)
 
 
 def attention(
     queries: Tensor, keys_values: Tensor | None, spans: Tensor, heads: int, neighbour_heads: bool
 ) -> Tensor:
-    """Multi-head attention on packed tokens. Returns `[N, D]`.
+    """Compute multi-head attention on packed tokens. Returns `[N, D]`.
 
     Args:
         queries: `[N, D]`. For self-attention `[N, 3 * D]`, with the keys and values beside them.
         keys_values: `[M, 2 * D]`, or None for self-attention.
         spans: `[B, 4]`, each sentence's first query and their count, and the same for its keys.
         heads: Their width must be a multiple of `STRIP`.
-        neighbour_heads: Whether the first two heads lean toward the adjacent tokens.
+        neighbour_heads: Whether the first two heads are biased toward the adjacent tokens.
     """
     return _Attention.apply(queries, keys_values, spans, heads, neighbour_heads)
 

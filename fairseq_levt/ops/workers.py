@@ -1,4 +1,4 @@
-"""Spreads work that Python's own threads cannot share over one process for each core."""
+"""Runs a function over many items in parallel, with one process for each core."""
 
 import collections
 import itertools
@@ -27,7 +27,7 @@ def usable_cores() -> int:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield each item's result in order, reading only a few items ahead.
+    """Yield `function(item)` for each item in order, reading only a few items ahead.
 
     The workers are forked, so they share whatever `function` refers to, however large it is.
     """
@@ -67,7 +67,7 @@ def _run(item: Any) -> Any:
 
 
 def _exit_with_parent() -> None:
-    """A pool's workers would wait for ever if their parent were killed."""
+    """Exit when the parent dies, since a pool's workers would otherwise wait for ever."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

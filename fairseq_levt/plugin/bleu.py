@@ -1,4 +1,4 @@
-"""Validation BLEU, logged as plain numbers, and logged even while every output is empty."""
+"""Computes validation BLEU, and logs it as plain numbers, even while all outputs are empty."""
 
 import logging
 from typing import Any
@@ -18,11 +18,11 @@ _KEYS = ["_bleu_sys_len", "_bleu_ref_len"] + [
 
 
 def batch_bleu(task: Any, results: Any, sample: dict[str, Any]) -> Any:
-    """As fairseq's, which always uses the tokeniser for European languages."""
+    """Compute a batch's BLEU as fairseq does, but with a tokeniser that suits the language."""
     cfg = task.cfg
 
     def text(tokens: Any, unknown: str) -> str:
-        """An unknown word of an output never matches one of a reference."""
+        """Decode tokens, writing `<unk>` as `unknown` so that it never counts as a match."""
         joined = task.tgt_dict.string(tokens, cfg.eval_bleu_remove_bpe, unk_string=unknown)
         return str(task.tokenizer.decode(joined) if task.tokenizer else joined)
 

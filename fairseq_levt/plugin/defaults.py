@@ -114,7 +114,7 @@ def _peek(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _width(given: argparse.Namespace) -> int:
-    """The entry of `_BY_WIDTH` that suits the model."""
+    """Return the key of `_BY_WIDTH` that suits the model's width."""
     size = next((part for part in given.arch.split("_") if part in SIZES), "base")
     explicit = given.encoder_embed_dim or ""
     width = int(explicit) if explicit.isdecimal() else SIZES[size][1]

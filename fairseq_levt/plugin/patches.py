@@ -1,7 +1,7 @@
-"""Every change that this package makes to fairseq or to the interpreter, with its reason.
+"""All patches that this package applies to fairseq and to the interpreter, with their reasons.
 
-A program that merely imports the package gets only the first. The changes to fairseq wait until one
-of its commands is imported, and those to the process apply only if that command is the program.
+Importing the package only lets torch load fairseq's checkpoints safely. fairseq is patched once one
+of its commands is imported, and the process only if that command is the main program.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from fairseq_levt.plugin.models.architectures import undo_tpu
 
 
 def install() -> None:
-    """May be called again, since a program can import fairseq's commands at any time."""
+    """Apply the patches that are due. Call it again after importing fairseq's commands."""
     _allow_fairseq_checkpoints()
     if "fairseq_cli" in sys.modules or running_command():
         _patch_fairseq()
@@ -35,7 +35,7 @@ def install() -> None:
 
 
 def running_command() -> str | None:
-    """Such as `train`, if the program is one of fairseq's commands."""
+    """Return the name of the fairseq command that is running, such as `train`, or None."""
     main = sys.modules["__main__"]
     module = getattr(getattr(main, "__spec__", None), "name", "")
     script = Path(getattr(main, "__file__", None) or "")
@@ -57,7 +57,7 @@ def _patch_fairseq() -> None:
 
 
 def _review_command_lines() -> None:
-    """Training's defaults follow from other flags, and some flags act before a task exists."""
+    """Patch fairseq's parser to add training defaults, and to check flags before a task exists."""
     parse = options.parse_args_and_arch
 
     @functools.wraps(parse)
@@ -87,7 +87,7 @@ def _patch_process() -> None:
 
 
 def replace_interactive_reader(read: Callable[[str, int], Iterator[list[str]]]) -> None:
-    """fairseq-interactive has no hook for reading, and its reader splits at a lone CR."""
+    """Replace fairseq-interactive's reader, which has no hook and splits lines at a lone CR."""
     for module in (sys.modules.get("fairseq_cli.interactive"), sys.modules["__main__"]):
         if getattr(getattr(module, "__spec__", None), "name", "") == "fairseq_cli.interactive":
             vars(module)["buffered_read"] = read
@@ -95,18 +95,18 @@ def replace_interactive_reader(read: Callable[[str, int], Iterator[list[str]]]) 
 
 @functools.cache
 def _allow_fairseq_checkpoints() -> None:
-    """Safe loading refuses the flags in a checkpoint, and the stock --eval-bleu's counts."""
+    """Let torch's safe loading read a checkpoint's flags and the counts of --eval-bleu."""
     allowed: list[Any] = [argparse.Namespace, np.ndarray, np.dtype]
     for example in (np.zeros(1, np.int64), np.float64(0)):
         rebuild: Any = example.__reduce__()[0]
-        # A checkpoint names the function as the numpy that wrote it did.
+        # The function's module depends on the numpy version that wrote the checkpoint.
         names = [f"numpy.{core}.multiarray.{rebuild.__name__}" for core in ("core", "_core")]
         allowed += [type(example.dtype), *((rebuild, name) for name in names)]
     torch.serialization.add_safe_globals(allowed)
 
 
 def _copy_checkpoints_atomically() -> None:
-    """checkpoint_last.pt is a plain copy, so a kill in the middle would lose the run."""
+    """Copy checkpoints atomically, so that a killed run cannot leave half a checkpoint_last.pt."""
     copy = PathManager.copy
 
     def copy_whole(src_path: str, dst_path: str, overwrite: bool = False) -> Any:
@@ -120,7 +120,7 @@ def _copy_checkpoints_atomically() -> None:
 
 @functools.cache
 def tell_criteria_the_update() -> None:
-    """fairseq tells only models, and under its own tasks a criterion has no other way to know."""
+    """Patch `train_step` to pass the update number to criteria; fairseq tells only models."""
     train_step = FairseqTask.train_step
 
     @functools.wraps(train_step)

@@ -6,14 +6,14 @@ from fairseq.logging import metrics
 
 
 class TimeLeft:
-    """Estimates from the updates of this process alone, since a run may have been resumed."""
+    """Estimates the remaining time from this process's updates, since a run may be resumed."""
 
     def __init__(self, max_update: int) -> None:
         self.max_update = max_update
         self.start: tuple[int, float] | None = None
 
     def log(self, update: int) -> None:
-        """Call at the start of each update, with the number of those that are done."""
+        """Log the minutes left. Call it at the start of each update, with the number done."""
         now = time.monotonic()
         # The first update also loads data and builds tables, so timing starts after it.
         if self.start is None or update <= self.start[0]:

@@ -1,4 +1,4 @@
-"""What `patches` changes in fairseq's trainer."""
+"""The patches to fairseq's trainer, which `patches.install` applies."""
 
 import functools
 import os
@@ -28,7 +28,7 @@ def install() -> None:
 
 
 def _locate_finetuned_models() -> None:
-    """fairseq takes only a path for --finetune-from-model."""
+    """Let --finetune-from-model take a model's name, where fairseq takes only a path."""
     load = checkpoint_utils.load_checkpoint
 
     @functools.wraps(load)
@@ -43,7 +43,7 @@ def _locate_finetuned_models() -> None:
 
 
 def _prepare_restored_checkpoints() -> None:
-    """fairseq compares only the shapes of weights, and takes a folder for a missing checkpoint."""
+    """Let the trainer load an exported model, and check a checkpoint's settings against the run."""
     restore = Trainer.load_checkpoint
     # Other workers read the first one's checkpoint with a safe `torch.load`.
     torch.serialization.add_safe_globals([distributed_utils._TensorPlaceholder])
@@ -83,7 +83,7 @@ def _prepare_restored_checkpoints() -> None:
 
 
 def _allow_default_ddp_on_cpu() -> None:
-    """fairseq always names a GPU, which torch refuses for a model on the CPU."""
+    """Make the default DDP backend work on a CPU, where fairseq would still name a GPU."""
     wrapper = distributed_fairseq_model.DistributedDataParallel
 
     def wrap(module: torch.nn.Module, **options: Any) -> Any:
@@ -95,7 +95,7 @@ def _allow_default_ddp_on_cpu() -> None:
 
 
 def _average_each_weight_once() -> None:
-    """--store-ema fails on an integer buffer, and decays a tied weight once for each name."""
+    """Fix --store-ema, which fails on integer buffers and decays tied weights more than once."""
     step = EMA._step_internal
 
     @functools.wraps(step)

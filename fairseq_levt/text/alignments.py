@@ -22,7 +22,7 @@ def parse_links(line: str) -> list[Link]:
 def between_pieces(
     links: Sequence[Link], source: Sequence[str], target: Sequence[str]
 ) -> list[Link]:
-    """From links between words: a target word's pieces are spread over its source word's."""
+    """Turn word links into subword links, spreading a target word's pieces over its source's."""
     source_words, target_words = _words(source), _words(target)
     found = []
     for i, j in links:
@@ -38,10 +38,11 @@ def between_pieces(
 
 
 def fertilities(links: Sequence[Link], source_length: int, target_length: int) -> list[int]:
-    """One for each source token, and one for its `</s>`. They add up to the target's length.
+    """Count the target tokens that each source token produces. The last count is for `</s>`.
 
-    A target token counts for its first source. One without a link goes with the token before it,
-    or at the start with the first that has one. With no links at all, they are spread evenly.
+    A target token counts for the first source token that it is linked to. An unlinked token goes
+    with the token before it, or with the first linked token. Without any link, the tokens are
+    spread evenly.
     """
     owners = {j: i for i, j in sorted(links, reverse=True)}
     owners = owners or {j: j * source_length // target_length for j in range(target_length)}

@@ -10,12 +10,12 @@ RESAMPLES, SEED = 1000, 12345
 
 
 class CorpusScore:
-    """A score that is a function of counts which add up over the lines of a corpus."""
+    """A corpus-level score, such as BLEU, computed from counts that add up over the lines."""
 
     def __init__(
         self, counts: Sequence[Sequence[float]], formula: Callable[[list[float]], float]
     ) -> None:
-        """`counts` has a row for each line, and `formula` turns a sum of rows into the score."""
+        """Take a row of `counts` for each line, and a `formula` from their sum to the score."""
         self.counts, self._formula = np.array(counts, np.float64), formula
         self.value = formula(self.counts.sum(0).tolist())
 
@@ -23,11 +23,11 @@ class CorpusScore:
         return CorpusScore(self.counts.tolist(), lambda totals: -self._formula(totals))
 
     def interval(self) -> tuple[float, float]:
-        """The 95% confidence interval."""
+        """Return the 95% confidence interval."""
         return _middle_95_percent(self._resampled)
 
     def exceeds(self, other: "CorpusScore") -> bool:
-        """Whether it is higher than another score of the same lines, by a paired test at 95%."""
+        """Whether this score is significantly higher, by a paired bootstrap test at 95%."""
         if self.value <= other.value:
             return False
         return _middle_95_percent(self._resampled - other._resampled)[0] > 0

@@ -1,4 +1,4 @@
-"""Precision and recall of edits, as grammar correction counts them. It needs no parser."""
+"""Precision and recall of word edits, as used to evaluate grammatical error correction."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,19 +16,19 @@ class EditScore(NamedTuple):
 
     @classmethod
     def of_counts(cls, right: float, made: float, wanted: float) -> "EditScore":
-        """In percent, from the numbers of right edits, of edits made and of edits wanted."""
+        """Compute both in percent, from the numbers of correct, proposed and reference edits."""
         return cls(100 * right / made if made else 100.0, 100 * right / wanted if wanted else 100.0)
 
     @property
     def f_half(self) -> float:
-        """F0.5: a wrong edit costs more than a missed one."""
+        """Return F0.5, which weighs precision more than recall."""
         return 1.25 * self.precision * self.recall / (0.25 * self.precision + self.recall or 1)
 
 
 def score_edits(
     drafts: Iterable[str], outputs: Iterable[str], references: Iterable[str]
 ) -> EditScore:
-    """The precision and the recall over a corpus, in percent."""
+    """Compute the precision and recall of the outputs' edits over a corpus, in percent."""
     counts = [count_edits(*line) for line in zip(drafts, outputs, references, strict=True)]
     return EditScore.of_counts(*map(sum, zip((0, 0, 0), *counts, strict=True)))
 
@@ -43,7 +43,7 @@ def count_edits(draft: str, output: str, reference: str) -> tuple[int, int, int]
 
 
 def word_edits(draft: str, output: str) -> set[WordEdit]:
-    """A changed stretch is one edit, unless it replaces word for word."""
+    """Find the edits that turn `draft` into `output`. Word-for-word changes count separately."""
     before, after = rough_words(draft), rough_words(output)
     edits, left, other_left = set[WordEdit](), 0, 0
     for right, other_right, size in LCSseq.editops(before, after).as_matching_blocks():

@@ -1,4 +1,4 @@
-"""Text to the tokens of one vocabulary, with the place of each token in that text."""
+"""Encodes text as tokens, and finds the characters of the text that each token covers."""
 
 import bisect
 import functools
@@ -16,12 +16,12 @@ from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import is_unspaced, writes_spaces
 
-_LONGEST_WORD = 100  # Spelling a word in subwords takes the square of its length.
+_LONGEST_WORD = 100  # The time to split a word into subwords grows with the square of this.
 
 
 @dataclass(frozen=True)
 class EncodedText:
-    """A text and its tokens, which may have lost some of it: spacing, or unknown characters."""
+    """A text with its tokens. The tokens alone may lose its spacing and unknown characters."""
 
     text: str
     tokens: Sequence[int]
@@ -33,7 +33,7 @@ class EncodedText:
 
     @functools.cached_property
     def ends(self) -> list[int]:
-        """The offset in the text after each token. White space goes with the token after it."""
+        """Return the character offset at which each token ends. Spaces go with the next token."""
         spaced = self.vocabulary.surfaces(self.tokens)
         surfaces = ["".join(surface.split()) for surface in spaced]
         written, wanted = "".join(surfaces), "".join(self.text.split())
@@ -48,18 +48,18 @@ class EncodedText:
         for surface, count in zip(spaced, itertools.accumulate(map(len, surfaces)), strict=True):
             passed = moved[count]
             end = places[passed - 1] + 1 if passed else 0
-            if surface.isspace() and passed < len(places):  # a token that is itself that space
+            if surface.isspace() and passed < len(places):  # This token is the space itself.
                 end = places[passed]
             ends.append(max(end, ends[-1]))
         return ends[1:]
 
     @functools.cached_property
     def chunks(self) -> list[str]:
-        """The text of each token. Only white space at the very end belongs to none."""
+        """Return the part of the text that each token covers. Trailing spaces are left out."""
         return [self.text[start:end] for start, end in itertools.pairwise([0, *self.ends])]
 
     def tokens_at(self, span: range) -> range:
-        """The positions of the tokens that spell any of these characters, with a lone word mark."""
+        """Return the positions of the tokens that cover `span`, with any lone `▁` before them."""
         first = bisect.bisect_right(self.ends, span.start)
         while first and not self.chunks[first - 1].strip():
             first -= 1
@@ -74,7 +74,7 @@ class TextEncoder:
         language: str,
         encode: Callable[[str], str] | None = None,
     ) -> None:
-        """`encode` takes the tokenizer's place: it turns text into symbols, parted by spaces."""
+        """Set up one language's encoding. `encode` replaces the tokenizer, if it is given."""
         self.vocabulary, self.tokenizer, self.language = vocabulary, tokenizer, language
         self.encode = encode
 
@@ -82,19 +82,19 @@ class TextEncoder:
         return EncodedText(text, self._tokens(text, starts_word=True), self.vocabulary)
 
     def term(self, text: str) -> EncodedText:
-        """As it would stand inside a sentence."""
+        """Encode a term in the form that it has inside a sentence."""
         return EncodedText(
             text, self._tokens(text, starts_word=self.is_spaced(text)), self.vocabulary
         )
 
     def is_spaced(self, term: str) -> bool:
-        """Whether a term has spaces around it. Its script tells, where the language is unknown."""
+        """Whether a term needs spaces around it. For an unknown language, its script decides."""
         if not writes_spaces(self.language):
             return False
         return not is_unspaced(term[:1]) or bool(english_name(self.language))
 
     def space_between(self, left: str, right: str) -> str:
-        """What parts a term from the text beside it."""
+        """Return the space, if any, that separates a term from the text next to it."""
         return (
             ""
             if is_unspaced(left[-1:]) and is_unspaced(right)

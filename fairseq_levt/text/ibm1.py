@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-Sentences = Sequence[Sequence[int] | np.ndarray]  # of word numbers
+Sentences = Sequence[Sequence[int] | np.ndarray]  # Each sentence is a sequence of word indices.
 
 _CELLS_IN_A_BLOCK = 1 << 16  # so that a block's arrays stay in the processor's cache
 
 
 class TranslationTable(NamedTuple):
-    """One entry for each source word and target word that share a sentence pair."""
+    """Translation probabilities for all word pairs that occur together in a sentence pair."""
 
     sources: np.ndarray
     targets: np.ndarray
@@ -22,7 +22,7 @@ class TranslationTable(NamedTuple):
 class _Block(NamedTuple):
     """All occurrences of a few target words.
 
-    A cell is one occurrence with one word of its source sentence.
+    A cell pairs one occurrence with one word of its source sentence.
     """
 
     sources: np.ndarray  # for each entry
@@ -34,9 +34,9 @@ class _Block(NamedTuple):
 def train_ibm1(
     sources: Sentences, targets: Sentences, *, rounds: int, smoothing: float = 0.0
 ) -> TranslationTable:
-    """Run expectation maximisation, with no null word. `smoothing` is added to a word's total.
+    """Train IBM Model 1 by EM, without a null word. `smoothing` is added to each word's total.
 
-    Time and memory grow with the number of cells: each pair's two lengths, multiplied.
+    Time and memory grow with the sum, over all pairs, of source length times target length.
     """
     blocks = list(_blocks(sources, targets))
     if not blocks:

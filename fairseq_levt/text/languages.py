@@ -9,15 +9,15 @@ _LOCALE = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,4}){0,2}")
 
 
 def english_name(language: str) -> str:
-    """Empty for a file suffix that is no language's code."""
+    """Return a language's English name, or an empty string if the code is not a language."""
     return _names_in("en").get(base_language(language), "")
 
 
 def language_named(heading: str, languages: tuple[str, str]) -> str | None:
-    """The code of the language that a column's `heading` names, if it names one.
+    """Return the code of the language that a column `heading` names, or None.
 
-    That is a locale (`de-DE`), or a name (`German (Germany)`, `Deutsch`) in English or in one of
-    the two `languages`.
+    The heading may be a locale (`de-DE`), or a name (`German (Germany)`, `Deutsch`) in English or
+    in one of the two `languages`.
     """
     name = re.sub(r"\s*\(.*\)|[ _]+(term|text)s?$", "", heading.casefold()).strip()
     if name in map(str.casefold, languages):

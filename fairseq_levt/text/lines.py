@@ -1,4 +1,4 @@
-"""The one reader of users' text. Only a line feed ends a line."""
+"""Reads and cleans the lines of users' text files. Only a line feed ends a line."""
 
 import gzip
 import re
@@ -18,12 +18,12 @@ _UNUSUAL_SPACING = re.compile(r"\s{2,}|[^\S ]")
 
 
 def clean(text: str) -> str:
-    """NFC, without byte-order marks, and with single spaces."""
+    """Normalise text to NFC, remove byte-order marks, and collapse runs of white space."""
     return single_spaced(unicodedata.normalize("NFC", text.replace("\ufeff", "")))
 
 
 def single_spaced(text: str) -> str:
-    """Each run of white space as one space, which is a no-break space if the run has one."""
+    """Collapse each run of white space into one space, keeping a no-break space if it has one."""
     text = text.strip()
     # A quick test for most lines: the plain space is the only white space that is printable.
     if text.isprintable() and "  " not in text:
@@ -36,11 +36,12 @@ def _one_space(run: re.Match[str]) -> str:
 
 
 def plain_spaced(text: str) -> str:
+    """Collapse each run of white space, including no-break spaces, into one plain space."""
     return " ".join(text.split())
 
 
 def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
-    """Each line as it stands, or why it is refused, so that a caller can go on past a bad one."""
+    """Yield each line unchanged, or an error in place of a bad line so that reading goes on."""
     number = 0
     while raw := stream.readline(MAX_LINE_BYTES + 1):
         number += 1
@@ -58,7 +59,7 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
             line = "\0"
         if number == 1 and raw.startswith(_GZIP_START):
             raise LevtError(f"{name} is compressed; unpack it, or end its name in .gz.")
-        if "\0" in line:  # UTF-16 can pass for UTF-8, but for its zero bytes.
+        if "\0" in line:  # UTF-16 may decode as UTF-8, but then it has zero bytes.
             yield LevtError(
                 f"{name}, line {number} is not UTF-8 text; save the file as UTF-8, "
                 "or convert it with iconv."
@@ -70,7 +71,7 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
 
 
 def scan_input(name: str | Path) -> Iterator[str | LevtError]:
-    """`scan_lines` of a file, which is unpacked if it ends in .gz. `-` is standard input."""
+    """Run `scan_lines` on a file, which may be gzipped, or on standard input for `-`."""
     if name == "-":
         yield from scan_lines(sys.stdin.buffer, "standard input")
         return
@@ -84,6 +85,7 @@ def scan_input(name: str | Path) -> Iterator[str | LevtError]:
 
 
 def raw_lines(path: Path) -> Iterator[str]:
+    """Yield a file's lines unchanged, and raise an error at the first bad one."""
     for line in scan_input(path):
         if isinstance(line, LevtError):
             raise line
@@ -107,13 +109,13 @@ def count_parallel(paths: Sequence[Path]) -> int:
 
 
 def split_draft(line: str) -> tuple[str, str]:
-    """`source ||| draft`; the draft is empty if the line has none."""
+    """Split a line of the form `source ||| draft`. The draft is empty if there is none."""
     source, _, draft = line.partition("|||")
     return source.strip(), draft.strip(" \t\r\n")
 
 
 def split_terms(line: str) -> tuple[str, list[str]]:
-    """A line, to its first field and the terms after its tabs."""
+    """Split a tab-separated line into its text and the terms that follow it."""
     text, *terms = without_ending(line).split("\t")
     return text, [term.strip() for term in terms if term.strip()]
 

@@ -1,4 +1,4 @@
-"""A source's protected spans, and what stands in for them while a model works."""
+"""Replaces the protected spans of a source with stand-ins for the model to translate around."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -8,13 +8,18 @@ from rapidfuzz.distance import Levenshtein
 from fairseq_levt.text.spans import KIND_OF, STRAY_MASK, Protection, Span, mask_of
 from fairseq_levt.text.words import rough_words
 
-# Text between spans, and the number of a span.
+# Either the text between two spans, or the index of a span.
 Part = str | int
 
 
 class MaskedSource:
+    """A source in which each protected span is replaced by a stand-in.
+
+    The stand-in is a mask character if the model was `trained` with masks for that subtype of span.
+    Otherwise it is the span's own text.
+    """
+
     def __init__(self, source: str, protection: Protection, trained: Protection) -> None:
-        """The model knows masks for what `trained` covers. Any other span stands for itself."""
         self.source, self.protection, self.trained = source, protection, trained
         self.spans = protection.spans(source) if protection else []
         seen: dict[str, int] = collections.defaultdict(int)
@@ -28,7 +33,7 @@ class MaskedSource:
         self.text, self.places = self._shown(source, self.spans, self.stand_ins)
 
     def mask_draft(self, draft: str) -> str:
-        """The `draft`, with each span as its counterpart's stand-in, or gone if it has none."""
+        """Replace each span of a draft with the source's stand-in for it, or else remove it."""
         spans = self.protection.spans(draft) if self.protection else []
         if not spans:
             return draft
@@ -36,7 +41,7 @@ class MaskedSource:
         return _joined(draft, spans, (self._stand_in(paired.get(k), "") for k in range(len(spans))))
 
     def mask_match(self, source: str, target: str) -> tuple[str, str]:
-        """Both sides of a match. Its source tells which span has become which."""
+        """Mask both sides of a fuzzy match with the stand-ins of this source's spans."""
         if not self.protection:
             return source, target
         old, translated = self.protection.spans(source), self.protection.spans(target)
@@ -46,7 +51,7 @@ class MaskedSource:
             for number, span in enumerate(old)
         ]
         origins = _counterparts(translated, old, {})
-        # The translator may have marked up a word that only the new source marks up.
+        # The match's target may have a span that its source lacks but the new source has.
         unused = {k: span for k, span in enumerate(self.spans) if k not in paired.values()}
         spare = {(s.subtype, s.text): self.stand_ins[k] for k, s in unused.items()}
         in_target = [
@@ -61,7 +66,7 @@ class MaskedSource:
     def _shown(
         self, source: str, spans: Sequence[Span], stand_ins: Sequence[str]
     ) -> tuple[str, list[range]]:
-        """A source as the model reads it, and where each span is. Unknown tags would confuse it."""
+        """Return the model's input and each span's place in it. Untrained tags are left out."""
         text, places = "", []
         for part in split(source, spans):
             if isinstance(part, int):
@@ -73,7 +78,7 @@ class MaskedSource:
         return text, places
 
     def _in_the_same_place(self, other: str, spans: Sequence[Span]) -> dict[int, int]:
-        """Pairs the `spans` of an`other` source with this one's, by aligning the words."""
+        """Pair the `spans` of the source `other` with this source's, by aligning the words."""
         sides = [outline(other, spans), outline(self.source, self.spans)]
         numbers = [
             {at: k for k, at in enumerate(i for i, unit in enumerate(side) if unit[0] == " ")}
@@ -89,7 +94,7 @@ class MaskedSource:
 
 
 def split(text: str, spans: Sequence[Span]) -> list[Part]:
-    """Text and numbers by turns, with text at both ends."""
+    """Split a text at its spans, into a list that alternates text and span indices."""
     parts: list[Part] = []
     done = 0
     for number, span in enumerate(spans):
@@ -99,7 +104,7 @@ def split(text: str, spans: Sequence[Span]) -> list[Part]:
 
 
 def outline(text: str, spans: Sequence[Span]) -> list[str]:
-    """The words, with each span as a space and its subtype."""
+    """Split a text into words, with each span replaced by a space and its subtype."""
     return [
         unit
         for part in split(text, spans)
@@ -108,7 +113,7 @@ def outline(text: str, spans: Sequence[Span]) -> list[str]:
 
 
 def close_gap(before: str, after: str) -> str:
-    """Joins what was on the two sides of something removed."""
+    """Join the texts on both sides of a removed span, without leaving an extra space."""
     if not after or after[0] in " .,)":
         return before.removesuffix(" ") + (after if before else after.removeprefix(" "))
     return before + after

@@ -9,20 +9,20 @@ from sacrebleu.metrics import CHRF, TER
 from fairseq_levt.text.bootstrap import CorpusScore
 from fairseq_levt.text.scoring import make_bleu
 
-_SPLIT_AT_SPACES = ("13a", "intl", "none")  # With these tokenisers, TER keeps its usual words.
+_SPLIT_AT_SPACES = ("13a", "intl", "none")  # With these, TER splits words at spaces as usual.
 
 
 class Metric:
-    """One of sacreBLEU's metrics. It counts each distinct output of a line only once.
+    """One of sacreBLEU's metrics, with a cache of the statistics of each line's outputs.
 
-    sacreBLEU has no public way to get the counts of a line, so this calls the two methods that
+    sacreBLEU has no public way to get the statistics of a line, so this calls the two methods that
     its own significance tests use.
     """
 
     def __init__(
         self, metric: Any, references: Sequence[Sequence[str]], splitter: Any = None
     ) -> None:
-        """`references` has each line's references. A `splitter` is a tokeniser to run first."""
+        """Take the references of each line, and optionally a tokeniser to run first."""
         self._metric, self._references, self._splitter = metric, references, splitter
         self._counts = functools.cache(self._count)
 
@@ -31,7 +31,7 @@ class Metric:
         return CorpusScore([self._counts(*line) for line in enumerate(outputs)], self._score)
 
     def signature(self) -> str:
-        """sacreBLEU's record of its settings. It is known once something has been scored."""
+        """Return sacreBLEU's signature, which is known once something has been scored."""
         words = f"|words:{self._splitter.signature()}" if self._splitter else ""
         return f"{self._metric.get_signature()}{words}"
 
@@ -46,7 +46,7 @@ class Metric:
 
 class Metrics:
     def __init__(self, references: Sequence[Sequence[str]], tokenizer: str) -> None:
-        """`references` has each line's references, and `tokenizer` names one of sacreBLEU's."""
+        """Set up BLEU, chrF++ and TER for each line's references, with a sacreBLEU tokeniser."""
         bleu = make_bleu(tokenizer)
         self.bleu = Metric(bleu, references)
         self.chrf = Metric(CHRF(word_order=2), references)
@@ -55,12 +55,12 @@ class Metrics:
 
 
 def length_ratio(bleu: CorpusScore) -> float:
-    """The outputs' length over the references', in the tokens that BLEU counts."""
+    """Return the length of the outputs divided by that of the references, in BLEU's tokens."""
     outputs, references = bleu.counts.sum(0)[:2]
     return float(outputs / max(references, 1))
 
 
 def better_and_worse(ter_before: CorpusScore, ter_after: CorpusScore) -> tuple[int, int]:
-    """How many lines need fewer edits than before, and how many need more."""
+    """Count the lines whose TER has fewer edits than before, and those with more."""
     changes = ter_after.counts[:, 0] - ter_before.counts[:, 0]
     return int((changes < 0).sum()), int((changes > 0).sum())

@@ -1,4 +1,4 @@
-"""Synthetic drafts: clean text with errors, all drawn from that text, so any language will do."""
+"""Makes synthetic drafts by adding errors to clean text. The errors are learned from that text."""
 
 import collections
 import itertools
@@ -10,16 +10,16 @@ import regex
 
 from fairseq_levt.text.stems import are_forms, stemmer
 
-# A word or a sign, with the space before it.
+# A unit is a word or a punctuation mark, with the space before it.
 _UNIT = regex.compile(r"\s*(?:[\p{L}\p{M}\p{N}]+(?:['\u2019]\p{L}+)*|\S)")
 _APOSTROPHE = regex.compile(r"(?<=\w)['\u2019]")
-_FUNCTION_WORDS = 40  # The most frequent units count as such.
+_FUNCTION_WORDS = 40  # This many of the most frequent units count as function words.
 _SHORTEST_MISSPELT = 4
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Each is the chance that a word which can have that error gets it."""
+    """For each kind of error, the probability that an eligible word gets it."""
 
     spelling: float = 0.04
     apostrophes: float = 0.1
@@ -29,6 +29,8 @@ class Rates:
 
 
 class Noise:
+    """Adds random errors to a line, using word and letter statistics from `lines`."""
+
     def __init__(self, lines: Iterable[str], language: str, rates: Rates, seed: int) -> None:
         self.rates, self.random, self.stem = rates, random.Random(seed), stemmer(language)
         pairs = collections.Counter(
@@ -38,7 +40,7 @@ class Noise:
         for (unit, _), count in pairs.items():
             counts[unit] += count
         self.function_words = {unit for unit, _ in counts.most_common(_FUNCTION_WORDS)}
-        # What could stand there is more like a real error than what never does.
+        # A function word that also occurs before the next word makes a more realistic error.
         self.before = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
         for (unit, following), count in pairs.items():
             if unit in self.function_words:
@@ -93,7 +95,7 @@ class Noise:
         return self.random.choice([choice for choice in choices if choice != word])
 
     def _other(self, counts: dict[str, int], itself: str) -> str:
-        """Drawn by frequency; empty if there is none."""
+        """Draw a key other than `itself` by its frequency, or return an empty string."""
         others = {key: count for key, count in counts.items() if key != itself}
         return self.random.choices(list(others), list(others.values()))[0] if others else ""
 

@@ -1,16 +1,16 @@
-"""Finding a phrase in a text, as whole words."""
+"""Finds a phrase in a text, matching whole words only."""
 
 import unicodedata
 from collections.abc import Callable, Iterator
 
 from fairseq_levt.text.words import word_spans
 
-# Whether a word of a phrase is a given word of a text.
+# Tests whether a word of a phrase matches a word of a text.
 Same = Callable[[str, str], bool]
 
 
 class Words:
-    """A text's words and signs, in one spelling of what looks the same."""
+    """A text split into words and punctuation, with Unicode and apostrophes normalised."""
 
     def __init__(self, text: str) -> None:
         self.spans = word_spans(text)
@@ -23,7 +23,7 @@ class Words:
         return len(self.words)
 
     def holds(self, phrase: "Words", at: int, same: Same | None = None) -> bool:
-        """Whether the `phrase` starts at this word: as written, with a capital, or by `same`."""
+        """Whether `phrase` starts at word `at`: exactly, capitalised, or according to `same`."""
         if not phrase or at + len(phrase) > len(self):
             return False
         for offset, wanted in enumerate(phrase.words):
@@ -36,7 +36,7 @@ class Words:
         return True
 
     def find(self, phrase: "Words", same: Same | None = None) -> Iterator[range]:
-        """The characters of each occurrence."""
+        """Yield the character range of each occurrence of `phrase`."""
         return (
             self.span(at, len(phrase)) for at in range(len(self)) if self.holds(phrase, at, same)
         )

@@ -1,19 +1,19 @@
-"""SentencePiece pieces back to text."""
+"""Joins SentencePiece pieces into text."""
 
 import re
 from collections.abc import Iterable
 
 WORD_MARK = "▁"
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
-# SentencePiece would read a literal word mark as a space, so that one travels as bytes.
+# SentencePiece would read a literal `▁` as a space, so it is encoded as byte pieces.
 WORD_MARK_BYTES = [f"<0x{byte:02X}>" for byte in WORD_MARK.encode()]
-# Word marks, and whatever would end a line or a field.
+# Matches runs of spaces, and of characters that would end a line or a field.
 _BREAKS = re.compile("[ \t-\r\x1c-\x1f\x85\u2028\u2029]+")
-_LITERAL_SPACE = "<0x20>"  # No tokenizer writes it, so it can carry a user's own spacing.
+_LITERAL_SPACE = "<0x20>"  # No tokenizer writes this, so it can keep a user's own spacing.
 
 
 def join_pieces(pieces: Iterable[str]) -> str:
-    """Unlike fairseq's string replacement, this reads byte pieces. The result is one line."""
+    """Join pieces into one line of text. Unlike fairseq, this also decodes byte pieces."""
     runs = [bytearray()]
     for piece in pieces:
         if piece == _LITERAL_SPACE:

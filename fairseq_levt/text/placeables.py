@@ -1,4 +1,4 @@
-"""Names that a match's translator left as they were are swapped for the new source's own."""
+"""Updates the names and identifiers in a fuzzy match to those of the new source."""
 
 import regex
 from rapidfuzz.distance import Levenshtein
@@ -10,7 +10,7 @@ _MAX_WORDS = 3
 
 
 def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
-    """The `old` source and its `translation`, each with the names that the `new` source has."""
+    """Replace untranslated names in a match, `old` and its `translation`, by those of `new`."""
     ours, theirs = (list(_WORD.finditer(text)) for text in (old, new))
     blocks = Levenshtein.opcodes([word[0] for word in ours], [word[0] for word in theirs])
     in_old, in_translation = [], []
@@ -32,10 +32,7 @@ def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
 
 
 def _is_name(word: regex.Match[str]) -> bool:
-    """An identifier, a word in emphasis or quotes, or one with a capital inside a sentence.
-
-    Any other word that two languages share says nothing about the word that replaces it.
-    """
+    """Whether a word is an identifier, is quoted or emphasised, or has a capital mid-sentence."""
     before, after = word.string[: word.start()], word.string[word.end() :]
     is_marked = before[-1:] == after[:1] and bool(before) and before[-1] in _MARKS
     is_proper = word[0].istitle() and before.rstrip()[-1:].islower()

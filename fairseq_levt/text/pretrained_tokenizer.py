@@ -1,4 +1,4 @@
-"""Text to pieces where a pretrained model's tokeniser cuts it, losing nothing but spacing."""
+"""Splits text into pieces with a pretrained model's tokeniser, losing nothing but spacing."""
 
 import functools
 import itertools
@@ -14,18 +14,18 @@ TOKENIZER_FILE = "tokenizer.json"
 
 
 class PretrainedTokenizer(BaseTokenizer):
-    """Only the places of the cuts are taken, so that no normaliser can change the text."""
+    """Splits text where a Hugging Face tokeniser does, but without normalising the text."""
 
     def __init__(self, path: Path, symbols: Iterable[str] = ()) -> None:
-        """A part that is not among the `symbols` is spelt in shorter ones, or else in bytes."""
+        """Load a tokeniser. Parts not in `symbols` are split into shorter symbols, or bytes."""
         tokenizers = import_extra("tokenizers", "pretrained", "A pretrained model's tokeniser")
         try:
             self.cutter = tokenizers.Tokenizer.from_file(str(path))
-        except Exception as error:  # The library raises nothing narrower.
+        except Exception as error:  # The library raises a plain Exception.
             raise LevtError(f"Cannot read the tokeniser {path} ({error}); copy it again.") from None
         self.cutter.no_padding()
         self.cutter.no_truncation()
-        self.cutter.encode_special_tokens = True  # A typed `<mask>` is text.
+        self.cutter.encode_special_tokens = True  # A literal `<mask>` is ordinary text.
         self.path, self.symbols = path, {symbol for symbol in symbols if is_plain(symbol)}
         self._longest = max(map(len, self.symbols), default=0)
         self._word_pieces = functools.lru_cache(1 << 16)(self._spell_word)
@@ -35,7 +35,7 @@ class PretrainedTokenizer(BaseTokenizer):
         return [p for at, word in words for p in self._word_pieces(word, starts_word or at > 0)]
 
     def parts(self, word: str) -> list[str]:
-        """The first has a space before it."""
+        """Split a word as the pretrained tokeniser does. The first part starts with a space."""
         spaced = " " + word
         offsets = self.cutter.encode(spaced, add_special_tokens=False).offsets
         cuts = sorted({0, len(spaced), *(end for _, end in offsets)})
@@ -56,5 +56,5 @@ class PretrainedTokenizer(BaseTokenizer):
 
 
 def is_plain(symbol: str) -> bool:
-    """Whether it stands for its own text, unlike `<s>` or `<0x41>`."""
+    """Whether a symbol stands for its own text, unlike `<s>` or `<0x41>`."""
     return not (len(symbol) > 2 and symbol[0] == "<" and symbol[-1] == ">")

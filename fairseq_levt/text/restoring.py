@@ -1,4 +1,4 @@
-"""Puts a source's spans into whatever a model wrote: each once, unchanged, and in a valid order."""
+"""Restores a source's protected spans in an output: each once, unchanged, in a valid order."""
 
 import collections
 import re
@@ -8,14 +8,14 @@ from fairseq_levt.text.masking import MaskedSource, close_gap, split
 from fairseq_levt.text.spans import ANY_MASK, KIND_OF, OWN_PATTERN, Span
 from fairseq_levt.text.words import is_unspaced, word_edges
 
-# Beside a span of the kind, one of these would start another, or break the format.
+# Next to a span of each kind, these characters would start another span or break the format.
 _SYNTAX = {"code": "`", "tags": "<>&", "fields": "%{}"}
 _TAG_NAME = re.compile(r"[\w:.-]+")
 _ROUNDS = 5
 
 
 def restore(source: MaskedSource, output: str) -> str:
-    """`output` holds the source's stand-ins, though perhaps not all, and perhaps others."""
+    """Replace the stand-ins in `output` by their spans, adding missing and dropping extra ones."""
     if not source.protection:
         return output
     between, order = _parse(source, output)
@@ -31,7 +31,7 @@ def restore(source: MaskedSource, output: str) -> str:
 
 
 def find_stand_ins(source: MaskedSource, text: str) -> dict[int, range]:
-    """Where each span's stand-in is, for those that the `text` has."""
+    """Return the character range of each stand-in that `text` contains, by span index."""
     waiting = collections.defaultdict(list)
     for number, stand_in in reversed(list(enumerate(source.stand_ins))):
         waiting[stand_in].append(number)
@@ -46,7 +46,7 @@ def find_stand_ins(source: MaskedSource, text: str) -> dict[int, range]:
 
 
 def _parse(source: MaskedSource, output: str) -> tuple[list[str], list[int]]:
-    """The texts around the spans, and the spans' numbers."""
+    """Split an output at its stand-ins. Return the texts between them, and the span indices."""
     found = find_stand_ins(source, output)
     ends = [0, *(at for span in found.values() for at in (span.start, span.stop)), len(output)]
     between = []
@@ -61,7 +61,7 @@ def _parse(source: MaskedSource, output: str) -> tuple[list[str], list[int]]:
 
 
 def _insert(source: MaskedSource, between: list[str], order: list[int], number: int) -> None:
-    """Puts a missing span after its predecessor, as far along as the source has it."""
+    """Insert a missing span after the previous one, at its relative position in the source."""
     slot = order.index(number - 1) + 1 if number else 0
     start = source.spans[number - 1].end if number else 0
     end = min((source.spans[k].start for k in order if k > number), default=len(source.source))
@@ -82,7 +82,7 @@ def _insert(source: MaskedSource, between: list[str], order: list[int], number: 
 
 
 def _in_valid_order(spans: Sequence[Span], order: list[int]) -> list[int]:
-    """Unnumbered fields take their places in the source's order, and so do ill-nested tags."""
+    """Put unnumbered format fields in the source's order, and also tags if badly nested."""
     subtypes: list[tuple[str, ...]] = [("unnumbered",)]
     if not _is_well_nested(spans, order):
         subtypes.append(("opening", "closing"))
@@ -93,8 +93,7 @@ def _in_valid_order(spans: Sequence[Span], order: list[int]) -> list[int]:
 
 
 def _is_well_nested(spans: Sequence[Span], order: list[int]) -> bool:
-    """Each pair has the parent that it has in the source. A tag whose partner is in another
-    sentence also keeps its order among its like."""
+    """Whether paired tags nest as in the source, and unpaired tags keep their order."""
     partners = dict(_pairs(spans))
 
     def parents(numbers: Sequence[int]) -> dict[int, int | None] | None:
@@ -114,7 +113,7 @@ def _is_well_nested(spans: Sequence[Span], order: list[int]) -> bool:
 
 
 def _pairs(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
-    """Each closing tag's number with its opening tag's. Tags such as `<br>` never close."""
+    """Yield the index of each closing tag with that of its opening tag."""
     stack: list[tuple[list[str], int]] = []
     for number, span in enumerate(spans):
         name = _TAG_NAME.findall(span.text.lower())[:1]
@@ -128,7 +127,7 @@ def _pairs(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
 
 
 def _space_as_in(source: str, spans: Sequence[Span], between: list[str]) -> None:
-    """A tag with a space on both sides closes up to its word, if it does so in the source."""
+    """Remove the space on the inner side of a tag, if the source has none there."""
     for slot, span in enumerate(spans):
         before, after = between[slot], between[slot + 1]
         if span.subtype == "opening" and not source[span.end : span.end + 1].isspace():
@@ -139,7 +138,7 @@ def _space_as_in(source: str, spans: Sequence[Span], between: list[str]) -> None
 
 
 def _without_inventions(source: MaskedSource, spans: Sequence[Span], between: list[str]) -> str:
-    """Joins it all. Text that reads as a span, alone or with the one beside it, has to go."""
+    """Join the texts and spans, removing any new text that would be read as a protected span."""
     for attempt in range(_ROUNDS):
         text, placed = between[0], []
         for span, after in zip(spans, between[1:], strict=True):
@@ -176,7 +175,7 @@ def _set_apart(between: list[str], slots: list[int]) -> None:
 
 
 def _outside(spans: Sequence[range], start: int, text: str) -> str:
-    """What the `spans` leave of a `text` that begins at the offset `start`."""
+    """Remove the character ranges `spans` from a `text` that begins at the offset `start`."""
     for span in reversed(spans):
         first, stop = max(span.start - start, 0), span.stop - start
         if stop > 0 and first < len(text):

@@ -1,4 +1,4 @@
-"""A paragraph to its sentences, and their translations back to a paragraph."""
+"""Splits a paragraph into sentences, and joins their translations into a paragraph."""
 
 import itertools
 import re
@@ -12,7 +12,7 @@ from fairseq_levt.text.words import base_language
 
 
 def split_sentences(paragraph: str, language: str, spans: Sequence[Span] = ()) -> list[str]:
-    """None ends inside one of the `spans`. An unknown `language` gets English rules."""
+    """Split a paragraph, but never inside `spans`. An unknown language gets English rules."""
     plain = re.sub(r"\s", " ", replace_spans_with_filler(paragraph, spans))
     starts, done = [], 0
     for sentence in filter(None, map(str.strip, sentencex.segment(base_language(language), plain))):
@@ -24,14 +24,14 @@ def split_sentences(paragraph: str, language: str, spans: Sequence[Span] = ()) -
 
 
 def replace_spans_with_filler(text: str, spans: Sequence[Span]) -> str:
-    """Of the same length."""
+    """Replace each protected span with filler of the same length."""
     for span in spans:
         text = text[: span.start] + "X".ljust(len(span.text), "x") + text[span.end :]
     return text
 
 
 def join_sentences(sentences: Iterable[str]) -> str:
-    """No space follows a full-width stop."""
+    """Join sentences with spaces, except after full-width punctuation such as `。`."""
     paragraph = ""
     for sentence in filter(None, sentences):
         last = paragraph[-1:] or "。"
@@ -41,7 +41,7 @@ def join_sentences(sentences: Iterable[str]) -> str:
 
 
 def replace_sentences(paragraph: str, sentences: Iterable[str], edited: Iterable[str]) -> str:
-    """The paragraph with each of its `sentences` replaced, and the space between them kept."""
+    """Replace each sentence of a paragraph by its edited form, keeping the spacing between them."""
     text, done = "", 0
     for sentence, output in zip(sentences, edited, strict=True):
         start = paragraph.index(sentence, done)

@@ -1,4 +1,7 @@
-"""A source token carries its factor in its high bits, and the encoder adds a vector for that."""
+"""Source factors, which mark the terms and the differences from a fuzzy match in a source.
+
+A factor is stored in the high bits of its token. The encoder adds an embedding for each factor.
+"""
 
 import enum
 from collections.abc import Iterable, Sequence
@@ -12,15 +15,17 @@ from fairseq_levt.text.vocabulary import Vocabulary
 
 class Factor(enum.IntEnum):
     PLAIN = 0
-    HAS_TERM = 1  # a source word that has a term
-    TERM = 2  # that term, to be written as it is
-    LEMMA = 3  # that term, to be inflected
-    SHARED = 4  # a word that the match's source has too
-    NEW = 5  # a word that the match's source lacks
-    REMOVED = 6  # a word that only the match's source has
+    HAS_TERM = 1  # a source word that has a glossary term
+    TERM = 2  # the target term, to be copied exactly
+    LEMMA = 3  # the target term, to be inflected
+    SHARED = 4  # a word that is also in the match's source
+    NEW = 5  # a word that is not in the match's source
+    REMOVED = 6  # a word that is only in the match's source
 
 
 class TermAnnotation(NamedTuple):
+    """A target term for some source words, to be inserted after them."""
+
     source: range  # positions in the source
     term: Sequence[int]
     factor: Factor = Factor.TERM
@@ -31,7 +36,7 @@ def with_factor(tokens: Iterable[int], factor: Factor) -> list[int]:
 
 
 def own_positions(source: Sequence[int]) -> list[int]:
-    """Where the source's own tokens stand, among those that hints have added."""
+    """Return the positions of the original source tokens, skipping terms and removed words."""
     added = (Factor.TERM, Factor.LEMMA, Factor.REMOVED)
     return [at for at, token in enumerate(source) if token >> FACTOR_SHIFT not in added]
 
@@ -41,7 +46,7 @@ def without_factors(source: Sequence[int]) -> list[int]:
 
 
 def with_terms(source: Sequence[int], annotations: Iterable[TermAnnotation]) -> list[int]:
-    """Each term follows its source word (Dinu et al., 2019)."""
+    """Insert each target term after its source words, with factors (Dinu et al., 2019)."""
     marked, own = list(source), own_positions(source)
     for span, term, factor in sorted(annotations, key=lambda annotation: -annotation.source.stop):
         for at in span:
@@ -54,7 +59,7 @@ def with_terms(source: Sequence[int], annotations: Iterable[TermAnnotation]) -> 
 def with_differences(
     source: Sequence[int], match: Sequence[int], vocabulary: Vocabulary
 ) -> list[int]:
-    """The source and its `match`'s source as one sequence, like a diff of their words."""
+    """Merge a source and its match's source into one word-level diff, marked by factors."""
     old, new = (
         [tuple(tokens[word.start : word.stop]) for word in vocabulary.words(tokens)]
         for tokens in (match, source)

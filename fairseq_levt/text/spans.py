@@ -1,4 +1,4 @@
-"""The parts of a text that must not be translated, such as tags and format fields."""
+"""Finds protected spans: text that must not be translated, such as tags and format fields."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -37,11 +37,11 @@ _PATTERNS = {
     "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,])\d++(?:[.,]\d++)*+(?![{_LETTER}])"},
 }
 KINDS = tuple(_PATTERNS)
-OWN_PATTERN = "pattern"  # the kind and the subtype of what a user's regular expression finds
+OWN_PATTERN = "pattern"  # the kind and subtype of spans found by --protect-pattern
 KIND_OF = {OWN_PATTERN: OWN_PATTERN} | {s: kind for kind, own in _PATTERNS.items() for s in own}
 
-# A model sees a span as one character of a private plane, which tells its subtype and its number.
-# Prepared vocabularies hold these, so their order is fixed.
+# A model sees a span as a mask: one private-use character that encodes its subtype and number.
+# Prepared vocabularies contain the masks, so this order must not change.
 _SUBTYPES = (
     "code",
     "opening",
@@ -54,13 +54,13 @@ _SUBTYPES = (
     OWN_PATTERN,
 )
 _MASKS_PER_SUBTYPE = 12
-_ENOUGH_TO_LEARN = 100  # spans of a subtype, in the training text
+_ENOUGH_TO_LEARN = 100  # A subtype with fewer spans than this in the training text is rare.
 MASKS = [chr(0x10FF00 + number) for number in range(len(_SUBTYPES) * _MASKS_PER_SUBTYPE + 1)]
-STRAY_MASK = MASKS[-1]  # a match's span that has no counterpart
+STRAY_MASK = MASKS[-1]  # masks a fuzzy match's span that the new source lacks
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
 
-# Every span holds a sign of its kind. Looking for signs is many times quicker than trying the
-# patterns, and most text has none.
+# Each kind of span contains one of these characters. Searching for them is much faster than trying
+# the patterns, and most text has none.
 _KIND_OF_SIGN = {
     **dict.fromkeys("`", "code"),
     **dict.fromkeys("<&", "tags"),
@@ -83,15 +83,15 @@ def mask_of(subtype: str, number: int) -> str:
 
 @dataclass(frozen=True)
 class Protection:
-    """What to protect. Without any kind or pattern, it is false."""
+    """The kinds of span and the user's patterns to protect. It is false if both are empty."""
 
     kinds: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
-    rare: tuple[str, ...] = ()  # subtypes whose masks a model has seen too seldom to place them
+    rare: tuple[str, ...] = ()  # subtypes too rare in training for the model to place their masks
 
     @classmethod
     def of(cls, kinds: str | Iterable[str] | None, pattern: str | None = None) -> "Protection":
-        """From what a user gives: names, which a string parts by commas."""
+        """Parse --protect, as a list or a comma-separated string, and --protect-pattern."""
         names = kinds.replace(",", " ").split() if isinstance(kinds, str) else list(kinds or ())
         for name in names:
             if name not in (*KINDS, "all"):
@@ -112,7 +112,7 @@ class Protection:
         return replace(protection, rare=tuple(stored.get("rare", ())) if stored else ())
 
     def with_rare_subtypes(self, counts: Mapping[str, int]) -> "Protection":
-        """Mark the subtypes of span that a training text with these `counts` has too few of."""
+        """Mark as rare the subtypes that have too few `counts` in the training text."""
         rare = (s for s in _SUBTYPES if self.covers(s) and counts.get(s, 0) < _ENOUGH_TO_LEARN)
         return replace(self, rare=tuple(rare))
 
@@ -124,7 +124,7 @@ class Protection:
         return Protection(kinds, tuple(dict.fromkeys(self.patterns + other.patterns)))
 
     def with_all_masks(self) -> "Protection":
-        """As prepared data has them, and fairseq's own models, which take no terms, need them."""
+        """Return a copy that also masks rare subtypes, as the prepared training data does."""
         return replace(self, rare=())
 
     def covers(self, subtype: str) -> bool:
@@ -134,7 +134,7 @@ class Protection:
         return is_protected and subtype not in self.rare
 
     def spans(self, text: str) -> list[Span]:
-        """From the left, without overlap."""
+        """Find the protected spans of a text, from left to right and without overlap."""
         named = self._named_expression(text)
         if not (self.patterns or named):
             return []
@@ -158,7 +158,7 @@ class Protection:
         return found
 
     def _named_expression(self, text: str) -> regex.Pattern[str] | None:
-        """Choose an expression for just those kinds of span that the text has a sign of."""
+        """Return an expression for only those kinds of span that the text may contain."""
         signs = _SIGN.findall(text) + ["/"] * ("www." in text)
         if not signs:
             return None
@@ -167,7 +167,7 @@ class Protection:
 
     @functools.cached_property
     def _own_expressions(self) -> list[regex.Pattern[str]]:
-        """A user's own stay apart, so that their flags and group numbers keep their meaning."""
+        """Compile the user's patterns separately, so that their flags and groups still work."""
         return [regex.compile(pattern) for pattern in self.patterns]
 
 
@@ -175,6 +175,6 @@ class Protection:
 def _expression_of(kinds: tuple[str, ...]) -> regex.Pattern[str]:
     """Compile one expression, with a named group for each subtype of span."""
     named = [f"(?P<{s}>{p})" for kind in kinds for s, p in _PATTERNS[kind].items()]
-    # A text may hold a mask's own character.
+    # A mask character in the input is itself protected.
     named.append(f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})")
     return regex.compile("|".join(named))

@@ -1,4 +1,4 @@
-"""Words without their inflections, by Snowball's stemmers."""
+"""Compares words regardless of case and inflection, with the Snowball stemmers."""
 
 import functools
 import threading
@@ -8,18 +8,18 @@ from collections.abc import Callable
 from fairseq_levt.text.languages import english_name
 
 Stem = Callable[[str], str]
-_LONGEST_ENDING = 4  # Snowball also cuts `organisation` down to `organ`, which is another word.
+_LONGEST_ENDING = 4  # Snowball also stems `organisation` to `organ`, a different word.
 _SHORTEST_WORD = 3
 
 
 def fold(word: str) -> str:
-    """Without case, and with one spelling of what looks the same."""
+    """Normalise a word's case, Unicode form and apostrophes, for comparison."""
     return unicodedata.normalize("NFC", word).casefold().replace("\u2019", "'")
 
 
 @functools.cache
 def stemmer(language: str) -> Stem:
-    """For a language that Snowball lacks, it only folds the case."""
+    """Return a language's stemmer. If Snowball lacks the language, it only folds the case."""
     import snowballstemmer
 
     name = english_name(language).lower().partition(" ")[0]
@@ -36,7 +36,7 @@ def stemmer(language: str) -> Stem:
 
 
 def are_forms(first: str, second: str, stem: Stem) -> bool:
-    """Whether they are one word, in any case and inflection."""
+    """Whether two words are forms of the same word, ignoring case and inflection."""
     if fold(first) == fold(second):
         return True
     shorter, longer = sorted((len(first), len(second)))

@@ -1,4 +1,4 @@
-"""What decoding must know about how tokens make up words."""
+"""Tables that tell a decoder how subword tokens combine into words."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries
 
 
 class SubwordInfo:
-    """Reads SentencePiece (`▁Hund e`), subword-nmt (`Hund@@ e`) or whole-word symbols."""
+    """Word-boundary tables for SentencePiece (`▁Hund e`), subword-nmt (`Hund@@ e`) or words."""
 
     def __init__(self, symbols: Sequence[str]) -> None:
         self.vocabulary = Vocabulary(symbols)
@@ -23,22 +23,22 @@ class SubwordInfo:
             self.surfaces = [symbol.replace(WORD_MARK, " ") for symbol in symbols]
         else:
             self.surfaces = [s[:-2] if s.endswith("@@") else s + " " for s in symbols]
-        # Whether a token starts with no space before it, or ends with none after it.
+        # `continues`: no space comes before the token. `unfinished`: none comes after it.
         self.continues = [
             marks_starts and index >= UNK and not text.startswith(" ")
             for index, text in enumerate(self.surfaces)
         ]
         self.unfinished = [not marks_starts and not text.endswith(" ") for text in self.surfaces]
         self.is_foreign = [bool(BYTE_PIECE.fullmatch(symbol)) for symbol in symbols]
-        # Unicode sees an edge at a hyphen or an apostrophe, but a model that adds one to a term
-        # makes another word of it. A byte or an unknown token may be a letter.
+        # Unicode puts a word boundary at a hyphen or an apostrophe, but adding one to a term makes
+        # a different word. A byte or an unknown token may be a letter.
         self.sticks_left = [
             continues and (token == UNK or foreign or text[0] in "-'" or extends_a_word(text))
             for token, (continues, foreign, text) in enumerate(
                 zip(self.continues, self.is_foreign, self.surfaces, strict=True)
             )
         ]
-        # [V] each: the token would fuse with a word on that side.
+        # Each is [V]: whether the token would merge with a word on that side.
         self.glues_left = np.array(self.sticks_left)
         self.glues_right = np.array(self.unfinished)
         self.is_digits = np.array([text.strip().isdecimal() for text in self.surfaces])
@@ -46,7 +46,7 @@ class SubwordInfo:
         self.forbidden[[BOS, PAD, EOS]] = True
 
     def word_bias(self, unk_penalty: float) -> np.ndarray:
-        """`[V]`, to add to the log-probabilities of words."""
+        """Return a bias `[V]` that rules out special tokens and penalises `<unk>`."""
         bias = np.where(self.forbidden, -np.inf, 0).astype(np.float32)
         bias[UNK] = -unk_penalty
         return bias
@@ -56,9 +56,10 @@ class SubwordInfo:
         return left == BOS or not (self.continues[right] or self.unfinished[left])
 
     def words(self, tokens: Sequence[int]) -> list[range]:
-        """The positions of each word of a sentence, which has its boundaries, with its punctuation.
+        """Return the token positions of each word, in a sentence that has `<s>` and `</s>`.
 
-        Where a script has no spaces, each edge between two tokens parts words.
+        Punctuation stays with its word. In a script without spaces, a word ends at each Unicode
+        word boundary between two tokens.
         """
         surfaces = self.vocabulary.surfaces(tokens[1:-1])
         text, starts, offset = "".join(surfaces), [], 0

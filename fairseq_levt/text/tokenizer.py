@@ -1,4 +1,4 @@
-"""Text to SentencePiece pieces and back, losing nothing but spacing."""
+"""Trains and applies SentencePiece models, losing nothing of the text but its spacing."""
 
 import abc
 from collections.abc import Iterator, Sequence
@@ -12,28 +12,30 @@ from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, WORD_MARK_BYTES, joi
 from fairseq_levt.text.vocabulary import Vocabulary
 
 MODEL_FILE = "spm.model"
-# Stands in for a literal word mark while encoding. Cleaned text has no such control character.
+# Replaces a literal `▁` during encoding. Cleaned text never has this control character.
 _STAND_IN, _STAND_IN_PIECE = "\x1f", "<0x1F>"
 
 
 class BaseTokenizer(abc.ABC):
-    """Has the `encode` and `decode` of fairseq's BPE objects."""
+    """The interface of tokenisers. `encode` and `decode` work as in fairseq's BPE classes."""
 
     path: Path
 
     @abc.abstractmethod
     def pieces(self, text: str, *, starts_word: bool = True) -> list[str]:
-        """Unless it `starts_word`, the first piece has no word mark."""
+        """Split text into pieces. The first has a word mark only if `starts_word` is true."""
 
     def encode(self, text: str) -> str:
         return " ".join(self.pieces(text))
 
     def decode(self, pieces: str) -> str:
-        # With --post-process as well, fairseq hands over text that is joined already.
+        # With --post-process, fairseq passes text that is already joined.
         return join_pieces(pieces.split(" ")) if WORD_MARK in pieces else pieces
 
 
 class Tokenizer(BaseTokenizer):
+    """A SentencePiece tokeniser."""
+
     def __init__(self, model: Path) -> None:
         self.path = model
         try:
@@ -43,7 +45,7 @@ class Tokenizer(BaseTokenizer):
                 f"Cannot read the SentencePiece model {model}; "
                 "give the one that `fairseq-levt prepare` wrote."
             ) from None
-        # A vocabulary that lacks them was learned on text with plain spaces in their place.
+        # Older vocabularies lack no-break spaces, because they were replaced by plain spaces.
         self.keeps_no_break_spaces = all(map(self.has_piece, NO_BREAK_SPACES))
 
     def has_piece(self, piece: str) -> bool:
@@ -64,7 +66,7 @@ class Tokenizer(BaseTokenizer):
         ]
 
     def vocabulary(self) -> list[str]:
-        """Every piece that text can turn into."""
+        """List all pieces but the control symbols and `<unk>`."""
         model = self.processor
         return [
             model.id_to_piece(index)
@@ -73,7 +75,7 @@ class Tokenizer(BaseTokenizer):
         ]
 
     def check_fits(self, vocabulary: Vocabulary) -> None:
-        """Another corpus's tokenizer would turn text into unknown or unfamiliar pieces."""
+        """Raise an error if this tokenizer is not the one that `vocabulary` was made with."""
         own = set(self.vocabulary())
         listed = {symbol for symbol in vocabulary.symbols if symbol.startswith(WORD_MARK)}
         # `prepare` lists every piece, bytes too; fairseq-preprocess only those that occur.
@@ -95,7 +97,7 @@ def train_tokenizer(
     failures: list[BaseException] = []
 
     def watched() -> Iterator[str]:
-        """SentencePiece would report the reader's error, or Ctrl-C, as one of its own."""
+        """Record the reader's errors and Ctrl-C, which SentencePiece would report as its own."""
         try:
             yield from sentences
         except (Exception, KeyboardInterrupt) as failure:

@@ -1,4 +1,4 @@
-"""A model's symbols, and the tokens that stand for them."""
+"""Maps between a model's symbols and their token indices."""
 
 import codecs
 import functools
@@ -9,7 +9,7 @@ from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, join_pieces
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.words import extends_a_word, is_unspaced, is_word
 
-UNKNOWN = "\ufffd"  # stands for `<unk>` among surfaces
+UNKNOWN = "\ufffd"  # the text of `<unk>` in `surfaces`
 
 
 class Vocabulary:
@@ -27,11 +27,11 @@ class Vocabulary:
         return hashlib.sha256("\n".join(self.symbols).encode()).digest()[:16]
 
     def index(self, symbol: str) -> int:
-        """A literal `<s>`, `<pad>` or `</s>` is an unknown word, never a boundary."""
+        """Return a symbol's token. A literal `<s>`, `<pad>` or `</s>` becomes `<unk>`."""
         return max(self.tokens.get(symbol, UNK), UNK)
 
     def text(self, tokens: Sequence[int]) -> str:
-        """Plain text, up to the first `</s>`."""
+        """Decode tokens into plain text, up to the first `</s>`."""
         words = tokens[: tokens.index(EOS)] if EOS in tokens else tokens
         symbols = ["<plh>" if t == PLACEHOLDER else self.symbols[t] for t in words if t != BOS]
         if self.has_pieces:
@@ -39,8 +39,10 @@ class Vocabulary:
         return "".join(s[:-2] if s.endswith("@@") else f"{s} " for s in symbols).rstrip()
 
     def surfaces(self, tokens: Sequence[int]) -> list[str]:
-        """What each token adds to the text. A space goes with the token after it, and a character
-        in bytes with its last byte."""
+        """Return the text that each token adds, including any space before it.
+
+        A character that is encoded as several byte pieces belongs to the last of them.
+        """
         partial = codecs.getincrementaldecoder("utf-8")("replace")
         found = [partial.decode(self._bytes[token]) for token in tokens]
         if self.has_pieces:
@@ -49,7 +51,7 @@ class Vocabulary:
         return [" " * is_spaced + text for is_spaced, text in zip(after, found, strict=False)]
 
     def words(self, tokens: Sequence[int]) -> list[range]:
-        """The positions of each word or sign. In a script without spaces, a token is a word."""
+        """Group token positions into words. In a script without spaces, each token is a word."""
         opens, extends = self._word_parts
         starts = [
             at
@@ -60,8 +62,8 @@ class Vocabulary:
         return list(map(range, starts, [*starts[1:], len(tokens)]))
 
     def subwords(self, word: str) -> list[int]:
-        """A word in subword-nmt's symbols, without its codes: the longest that fit come first."""
-        encoded: list[list[int] | None] = [*[None] * len(word), []]  # for each end of the word
+        """Split a word into subword-nmt symbols by longest match, without the BPE codes."""
+        encoded: list[list[int] | None] = [*[None] * len(word), []]  # the tokens of each suffix
         for start in reversed(range(len(word))):
             for stop in range(len(word), start, -1):
                 symbol, rest = word[start:stop] + "@@" * (stop < len(word)), encoded[stop]
@@ -82,7 +84,7 @@ class Vocabulary:
 
     @functools.cached_property
     def _word_parts(self) -> tuple[list[bool], list[bool]]:
-        """For each token: whether a word may go on after it, and whether it goes on with one."""
+        """Tell for each token whether a word can go on after it, and whether it continues one."""
         if not self.has_pieces:
             return [symbol.endswith("@@") for symbol in self.symbols], [True] * len(self)
         # A byte or an unknown token counts as a letter.

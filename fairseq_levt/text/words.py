@@ -1,7 +1,7 @@
-"""Where words start and end, in any script.
+"""Finds word boundaries in any script, by Unicode's rules (Standard Annex 29).
 
-The edges are Unicode's (Standard Annex 29), which never part a letter from its combining marks or
-the digits of `3.5`, and which in scripts without spaces fall between all characters but katakana.
+These never separate a letter from its combining marks, or the digits of `3.5`. In scripts without
+spaces, they put a boundary between all characters except katakana.
 """
 
 import regex
@@ -18,13 +18,13 @@ _UNSPACED_LANGUAGES = frozenset({"bo", "ja", "km", "lo", "my", "th", "yue", "zh"
 # Unicode keeps an elided word with the next (`l'objet`), and a possessive with its noun.
 _ELISION = regex.compile(r"(?i)\b(?:[cdjlmnst]|\p{L}*(?:qu|ll)|un)['\u2019](?=\p{L}{2})")
 _POSSESSIVE = regex.compile(r"(?i)(?<=\p{L})['\u2019]s\b")
-# It parts the signs from `C++` and `C#`.
+# Unicode separates the signs of `C++` and `C#` from the letter.
 _SIGNS_OF_A_NAME = regex.compile(r"(?<=\p{L})(?:\+\+|#)(?!\w)")
 
 
 def word_edges(text: str) -> set[int]:
-    """The offsets at which a term may start or end."""
-    text = text.replace("\u202f", " ")  # Unicode joins words over it, but French has it before `!`.
+    """Return the character offsets of word boundaries, where a term may start or end."""
+    text = text.replace("\u202f", " ")  # Unicode sees no boundary at this French space.
     edges = {0, len(text), *(edge.start() for edge in _EDGE.finditer(text))}
     if "'" in text or "\u2019" in text:
         edges.update(elision.end() for elision in _ELISION.finditer(text))
@@ -36,14 +36,14 @@ def word_edges(text: str) -> set[int]:
 
 
 def word_spans(text: str) -> list[range]:
-    """Each stretch between two edges that is not white space: a word, or a sign."""
+    """Return the character range of each word and each punctuation mark."""
     edges = sorted(word_edges(text))
     return [s for s in map(range, edges, edges[1:]) if text[s.start : s.stop].strip()]
 
 
 def extends_a_word(text: str) -> bool:
-    """Whether `text` would become part of a word of letters that it is written straight after."""
-    if text[:1].isascii() and text[:1].isalnum():  # This spares most of a vocabulary the search.
+    """Whether `text` would become part of a word if it were written directly after a letter."""
+    if text[:1].isascii() and text[:1].isalnum():  # a shortcut for most of a vocabulary
         return True
     return bool(text) and 1 not in word_edges(f"a{text}")
 
@@ -53,18 +53,17 @@ def is_word(text: str) -> bool:
 
 
 def is_unspaced(character: str) -> bool:
-    """Whether it is of a script that puts no spaces between words."""
+    """Whether a character belongs to a script that has no spaces between words."""
     return bool(_UNSPACED.match(character))
 
 
 def rough_words(text: str) -> list[str]:
-    """Runs of letters, signs, and single characters where a script has no spaces. This is far
-    quicker than finding edges, and enough to measure similarity."""
+    """Split text into words and punctuation, faster but less exactly than `word_spans`."""
     return list(_UNIT.findall(text))
 
 
 def base_language(language: str) -> str:
-    """`pt` for `pt_BR` or `PT-br`."""
+    """Remove the region from a language code: `pt_BR` and `PT-br` become `pt`."""
     return language.replace("-", "_").partition("_")[0].lower()
 
 

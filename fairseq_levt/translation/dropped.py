@@ -1,4 +1,4 @@
-"""Why a teacher's translation cannot serve as a training target."""
+"""The reasons why a teacher's translation cannot serve as a training target."""
 
 import collections
 import enum
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class Dropped(enum.IntEnum):
-    """Takes the place of a translation. As a number, it can be stored in JSON beside them."""
+    """The reason for a missing translation. It is a number, so it can be stored in JSON."""
 
     LONG_SOURCE = enum.auto()
     UNKNOWN = enum.auto()

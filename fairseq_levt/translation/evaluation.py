@@ -26,7 +26,7 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class DraftScores:
-    """What editing did to the lines that have a draft."""
+    """The scores before and after editing, on the lines that have a draft."""
 
     lines: int
     bleu_before: Score
@@ -38,7 +38,7 @@ class DraftScores:
 
 @dataclass(frozen=True)
 class Speed:
-    """From text to text, without the time to load the model."""
+    """The speed of translating from text to text, without the time to load the model."""
 
     seconds: float
     lines_per_second: float

@@ -1,4 +1,4 @@
-"""Translation models with a vocabulary of their own: Hugging Face's, and CTranslate2 folders."""
+"""Runs Hugging Face and CTranslate2 translation models as teachers for distillation."""
 
 import itertools
 import json
@@ -14,22 +14,24 @@ from fairseq_levt.text.lines import clean
 from fairseq_levt.translation.dropped import Dropped
 
 _LONGEST_SOURCE = 512  # tokens, for a tokeniser that names no lower limit
-_FORCED_TOKENS = 3  # Beside its words, an output may be given a start, a language and an end.
+_FORCED_TOKENS = 3  # An output may also have a start token, a language token and an end token.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TeacherSettings:
     name: str
-    tokenizer: str | None  # where that is not with the model
+    tokenizer: str | None  # its name, if it is not stored with the model
     prompt: str | None  # None: the one that the model lists for these languages
-    languages: tuple[str, str] | None  # the data's
-    codes: tuple[str, str] | None  # the model's own for those
+    languages: tuple[str, str] | None  # the data's language codes
+    codes: tuple[str, str] | None  # the teacher's codes for the same languages
     beam: int
     length_penalty: float
     max_length: int
 
 
 class TextTeacher:
+    """Translates plain text with a Hugging Face or CTranslate2 model."""
+
     def __init__(self, settings: TeacherSettings, device: str, batch_tokens: int) -> None:
         self.settings, self.batch_tokens = settings, batch_tokens
         is_converted = Path(settings.name, "model.bin").is_file()
@@ -42,7 +44,7 @@ class TextTeacher:
         self._special = {*tokenizer.all_special_tokens, *self.start}
 
     def __call__(self, sources: Sequence[str], progress: Any) -> list[str | Dropped]:
-        """Each source's translation, or why it has none. A blank source stays blank."""
+        """Return each source's translation, or the reason why it has none. Blanks stay blank."""
         outputs: dict[int, str | Dropped] = {}
         rows: dict[int, list[int]] = {}
         for at, source in enumerate(sources):
@@ -64,8 +66,7 @@ class TextTeacher:
         return [outputs[at] for at in range(len(sources))]
 
     def _text(self, output: list[str]) -> str | Dropped:
-        """Joins an output's pieces. The tokeniser's `decode` would hide `<unk>`, and may take
-        away the spaces that French has before punctuation."""
+        """Join an output's pieces. `decode` would hide `<unk>`, and may remove French spaces."""
         tokenizer = self.tokenizer
         openers = {tokenizer.bos_token, *self.start[-1:]}
         rest = itertools.dropwhile(openers.__contains__, output)
@@ -77,7 +78,7 @@ class TextTeacher:
         return clean(tokenizer.convert_tokens_to_string(pieces)) or Dropped.EMPTY
 
     def _prompt(self) -> str:
-        """T5 does several tasks, and without its prompt would pick one by chance."""
+        """Return the text to put before each source. T5 needs it to know its task."""
         settings = self.settings
         if settings.prompt is not None:
             return settings.prompt.rstrip() + " " * bool(settings.prompt.strip())
@@ -134,8 +135,7 @@ class _TransformersModel:
         self.tokenizer = _open_tokenizer(settings)
 
     def search(self, rows: list[list[int]], start: list[str]) -> list[list[str]]:
-        """The best output for each source, without its first token. An empty `start` leaves the
-        decoder's first tokens to the model."""
+        """Return each source's best output. If `start` is empty, the model picks its own start."""
         settings, tokenizer = self.settings, self.tokenizer
         batch = tokenizer.pad({"input_ids": rows}, return_tensors="pt").to(self.network.device)
         options: dict[str, Any] = {"num_beams": settings.beam, "do_sample": False}
@@ -150,7 +150,7 @@ class _TransformersModel:
 
 
 class _ConvertedModel:
-    """A CTranslate2 folder. Its config says which special tokens it adds by itself."""
+    """A model in a CTranslate2 folder. Its config says which special tokens it adds itself."""
 
     def __init__(self, settings: TeacherSettings, device: str) -> None:
         name, folder = settings.name, Path(settings.name)
@@ -167,7 +167,7 @@ class _ConvertedModel:
         self.tasks: dict[str, Any] = {}
 
     def search(self, rows: list[list[int]], start: list[str]) -> list[list[str]]:
-        """The same as `_TransformersModel.search`."""
+        """Return each source's best output, as `_TransformersModel.search` does."""
         settings = self.settings
         own_start = self.config.get("decoder_start_token", self.tokenizer.eos_token)
         prefix = start[1:] if start[:1] == [own_start] else start

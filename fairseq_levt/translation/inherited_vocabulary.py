@@ -18,7 +18,7 @@ class InheritedVocabulary:
     name: str  # as the user gave it
     protection: Protection
     files: Sequence[Path]  # to copy as they are
-    symbols: Mapping[str, Sequence[str]]  # for each language whose dictionary is no such file
+    symbols: Mapping[str, Sequence[str]]  # for the dictionaries that are not among `files`
 
     @classmethod
     def read(cls, name: str, folder: Path, languages: Sequence[str]) -> "InheritedVocabulary":

@@ -1,4 +1,4 @@
-"""Which words of a training pair translate each other, by IBM Model 1 in both directions."""
+"""Aligns the words of training pairs, with IBM Model 1 in both directions."""
 
 import itertools
 import math
@@ -11,19 +11,21 @@ from fairseq_levt.text.vocabulary import Vocabulary
 
 Word = tuple[int, ...]
 _MAX_CELLS = 12_000_000  # pairs of a source and a target word; this bounds time and memory
-_LONGEST = 60  # words in a sentence that it learns from
+_LONGEST = 60  # Sentences with more words are not used for training.
 _ROUNDS = 5
-_MIN_LINK_SCORE = 0.12  # the geometric mean of the two translation probabilities
+_MIN_LINK_SCORE = 0.12  # for the geometric mean of the two translation probabilities
 
 
 class Link(NamedTuple):
-    """Token positions of a word or a phrase on each side."""
+    """The token positions of a source word or phrase, and of its translation."""
 
     source: range
     target: range
 
 
 class Lexicon:
+    """A bilingual dictionary learned from `pairs`, for aligning the words of a pair."""
+
     def __init__(
         self, pairs: Iterable[tuple[Sequence[int], Sequence[int]]], vocabulary: Vocabulary
     ) -> None:
@@ -42,8 +44,10 @@ class Lexicon:
             self._learn(sentences)
 
     def links(self, source: Sequence[int], target: Sequence[int]) -> list[Link]:
-        """In the source's order. Two words are linked if each is the other's best choice, and a
-        neighbour with the same choice joins them."""
+        """Link each pair of words that are each other's best translation, in source order.
+
+        A link also covers the neighbouring words that have the same best translation.
+        """
         (source_spans, ours), (target_spans, theirs) = self._words(source), self._words(target)
         candidates = [
             # Of two equal words, the one nearer the diagonal wins.
@@ -80,8 +84,8 @@ class Lexicon:
 
 
 def _likely(sources: Sentences, targets: Sentences) -> dict[tuple[int, int], float]:
-    """Find the translation probabilities that are high enough to give a sure link."""
-    # Without the smoothing, a rare word would claim every word of its few sentences.
+    """Train IBM Model 1, and return the probabilities that are high enough to give a link."""
+    # Without smoothing, a rare word would be linked to every word of its few sentences.
     table = train_ibm1(sources, targets, rounds=_ROUNDS, smoothing=1)
     is_likely = table.probabilities > _MIN_LINK_SCORE**2
     given, translations, probabilities = (column[is_likely].tolist() for column in table)
@@ -89,7 +93,7 @@ def _likely(sources: Sentences, targets: Sentences) -> dict[tuple[int, int], flo
 
 
 def _run(spans: list[range], choices: dict[int, int], word: int) -> range:
-    """The tokens of a word, and of the neighbours that make the same choice."""
+    """Return the token range of a word together with its neighbours that have the same link."""
     first = last = word
     while choices.get(first - 1) == choices[word]:
         first -= 1

@@ -1,7 +1,7 @@
-"""Made-up matches for training pairs: the pair itself, with a few phrases changed on both sides.
+"""Makes synthetic fuzzy matches, by changing a few phrases on both sides of a training pair.
 
-A real match also differs from the reference wherever two translators chose differently. These
-differ only where the sources do, so they teach a model to edit there and nowhere else.
+A real match also differs from the reference wherever two translators chose differently. A synthetic
+match differs only where the sources do, so the model learns to edit only there.
 """
 
 import random
@@ -14,7 +14,7 @@ from fairseq_levt.models.augmentation.terms import replaced
 _CHANGES_IN_A_PAIR = (1, 1, 1, 2, 2, 3)
 _LINKS_IN_A_PHRASE = (1, 1, 1, 1, 2, 2, 3, 5)
 _CHANGES = {"replace": 6, "omit": 2, "add": 2}
-_MAX_CHANGED = 0.5  # of the source's tokens, in one phrase
+_MAX_CHANGED = 0.5  # the largest share of a source's tokens that one phrase may have
 
 
 class Pair(NamedTuple):
@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 def synthetic_matches(
     pairs: Sequence[Pair], lexicon: Lexicon, draw: random.Random
 ) -> list[Pair | None]:
-    """One for each pair, with phrases from the others. A pair without links gets none."""
+    """Make a match for each pair with phrases from the others, or None if it has no links."""
     phrases = [_phrases(pair, lexicon.links(*pair), draw) for pair in pairs]
     donors = [
         Pair(*(tokens[span.start : span.stop] for tokens, span in zip(pair, link, strict=True)))
@@ -49,7 +49,7 @@ def _changed(pair: Pair, phrases: list[Link], donors: list[Pair], draw: random.R
 
 
 def _phrases(pair: Pair, links: list[Link], draw: random.Random) -> list[Link]:
-    """A few runs of links that do not overlap, and that no other link reaches into."""
+    """Choose a few random phrase pairs that do not overlap, and that no other link crosses."""
     found: list[Link] = []
     for first in draw.sample(range(len(links)), min(len(links), draw.choice(_CHANGES_IN_A_PAIR))):
         run = links[first : first + draw.choice(_LINKS_IN_A_PHRASE)]

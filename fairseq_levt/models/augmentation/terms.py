@@ -12,23 +12,23 @@ from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
 from fairseq_levt.text.stems import are_forms, stemmer
 from fairseq_levt.text.words import is_word
 
-# What happens to a linked word, and how often.
+# The ways to augment an aligned word, with their relative frequencies.
 _KINDS = {
-    "true": 15,  # its own translation is its term
-    "other source": 25,  # and the source word is another, so neighbours must agree with the term
-    "invented": 30,  # a random string is its term, and its translation
-    "lemma": 10,  # the commonest form of its translation is its term
-    "name": 20,  # a random name or number takes its place on both sides, with no term
+    "true": 15,  # The term is the word's own translation.
+    "other source": 25,  # The same, but the source word is replaced, so only the term helps.
+    "invented": 30,  # A random string is both the term and the translation.
+    "lemma": 10,  # The term is the most frequent form of the translation.
+    "name": 20,  # A random name or number replaces the word on both sides, without a term.
 }
 _WORDS_IN_A_PAIR = (1, 1, 2, 2, 3)
-_NAME_AS_SUBJECT = 0.15  # of the pairs; a rare word seldom starts a sentence, but a name often does
+_NAME_AS_SUBJECT = 0.15  # the share of pairs whose first words are replaced by a name
 _LONGEST_SUBJECT = 3  # tokens
-_PREFERENCE_FOR_RARE = 0.4  # a word is drawn by its count to the minus this power
+_PREFERENCE_FOR_RARE = 0.4  # A word's weight is its count to the power of minus this.
 
 
 class TermAugmentation:
     def __init__(self, lexicon: Lexicon, text_encoder: TextEncoder) -> None:
-        """The `text_encoder` is the target's, and its vocabulary is the source's too."""
+        """Take the target's `text_encoder`, whose vocabulary the source must share."""
         self.lexicon, self.text_encoder = lexicon, text_encoder
         self.text = functools.lru_cache(1 << 16)(text_encoder.vocabulary.text)
         self.source_words = [word for word in lexicon.source_counts if self.text(word).isalpha()]
@@ -45,7 +45,7 @@ class TermAugmentation:
     def __call__(
         self, source: Sequence[int], target: Sequence[int], draw: random.Random
     ) -> tuple[list[int], list[int]]:
-        """The pair with a few of its words turned into lessons."""
+        """Return the pair with a few of its words annotated with terms or replaced by names."""
         source, target = list(source), list(target)
         chosen = self._choose(source, target, draw)
         annotations, source_edits, target_edits = [], [], []
@@ -64,7 +64,7 @@ class TermAugmentation:
     def _choose(
         self, source: list[int], target: list[int], draw: random.Random
     ) -> list[tuple[Link, str]]:
-        """In the source's order, each with its lesson."""
+        """Choose the links to augment, in source order, each with its kind of augmentation."""
 
         def priority(link: Link) -> float:
             count = self.lexicon.source_counts[_at(source, link.source)] or 1
@@ -86,10 +86,10 @@ class TermAugmentation:
     def _augment(
         self, kind: str, word: Word, translation: Word, draw: random.Random
     ) -> tuple[Sequence[int], Sequence[int], Sequence[int], Factor]:
-        """The source word, its translation, and its term with that one's factor."""
+        """Return the new source word, its translation, its term, and the term's factor."""
         text = self.text(translation)
         term = self.text_encoder.term(text).tokens
-        # After a hyphen or an apostrophe, a word is spelt otherwise, and no other fits there.
+        # A word after a hyphen or an apostrophe has different tokens, so it cannot be replaced.
         is_replaceable = tuple(term) == translation and self.source_words and self.target_words
         if kind == "lemma":
             forms = (
@@ -111,7 +111,7 @@ class TermAugmentation:
         return word, translation, term, Factor.TERM
 
     def _invent(self, draw: random.Random) -> str:
-        if draw.random() < 0.5:  # Every piece gets its turn, however rare it is.
+        if draw.random() < 0.5:  # This gives rare pieces the same chance as frequent ones.
             return "".join(draw.choices(self.pieces, k=draw.randint(1, 2))).lower()
         first, second = draw.choices(self.target_words, k=2)
         return _spliced(first, second, draw).lower()
@@ -128,7 +128,7 @@ class TermAugmentation:
 
 
 def replaced(tokens: Sequence[int], edits: Sequence[tuple[range, Sequence[int]]]) -> list[int]:
-    """The `edits` are spans that do not overlap, each with what takes its place."""
+    """Apply `edits` to tokens. Each is a span and its replacement, and they do not overlap."""
     result = list(tokens)
     for span, new in sorted(edits, key=lambda edit: (-edit[0].start, -edit[0].stop)):
         result[span.start : span.stop] = new

@@ -1,4 +1,4 @@
-"""Deleting tokens and opening gaps."""
+"""Deletes tokens and inserts placeholders in batches of sentences."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,39 +12,39 @@ from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER
 
 @dataclass(frozen=True)
 class Move:
-    """Where an edit sends each position, so that tokens and their companions move alike."""
+    """The new position of each token after an edit, for moving per-token values with it."""
 
     destinations: Tensor  # [B, L]; `width` drops the position
     width: int
 
     def __call__(self, values: Tensor, fill: float) -> Tensor:
-        """`[B, L]` to `[B, width]`, with `fill` where nothing lands."""
+        """Move `values` `[B, L]` to `[B, width]`, with `fill` at the remaining positions."""
         moved = values.new_full((values.size(0), self.width + 1), fill)
         return moved.scatter(1, self.destinations, values)[:, : self.width]
 
 
 def lengths(tokens: Tensor) -> Tensor:
-    """`[B]`, boundaries included."""
+    """Return each sentence's length `[B]`, including `<s>` and `</s>`."""
     return tokens.ne(PAD).sum(1)
 
 
 def positions(tokens: Tensor) -> Tensor:
-    """`[1, L]`: 0, 1, 2 and so on."""
+    """Return the column indices `[1, L]`."""
     return torch.arange(tokens.size(1), device=tokens.device)[None]
 
 
 def is_word(tokens: Tensor) -> Tensor:
-    """`[B, L]`: neither a boundary nor padding."""
+    """Return a mask `[B, L]` of the tokens other than `<s>`, `</s>` and padding."""
     return (tokens != PAD) & (tokens != BOS) & (tokens != EOS)
 
 
 def is_gap(tokens: Tensor) -> Tensor:
-    """`[B, L - 1]`: the gaps inside each sentence."""
+    """Return a mask `[B, L - 1]` of the gaps inside each sentence."""
     return tokens[:, 1:] != PAD
 
 
 def delete(tokens: Tensor, to_delete: Tensor) -> tuple[Tensor, Move]:
-    """Removes the words that `to_delete` `[B, L]` marks. Boundaries and the width stay."""
+    """Remove the words that `to_delete` `[B, L]` marks, keeping boundaries and the width."""
     stays = (tokens != PAD) & ~(to_delete & is_word(tokens))
     width = tokens.size(1)
     move = Move(torch.where(stays, stays.cumsum(1) - 1, width), width)
@@ -52,10 +52,10 @@ def delete(tokens: Tensor, to_delete: Tensor) -> tuple[Tensor, Move]:
 
 
 def insert(tokens: Tensor, counts: Tensor, width: int | None = None) -> tuple[Tensor, Move]:
-    """Puts `counts` `[B, L - 1]` placeholders in the gaps.
+    """Insert `counts` `[B, L - 1]` placeholders into the gaps.
 
-    Without a `width` the result is as wide as its longest row, which waits for the device.
-    With one, longer rows are cut.
+    With a `width`, longer rows are cut. Without one, the result is as wide as its longest row,
+    which synchronises with the GPU.
     """
     counts = counts * is_gap(tokens)
     grown = lengths(tokens) + counts.sum(1)
@@ -67,14 +67,14 @@ def insert(tokens: Tensor, counts: Tensor, width: int | None = None) -> tuple[Te
 
 
 def fit_counts(tokens: Tensor, counts: Tensor, limits: Tensor) -> Tensor:
-    """Lowers `counts` `[B, L - 1]`, from the right, to keep each sentence within `limits` words."""
+    """Reduce `counts` `[B, L - 1]` from the right, so that sentences fit `limits` `[B]`."""
     room = (limits - (lengths(tokens) - 2)).clamp(min=0)
     total = torch.minimum(counts.cumsum(1), room[:, None])
     return total - F.pad(total[:, :-1], (1, 0))
 
 
 def trim(tokens: Tensor) -> Tensor:
-    """Drops columns that hold only padding. Waits for the device."""
+    """Drop the columns that hold only padding. This synchronises with the GPU."""
     return tokens[:, : int(lengths(tokens).max())]
 
 
@@ -85,53 +85,53 @@ def widen(values: Tensor, width: int, fill: float = PAD) -> Tensor:
 
 
 def stack(batches: Sequence[Tensor], fill: float = PAD) -> Tensor:
-    """Joins batches of different widths, one below another."""
+    """Concatenate batches of different widths along the batch dimension, with padding."""
     width = max(batch.size(1) for batch in batches)
     return torch.cat([widen(batch, width, fill) for batch in batches])
 
 
 def choose(rows: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
-    """The sentences of `chosen` where `rows` `[B]` is set, else those of `others`."""
+    """Take each sentence from `chosen` where `rows` `[B]` is true, and else from `others`."""
     width = max(chosen.size(1), others.size(1))
     return torch.where(rows[:, None], widen(chosen, width), widen(others, width))
 
 
 def from_fairseq(tokens: Tensor) -> Tensor:
-    """`[B, L]` rows that end in `</s>`, padded on either side, to `[B, L + 1]` sentences."""
+    """Convert fairseq's `[B, L]` rows, padded on either side, to `[B, L + 1]` with `<s>`."""
     return delete(F.pad(tokens, (1, 0), value=BOS), tokens.new_zeros((), dtype=torch.bool))[0]
 
 
 def empty_sentences(like: Tensor) -> Tensor:
-    """`[B, 2]`: `<s> </s>` for each row of `like`."""
+    """Return `[B, 2]` with the empty sentence `<s> </s>` for each row of `like`."""
     return F.pad(torch.full_like(like[:, :1], BOS), (0, 1), value=EOS)
 
 
 def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tensor:
-    """`[B, L]` from tokens without boundaries."""
+    """Make a batch `[B, L]` from lists of tokens, adding `<s>`, `</s>` and padding."""
     width = max(map(len, rows))
     padded = [[BOS, *row, EOS, *[PAD] * (width - len(row))] for row in rows]
     return torch.tensor(padded, device=device)
 
 
 def source_batch(sources: Sequence[Sequence[int]], device: torch.device) -> Tensor:
-    """`[B, S]`, as fairseq would give them, but padded on the right."""
+    """Make a batch of sources `[B, S]` from lists of tokens, adding `</s>` and right padding."""
     width = max(map(len, sources))
     rows = [[*source, EOS, *[PAD] * (width - len(source))] for source in sources]
     return torch.tensor(rows, device=device)
 
 
 def unpadded(sources: Tensor) -> list[list[int]]:
-    """fairseq's `[B, S]` rows, without their padding and `</s>`."""
+    """Convert fairseq's `[B, S]` rows to lists of tokens, without padding and `</s>`."""
     return [[token for token in row if token != PAD][:-1] for row in sources.tolist()]
 
 
 def copies(like: Tensor, count: int) -> Tensor:
-    """`[B * count]`: each row's number, `count` times."""
+    """Return indices `[B * count]` that repeat each row of `like` `count` times."""
     return torch.arange(len(like), device=like.device).repeat_interleave(count)
 
 
 def repeats(tokens: Tensor) -> Tensor:
-    """`[B, L]`: the second of two equal runs, of up to three tokens, that stand side by side."""
+    """Return a mask `[B, L]` of the n-grams, up to trigrams, that repeat the previous one."""
     found = torch.zeros_like(tokens, dtype=torch.bool)
     for size in range(1, min(3, tokens.size(1) // 2) + 1):
         starts = (tokens[:, size:] == tokens[:, :-size]).unfold(1, size, 1).all(2)

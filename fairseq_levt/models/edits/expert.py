@@ -1,4 +1,4 @@
-"""The expert's labels, all read off the oracle's alignment."""
+"""Computes the expert's deletions and insertions from the edit oracle's alignment."""
 
 import torch
 from torch import Tensor
@@ -9,16 +9,16 @@ from fairseq_levt.text.symbols import PAD
 
 
 def expert_survivors(tokens: Tensor, targets: Tensor) -> Tensor:
-    """`[B, T]`: the target positions that `tokens` `[B, L]` holds after the expert's deletions."""
+    """Return a mask `[B, T]` of the target tokens that the expert keeps in `tokens` `[B, L]`."""
     kept = align(tokens, targets, PAD)
     # Deleted tokens land on position 0, which <s> holds anyway.
     return torch.zeros_like(targets, dtype=torch.bool).scatter(1, kept.clamp(min=0), True)
 
 
 def subsequence(targets: Tensor, survivors: Tensor) -> tuple[Tensor, Tensor]:
-    """The sentences `[B, L]` that `survivors` `[B, T]` leave of the targets, and their alignment.
+    """Keep the target tokens that `survivors` `[B, T]` marks. This synchronises with the GPU.
 
-    Waits for the device.
+    Returns the sentences `[B, L]`, and the target position of each of their tokens `[B, L]`.
     """
     tokens, move = apply.delete(targets, ~survivors)
     tokens = apply.trim(tokens)
@@ -26,15 +26,15 @@ def subsequence(targets: Tensor, survivors: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def expert_counts(kept: Tensor) -> Tensor:
-    """`[B, L - 1]`: the placeholders for each gap, from an alignment `[B, L]`.
+    """Return the number of placeholders `[B, L - 1]` for each gap, from an alignment `[B, L]`.
 
-    Beside a token that must go there are none: its replacement waits for the deletion.
+    A gap next to a token that must be deleted gets none, because the deletion comes first.
     """
     left, right = kept[:, :-1], kept[:, 1:]
     return (right - left - 1) * ((left >= 0) & (right >= 0))
 
 
 def edit_distances(tokens: Tensor, targets: Tensor) -> Tensor:
-    """`[B]`: the fewest insertions and deletions that turn each sentence into its target."""
+    """Return each sentence's distance to its target `[B]`, in insertions and deletions."""
     common = align(tokens, targets, PAD).ge(0).sum(1)
     return apply.lengths(tokens) + apply.lengths(targets) - 2 * common

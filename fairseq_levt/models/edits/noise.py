@@ -1,5 +1,4 @@
-"""Random corruptions of a target. They draw from torch's global generator, which fairseq reseeds
-at each update, so a resumed run repeats them."""
+"""Random noise for targets. It uses torch's global generator, so a resumed run repeats it."""
 
 import torch
 import torch.nn.functional as F
@@ -12,15 +11,12 @@ _MAX_DONORS = 1024  # bounds the comparisons in a large batch
 
 
 def coin(tokens: Tensor, probability: float) -> Tensor:
-    """`[B]`: one flip for each sentence."""
+    """Return a random mask `[B]` in which each sentence is true with this probability."""
     return torch.rand(tokens.size(0), device=tokens.device) < probability
 
 
 def random_words(tokens: Tensor, counts: Tensor | None = None) -> Tensor:
-    """`[B, L]`: marks `counts` `[B]` random words of each sentence.
-
-    By default each count is uniform from none to all of the words.
-    """
+    """Return a mask `[B, L]` of `counts` `[B]` random words. The default count is uniform."""
     words = is_word(tokens)
     if counts is None:
         counts = (torch.rand(tokens.size(0), device=tokens.device) * (words.sum(1) + 1)).long()
@@ -29,13 +25,13 @@ def random_words(tokens: Tensor, counts: Tensor | None = None) -> Tensor:
 
 
 def swap_words(tokens: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Replaces `counts` `[B]` words of each sentence by others that the batch has between the same
-    neighbours, so the result is likely to be fluent. Returns it, and `[B, L]` where it differs.
+    """Replace `counts` `[B]` words of each sentence by words of the batch in similar contexts.
 
-    Waits for the device.
+    The result is often fluent but wrong. Returns it with a mask `[B, L]` of the changed tokens.
+    This synchronises with the GPU.
     """
     words = is_word(tokens)
-    # [N, 5]: each word, amid its neighbours
+    # [N, 5]: each word with two neighbours on each side
     windows = F.pad(tokens, (2, 2), value=PAD).unfold(1, 5, 1)[words]
     if not len(windows):
         return tokens, words

@@ -1,4 +1,4 @@
-"""How sampled tokens are weighed: by a metric, by a critic or by a discriminator."""
+"""Estimates the value of sampled tokens: with a metric, a critic or a discriminator."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from torch import Tensor
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.losses.rewards import Reward
 
-# Context [B, S] and outputs [B, T] to a number for each token, from the tokens up to it.
+# Maps a context [B, S] and outputs [B, T] to a score [B, T] for each prefix of the outputs.
 PrefixScorer = Callable[[Tensor, Tensor], Tensor]
-# A discriminator's belief, from 0 to 1, gets the range of the other rewards.
+# Scales a discriminator's probability to the range of the other rewards.
 _BELIEF_SCALE = 10.0
 
 
 class Samples(NamedTuple):
-    """A row for each sample."""
+    """Sampled outputs with their sources, references and rewards, one sample in each row."""
 
     sources: Tensor  # [N, S]
     targets: Tensor  # [N, R]
@@ -29,19 +29,20 @@ class Samples(NamedTuple):
 
 class Values(NamedTuple):
     q: Tensor  # [N, T], or [N, 1] for one value a sentence
-    own_loss: Tensor  # what trains the scorer, summed over samples
+    own_loss: Tensor  # the critic's or discriminator's loss, summed over samples
 
 
 ValueEstimator = Callable[[Samples], Values]
 
 
 def by_metric(samples: Samples) -> Values:
+    """Give every token of a sample the reward of the whole sentence."""
     return Values(samples.rewards[:, None], samples.rewards.new_zeros(()))
 
 
 @dataclass(frozen=True)
 class ByCritic:
-    """The critic sees the reference, and learns what the reward gains from each token on."""
+    """Values tokens with a critic, which sees the reference and predicts the future reward."""
 
     scorer: PrefixScorer
     reward: Reward
@@ -53,7 +54,7 @@ class ByCritic:
         )
 
     def gains(self, samples: Samples) -> Tensor:
-        """For each drawn token: the final reward, less that of the tokens before it."""
+        """Return for each sampled token the final reward minus the reward of its prefix."""
         rows, places = samples.drawn.nonzero().T
         if not len(rows):
             return samples.rewards[rows]
@@ -66,7 +67,7 @@ class ByCritic:
 
 @dataclass(frozen=True)
 class ByDiscriminator:
-    """It sees the source, and learns to tell references from samples."""
+    """Values samples with a discriminator, which learns to tell them from references."""
 
     scorer: PrefixScorer
 

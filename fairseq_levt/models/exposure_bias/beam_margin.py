@@ -15,12 +15,12 @@ from fairseq_levt.text.symbols import EOS, PAD
 class Violations(NamedTuple):
     rows: Tensor  # [N] the sentence
     starts: Tensor  # [N] where its beam last started from the reference
-    rivals: Tensor  # [N, T] the prefix that the reference's failed to beat, then padding
+    rivals: Tensor  # [N, T] the padded prefix that the reference did not beat
 
 
 @dataclass(frozen=True, kw_only=True)
 class BeamMargin:
-    """Prefixes are scored by their log-probability, so that an ordinary beam search decodes."""
+    """The margin loss. It scores prefixes by log-probability, so ordinary beam search decodes."""
 
     beam: int
     margin: float
@@ -28,7 +28,7 @@ class BeamMargin:
     likelihood_weight: float
 
     def __call__(self, model: Autoregressive, targets: Tensor) -> tuple[Tensor, int]:
-        """The loss, summed over sentences, and the number of violations."""
+        """Return the loss, summed over sentences, and the number of margin violations."""
         rows, starts, rivals = self.violations(model, targets)
         both = torch.cat([targets, rivals])
         scores = model.select(torch.cat([apply.copies(targets, 1), rows])).scores(shifted(both))
@@ -39,10 +39,10 @@ class BeamMargin:
         return F.relu(self.margin - lead).sum() + self.likelihood_weight * likelihood, len(rows)
 
     def violations(self, model: Autoregressive, targets: Tensor) -> Violations:
-        """Each sentence has the reference in slot 0, and the best wrong prefixes in the others.
+        """Run a beam search beside the reference, and collect the violations of the margin.
 
-        The reference must beat the last of them, and at its end the first. If it does not, they
-        are dropped, so that the beam starts from it again.
+        Slot 0 holds the reference, and the others hold the best wrong prefixes. The reference must
+        beat the worst of them, and at its end the best. If not, the beam restarts from it.
         """
         (batch, width), slots = targets.shape, self.beam + 1
         sentences = apply.copies(targets, 1)

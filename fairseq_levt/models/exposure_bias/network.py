@@ -9,18 +9,18 @@ from fairseq_levt.text.symbols import PAD
 
 
 class PrefixScorer(nn.Module):
-    """Each token of an output looks at a context, and a GRU sums up what they have seen."""
+    """Scores each prefix of an output, with attention to a context followed by a GRU."""
 
     def __init__(self, vocabulary: int, width: int) -> None:
         super().__init__()
         self.embedding = token_table(vocabulary, width)
         self.reader = nn.GRU(3 * width, width, batch_first=True)
         self.head = nn.Linear(width, 1)
-        # It starts with no opinion, so the model waits for it to learn.
+        # The first scores are constant, so they do not affect the model until they are trained.
         nn.init.zeros_(self.head.weight)
 
     def forward(self, context: Tensor, outputs: Tensor) -> Tensor:
-        """`[B, S]` and `[B, T]` to `[B, T]`; each number knows the output up to its token."""
+        """Score the prefixes of `outputs` `[B, T]` given `context` `[B, S]`. Returns `[B, T]`."""
         scale = self.embedding.embedding_dim**0.5
         keys, tokens = self.embedding(context) * scale, self.embedding(outputs) * scale
         seen = F.scaled_dot_product_attention(tokens, keys, keys, (context != PAD)[:, None])

@@ -1,4 +1,4 @@
-"""Where an autoregressive model's training states come from, if not from the reference alone."""
+"""Roll-in policies for autoregressive models, which mix the reference with other words."""
 
 import math
 from collections.abc import Callable
@@ -13,25 +13,25 @@ from fairseq_levt.models.losses.cross_entropy import draw
 from fairseq_levt.models.losses.rewards import Reward
 from fairseq_levt.text.symbols import EOS, PAD, UNK
 
-# Log-probabilities [B, V] to a word for each row.
+# Chooses a word [B] from log-probabilities [B, V].
 Choice = Callable[[Tensor], Tensor]
 
 
 def sampled_positions(targets: Tensor, reference_share: float) -> Tensor:
-    """`[B, T]`: the words that are to be the model's own."""
+    """Return a random mask `[B, T]` of the reference words to replace by the model's own."""
     coins = torch.rand(targets.shape, device=targets.device)
     return apply.is_word(targets) & (coins >= reference_share)
 
 
 def noisy_best(noise: float) -> Choice:
-    """The best word under Gumbel noise of this scale, which is a draw at that temperature."""
+    """Return a choice of the best word under Gumbel noise, which samples at that temperature."""
     if not noise:
         return lambda scores: scores.argmax(1)
     return lambda scores: draw((scores / noise).softmax(1))
 
 
 def mix_words(model: Autoregressive, targets: Tensor, own: Tensor, choose: Choice) -> Tensor:
-    """The `targets`, but for words that the model picks, in turn, where `own` is set."""
+    """Replace the target words marked by `own` `[B, T]` with the model's, from left to right."""
     if not own.any():
         return targets
     decoder, written = model.incremental_decoder(), F.pad(targets, (1, 0), value=EOS)
@@ -45,10 +45,10 @@ def mix_words(model: Autoregressive, targets: Tensor, own: Tensor, choose: Choic
 def mix_sentence(
     model: Autoregressive, targets: Tensor, own: Tensor, reward: Reward, beam: int
 ) -> Tensor:
-    """The same, with the words of the best-rewarded beam candidate of the reference's length."""
+    """Replace the words marked by `own` with those of the beam's best-rewarded candidate."""
     if not own.any():
         return targets
-    lengths = apply.lengths(targets).clamp(min=2)  # There are no two ways to write nothing.
+    lengths = apply.lengths(targets).clamp(min=2)  # Length 1 allows only one candidate.
     candidates = apply.widen(model.candidates(lengths, beam), targets.size(1))
     sentences = map(apply.from_fairseq, (candidates, targets[apply.copies(targets, beam)]))
     best = reward(*sentences).view(-1, beam).argmax(1)
@@ -56,18 +56,20 @@ def mix_sentence(
 
 
 def substitution_rate(temperature: float, vocabulary: int) -> float:
+    """Return the probability that `perturb` replaces a word at this temperature."""
     others = (vocabulary - UNK - 1) * math.exp(-1 / temperature)
     return others / (1 + others)
 
 
 def temperature_for(rate: float, vocabulary: int) -> float:
+    """Return the temperature at which `perturb` replaces this share of the words."""
     return 1 / math.log((vocabulary - UNK - 1) * (1 - rate) / rate)
 
 
 def perturb(targets: Tensor, temperature: float, vocabulary: int) -> Tensor:
-    """Draws among sentences of the same length, in proportion to exp(-substitutions / temperature).
+    """Sample sentences of the targets' length with weight exp(-substitutions / temperature).
 
-    That distribution factorises, so each word gets a coin of its own.
+    That distribution factorises, so each word is replaced independently.
     """
     changed = sampled_positions(targets, 1 - substitution_rate(temperature, vocabulary))
     words = vocabulary - UNK
@@ -76,7 +78,7 @@ def perturb(targets: Tensor, temperature: float, vocabulary: int) -> Tensor:
 
 
 def policy(scores: Tensor, temperature: float) -> Tensor:
-    """Log-probabilities of what is sampled: a word or `</s>`."""
+    """Return the log-probabilities to sample from, at a temperature, over words and `</s>`."""
     never = torch.arange(scores.size(-1), device=scores.device) < EOS
     return (scores / temperature).masked_fill(never, -torch.inf).log_softmax(-1)
 
@@ -84,9 +86,9 @@ def policy(scores: Tensor, temperature: float) -> Tensor:
 def continue_prefix(
     model: Autoregressive, targets: Tensor, kept: Tensor, limits: Tensor, temperature: float
 ) -> tuple[Tensor, Tensor]:
-    """Samples on from the first `kept` `[B]` tokens of the targets, to `limits` `[B]` words.
+    """Keep `kept` `[B]` tokens of each target, and sample the rest, up to `limits` `[B]` words.
 
-    Returns the outputs `[B, T']`, and which of their tokens were drawn.
+    Returns the outputs `[B, T']`, and a mask of the tokens that were sampled.
     """
     decoder, width = model.incremental_decoder(), int(limits.max()) + 1
     written = F.pad(apply.widen(targets, width), (1, 0), value=EOS)

@@ -1,9 +1,9 @@
-"""How much of the reference a model still gets to see, by the update count."""
+"""Schedules for the share of reference tokens that a model sees during training."""
 
 from dataclasses import dataclass
 
 DECAYS = ("linear", "exponential", "inverse_sigmoid")
-# The two curves that never reach 0 are down to about one part in this many at `updates`.
+# At `updates`, the exponential and inverse sigmoid curves have fallen by about this factor.
 _DEPTH = 100.0
 
 
@@ -14,7 +14,7 @@ class Schedule:
     floor: float
 
     def __call__(self, update: int) -> float:
-        """Falls from 1 to the `floor`."""
+        """Return the reference's share at this update, which falls from 1 to `floor`."""
         progress = min(update / self.updates, 50)
         if self.decay == "linear":
             left = max(0.0, 1 - progress)

@@ -20,13 +20,15 @@ class SequenceObjective:
     samples: int
     temperature: float
     label_smoothing: float
-    rest_weight: float  # of the reference's cross-entropy after the prefix
+    rest_weight: float  # the weight of the reference's cross-entropy after the prefix
 
     def __call__(
         self, model: Autoregressive, sources: Tensor, targets: Tensor, share: float, limits: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The loss and the mean reward, each summed over sentences. The prefix is a `share` of
-        each target, and a sample has at most `limits` `[B]` words."""
+        """Return the loss and the mean reward, each summed over sentences.
+
+        The prefix is a `share` of each target, and a sample has at most `limits` `[B]` words.
+        """
         kept, rows = (apply.lengths(targets) * share).long(), apply.copies(targets, self.samples)
         outputs, drawn = continue_prefix(
             model.select(rows), targets[rows], kept[rows], limits[rows], self.temperature

@@ -13,7 +13,7 @@ from fairseq_levt.models.losses.cross_entropy import HeadLoss, draw, predict
 from fairseq_levt.models.losses.policy_gradient import policy_gradient_loss
 from fairseq_levt.text.symbols import EOS, PAD, UNK
 
-# Sources [B, S] and outputs [B, T] that end in </s>, to log-probabilities [B, T, V] for each.
+# Maps sources [B, S] and outputs [B, T] that end in </s> to log-probabilities [B, T, V].
 Teacher = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -24,7 +24,7 @@ def likelihood(
     counts: Tensor,
     smoothing: float,
 ) -> dict[str, HeadLoss]:
-    """`targets` `[B, T]` are fairseq's, and `counts` `[B, S]` add up to their lengths."""
+    """Compute the count and token losses for `targets` `[B, T]` and fertilities `[B, S]`."""
     uniform = network.config.uniform
     labels = network.length_class(encoded, counts.sum(1))[:, None] if uniform else counts
     labels = labels[encoded.decides].clamp(0, encoded.scores.size(2) - 1)
@@ -42,16 +42,18 @@ def likelihood(
 
 @dataclass(frozen=True)
 class ReverseKl:
+    """Fine-tunes on the reverse KL divergence to an autoregressive teacher."""
+
     teacher: Teacher
     samples: int = 2
 
     def __call__(
         self, network: FertilityNetwork, encoded: EncodedSource, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The loss, and the divergence at the labelled `counts`, each summed over sentences.
+        """Return the loss, and the divergence at the labelled `counts`, summed over sentences.
 
-        The words learn at those counts. The counts themselves are discrete, so they are sampled
-        and follow the policy gradient.
+        The words are trained at those counts. The counts themselves are discrete, so they are
+        sampled and trained with the policy gradient.
         """
         labelled = self.divergence(network, encoded, counts).sum()
         rows = apply.copies(counts, self.samples)
@@ -59,7 +61,7 @@ class ReverseKl:
         classes = draw(copies.scores.detach().exp().flatten(0, 1)).view_as(copies.decides)
         chances = (copies.scores.gather(2, classes[..., None])[..., 0] * copies.decides).sum(1)
         with torch.no_grad():
-            # One wild count must not blow up the batch.
+            # This keeps one very large count from using too much memory.
             limits = (2 * counts.sum(1) + 8).clamp(max=network.config.decoder.max_positions - 2)
             drawn = network.counts(copies, classes)
             drawn = copying.fit_total(copies.tokens, drawn, 1, limits[rows])
@@ -71,7 +73,7 @@ class ReverseKl:
     def divergence(
         self, network: FertilityNetwork, encoded: EncodedSource, counts: Tensor
     ) -> Tensor:
-        """`[B]`: KL(student, teacher) at each position, the teacher encoded the student's words."""
+        """Return KL(student, teacher) `[B]`, with the student's words as the teacher's input."""
         states, present = network.states(encoded, counts)
         own = (states @ network.token_head.weight.T).float().log_softmax(1)
         present = apply.widen(present, present.size(1) + 1, 0)
@@ -79,5 +81,5 @@ class ReverseKl:
         outputs = torch.where(ends, EOS, PAD).masked_scatter(present, own.argmax(1).clamp(min=UNK))
         theirs = self.teacher(encoded.tokens, outputs)
         each = (own.exp() * (own - theirs[present])).sum(1)
-        # The student is sure of its length. Without this term, shorter would always be closer.
+        # Add the teacher's cost for `</s>`. Without it, shorter outputs would always be closer.
         return (-theirs[..., EOS][ends]).index_add(0, present.nonzero()[:, 0], each)

@@ -25,13 +25,13 @@ class FertilityConfig(NetworkConfig):
 
 @dataclass(frozen=True)
 class EncodedSource:
-    """What the encoder made of a batch of sources."""
+    """The encoder's output for a batch of sources, with the predicted fertilities."""
 
     tokens: Tensor  # [B, S] right-padded
     memory: Memory
     # [B, S, C] float32 log-probabilities of each token's fertility, or [B, 1, C] of the length.
     scores: Tensor
-    decides: Tensor  # [B, S] or [B, 1]: the rows of `scores` that count
+    decides: Tensor  # [B, S] or [B, 1]: a mask of the valid rows of `scores`
 
     def select(self, rows: Tensor) -> "EncodedSource":
         memory = self.memory.select(rows)
@@ -48,7 +48,7 @@ class FertilityNetwork(Backbone):
         self.token_head = self.embedding  # The decoder reads no target token.
 
     def read(self, sources: Tensor) -> EncodedSource:
-        """Reads fairseq's `[B, S]` sources."""
+        """Encode fairseq's `[B, S]` sources, and predict their fertilities or lengths."""
         tokens = self.source_sentences(sources)
         packed, layout = self.encoder(tokens)
         states, decides = layout.unpack(packed), apply.is_word(tokens)
@@ -59,18 +59,18 @@ class FertilityNetwork(Backbone):
         return EncodedSource(tokens, self.make_memory(packed, layout), scores, decides)
 
     def counts(self, encoded: EncodedSource, classes: Tensor) -> Tensor:
-        """`[B, S]`: how often to copy each token, for a class in each row of the scores."""
+        """Convert predicted `classes` to the number of copies `[B, S]` of each source token."""
         if not self.config.uniform:
             return classes * encoded.decides
         lengths = classes[:, 0] - self.length_class(encoded, 0)
         return even_counts(encoded.tokens, lengths.clamp(min=0))
 
     def length_class(self, encoded: EncodedSource, lengths: Tensor | int) -> Tensor:
-        """`[B]`, which may lie outside the classes."""
+        """Convert target lengths to length classes `[B]`, which may be out of range."""
         return lengths - (apply.lengths(encoded.tokens) - 1) + LENGTH_OFFSETS // 2
 
     def states(self, encoded: EncodedSource, counts: Tensor) -> tuple[Tensor, Tensor]:
-        """The one decoder pass: the copies' packed states `[N, D]`, and their places `[B, T]`."""
+        """Decode the copied tokens. Return packed states `[N, D]`, and their mask `[B, T]`."""
         copies = copy(encoded.tokens, counts)
         layout = Layout.of(copies != PAD)
         vectors = self.encoder.embedding(layout.pack(copies))

@@ -1,4 +1,4 @@
-"""The Insertion Transformer's losses: one insertion step from each of some parts of the target."""
+"""The Insertion Transformer's loss, for one insertion step from a subsequence of the target."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,12 +30,12 @@ class InsertionObjective:
     label_smoothing: float = 0.0
     draws: int = 1
     subsets: str = "random"
-    equal_slots: bool = False  # instead of equal sentences, whose slots are averaged
+    equal_slots: bool = False  # weigh all slots equally, instead of all sentences
 
     def __call__(
         self, network: InsertionNetwork, memory: Memory, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The loss and its unsmoothed twin, summed over the sentences `targets` `[B, T]`."""
+        """Return the loss with and without label smoothing, summed over `targets` `[B, T]`."""
         rows = apply.copies(targets, self.draws)
         targets = targets[rows]
         survivors = self.grown(targets) if self.subsets == "grown" else self.survivors(targets)
@@ -48,12 +48,14 @@ class InsertionObjective:
         return torch.lerp(nll, spread, self.label_smoothing), nll.detach()
 
     def grown(self, targets: Tensor) -> Tensor:
-        """`[B, T]`: what parallel decoding has after some steps, if it draws each slot's word by
-        its weight. A sentence's draws, which follow one another, share the depths evenly."""
+        """Return a mask `[B, T]` of the target words after some steps of parallel insertion.
+
+        Each slot draws its word by weight. The draws of one sentence cover the depths evenly.
+        """
         words, places = apply.is_word(targets), apply.positions(targets)
         strata = torch.arange(len(targets), device=targets.device) % self.draws
         progress = (strata + torch.rand(len(targets), device=targets.device)) / self.draws
-        # A tree that is drawn is about a step deeper than a balanced one.
+        # A random tree is about one level deeper than a balanced tree.
         depths = (progress * ((words.sum(1) + 1).log2() + 2)).long()
         survivors = ~words
         for depth in range(int(depths.max())):
@@ -66,7 +68,7 @@ class InsertionObjective:
         return survivors & (targets != PAD)
 
     def survivors(self, targets: Tensor) -> Tensor:
-        """`[B, T]`: the boundaries and k words, with k uniform from none to all."""
+        """Return a mask `[B, T]` of the boundaries and k words, with k drawn uniformly."""
         dropped = noise.random_words(targets)
         if self.order == "left_to_right":
             first = apply.lengths(targets) - 1 - dropped.sum(1)
@@ -76,7 +78,7 @@ class InsertionObjective:
     def labels(
         self, targets: Tensor, survivors: Tensor, *, slots_end: bool
     ) -> tuple[Tensor, InsertionLabels]:
-        """The sentences `[B, L]` that `survivors` `[B, T]` leave, and what to insert in them."""
+        """Return the sentences `[B, L]` that `survivors` `[B, T]` keeps, and their labels."""
         canvas, kept = expert.subsequence(targets, survivors)
         gaps, sizes = apply.is_gap(canvas), expert.expert_counts(kept)
         numbers = gaps.flatten().cumsum(0).view_as(gaps) - 1
@@ -99,11 +101,11 @@ class InsertionObjective:
         )
 
     def _weights(self, offsets: Tensor, sizes: Tensor) -> Tensor:
-        """Unnormalised, for the missing words at `offsets` in spans of `sizes`."""
+        """Return unnormalised weights for the missing words at `offsets` in spans of `sizes`."""
         if self.order == "left_to_right":
             return (offsets == 0).float()
         if self.order == "uniform":
             return torch.ones_like(offsets).float()
-        # Counted from the middle word, not the middle, so that no temperature underflows.
+        # The middle words get distance 0, so that their weight cannot underflow.
         distances = (2 * offsets - (sizes - 1)).abs() // 2
         return (-distances / self.temperature).exp()

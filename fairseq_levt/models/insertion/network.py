@@ -1,4 +1,4 @@
-"""The Insertion Transformer's network. A slot is a gap, and `</s>` is the word that ends one."""
+"""The Insertion Transformer's network. A slot is a gap; it predicts `</s>` when it is finished."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class InsertionConfig(NetworkConfig):
 
     @property
     def has_one_softmax(self) -> bool:
-        """Of the slots' own vectors, over all words and slots."""
+        """Whether one plain softmax covers all words and slots, with no bias or mixture."""
         return not (self.conditional or self.vocabulary_bias or self.softmaxes > 1)
 
 
@@ -39,12 +39,12 @@ class SlotScores(NamedTuple):
 
 @dataclass(frozen=True)
 class SlotStates:
-    """A pass, short of its logits: those of a slot's K softmaxes are `vectors @ table.T`."""
+    """The decoder's output for each slot. The logits of its K softmaxes are `vectors @ table.T`."""
 
     gaps: Tensor  # [B, L - 1]
     vectors: Tensor  # [N, K, E]
     table: Tensor  # [V, E]
-    shares: Tensor  # [N, K] the log of each softmax's part in the mixture
+    shares: Tensor  # [N, K] the log mixture weights
     slot_logits: Tensor | None  # [N] unless one softmax covers both words and slots
 
     def scores(self) -> SlotScores:
@@ -56,9 +56,9 @@ class SlotStates:
         return SlotScores(slots, (words + self.shares[..., None]).logsumexp(1))
 
     def of_insertions(self, slots: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """log p(word, slot) for `slots` and `words` `[M]`, and its mean over each slot's words.
+        """Return log p(word, slot) for `slots` and `words` `[M]`, and its mean over all words.
 
-        In a mixture the latter is the softmaxes' mean, which bounds it from below.
+        For a mixture of softmaxes, the mean is replaced by a lower bound.
         """
         normalisers = log_normalisers(self.vectors.flatten(0, 1), self.table).view_as(self.shares)
         at_slot, shares = self._slot_scores(normalisers)[slots], self.shares[slots]
@@ -68,7 +68,7 @@ class SlotStates:
         return at_slot + (shares + chosen).logsumexp(1), at_slot + (shares.exp() * mean).sum(1)
 
     def _slot_scores(self, normalisers: Tensor) -> Tensor:
-        """`[N]`. A softmax over the `normalisers` `[N, K]` completes the joint softmax."""
+        """Return log p(slot) `[N]`, from the slot logits or from the `normalisers` `[N, K]`."""
         mass = self.slot_logits
         if mass is None:
             mass = (normalisers + self.shares).logsumexp(1)
@@ -96,7 +96,7 @@ class InsertionNetwork(Backbone):
         return self.read(tokens, memory).scores()
 
     def read(self, tokens: Tensor, memory: Memory) -> SlotStates:
-        """One decoder pass over sentences `[B, L]`."""
+        """Run the decoder once over the sentences `[B, L]`."""
         config, layout, gaps = self.config, Layout.of(tokens != PAD), is_gap(tokens)
         every = gap_states(self.decode(self.embedding(layout.pack(tokens)), layout, memory))
         states = every[gaps]

@@ -1,4 +1,4 @@
-"""What every parallel family is built on: embeddings, an encoder and a non-causal decoder."""
+"""The base of the non-autoregressive networks: embeddings, an encoder and a non-causal decoder."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,7 +22,7 @@ from fairseq_levt.models.layers.transformer import (
 
 class Backbone(nn.Module):
     def __init__(self, config: NetworkConfig, decoder_layers: int, lattice_length: int = 0) -> None:
-        """The decoder also gets positions for a lattice of that length."""
+        """Build the stacks. The decoder gets at least `lattice_length` positions."""
         super().__init__()
         self.config = config
         self.embedding = token_table(config.target_vocabulary, config.decoder.width)
@@ -46,16 +46,16 @@ class Backbone(nn.Module):
         return token_table(self.config.target_vocabulary, self.config.decoder.width)
 
     def source_sentences(self, sources: Tensor) -> Tensor:
-        """fairseq's `[B, S]` sources, padded on either side, as the encoder reads them."""
+        """Convert fairseq's `[B, S]` sources to the encoder's right-padded input."""
         sentences = from_fairseq(sources)
         return sentences if self.config.source_bos else sentences[:, 1:]
 
     def encode(self, sources: Tensor, *, static: bool = False) -> Memory:
-        """Reads fairseq's `[B, S]` sources."""
+        """Encode fairseq's `[B, S]` sources."""
         return self.make_memory(*self.encoder(self.source_sentences(sources), static=static))
 
     def make_memory(self, states: Tensor, layout: Layout) -> Memory:
-        """From the encoder's packed `states` `[N, D]`."""
+        """Project the encoder's packed `states` `[N, D]` to each layer's keys and values."""
         keys_values = [layout.unpack(cast(Layer, layer).source_kv(states)) for layer in self.layers]
         return Memory(tuple(keys_values), layout.key_mask(states.dtype))
 
@@ -67,7 +67,7 @@ class Backbone(nn.Module):
         route: Iterable[int] | None = None,
         attention: list[Tensor] | None = None,
     ) -> Tensor:
-        """One decoder pass: packed `[N, D]` to `[B, L, D]`, through all layers or a `route`."""
+        """Decode packed `vectors` `[N, D]` to `[B, L, D]`, with all layers or those of `route`."""
         config = self.config.decoder
         x = self.positions(vectors, layout)
         mask = self_attention_mask(layout, config, x.dtype)
@@ -79,5 +79,5 @@ class Backbone(nn.Module):
 
 
 def gap_states(states: Tensor) -> Tensor:
-    """`[B, L, D]` to `[B, L - 1, 2 * D]`: each gap's two neighbours."""
+    """Concatenate the two states around each gap: `[B, L, D]` to `[B, L - 1, 2 * D]`."""
     return torch.cat([states[:, :-1], states[:, 1:]], 2)

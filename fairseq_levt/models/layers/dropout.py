@@ -8,7 +8,7 @@ _LEVELS = 1 << 16
 
 
 class Dropout(nn.Module):
-    """torch's CPU dropout spends a whole draw on each element; here one draw serves four."""
+    """Dropout that uses one 64-bit random number for four elements on a CPU."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()

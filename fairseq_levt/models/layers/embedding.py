@@ -11,7 +11,7 @@ from fairseq_levt.models.layers.layout import Layout
 
 
 def sinusoids(count: int, width: int) -> Tensor:
-    """`[count, width]`: sines then cosines, counted from 2 as in fairseq's checkpoints."""
+    """Return sinusoidal position embeddings `[count, width]`, counted from 2 as in fairseq."""
     half = width // 2
     rates = torch.exp(torch.arange(half) * (-math.log(10000) / (half - 1)))
     angles = torch.arange(2, count + 2)[:, None] * rates
@@ -25,10 +25,9 @@ def token_table(vocabulary: int, width: int) -> nn.Embedding:
 
 
 class Positions(nn.Module):
-    """Scales token vectors and adds each one's place, counted from the start and from the end.
+    """Scales token embeddings, and adds positions counted from the start and from the end.
 
-    The count from the end tells the length to the first token, and tells a placeholder how much
-    room is left.
+    The position from the end tells each token how many tokens follow it.
     """
 
     from_start: Tensor
@@ -43,17 +42,17 @@ class Positions(nn.Module):
             self.from_start = nn.Parameter(table.clone())
         else:
             self.register_buffer("from_start", table, persistent=False)
-        # Flipped, its fast waves use the channels where the other table barely moves; centred, its
-        # slow waves add no offset.
+        # Flipping puts the high frequencies in the channels where the other table hardly changes.
+        # Centring keeps the low frequencies from adding a constant offset.
         from_end = (table - sinusoids(32, config.width).mean(0)).flip(1) * config.end_positions
         self.register_buffer("from_end", from_end, persistent=False)
 
     def forward(self, vectors: Tensor, layout: Layout) -> Tensor:
-        """`[N, D]` to `[N, D]`."""
+        """Scale packed embeddings `[N, D]`, add their positions, and apply dropout."""
         return self.dropout(torch.add(self.places(layout), vectors, alpha=self.scale))
 
     def places(self, layout: Layout) -> Tensor:
-        """`[N, D]`: the position codes alone."""
+        """Return the position embeddings `[N, D]` of the packed tokens."""
         place = layout.present.cumsum(1)
         before, after = (place - 1).clamp(min=0), place[:, -1:] - place
         places = self.from_start.index_select(0, layout.pack(before))

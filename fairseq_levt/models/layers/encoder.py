@@ -36,14 +36,14 @@ class Encoder(nn.Module):
         self.roles = token_table(FACTORS, config.width) if has_factors else None
 
     def embed(self, tokens: Tensor) -> Tensor:
-        """`[N]` to `[N, D]`."""
+        """Embed `tokens` `[N]` as `[N, D]`, adding the embeddings of their source factors."""
         if self.roles is None:
             return self.embedding(tokens)
         factors = tokens >> FACTOR_SHIFT
         return self.embedding(tokens & TOKEN_BITS) + self.roles(factors) * (factors > 0)[:, None]
 
     def forward(self, sources: Tensor, *, static: bool = False) -> tuple[Tensor, Layout]:
-        """`[B, S]`, right-padded, to packed states `[N, D]`."""
+        """Encode right-padded `sources` `[B, S]`. Return packed states `[N, D]` and the layout."""
         layout = Layout.of(sources != PAD, static=static)
         x = self.positions(self.embed(layout.pack(sources)), layout)
         mask = self_attention_mask(layout, self.config, x.dtype)

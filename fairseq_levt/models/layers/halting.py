@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class PassStates(NamedTuple):
-    """What the policy sees of one pass."""
+    """The halting policy's input: the result of one decoder pass."""
 
     states: Tensor  # [B, L, D]
     present: Tensor  # [B, L]
@@ -15,7 +15,7 @@ class PassStates(NamedTuple):
 
 
 class Halting(nn.Module):
-    """A GRU over the passes' attention summaries, so that it sees how they differ."""
+    """A GRU that reads an attention-pooled summary of each pass, and predicts when to stop."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class Halting(nn.Module):
         self.head = nn.Linear(width, 1)
 
     def forward(self, pass_states: PassStates, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The log-odds of halting `[B]`, and the `hidden` `[B, D]` for the next pass."""
+        """Return the log-odds of halting `[B]`, and the hidden state `[B, D]` for the next pass."""
         states, present, confidence = pass_states
         weights = self.attention(states).masked_fill(~present[..., None], -torch.inf).softmax(1)
         summary = (weights * states).sum(1)

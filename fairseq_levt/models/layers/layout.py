@@ -9,24 +9,26 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Layout:
+    """Maps between a padded batch `[B, L]` and its packed tokens `[N]`."""
+
     present: Tensor  # [B, L] bool
     index: Tensor | None  # [N] flat positions of the tokens; None keeps all B * L
 
     @classmethod
     def of(cls, present: Tensor, *, static: bool = False) -> "Layout":
-        """A `static` layout keeps the padding: its shapes need no answer from the device."""
+        """Make a layout. A `static` one keeps the padding, and so never waits for the GPU."""
         if static:
             return cls(present, None)
         index = present.flatten().nonzero()[:, 0]
         return cls(present, None if len(index) == present.numel() else index)
 
     def pack(self, padded: Tensor) -> Tensor:
-        """`[B, L, ...]` to `[N, ...]`."""
+        """Remove the padding: `[B, L, ...]` to `[N, ...]`."""
         flat = padded.flatten(0, 1)
         return flat if self.index is None else flat.index_select(0, self.index)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        """`[N, D]` to `[B, L, D]`."""
+        """Put the padding back: `[N, D]` to `[B, L, D]`."""
         if self.index is not None:
             blank = packed.new_zeros(self.present.numel(), packed.size(1))
             packed = blank.index_copy_(0, self.index, packed)
@@ -34,7 +36,7 @@ class Layout:
 
     @functools.cached_property
     def spans(self) -> Tensor:
-        """`[B, 2]`: each sentence's first packed row, and its number of tokens."""
+        """Return `[B, 2]` with each sentence's first packed row and its number of tokens."""
         lengths = self.present.sum(1)
         return torch.stack([lengths.cumsum(0) - lengths, lengths], 1)
 
@@ -44,6 +46,6 @@ class Layout:
         return self.index is None and not bool(self.present.all())
 
     def key_mask(self, dtype: torch.dtype) -> Tensor:
-        """`[B, 1, 1, L]`, to add to attention scores."""
+        """Return an additive attention mask `[B, 1, 1, L]` that hides the padding."""
         zeros = torch.zeros_like(self.present, dtype=dtype)
         return zeros.masked_fill(~self.present, -torch.inf)[:, None, None]

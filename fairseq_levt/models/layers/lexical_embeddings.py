@@ -11,7 +11,7 @@ from torch import Tensor
 from fairseq_levt.text.ibm1 import Sentences, end_to_end, train_ibm1
 
 _ROUNDS = 4
-_OWN_WEIGHT = 0.4  # of a source token's own vector, beside that of its translations
+_OWN_WEIGHT = 0.4  # the weight of a source token's own vector; its translations have 1
 _UNLIKELY = 0.01  # Translations below this probability are left out.
 
 

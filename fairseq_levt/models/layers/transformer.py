@@ -1,6 +1,6 @@
 """Non-causal Transformer layers on packed tokens.
 
-fairseq's layers project the source again in every pass and work on padding, so they do not serve.
+fairseq's layers are slower here: they project the source in every pass, and compute on padding.
 """
 
 import contextlib
@@ -20,18 +20,18 @@ from fairseq_levt.ops import training
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 # Up to this many keys, batched products beat torch's fused attention on a CPU.
 _SHORT = 64
-# Finite, so that a lone token, which has nothing else to attend to, gets itself and not NaN.
+# This is finite, so that a sentence of one token attends to itself instead of giving NaN.
 _HIDDEN = 1e4
 
 
 class SourceView(NamedTuple):
-    """What one decoder layer reads of the source."""
+    """The source's keys, values and attention mask for one decoder layer."""
 
     keys_values: Tensor  # [B, S, 2 * D]
     mask: Tensor  # [B, 1, 1, S]
 
     def spans(self) -> Tensor:
-        """`[B, 2]`: each source's first row in the flattened keys, and its number of tokens."""
+        """Return `[B, 2]` with each source's first row in the flat keys, and its length."""
         lengths = (self.mask == 0).flatten(1).sum(1)
         return torch.stack([torch.arange(len(lengths)) * self.mask.size(3), lengths], 1)
 
@@ -50,7 +50,7 @@ class Linear(nn.Linear):
 
 
 def linear(inputs: int, outputs: int, parts: int = 1) -> Linear:
-    """`parts` projections of one input, fused."""
+    """Make one linear layer that computes `parts` projections of the same input."""
     layer = Linear(inputs, outputs * parts)
     nn.init.normal_(layer.weight, std=(2 / (inputs + outputs)) ** 0.5 * 0.7)
     nn.init.zeros_(layer.bias)
@@ -58,9 +58,9 @@ def linear(inputs: int, outputs: int, parts: int = 1) -> Linear:
 
 
 def self_attention_mask(layout: Layout, config: StackConfig, dtype: torch.dtype) -> Tensor:
-    """Broadcasts to `[B, H, L, L]`; added to attention scores.
+    """Return an additive self-attention mask that broadcasts to `[B, H, L, L]`.
 
-    With neighbour heads, head 0 leans toward the token on the left, and head 1 to the right.
+    With neighbour heads, head 0 is biased toward the previous token, and head 1 toward the next.
     """
     mask = layout.key_mask(dtype)
     place = torch.arange(mask.size(-1), device=mask.device)
@@ -74,7 +74,7 @@ def self_attention_mask(layout: Layout, config: StackConfig, dtype: torch.dtype)
 
 
 class Layer(nn.Module):
-    """Self-attention, attention to the source if it has a `source_width`, and a feed-forward."""
+    """A Transformer layer. It also attends to the source if it is given a `source_width`."""
 
     def __init__(self, config: StackConfig, source_width: int | None = None) -> None:
         super().__init__()
@@ -108,9 +108,9 @@ class Layer(nn.Module):
         attention: list[Tensor] | None = None,
         places: Tensor | None = None,
     ) -> Tensor:
-        """`[N, D]` to `[N, D]`. Appends the `[B, L, S]` source attention to `attention`.
+        """Apply the layer to `x` `[N, D]`, and append its source attention to `attention`.
 
-        Positional attention takes its queries and keys from the position codes `places` `[N, D]`.
+        That attention is `[B, L, S]`. Positional attention uses the embeddings `places` `[N, D]`.
         """
 
         config = self.config
@@ -173,7 +173,7 @@ class Layer(nn.Module):
         return norm(x + self.dropout(block(x)))
 
     def _heads(self, fused: Tensor) -> list[Tensor]:
-        """`[B, L, parts * D]` to `parts` tensors of `[B, H, L, D / H]`."""
+        """Split `[B, L, parts * D]` into `parts` tensors of shape `[B, H, L, D / H]`."""
         heads = self.config.heads
         parts = fused.unflatten(2, (-1, heads, self.config.width // heads)).unbind(2)
         return [part.transpose(1, 2) for part in parts]
@@ -193,7 +193,7 @@ class Layer(nn.Module):
 
 
 def attention_kernels(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """Leaves out cuDNN's, which builds a plan for each new shape; ours change with every batch."""
+    """Disable cuDNN attention, which builds a new plan for each of our ever-changing shapes."""
     if device.type != "cuda":
         return contextlib.nullcontext()
     return sdpa_kernel(

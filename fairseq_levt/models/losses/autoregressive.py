@@ -1,6 +1,6 @@
-"""An autoregressive model as its objectives see it.
+"""The interface through which losses use an autoregressive model.
 
-Outputs here are fairseq's: `[B, T]` tokens, `</s>`, then padding.
+Outputs are in fairseq's form, `[B, T]`: the tokens, `</s>`, then padding.
 """
 
 from typing import Protocol
@@ -16,38 +16,38 @@ class IncrementalDecoder(Protocol):
     """Writes one token at a time, without gradients or dropout."""
 
     def next(self, inputs: Tensor) -> Tensor:
-        """`[B, V]` log-probabilities after `inputs` `[B, t]`, which grow by one at each call."""
+        """Return next-token log-probabilities `[B, V]`. `inputs` `[B, t]` grow by one a call."""
 
     def reorder(self, rows: Tensor) -> None:
-        """Each row goes on from that of `rows` `[B]`, which has the same source."""
+        """Continue each row from the row that `rows` `[B]` names, which has the same source."""
 
 
 class Autoregressive(Protocol):
-    """Bound to a batch of sources."""
+    """An autoregressive model together with a batch of sources."""
 
     def select(self, rows: Tensor) -> "Autoregressive": ...
 
     def scores(self, inputs: Tensor) -> Tensor:
-        """`[B, T, V]` float32 log-probabilities, with gradients, for `shifted` outputs."""
+        """Return float32 log-probabilities `[B, T, V]` for `shifted` outputs, with gradients."""
 
     def incremental_decoder(self) -> IncrementalDecoder: ...
 
     def candidates(self, lengths: Tensor, beam: int) -> Tensor:
-        """`[B * beam, T]`: a beam search's outputs of exactly `lengths` `[B]`, `</s>` included."""
+        """Return beam search outputs `[B * beam, T]` of exactly `lengths` `[B]`, with `</s>`."""
 
 
 def shifted(outputs: Tensor) -> Tensor:
-    """What a decoder reads to predict `outputs`. fairseq's start from `</s>`."""
+    """Shift `outputs` right to make the decoder's input, which starts with `</s>` in fairseq."""
     return F.pad(outputs[:, :-1], (1, 0), value=EOS).masked_fill(outputs == PAD, PAD)
 
 
 def picked(scores: Tensor, outputs: Tensor) -> Tensor:
-    """`[B, T]`: each token's entry of `scores` `[B, T, V]`; 0 for padding."""
+    """Return each token's score `[B, T]` from `scores` `[B, T, V]`, with 0 for padding."""
     return scores.gather(2, outputs[..., None])[..., 0].masked_fill(outputs == PAD, 0)
 
 
 def cross_entropy(scores: Tensor, outputs: Tensor, smoothing: float) -> Tensor:
-    """`[B, T]`, smoothed as fairseq's criterion does: over every word but the label."""
+    """Return each token's cross-entropy `[B, T]`, with label smoothing as in fairseq."""
     at_label = picked(scores, outputs)
     if not smoothing:
         return -at_label

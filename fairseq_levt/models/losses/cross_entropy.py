@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fairseq_levt.ops import training
 
-# Logits in a chunk: what a CPU's cache holds, and what keeps a GPU busy.
+# The number of logits in a chunk: few enough for a CPU's cache, or enough to keep a GPU busy.
 _CPU_CHUNK = 1 << 21
 _GPU_CHUNK = 1 << 26
 _FEWEST_INT8_CLASSES = 512  # Smaller heads cost little, and keep their precision.
@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
 
 
 class HeadLoss(NamedTuple):
-    """Sums over one head's decisions."""
+    """The loss and the number of correct decisions of one output head, summed over a batch."""
 
     loss: Tensor
     nll: Tensor
@@ -47,9 +47,10 @@ def predict(
     sample: bool = False,
     log_counts: Tensor | None = None,
 ) -> Prediction:
-    """Scores `states` `[N, D]` against classes `weight` `[C, D]`, for `labels` `[N]`.
+    """Project `states` `[N, D]` by `weight` `[C, D]`, and compute the loss for `labels` `[N]`.
 
-    `log_counts` `[C]` is for classes that each stand for several equal ones. It is 0 for labels.
+    `log_counts` `[C]` corrects a sampled softmax: it is the log of the number of tokens that each
+    class represents, and must be 0 for the labels.
     """
     wants_gradient = torch.is_grad_enabled() and (states.requires_grad or weight.requires_grad)
     settings = (log_counts, smoothing, sample, wants_gradient)
@@ -58,21 +59,21 @@ def predict(
 
 @torch.no_grad()
 def likeliest(states: Tensor, weight: Tensor) -> Tensor:
-    """`[N]`: `predict`'s best classes alone."""
+    """Return the best class `[N]` for each state, without computing a loss."""
     parts = states.split(_chunk_rows(weight))
     return torch.cat([_row_argmax(_logits(part, weight)) for part in parts])
 
 
 def log_normalisers(states: Tensor, weight: Tensor) -> Tensor:
-    """`[N]`, in float32: each row's log-sum-exp, for a loss that needs few of its logits."""
+    """Return the float32 log-sum-exp `[N]` of each state's logits, computed in chunks."""
     return _Normalisers.apply(states, weight)
 
 
 def draw(weights: Tensor) -> Tensor:
-    """One class for each row of `[N, C]`, in proportion to its weight.
+    """Sample one class for each row of `weights` `[N, C]`, in proportion to its weight.
 
-    It draws a block of classes and then one of them: on a CPU, `torch.multinomial` or one long
-    running sum would cost more than the projection.
+    It samples a block of classes first, and then a class in that block. On a CPU, this is much
+    faster than `torch.multinomial`.
     """
     block = math.gcd(weights.size(1), 64)
     blocks = weights.unflatten(1, (-1, block))
@@ -168,7 +169,7 @@ class _Normalisers(torch.autograd.Function):
 
 def _chunk_rows(weight: Tensor) -> int:
     rows = max(1, (_CPU_CHUNK if weight.is_cpu else _GPU_CHUNK) // weight.size(0))
-    # Each 8-bit product quantises the whole weight again, which many rows must pay for.
+    # Each 8-bit product quantises the whole weight again, which only pays off for many rows.
     return max(rows, 512) if training.accepts(weight) else rows
 
 
@@ -177,7 +178,7 @@ def _suits_int8(states: Tensor, weight: Tensor) -> bool:
 
 
 def _logits(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`[N, C]`, in float32."""
+    """Compute float32 logits `[N, C]`."""
     if _suits_int8(states, weight):
         return training.int8_product(states, weight.T, bias)
     logits = (states @ weight.T).float()

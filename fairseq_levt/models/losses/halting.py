@@ -11,7 +11,7 @@ from fairseq_levt.models.losses.policy_gradient import policy_gradient_loss
 
 
 def depth_scores(halting: Halting, passes: Sequence[PassStates]) -> Tensor:
-    """`[B, P]`: the log-probability of halting after each pass. The last one must halt."""
+    """Return the log-probability `[B, P]` of halting after each pass. The last always halts."""
     hidden, each = None, []
     for pass_states in passes[:-1]:
         odds, hidden = halting(pass_states, hidden)
@@ -21,6 +21,6 @@ def depth_scores(halting: Halting, passes: Sequence[PassStates]) -> Tensor:
 
 
 def halting_loss(scores: Tensor, rewards: Tensor, samples: int) -> Tensor:
-    """Draws depths from `scores` `[B, P]`; `rewards` `[B, P]` are those of halting there."""
+    """Compute the REINFORCE loss from log-probabilities and rewards `[B, P]` for each depth."""
     depths = torch.multinomial(scores.detach().exp(), samples, replacement=True)
     return policy_gradient_loss(scores.gather(1, depths), rewards.gather(1, depths))

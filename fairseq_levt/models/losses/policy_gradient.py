@@ -1,13 +1,13 @@
-"""REINFORCE, with each sample's siblings as its baseline."""
+"""REINFORCE with a leave-one-out baseline."""
 
 from torch import Tensor
 
 
 def policy_gradient_loss(log_probabilities: Tensor, rewards: Tensor) -> Tensor:
-    """Its gradient estimates, without bias, that of minus the expected reward, summed over inputs.
+    """Return a loss whose gradient is an unbiased estimate of that of minus the total reward.
 
-    Both arguments are `[B, K]`: K independent samples for each of B inputs, K being 2 or more.
-    As `[B, K, T]`, they give each step its own action and value.
+    Both arguments are `[B, K]`, for K independent samples of each input, with K at least 2. They
+    may also be `[B, K, T]`, with an action and a value for each step.
     """
     samples = rewards.size(1)
     baselines = (rewards.sum(1, keepdim=True) - rewards) / (samples - 1)

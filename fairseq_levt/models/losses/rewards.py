@@ -1,4 +1,4 @@
-"""How good a finished sentence is."""
+"""Sentence-level rewards: edit distance, BLEU and chrF."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from fairseq_levt.models.edits.expert import edit_distances
 from fairseq_levt.text.scoring import make_bleu
 from fairseq_levt.text.symbols import PAD
 
-# Sentences [B, L] and their targets [B, T] to rewards [B].
+# Maps sentences [B, L] and their targets [B, T] to rewards [B].
 Reward = Callable[[Tensor, Tensor], Tensor]
 REWARDS = ("distance", "bleu", "chrf", "bleu+chrf")
 # A sentence's BLEU or chrF, from 0 to 100, moves about ten times as far as its edit distance.
@@ -21,7 +21,7 @@ _METRIC_SCALE = 0.1
 def make_reward(
     name: str, to_text: Callable[[Sequence[int]], str], tokenizer: str = "13a"
 ) -> Reward:
-    """`tokenizer` names one of sacreBLEU's."""
+    """Make the reward function `name`, one of `REWARDS`. BLEU uses sacreBLEU's `tokenizer`."""
     if name == "distance":
         return lambda sentences, targets: -edit_distances(sentences, targets).float()
     smoothed = {"smooth_method": "add-k", "effective_order": True}

@@ -11,10 +11,12 @@ from fairseq_levt.models.native_weights import with_whole_biases
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import pack_linear
 
-_GAIN = 24  # over the rank, so that one learning rate suits every rank, and the heads too
+_GAIN = 24  # Divided by the rank, so that one learning rate suits all ranks and the heads.
 
 
 class AdaptedLinear(nn.Module):
+    """A frozen linear layer plus a trainable low-rank update (LoRA)."""
+
     def __init__(self, linear: nn.Linear, rank: int) -> None:
         super().__init__()
         self.weight, self.bias = linear.requires_grad_(False).weight, linear.bias
@@ -25,7 +27,6 @@ class AdaptedLinear(nn.Module):
         self._products: dict[int, tuple[_Product, _Product]] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        """`[N, inputs]` to `[N, outputs]`."""
         if self.training and x.is_cpu and x.dtype == torch.float32:
             frozen = _Frozen.apply(x, *self._both_ways())
         else:
@@ -34,7 +35,7 @@ class AdaptedLinear(nn.Module):
         return frozen.addmm_(low, self.up.T.to(low.dtype))
 
     def merged(self) -> dict[str, Tensor]:
-        """The parameters of a plain layer that computes the same."""
+        """Return the weight and bias of a plain linear layer that computes the same function."""
         return {"weight": self.weight + self.gain * self.up @ self.down, "bias": self.bias}
 
     def _both_ways(self) -> "tuple[_Product, _Product]":
@@ -46,6 +47,7 @@ class AdaptedLinear(nn.Module):
 
 
 def add_adapters(layer: nn.Module, rank: int) -> None:
+    """Replace each linear child of `layer` with an `AdaptedLinear`."""
     for name, part in list(layer.named_children()):
         if isinstance(part, nn.Linear):
             setattr(layer, name, AdaptedLinear(part, rank))

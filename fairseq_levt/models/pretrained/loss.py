@@ -1,4 +1,4 @@
-"""The three policies imitate the expert on one pass."""
+"""The imitation losses of the pretrained editor's deletion, placeholder and token policies."""
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +18,7 @@ _RULED_OUT = -1e4
 
 
 def corrupted_targets(targets: Tensor) -> Tensor:
-    """What a model without drafts learns on: nothing, or a target with gaps and wrong words."""
+    """Make training inputs without drafts: empty, or targets with missing and wrong words."""
     words = apply.is_word(targets)
     swaps = (torch.rand(len(targets), device=targets.device) ** 2 * words.sum(1) / 2).round()
     swapped, _ = noise.swap_words(targets, swaps.long())
@@ -35,7 +35,7 @@ def imitation_losses(
     targets: Tensor,
     smoothing: float,
 ) -> dict[Head, HeadLoss]:
-    """All three are `[B, *]`, with boundaries and padded on the right."""
+    """Compute each head's loss. The three batches have `<s>`, `</s>` and right padding."""
     kept, words = align(sentences, targets, PAD), apply.is_word(sentences)
     read = network.read(sources, sentences)
     deletion = network.deletion_logits(read)[words]
@@ -45,7 +45,7 @@ def imitation_losses(
     features = network.gap_features(read, gaps)
     losses[Head.PLACEHOLDER] = _loss(network.count_logits(features, gaps), counts)
 
-    # One filled gap, at least, gives every weight a gradient, which data-parallel training needs.
+    # Fill at least one gap, since data-parallel training needs a gradient for every weight.
     is_real = bool(counts.any())
     counts = counts if is_real else F.one_hot(counts[0], len(counts))
     gaps, counts, firsts, features = (t[counts > 0] for t in (gaps, counts, firsts, features))
@@ -64,7 +64,7 @@ def imitation_losses(
 
 
 def _expert_gaps(kept: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Gaps `[G, 3]` between the kept tokens, their counts, and their first target positions."""
+    """Return the gaps `[G, 3]` between kept tokens, their counts and first target positions."""
     rows, places = (kept >= 0).nonzero().unbind(1)
     in_target, is_gap = kept[rows, places], rows[:-1] == rows[1:]
     gaps = torch.stack([rows[:-1], places[:-1], places[1:]], 1)[is_gap]

@@ -1,4 +1,4 @@
-"""A masked language model's weights, under the names of `PretrainedNetwork`."""
+"""Loads a masked language model's weights, and renames them for `PretrainedNetwork`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -45,10 +45,11 @@ _KINDS = {
 class MaskedLM:
     tokenizer: Any
     shape: dict[str, Any]
-    weights: dict[str, Tensor]  # `embedding.weight` and `word_bias` are by the model's own tokens
+    weights: dict[str, Tensor]  # The vocabulary's weights are in the original token order.
 
 
 def open_masked_lm(name: str) -> MaskedLM:
+    """Load a cased BERT-like model from the Hugging Face hub or from a folder."""
     config = open_part("AutoConfig", name, "--pretrained")
     _check_kind(name, config)
     tokenizer = open_part("AutoTokenizer", name, "--pretrained")

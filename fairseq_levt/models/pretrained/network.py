@@ -1,4 +1,4 @@
-"""A masked language model with the three policies. docs/pretrained.md explains it."""
+"""A masked language model with deletion, placeholder and token heads; see docs/pretrained.md."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ from fairseq_levt.text.symbols import PAD
 
 @dataclass(frozen=True)
 class Pass:
-    """One reading of a batch. `T` counts the positions of sources and sentences together."""
+    """The result of one pass over a batch. `T` is the length of source and sentence together."""
 
     states: Tensor  # [B, L, D] of the sentences; the source's last token is their left boundary
     source_states: Tensor  # [B, S, D]
@@ -43,12 +43,12 @@ class PostNormLayer(nn.Module):
     def forward(
         self, x: Tensor, layout: Layout, visible: Tensor, context: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Takes packed `x` `[N, D]`, and also returns its keys and values, `[B, L, 2 * D]`.
+        """Apply the layer to packed `x` `[N, D]`. Also return its keys and values `[B, L, 2 * D]`.
 
         Args:
             layout: where the rows of `x` are.
             visible: `[B, L or 1, T + L]`, the keys that each row may attend to.
-            context: `[B, T, 2 * D]`, keys and values that come before its own.
+            context: `[B, T, 2 * D]`, the keys and values of earlier positions.
         """
         queries, own = layout.unpack(self.self_qkv(x)).tensor_split([x.size(1)], 2)
         keys, values = (own if context is None else torch.cat([context, own], 1)).chunk(2, 2)
@@ -77,7 +77,7 @@ class PretrainedNetwork(nn.Module):
         self.word_bias = nn.Parameter(torch.zeros(config.target_vocabulary))
         for table in (self.embedding.weight, self.placeholder, self.positions, self.segments):
             nn.init.normal_(table, std=0.02)
-        # What the language model does not bring starts as a prior, and so does not disturb it.
+        # The new heads start as constants, so that they do not disturb the pretrained model.
         self.deletion_head = _constant_linear(width, 1, -2.5)
         self.count_head = _constant_linear(3 * width, COUNTS, 0)
         self.count_prior = nn.Parameter(_count_prior())
@@ -85,7 +85,7 @@ class PretrainedNetwork(nn.Module):
         self.likeness_gate = _constant_linear(width, 1, 1)
 
     def read(self, sources: Tensor, sentences: Tensor) -> Pass:
-        """`[B, S]` and `[B, L]`, both with boundaries and padded on the right."""
+        """Encode `sources` `[B, S]` and `sentences` `[B, L]`, with boundaries and right padding."""
         if self.config.sentence_alone:
             sources = sentences[:, :1]
         tokens, width = torch.cat([sources, sentences[:, 1:]], 1), sources.size(1)
@@ -104,7 +104,7 @@ class PretrainedNetwork(nn.Module):
         return Pass(of_sentences, states[:, :width], keys_values, present, starts)
 
     def deletion_logits(self, read: Pass) -> Tensor:
-        """`[B, L]`"""
+        """Return the logit `[B, L]` of deleting each token."""
         return self.deletion_head(read.states)[..., 0].float()
 
     def gap_features(self, read: Pass, gaps: Tensor) -> Tensor:
@@ -118,16 +118,17 @@ class PretrainedNetwork(nn.Module):
         return torch.cat([ends[0], deleted, ends[1]], 1)
 
     def count_logits(self, features: Tensor, gaps: Tensor) -> Tensor:
-        """`[G, COUNTS]`"""
+        """Return logits `[G, COUNTS]` for the number of placeholders in each gap."""
         deleted = (gaps[:, 2] - gaps[:, 1] - 1).clamp(max=MAX_DELETED)
         return self.count_head(features).float() + F.embedding(deleted, self.count_prior).float()
 
     def word_logits(
         self, read: Pass, features: Tensor, gaps: Tensor, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """For the placeholders of gaps that are sorted by row: `[M, V]`, and a gate `[M, 1]`.
+        """Return token logits `[M, V]` and a similarity gate `[M, 1]` for each placeholder.
 
-        A placeholder sees the pass, with its deleted tokens, and the others of its own gap.
+        The gaps must be sorted by row. A placeholder attends to the whole pass, including deleted
+        tokens, and to the other placeholders of its gap.
         """
         owners = torch.repeat_interleave(counts)
         rows, order = gaps[owners, 0], torch.arange(len(owners), device=owners.device)
@@ -172,7 +173,7 @@ def _constant_linear(inputs: int, outputs: int, bias: float) -> nn.Linear:
 
 
 def _count_prior() -> Tensor:
-    """Logits by the number of deleted tokens: an untouched gap stays empty; a run is replaced."""
+    """Return initial count logits for each number of deleted tokens; with none, 0 is favoured."""
     deleted, counts = torch.arange(MAX_DELETED + 1.0)[:, None], torch.arange(float(COUNTS))
     distance = (counts - (deleted + 1) / 2).abs()
     return -3 * distance.log1p() - 4 * ((deleted == 0) & (counts > 0)) - counts / 32

@@ -1,4 +1,4 @@
-"""What spelling says about a replacement. Pieces hide that `freind` is close to `friend`."""
+"""Compares the spelling of deleted text with each token, so `freind` can suggest `friend`."""
 
 from collections.abc import Sequence
 
@@ -15,9 +15,9 @@ class SpellingSimilarity:
         self.words = [surface.strip() for surface in self.surfaces]
 
     def __call__(self, deleted: Sequence[Sequence[int]], counts: Sequence[int]) -> np.ndarray:
-        """`[M, V]`: for each placeholder of each gap, how like its deleted text each token is.
+        """Return the similarity `[M, V]` of each token to the text that a placeholder replaces.
 
-        It is from 0 to 1, and -1 for the deleted tokens themselves, which the expert would keep.
+        It is from 0 to 1, but -1 for the deleted tokens themselves, which must not be put back.
         """
         texts = [text for gap in zip(deleted, counts, strict=True) for text in self._texts(*gap)]
         similarity = np.zeros((len(texts), len(self.words)), np.float32)
@@ -31,7 +31,7 @@ class SpellingSimilarity:
         return similarity
 
     def _texts(self, tokens: Sequence[int], count: int) -> list[str]:
-        """What each of `count` placeholders most likely replaces."""
+        """Guess which part of the deleted text each of `count` placeholders replaces."""
         words = "".join(self.surfaces[token] for token in tokens).split()
         if count == 1:
             return ["".join(words)]

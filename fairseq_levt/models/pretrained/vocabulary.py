@@ -1,4 +1,4 @@
-"""A pretrained vocabulary in SentencePiece's notation, trimmed to a corpus."""
+"""Converts a pretrained vocabulary to SentencePiece's notation, and trims it to a corpus."""
 
 import collections
 import json
@@ -23,9 +23,9 @@ _NEW_PIECE_BIAS = -5.0  # The head never learned to write a piece that the model
 def adopt_vocabulary(
     model: MaskedLM, sentences: Iterable[str], size: int | None, folder: Path
 ) -> list[str]:
-    """Writes the tokeniser and the weights for the pieces that it returns.
+    """Choose the pieces to keep, and write the tokeniser and their weights to `folder`.
 
-    Those are the corpus's pieces, and then the model's others that use only its characters.
+    The corpus's pieces come first, followed by other pieces that use only the corpus's characters.
     """
     model.tokenizer.backend_tokenizer.save(str(folder / TOKENIZER_FILE))
     cutter = PretrainedTokenizer(folder / TOKENIZER_FILE)
@@ -39,7 +39,7 @@ def adopt_vocabulary(
     needed = [*_BYTES, *sorted(letters)]
     if size is not None and size < _SPECIALS + len(needed):
         raise LevtError(f"--vocab-size must be {_SPECIALS + len(needed)} or more for this text.")
-    # WordPiece has one token for `(word` and `( word`; here the first needs a twin without a mark.
+    # WordPiece uses one token in `(word` and `( word`; we need a second one without a word mark.
     known = (piece for piece, _ in used.most_common() if piece in own or WORD_MARK + piece in own)
     others = (piece for piece in own if letters.issuperset(piece))
     pieces = list(dict.fromkeys([*needed, *filter(is_plain, known), *others]))
@@ -51,14 +51,14 @@ def adopt_vocabulary(
 
 
 def _own_pieces(tokenizer: Any) -> dict[str, int]:
-    """The model's token for each piece that is whole text, in the order of the tokens."""
+    """Map each piece of valid text to the pretrained model's token, in the order of the tokens."""
     backend, pieces = tokenizer.backend_tokenizer, dict[str, int]()
     prefix = getattr(backend.model, "continuing_subword_prefix", None)
     specials = set(tokenizer.all_special_ids)
     for symbol, token in sorted(backend.get_vocab(False).items(), key=lambda item: item[1]):
         if prefix:
             text = symbol.removeprefix(prefix) if symbol.startswith(prefix) else " " + symbol
-            # WordPiece cuts signs off first, so it never trained one as a word's later part.
+            # WordPiece splits off punctuation first, so it never trained it as a continuation.
             text = text * (text[:1] == " " or any(map(str.isalnum, text)))
         else:  # A decoder drops the space before its first token.
             text = backend.decoder.decode(["a", symbol])[1:]
@@ -75,7 +75,7 @@ def _tables(model: MaskedLM, own: dict[str, int], pieces: list[str]) -> dict[str
     specials = [tokenizer.cls_token_id, tokenizer.pad_token_id, tokenizer.sep_token_id, unknown]
     tokens = [*specials, *(own.get(piece, own.get(WORD_MARK + piece, unknown)) for piece in pieces)]
     rows, bias = table[tokens], model.weights["word_bias"][tokens]
-    # One direction tells every twin from the piece with a mark.
+    # One shared offset distinguishes each added piece from its version with a word mark.
     unmarked = torch.randn(table.size(1), generator=torch.Generator().manual_seed(0))
     for row, piece in enumerate(pieces, _SPECIALS):
         if piece in own:

@@ -12,7 +12,7 @@ from fairseq_levt.plugin.checkpoints.settings import check_same_settings
 
 
 def average_checkpoints(paths: Sequence[Path], *, ema: bool = False) -> dict[str, Any]:
-    """`mean_checkpoint`, ready to be stored: without the state that only training needs."""
+    """Average checkpoints, and remove the state that only training needs."""
     state = mean_checkpoint(paths, ema=ema)
     state.pop("last_optimizer_state", None)
     for key in ("ema", "ema_fp32_params"):
@@ -21,7 +21,7 @@ def average_checkpoints(paths: Sequence[Path], *, ema: bool = False) -> dict[str
 
 
 def mean_checkpoint(paths: Sequence[Path], *, ema: bool = False) -> dict[str, Any]:
-    """The first checkpoint with the mean weights of all, or the mean of their moving averages."""
+    """Return the first checkpoint with the mean weights of all, or of their moving averages."""
     state = _read(paths[0], ema)
     if len(paths) == 1:
         return state

@@ -24,12 +24,12 @@ from fairseq_levt.translation.loaded_model import LoadedModel
 def load_model(
     checkpoint: Path, data: Path, device: torch.device, draft_lang: str | None = None
 ) -> tuple[LevtTask, Any]:
-    """The task for a data folder, and a model of any kind, ready to decode."""
+    """Load a model of any kind in evaluation mode, with the task for its data folder."""
     return _build(read_checkpoint(checkpoint), checkpoint, data, device, draft_lang)
 
 
 def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.device) -> LoadedModel:
-    """One model with the checkpoints' mean weights."""
+    """Load a model of one of this package's families, averaging the checkpoints' weights."""
     task, model = _build(mean_checkpoint(checkpoints), checkpoints[0], data, device, None)
     if not isinstance(model, FamilyModel):
         raise LevtError(
@@ -61,7 +61,7 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
 
 
 def _longest_source(data: Path, languages: tuple[str, str]) -> int | None:
-    """For a checkpoint that does not remember it."""
+    """Find the longest training source's length, for a checkpoint that does not store it."""
     index = prepared.find_index(data, "train", languages, languages[0])
     if index is None or not prepared.is_memory_mapped(index):
         return None
@@ -69,7 +69,7 @@ def _longest_source(data: Path, languages: tuple[str, str]) -> int | None:
 
 
 def open_data(data: Path, draft_lang: str | None, stored: Sequence[str] | None = None) -> LevtTask:
-    """The task for a data folder, in the direction of a checkpoint's `stored` languages."""
+    """Set up the task for a data folder, in the direction of the `stored` languages."""
     languages = data_utils.infer_language_pair(str(data)) if data.is_dir() else (None, None)
     if stored and (None in languages or set(stored) == set(languages)):
         languages = stored
@@ -95,7 +95,7 @@ def _build(
     draft_lang: str | None,
 ) -> tuple[LevtTask, Any]:
     task = open_data(data, draft_lang, state.get("task_state", {}).get("languages"))
-    with torch.random.fork_rng(devices=[]):  # Initialisation would use up the host's randomness.
+    with torch.random.fork_rng(devices=[]):  # Keep the caller's random state unchanged.
         (model,), _ = checkpoint_utils.load_model_ensemble(
             [str(checkpoint)], task=task, state=state
         )

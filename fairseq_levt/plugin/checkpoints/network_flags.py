@@ -1,4 +1,4 @@
-"""The flags of fairseq-train that build a given network. An exported model stores no flags."""
+"""Recovers fairseq-train's flags from a network's config, since an exported model has no flags."""
 
 import json
 from typing import Any
@@ -13,7 +13,7 @@ Flags = dict[str, Any]  # by the names of a model's config, such as encoder_laye
 
 
 def network_flags(config: NetworkConfig) -> Flags:
-    """Invert the `create` of the network's model class. Dropout is left out."""
+    """Return the flags that build a network with this config, except for dropout."""
     if isinstance(config, PretrainedConfig):
         return _pretrained_flags(config)
     if isinstance(config, FertilityConfig):

@@ -15,7 +15,7 @@ _PICKLE_START = b"\x80"  # as torch wrote checkpoints before it used zip files
 
 
 def read_checkpoint(path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """As fairseq's `load_checkpoint_to_cpu`."""
+    """Call fairseq's `load_checkpoint_to_cpu`, with clear errors for a bad file."""
     try:
         state: dict[str, Any] = _stock_reader(str(path), *args, **kwargs)
     except FileNotFoundError:
@@ -29,7 +29,7 @@ def read_checkpoint(path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
     check_finite(state.get("model") or {}, path)
     task = getattr(state.get("cfg"), "task", None)
     if getattr(task, "_name", None) == "levt":
-        # The task of a decoding command is told only this part of the checkpoint.
+        # In a decoding command, the task receives only this part of the checkpoint.
         state["task_state"] = (state.get("task_state") or {}) | {
             "source_is_draft": _source_was_draft(task, state)
         }
@@ -43,7 +43,7 @@ def _source_was_draft(task: Any, state: dict[str, Any]) -> bool:
 
 
 def _diagnose(path: Any, error: Exception) -> str | None:
-    """torch blames a zip reader for a cut file, and advises running a file that carries code."""
+    """Explain why torch could not load a file, or return None if the cause is unknown."""
     carries_code = "carries code{}, which was not run; use one with only weights and settings."
     refused = isinstance(error, pickle.UnpicklingError)
     if zipfile.is_zipfile(path):

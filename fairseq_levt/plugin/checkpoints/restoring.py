@@ -77,7 +77,7 @@ def _fit_weights(stored: dict[str, Tensor], model: FamilyModel, path: object) ->
 
 
 def _report_dropped_settings(decoding: Mapping[str, Any], model: FamilyModel, path: object) -> None:
-    """Settings that were tuned for other weights and other text are not carried over."""
+    """Warn that the old model's tuned decoding settings are not carried over."""
     untuned = {"edit_threshold": model.family.options.safe_threshold}
     if tuned := [flag_of(name) for name, value in decoding.items() if untuned.get(name) != value]:
         logger.warning(

@@ -1,4 +1,4 @@
-"""Compares two models' settings. Many of them change no weight's shape, so shapes cannot tell."""
+"""Checks that two models have the same settings, even those that change no weight's shape."""
 
 import argparse
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ def check_same_settings(
 def refuse_differences(
     theirs: Mapping[str, Any], ours: Mapping[str, Any], path: object, *, is_finetuning: bool
 ) -> None:
-    """Name each flag whose value for the model at `path` is not the one that this run has."""
+    """Raise an error that names each flag that differs between the model at `path` and this run."""
     differences = [
         f"{as_flag(name)} is {_shown(theirs[name])} there and {_shown(value)} here"
         for name, value in ours.items()
@@ -67,7 +67,7 @@ def family_flags(cfg: Any) -> tuple[type[FamilyModel], argparse.Namespace] | Non
 
 
 def _settings(cfg: Any) -> tuple[str, dict[str, Any]]:
-    """The kind of model, and its settings once the preset has filled them in."""
+    """Return the kind of model, and its settings after the preset has filled them in."""
     if found := family_flags(cfg):
         model, flags = found
         return _kind(cfg), model.fixed_settings(flags)

@@ -1,4 +1,4 @@
-"""Weights of fairseq's Transformer layers, under the names of ours."""
+"""Renames the weights of fairseq's Transformer layers to fit this package's layers."""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ _UNSUPPORTED = (
 
 
 def unsupported_flags(args: Any) -> list[str]:
-    """The settings of a stock model that our layers lack."""
+    """List the flags of one of fairseq's models that this package's layers do not support."""
     unsupported = [name for name in _UNSUPPORTED if getattr(args, name, None)]
     unsupported += ["activation_fn"] * (args.activation_fn not in ACTIVATIONS)
     unsupported += [
@@ -34,7 +34,7 @@ def unsupported_flags(args: Any) -> list[str]:
 def stack_weights(
     old: dict[str, Tensor], side: str, prefix: str, layers: list[str]
 ) -> dict[str, Tensor]:
-    """The named `layers` of the encoder or the decoder, with its norm and learned positions."""
+    """Convert the named `layers` of one `side`, with its final norm and learned positions."""
     new = {}
 
     def carry(to: str, *parts: str) -> None:
@@ -60,7 +60,7 @@ def stack_weights(
 
 
 def copy_encoder(path: Path, encoder: Encoder) -> None:
-    """Gives `encoder` the weights of a stock Transformer's, which must have its shape."""
+    """Copy the weights of a fairseq Transformer's encoder, of the same shape, into `encoder`."""
     state = read_checkpoint(path)
     args, old, ours = state["cfg"].model, state["model"], encoder.config
     if "encoder.layers.0.self_attn.q_proj.weight" not in old or unsupported_flags(args):

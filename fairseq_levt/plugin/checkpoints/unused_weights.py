@@ -1,4 +1,4 @@
-"""The official fairseq's layers hold weights that nothing trains, and its later code does not."""
+"""Handles the unused weights that official fairseq's layers have and later versions lack."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ _UNUSED = re.compile(
 
 
 def tolerate_unused_weights(model: nn.Module) -> None:
-    """The model then opens a checkpoint of either fairseq, and DDP waits for no unused gradient."""
+    """Let a model load checkpoints of either fairseq, and make DDP ignore unused weights."""
     model.register_load_state_dict_pre_hook(_reconcile)
     for name, buffer in model.named_buffers():
         if _UNUSED.fullmatch(name):

@@ -1,7 +1,4 @@
-"""Criteria against exposure bias, for fairseq's Transformer and LSTM under any translation task.
-
-Each is a choice of states, from `roll_in` or a beam, and of how to weigh actions.
-"""
+"""Criteria against exposure bias, for fairseq's Transformer and LSTM under any translation task."""
 
 from dataclasses import dataclass
 from typing import Any, Optional
@@ -52,7 +49,7 @@ class ScheduleFlags(LossFlags):
 
 
 class ExposureCriterion(Criterion):
-    """Validation is plain cross-entropy, so that it can be compared across criteria and updates."""
+    """The base of these criteria. Validation uses plain cross-entropy, so runs are comparable."""
 
     def __init__(self, cfg: LossFlags, task: Any) -> None:
         super().__init__(cfg, task)
@@ -115,6 +112,8 @@ class ScheduledCriterion(ExposureCriterion):
 
 @register_criterion("scheduled_sampling", dataclass=ScheduleFlags)
 class ScheduledSampling(ScheduledCriterion):
+    """Scheduled sampling: some of the decoder's inputs are sampled from the model."""
+
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
         own = roll_in.sampled_positions(targets, self.share)
         states = roll_in.mix_words(model, targets, own, roll_in.noisy_best(1.0))
@@ -130,6 +129,8 @@ class OracleFlags(ScheduleFlags):
 
 @register_criterion("oracle_words", dataclass=OracleFlags)
 class OracleWords(ScheduledCriterion):
+    """Replaces some decoder inputs by the model's best words or best-BLEU beam candidate."""
+
     def __init__(self, cfg: OracleFlags, task: Any) -> None:
         super().__init__(cfg, task)
         check_choice("--oracle-level", cfg.oracle_level, ("word", "sentence"))
@@ -157,6 +158,8 @@ class RamlFlags(LossFlags):
 
 @register_criterion("reward_augmented", dataclass=RamlFlags)
 class RewardAugmented(ExposureCriterion):
+    """Reward-augmented maximum likelihood (RAML): trains on randomly edited references."""
+
     def __init__(self, cfg: RamlFlags, task: Any) -> None:
         super().__init__(cfg, task)
         self.vocabulary = len(self.dictionary)
@@ -201,7 +204,7 @@ class SequencePolicyGradient(ScheduledCriterion):
         )
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> None:
-        if state_dict:  # A checkpoint from another criterion has no judge.
+        if state_dict:  # Other criteria store no critic or discriminator.
             super().load_state_dict(state_dict, *args, **kwargs)
 
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:

@@ -68,7 +68,7 @@ class HaltingLoss(FamilyCriterion):
         chances = scores.detach().exp()
         log = {"reward": (chances * rewards).sum(), "passes": (chances * passes).sum()}
         estimate = halting_loss(scores, net, self.cfg.reward_samples)
-        # Its value is minus the expected reward, so that the lowest loss is the best policy.
+        # The loss's value is minus the expected reward, so the best policy has the lowest loss.
         return estimate - estimate.detach() - (chances * net).sum(), log
 
     @classmethod

@@ -26,7 +26,7 @@ class MultipassLossFlags(LossFlags):
 
 @register_criterion("multipass_loss", dataclass=MultipassLossFlags)
 class MultipassLoss(FamilyCriterion):
-    """Each sentence trains one pass, of a random depth, after the model's own earlier passes."""
+    """Trains one random pass for each sentence, given the model's own earlier passes."""
 
     arch = "multipass_base"
     takes_drafts = True

@@ -1,4 +1,4 @@
-"""Puts terms and matches into training batches."""
+"""Adds terms and fuzzy matches to training batches, as source factors and drafts."""
 
 import functools
 import random
@@ -20,16 +20,16 @@ from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import with_differences
 from fairseq_levt.text.symbols import EOS, PAD
 
-_WITH_TERMS = 0.3  # of the pairs without a match
-_REAL_MATCH = 0.7  # of the pairs that have one
-_SYNTHETIC_MATCH = 0.4  # of the others
+_WITH_TERMS = 0.3  # the share of the pairs without a match that get terms
+_REAL_MATCH = 0.7  # the probability that a pair's real match is used
+_SYNTHETIC_MATCH = 0.4  # the probability that any other pair gets a synthetic match
 
 
 class BatchAugmentation:
     def __init__(
         self, config: NetworkConfig, text_encoder: TextEncoder, training: EditDataset | None
     ) -> None:
-        """Without `training` data, it can only show the matches that a batch has."""
+        """Take the `training` data to align. Without it, only `for_validation` works."""
         self.config, self.text_encoder, self.training = config, text_encoder, training
         if config.learns_matches and training and MATCH_SIDES[0] not in training.others:
             raise LevtError("--learn-matches needs data from `fairseq-levt prepare --matches`.")
@@ -69,7 +69,7 @@ class BatchAugmentation:
     def _lexicon(self) -> Lexicon:
         data = self.training
         assert data is not None
-        # In a fixed random order, since it may stop early.
+        # The lexicon may read only the first pairs, so they are shuffled, with a fixed seed.
         items = (data[row] for row in random.Random(0).sample(range(len(data)), len(data)))
         pairs = ((item["source"][:-1].tolist(), item["target"][:-1].tolist()) for item in items)
         return Lexicon(pairs, self.text_encoder.vocabulary)
@@ -94,7 +94,7 @@ class _Rows:
         }
 
     def replace(self, row: int, pair: Pair, draft: Sequence[int]) -> None:
-        """Unless the lesson is longer than the model allows."""
+        """Replace a row, unless the augmented pair is longer than the model allows."""
         source_fits = len(pair.source) + 2 <= self.config.encoder.max_positions
         if (
             source_fits

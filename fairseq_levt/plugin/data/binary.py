@@ -13,7 +13,7 @@ from fairseq_levt.files.prepared import DATA_FILE
 
 
 class SplitWriter:
-    """One side of one split, such as `train.en-de.de`."""
+    """Writes one side of one split, such as `train.en-de.de`, in fairseq's binary format."""
 
     def __init__(self, prefix: Path, vocabulary: int) -> None:
         self.prefix = prefix
@@ -37,12 +37,13 @@ class SplitWriter:
 
 
 def copy_data(source: Path, destination: Path, *, without: re.Pattern[str]) -> None:
+    """Copy the files of a data folder, except those whose names match `without`."""
     for path in source.iterdir():
         if DATA_FILE.fullmatch(path.name) and not without.match(path.name):
             shutil.copyfile(path, destination / path.name)
 
 
 def read_older_format(index: Path) -> list[list[int]]:
-    """Each line's tokens, without the `</s>`, from --dataset-impl lazy or cached."""
+    """Read each line's tokens, without `</s>`, from data in the lazy or cached format."""
     lines = data_utils.load_indexed_dataset(str(index.with_suffix("")), dataset_impl="lazy")
     return [lines[row][:-1].tolist() for row in range(len(lines))]

@@ -1,4 +1,4 @@
-"""Sentence pairs with optional drafts and fertilities, batched without losing any."""
+"""A dataset of sentence pairs with optional drafts, fertilities and fuzzy matches."""
 
 import itertools
 from collections.abc import Mapping
@@ -24,13 +24,13 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         fertilities: Any = None,
         others: Mapping[str, Any] | None = None,
     ) -> None:
-        """`others` are further sentences for each pair, by their keys in a sample."""
+        """Wrap `pairs`. `others` holds extra sentences for each pair, by their keys in a batch."""
         self.name, self.pairs, self.drafts, self.fertilities = name, pairs, drafts, fertilities
         self.seed = 1
-        self.held_out: Fold | None = None  # It is in no batch.
+        self.held_out: Fold | None = None  # This fold is left out of all batches.
         self.others = {k: v for k, v in (others or {}).items() if v and len(v) == len(pairs)}
         if fertilities is not None and len(fertilities) != len(pairs):
-            self.fertilities = None  # Only some parts have them; a model that needs them says so.
+            self.fertilities = None  # Only some parts have them; a model that needs them will fail.
         for side, other in (("targets", pairs.tgt), ("drafts", drafts)):
             if other is not None and len(other) != len(pairs):
                 raise LevtError(
@@ -73,8 +73,10 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         return int(source), int(max(target, 0 if self.drafts is None else self.drafts.sizes[index]))
 
     def ordered_indices(self) -> Any:
-        """As in the first epoch. fairseq makes batches once, but seeds them with the epoch that the
-        process starts in, so a resumed run would get other batches."""
+        """Order the pairs as in the first epoch, and leave out the held-out fold.
+
+        fairseq seeds the order with the starting epoch, so a resumed run would get other batches.
+        """
         with data_utils.numpy_seed(self.seed + 1):
             indices = self.pairs.ordered_indices()
         if fold := self.held_out:
@@ -87,7 +89,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
 
     @property
     def supports_fetch_outside_dataloader(self) -> bool:
-        """fairseq would read a first batch of a cached dataset before it fills the cache."""
+        """Be false for a cached dataset, which fairseq would read before filling the cache."""
         return not self.supports_prefetch
 
     def prefetch(self, indices: np.ndarray) -> None:
@@ -106,7 +108,7 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
         return indices[fits], ignored + indices[~fits].tolist()
 
     def batch_by_size(self, indices: np.ndarray, **limits: Any) -> list[np.ndarray]:
-        """Puts back the last batch, which fairseq drops unless its size is a multiple of 8."""
+        """Make batches, including the last few pairs, which fairseq would drop."""
         batches = list(self.pairs.batch_by_size(indices, **limits)) if len(indices) else []
         batched = sum(map(len, batches))
         return batches + [indices[batched:]] * (batched < len(indices))
@@ -125,7 +127,7 @@ def load_drafts(folder: str, split: str, cfg: Any, dictionary: Any, combine: boo
 def load_extra_side(
     suffix: str, folder: str, split: str, cfg: Any, dictionary: Any, combine: bool
 ) -> Any:
-    """A third file of a split, or None; joined as fairseq joins `train`, `train1` and so on."""
+    """Load an extra side of a split, such as drafts, or None. `combine` adds `train1` and so on."""
     source, target = cfg.source_lang, cfg.target_lang
     parts = []
     for number in itertools.count() if combine else [0]:
@@ -145,7 +147,7 @@ def load_extra_side(
 
 
 def _without_inner_symbols(tokens: Tensor | None) -> Tensor | None:
-    """fairseq-preprocess turns a literal `<s>`, `<pad>` or `</s>` into the real symbol."""
+    """Replace `<s>`, `<pad>` and `</s>` inside a sentence, from fairseq-preprocess, by `<unk>`."""
     if tokens is None:
         return None
     cleaned = tokens.clamp(min=UNK)
@@ -155,17 +157,17 @@ def _without_inner_symbols(tokens: Tensor | None) -> Tensor | None:
 
 
 def words_of(batch: Tensor) -> list[list[int]]:
-    """fairseq's `[B, L]` rows without padding and `</s>`."""
+    """Convert fairseq's `[B, L]` rows to lists of tokens, without padding and `</s>`."""
     return [[token for token in row if token not in (PAD, EOS)] for row in batch.tolist()]
 
 
 def drafts_of(sample: dict[str, Any]) -> list[list[int]]:
-    """One for each sentence; empty where there is none."""
+    """Return the draft of each sentence of a batch, or an empty list where it has none."""
     if "draft" in sample:
         return words_of(sample["draft"])
     return [[]] * len(sample["net_input"]["src_tokens"])
 
 
 def draft_requests(sample: dict[str, Any]) -> list[Request]:
-    """One for each sentence of a training batch."""
+    """Make a decoding request for each sentence of a training batch, with its draft."""
     return [Request(draft) for draft in drafts_of(sample)]

@@ -1,4 +1,4 @@
-"""fairseq's dictionary, made safe for any text."""
+"""A fairseq dictionary that handles byte pieces, placeholders and literal special symbols."""
 
 import functools
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ from fairseq_levt.text.vocabulary import Vocabulary
 class TextDictionary(Dictionary):  # type: ignore[misc]
     def add_from_file(self, file: Any) -> None:
         super().add_from_file(file)
-        # Scoring with --post-process appends whole words later on.
+        # Keep a copy, because scoring with --post-process adds whole words to the dictionary.
         self.vocabulary = Vocabulary(self.symbols)
 
     @classmethod
     def like(cls, stock: Dictionary) -> "TextDictionary":
-        """For reading the tokens of a task that is not ours."""
+        """Wrap the symbols of a plain fairseq dictionary, to decode another task's tokens."""
         own = cls()
         own.symbols, own.vocabulary = stock.symbols, Vocabulary(stock.symbols)
         return own
@@ -32,11 +32,11 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         return self.vocabulary.digest()
 
     def index(self, symbol: str) -> int:
-        """Not a word that scoring appended: the model has no embedding for that."""
+        """Return a symbol's token. Words that scoring added have no embedding, and are unknown."""
         return self.vocabulary.index(symbol)
 
     def encode(self, symbols: str) -> Tensor:
-        """Symbols parted by spaces, to `[L]` tokens that end in `</s>`."""
+        """Convert space-separated symbols to tokens `[L]` that end in `</s>`."""
         return torch.tensor([*map(self.index, filter(None, symbols.split(" "))), EOS])
 
     @functools.cached_property
@@ -44,7 +44,7 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         return SubwordInfo(self.vocabulary.symbols)
 
     def text(self, tokens: Tensor | Sequence[int]) -> str:
-        """Plain text, under whichever kind of subword the dictionary holds."""
+        """Decode tokens into plain text, joining their subwords."""
         return self.vocabulary.text(tokens.tolist() if isinstance(tokens, Tensor) else tokens)
 
     def string(
@@ -57,7 +57,7 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         include_eos: bool = False,
         separator: str = " ",
     ) -> str:
-        """As fairseq's, but it reads byte pieces, shows placeholders and ends at `</s>`."""
+        """Decode as fairseq does, but handle byte pieces and placeholders, and stop at `</s>`."""
         if isinstance(tensor, Tensor) and tensor.dim() == 2:
             options = (bpe_symbol, escape_unk, extra_symbols_to_ignore, unk_string, include_eos)
             return "\n".join(self.string(row, *options, separator) for row in tensor)

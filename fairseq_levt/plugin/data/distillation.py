@@ -17,15 +17,15 @@ from fairseq_levt.translation.dropped import Dropped
 from fairseq_levt.translation.huggingface_teachers import TextTeacher
 
 Output = list[int] | Dropped  # a target with its `</s>`, or why there is none
-# From sources with `</s>` to outputs. It counts the sentences that it has done on the progress bar.
+# Translates sources that end in `</s>`, and counts the finished sentences on a progress bar.
 Teacher = Callable[[Sequence[Tensor], Any], list[Output]]
 
 
 class CheckpointTeacher:
     def __init__(self, task: LevtTask, model: Any, *, max_tokens: int, **search: float) -> None:
-        """`search` holds fairseq's generation settings."""
+        """Build a generator for `model`, with fairseq's generation settings `search`."""
         self.task, self.model, self.max_tokens = task, model, max_tokens
-        # A stock model goes past the task's checks, which refuse drafts: these are only carried.
+        # For fairseq's own models, skip our task's checks, which would refuse data with drafts.
         builder = LevtTask if isinstance(model, FamilyModel) else FairseqTask
         self.generator = builder.build_generator(task, [model], argparse.Namespace(**search))
         self.device = next(model.parameters()).device
@@ -67,7 +67,7 @@ def without_flawed_outputs(teacher: CheckpointTeacher, max_length: int) -> Teach
 
 
 class RetokenizingTeacher:
-    """It has a vocabulary of its own, so text goes between the two."""
+    """Wraps a teacher that has its own vocabulary, converting tokens to text and back."""
 
     def __init__(self, task: LevtTask, translate: TextTeacher) -> None:
         self.task, self.translate = task, translate

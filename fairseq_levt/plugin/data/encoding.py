@@ -22,7 +22,7 @@ _CACHED_WORDS = 1 << 18
 _TOKEN_BYTES = array.array("i").itemsize
 _END = array.array("i", [EOS]).tobytes()
 
-Chunk = list[tuple[int, Sequence[str]]]  # rows, each with its place in the memory or -1
+Chunk = list[tuple[int, Sequence[str]]]  # rows, each with its index in the memory or -1
 Lines = tuple[np.ndarray, list[int]]  # the tokens of several lines, and each line's length
 
 
@@ -53,7 +53,7 @@ class LineEncoder:
         )
 
     def __call__(self, texts: Iterable[str]) -> Lines:
-        """Each line's tokens end in `</s>`."""
+        """Encode lines, each ending in `</s>`. Return all tokens and each line's length."""
         lines = [self._lines[text] + _END for text in texts]
         lengths = [len(line) // _TOKEN_BYTES for line in lines]
         return np.frombuffer(b"".join(lines), np.intc), lengths

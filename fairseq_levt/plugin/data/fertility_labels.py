@@ -1,4 +1,4 @@
-"""Writes the fertilities of a data folder's splits, and makes them with eflomal."""
+"""Writes the fertility labels of a data folder's splits, and aligns them with eflomal."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from fairseq_levt.plugin.data.binary import SplitWriter
 from fairseq_levt.text.alignments import fertilities, parse_links
 
 SUFFIX = "fertility"
-_LARGEST = 1 << 15  # Stands in for a vocabulary's size, which picks the stored type.
+_LARGEST = 1 << 15  # Used as the vocabulary size, which decides the stored integer type.
 
 
 def load_aligner(purpose: str) -> Any:

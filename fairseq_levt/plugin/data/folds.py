@@ -1,4 +1,4 @@
-"""Parts of a training set, for a model to leave out and then to translate."""
+"""Splits a training set into folds, so that a model can translate a fold that it never saw."""
 
 import re
 import zlib
@@ -21,5 +21,5 @@ class Fold(NamedTuple):
         return cls(int(found[1]), int(found[2]))
 
     def holds(self, source: Tensor) -> bool:
-        """By its tokens, so that copies of a source fall in one fold."""
+        """Whether a source is in this fold. Copies of a source are always in the same fold."""
         return zlib.crc32(str(source.tolist()).encode()) % self.total == self.number - 1

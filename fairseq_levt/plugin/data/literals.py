@@ -1,7 +1,4 @@
-"""Carries any text through fairseq's commands, which print only tokens.
-
-A character that the vocabulary cannot spell travels as a negative token.
-"""
+"""Encodes characters outside the vocabulary as negative tokens, for fairseq's commands to print."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -16,12 +13,13 @@ _FIRST_CHARACTER = _WORD_START - 1
 
 
 def spell_exactly(text: str, text_encoder: TextEncoder) -> list[int]:
+    """Encode a text without loss, using negative tokens where the vocabulary fails."""
     tokens: list[int] = []
     for word in text.split(" ") if text else ():
         encoded = text_encoder(word).tokens
         if word and text_encoder.vocabulary.text(encoded) == word:
             tokens += encoded
-        else:  # An empty word is a further space.
+        else:  # An empty word stands for an extra space.
             tokens += [_WORD_START] * bool(word) + [_FIRST_CHARACTER - ord(c) for c in word or " "]
     return tokens
 
@@ -29,6 +27,7 @@ def spell_exactly(text: str, text_encoder: TextEncoder) -> list[int]:
 def symbols(
     tokens: Iterable[int], symbol: Callable[[int], str], vocabulary: Vocabulary
 ) -> list[str]:
+    """Convert tokens to symbols, turning negative tokens back into their characters."""
     found: list[str] = []
     for is_literal, run in itertools.groupby(tokens, lambda token: token <= _FIRST_CHARACTER):
         if not is_literal:

@@ -9,7 +9,7 @@ from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.spans import Protection
 
-_TRAINING_THRESHOLD = 0.5  # Below the one for translating, since close matches are few.
+_TRAINING_THRESHOLD = 0.5  # This is lower than when translating, since close matches are rare.
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Preparation:
         return suffix in (self.languages[0], UNMASKED + self.languages[0], MATCH_SIDES[0])
 
     def masked(self, row: Sequence[str]) -> list[str]:
-        """Give a text for each language, as the model is to see it."""
+        """Return a row's text for each language, with its protected spans masked."""
         return self._masked(self._source(row[0]), row)
 
     def line(self, row: Sequence[str], own_match: int) -> tuple[list[str], list[str]]:
-        """Give a text for each suffix, and the subtype of each protected span in the source.
+        """Return a text for each suffix, and the subtype of each protected span in the source.
 
-        `own_match` is the pair's place in the memory, or -1. A pair is not its own match.
+        `own_match` is the pair's index in the memory, or -1. A pair is never its own match.
         """
         source = self._source(row[0])
         texts = self._masked(source, row) + (list(row) if self.protection else [])
@@ -50,5 +50,5 @@ class Preparation:
         return MaskedSource(text, self.protection, self.protection)
 
     def _spaced(self, source: str) -> str:
-        """A no-break space in a source says nothing about its translation."""
+        """Replace a source's no-break spaces by plain ones, unless the source is the draft."""
         return source if self.source_is_draft else plain_spaced(source)

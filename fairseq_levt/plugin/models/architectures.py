@@ -83,7 +83,7 @@ def undo_tpu(args: Any) -> None:
 
 
 def backbone_settings(cfg: BackboneFlags, task: Any) -> dict[str, Any]:
-    """The fields of a `NetworkConfig`."""
+    """Return the fields of a `NetworkConfig` for these flags and the task's dictionaries."""
     source, target = task.source_dictionary, task.target_dictionary
 
     def stack(side: str) -> StackConfig:
@@ -112,7 +112,7 @@ def check_equal_widths(cfg: TransformerFlags, why: str) -> None:
 def shared_embeddings(
     cfg: TransformerFlags, source: TextDictionary, target: TextDictionary
 ) -> tuple[bool, bool]:
-    """Whether the source, and the output, use the target's table."""
+    """Return whether the source embedding and the output layer share the target's embedding."""
     can_share = (
         source.digest() == target.digest() and cfg.encoder_embed_dim == cfg.decoder_embed_dim
     )

@@ -1,4 +1,4 @@
-"""fairseq's autoregressive models as teachers, rerankers and subjects of our criteria."""
+"""Adapts fairseq's autoregressive models for use as teachers, as rerankers and in our losses."""
 
 import contextlib
 import copy
@@ -26,6 +26,7 @@ def is_autoregressive(model: Any) -> bool:
 
 
 def load_teacher(path: str, task: Any) -> Any:
+    """Load an autoregressive checkpoint as a frozen model in evaluation mode."""
     # Building a model changes a task: its generator for --eval-bleu would become the teacher's.
     borrowed = copy.copy(task)
     borrowed.models = []
@@ -37,7 +38,7 @@ def load_teacher(path: str, task: Any) -> Any:
 
 @contextlib.contextmanager
 def evaluating(model: Any) -> Iterator[None]:
-    """No dropout and no gradients, in the middle of an update."""
+    """Turn off dropout and gradients temporarily, for example during an update."""
     training = model.training
     try:
         with torch.no_grad():
@@ -48,7 +49,7 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 def longest_first(sources: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-    """A `net_input` as fairseq's LSTM needs it, sorted and left-padded, and the rows' order."""
+    """Sort and left-pad sources as fairseq's LSTM needs. Return the input and the row order."""
     lengths, order = sources.ne(PAD).sum(1).sort(descending=True, stable=True)
     rows = sources[order]
     rows = rows.gather(1, rows.ne(PAD).int().argsort(dim=1, stable=True))
@@ -56,7 +57,7 @@ def longest_first(sources: Tensor) -> tuple[dict[str, Tensor], Tensor]:
 
 
 def sentence_scores(model: Any, sources: Tensor, sentences: Tensor) -> Tensor:
-    """`[B, L]`: the log-probability of each position after `<s>`."""
+    """Return each token's log-probability `[B, L]`, with 0 for `<s>`."""
     outputs = sentences[:, 1:]
     return F.pad(
         picked(FairseqAutoregressive(model, sources).scores(shifted(outputs)), outputs), (1, 0)
@@ -65,7 +66,7 @@ def sentence_scores(model: Any, sources: Tensor, sentences: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class FairseqAutoregressive:
-    """An `exposure_bias.network.Autoregressive`. Its sources may come in any order."""
+    """Implements `losses.autoregressive.Autoregressive` for a fairseq model and its sources."""
 
     model: Any
     sources: Tensor
@@ -135,7 +136,7 @@ class _ForcedLength(search.BeamSearch):  # type: ignore[misc]
 
 
 def unwrapped(model: Any) -> Any:
-    """Out of its data-parallel wrappers."""
+    """Return the model inside any data-parallel wrappers."""
     while hasattr(model, "module"):
         model = model.module
     return model

@@ -1,4 +1,4 @@
-"""What the models of all families share."""
+"""The base class that presents a family's network to fairseq as a model."""
 
 import argparse
 import contextlib
@@ -32,9 +32,9 @@ T = TypeVar("T")
 
 
 class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
-    """Holds a family's `network` for fairseq. A subclass gives `create`."""
+    """A fairseq model that holds a family's `network`. Subclasses implement `create`."""
 
-    name: ClassVar[str]  # its architectures are this, an underscore and a size
+    name: ClassVar[str]  # the prefix of its architectures, as in `levt_base`
     family: ClassVar[Family]
     criteria: ClassVar[tuple[str, ...]]
     halting: Halting | None
@@ -46,7 +46,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
 
     @classmethod
     def adopt_data(cls, cfg: Any, task: Any) -> None:
-        """Adds to the run's own `cfg`, which checkpoints store, what the data decides."""
+        """Add the settings that depend on the data to `cfg`, so that checkpoints store them."""
 
     @classmethod
     def fill_sizes(cls, cfg: Any) -> None:
@@ -54,13 +54,13 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
 
     @classmethod
     def complete_flags(cls, cfg: Any) -> argparse.Namespace:
-        """A checkpoint lacks the flags that came after its release."""
+        """Return all of the model's flags, with defaults for those that an old checkpoint lacks."""
         fields = dataclasses.fields(MODEL_DATACLASS_REGISTRY[cls.name])
         return argparse.Namespace(**{f.name: getattr(cfg, f.name, f.default) for f in fields})
 
     @classmethod
     def fixed_settings(cls, flags: Any) -> dict[str, Any]:
-        """What a run must share with the checkpoint that it goes on from, by flag."""
+        """Return the flags that must be the same in a run and in the checkpoint that it loads."""
         return {name: value for name, value in vars(flags).items() if name not in FREE_FLAGS}
 
     @classmethod
@@ -78,7 +78,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         model.register_buffer("dictionaries", torch.tensor([*source.digest(), *target.digest()]))
         model.is_loaded, model.halting = False, None
         if getattr(cfg, "halting", False):
-            model.requires_grad_(False)  # The policy learns on a finished translator.
+            model.requires_grad_(False)  # Only the halting policy is trained.
             model.halting = Halting(cfg.decoder_embed_dim)
         return model
 
@@ -90,18 +90,18 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         """Set the first weights of a training that has no checkpoint or model to start from."""
 
     def updating(self) -> contextlib.AbstractContextManager[None]:
-        """Surrounds an update's forward and backward passes."""
+        """Return a context manager for the forward and backward passes of an update."""
         return contextlib.nullcontext()
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
-        """fairseq's hub interface, with the tokenizer of the data folder."""
+        """Return fairseq's hub interface, with the tokenizer of the data folder."""
         hub = super().from_pretrained(*args, **kwargs)
         hub.bpe = hub.task.build_bpe(hub.cfg.bpe) or hub.task.prepared_tokenizer
         return hub
 
     def forward(self, objective: Callable[[], T]) -> T:
-        """Runs all of an objective's passes in the one call that data-parallel wrappers require."""
+        """Call `objective`. Data-parallel wrappers need all passes inside one forward call."""
         return objective()
 
     def max_positions(self) -> tuple[int, int]:
@@ -111,7 +111,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
     def load_state_dict(
         self, state_dict: dict[str, Tensor], strict: bool = True, *args: Any, **kwargs: Any
     ) -> Any:
-        if not strict:  # A part of the weights, such as a moving average's, has neither.
+        if not strict:  # Partial weights, such as a moving average, lack these buffers.
             own = {"format_version": self.format_version, "dictionaries": self.dictionaries}
             state_dict = own | state_dict
         return super().load_state_dict(state_dict, strict, *args, **kwargs)
@@ -124,11 +124,11 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
             )
         if state_dict["format_version"].item() > FORMAT_VERSION:
             raise LevtError("This checkpoint comes from a later release; upgrade fairseq-levt.")
-        if not state_dict["dictionaries"].any():  # A converted checkpoint never saw its own.
+        if not state_dict["dictionaries"].any():  # A converted checkpoint has no digests yet.
             state_dict["dictionaries"] = self.dictionaries
         if state_dict["dictionaries"].tolist() != self.dictionaries.tolist():
             raise LevtError(ANOTHER_DICTIONARY)
-        if self.halting:  # It starts from a checkpoint that has no policy.
+        if self.halting:  # The checkpoint may have no halting policy yet.
             for key, fresh in self.halting.state_dict(prefix="halting.").items():
                 state_dict.setdefault(key, fresh)
         self.is_loaded = True
@@ -140,5 +140,6 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
 
 
 def register_sizes(name: str, sizes: Iterable[str] = ("tiny", "small", "base")) -> None:
+    """Register the architecture `name_size` for each of the `sizes`."""
     for size in sizes:
         register_model_architecture(name, f"{name}_{size}")(functools.partial(apply_preset, size))

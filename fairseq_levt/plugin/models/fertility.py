@@ -44,7 +44,7 @@ class FertilityModel(FamilyModel):
             positional_attention=not cfg.no_positional_attention,
         )
         encoder = config.encoder
-        if cfg.encoder_from:  # A teacher has neither.
+        if cfg.encoder_from:  # fairseq's Transformer has neither of these two features.
             encoder = replace(encoder, end_positions=False, neighbour_heads=False)
         model = cls()
         model.network = FertilityNetwork(replace(config, encoder=encoder, decoder=decoder))
@@ -53,7 +53,7 @@ class FertilityModel(FamilyModel):
 
     @classmethod
     def fixed_settings(cls, flags: Any) -> dict[str, Any]:
-        """The file may move, but the encoder keeps a teacher's shape."""
+        """Record only whether --encoder-from was given, since its path may change."""
         return super().fixed_settings(flags) | {"encoder_from": bool(flags.encoder_from)}
 
     def start_training(self) -> None:

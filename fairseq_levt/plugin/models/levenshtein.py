@@ -92,7 +92,7 @@ def _first_pass_layers(cfg: LevtModelConfig) -> int:
 
 
 def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """For the deletion, placeholder and token heads: the depth that each reads, and its decoder."""
+    """Return the exit depth and the decoder index of the deletion, placeholder and token heads."""
     deletion = int(cfg.no_share_discriminator or cfg.share_discriminator_maskpredictor)
     own = deletion + 1 if cfg.no_share_maskpredictor else 0
     decoders = (deletion, deletion if cfg.share_discriminator_maskpredictor else own, 0)
@@ -114,7 +114,7 @@ def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, .
 
 
 def _apply_shallow_preset(size: str, encoder_layers: int, cfg: Any) -> None:
-    """A deeper encoder, one layer for a first pass, and one for the policies."""
+    """Set a deep encoder, one decoder layer for the first pass, and one for the policies."""
     shape = {"encoder_layers": encoder_layers, "decoder_layers": 1, "first_pass": "ctc"}
     for name, value in shape.items():
         if getattr(cfg, name, None) is None:

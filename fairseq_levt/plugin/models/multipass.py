@@ -43,14 +43,14 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
 
     @property
     def network(self) -> "MultipassModel":
-        """The stacks stand directly under the model, where fairseq's search looks for them."""
+        """Return the model itself, since fairseq's search needs its encoder and decoder there."""
         return self
 
     def max_positions(self) -> tuple[int, int]:
         return self.encoder.max_positions(), self.decoder.max_positions()
 
     def states(self, sources: Tensor, previous: PassStates | None, inputs: Tensor) -> Tensor:
-        """`[B, T, D]`: one pass along `inputs` `[B, T]`."""
+        """Run one pass with teacher forcing on `inputs` `[B, T]`. Return states `[B, T, D]`."""
         encoded = self.encoder(sources, previous=previous)
         return self.decoder(inputs, encoder_out=encoded, features_only=True)[0]
 

@@ -25,7 +25,7 @@ _COPIED = (*STOCK_FLAGS, "max_source_positions", "max_target_positions")
 
 
 def build_stacks(cfg: TransformerFlags, task: Any) -> tuple[Any, Any]:
-    """The encoder and the decoder."""
+    """Build the encoder and the decoder."""
     shares_all, shares_output = shared_embeddings(cfg, task.src_dict, task.tgt_dict)
     args = argparse.Namespace(
         **{name: getattr(cfg, name) for name in _COPIED},
@@ -42,7 +42,7 @@ def build_stacks(cfg: TransformerFlags, task: Any) -> tuple[Any, Any]:
 
 
 def no_pass(sources: Tensor, like: Tensor) -> PassStates:
-    """What a first pass attends to: one zero vector. `like` `[..., D]` lends its width and type."""
+    """Return one zero vector as the first pass's previous states, typed like `like` `[..., D]`."""
     states = like.new_zeros(len(sources), 1, like.size(-1))
     return PassStates(states, torch.ones_like(sources[:, :1], dtype=torch.bool), states[:, 0, 0])
 

@@ -57,7 +57,7 @@ class PretrainedModel(FamilyModel):
 
     @classmethod
     def fill_sizes(cls, cfg: Any) -> None:
-        """They are the pretrained model's."""
+        """Do nothing, because the pretrained model decides the sizes."""
 
     @classmethod
     def create(cls, cfg: PretrainedFlags, task: Any) -> "PretrainedModel":
@@ -93,14 +93,15 @@ class PretrainedModel(FamilyModel):
         return {name: getattr(flags, name) for name in names} | {"adapter_rank": _rank(flags)}
 
     def choose_what_learns(self) -> None:
+        """Freeze the weights that are not trained, and add the adapters."""
         network, count, rank = self.network, self.flags.freeze_layers, _rank(self.flags)
-        # A corpus has few of the pieces, and to train those would part them from the rest.
+        # A corpus has only some of the pieces, and training those would move them from the rest.
         network.embedding.requires_grad_(self.flags.random_weights)
         if rank or count:  # A pass then needs no gradient through the lowest layers.
             network.input_norm.requires_grad_(False)
             network.positions.requires_grad = False
             network.segments.requires_grad = not (count or self.flags.sentence_alone)
-        if rank:  # The rate that suits adapters would ruin any weight that was pretrained.
+        if rank:  # The adapters' learning rate is too high for pretrained weights.
             for part in (network.layers, network.word_norm):
                 part.requires_grad_(False)
             network.placeholder.requires_grad = False
@@ -111,7 +112,7 @@ class PretrainedModel(FamilyModel):
 
     @contextlib.contextmanager
     def updating(self) -> Iterator[None]:
-        """A CPU that has bfloat16 then multiplies in it, and keeps its sums in float32."""
+        """Multiply in bfloat16 on a CPU that supports it, while accumulating in float32."""
         products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
         before, products.fp32_precision = products.fp32_precision, "bf16"
         try:
@@ -132,7 +133,7 @@ class PretrainedModel(FamilyModel):
 
 
 def _rank(flags: PretrainedFlags) -> int:
-    """Random weights are not worth keeping frozen."""
+    """Return the adapters' rank. The default is 16, or 0 (no adapters) for random weights."""
     if flags.adapter_rank is None:
         return 0 if flags.random_weights else 16
     check_range("--adapter-rank", flags.adapter_rank, 0, 1024)

@@ -18,7 +18,7 @@ class RnnModel(lstm.LSTMModel):  # type: ignore[misc]
     @classmethod
     def build_model(cls, args: Any, task: Any) -> "RnnModel":
         model: RnnModel = super().build_model(args, task)
-        # fairseq's builder names its encoder's class, so the subclass is put on afterwards.
+        # fairseq's builder hard-codes the encoder's class, so it is changed afterwards.
         model.encoder.__class__ = _Encoder
         model.encoder.register_buffer("reverses", torch.tensor([1]))
         for side in ("encoder", "decoder"):
@@ -31,7 +31,7 @@ class RnnModel(lstm.LSTMModel):  # type: ignore[misc]
         return model
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
-        # Weights without the mark learned to read forwards, as fairseq's own LSTM does.
+        # Weights without this buffer were trained on unreversed sources, as in fairseq's LSTM.
         state_dict.setdefault("encoder.reverses", torch.tensor([0]))
         super().upgrade_state_dict_named(state_dict, name)
 
@@ -44,14 +44,14 @@ class _Encoder(lstm.LSTMEncoder):  # type: ignore[misc]
 
 
 def reversed_words(tokens: Tensor) -> Tensor:
-    """`[B, S]`, with the padding and the boundaries where they were."""
+    """Reverse the words of `tokens` `[B, S]`, leaving padding and boundaries in place."""
     words = is_word(tokens)
     return tokens.masked_scatter(words, tokens.flip(1)[words.flip(1)])
 
 
 @torch.no_grad()
 def _start_embedding(table: nn.Embedding) -> None:
-    """fairseq's vectors are so short that the decoder long learns without its source."""
+    """Initialise embeddings at a larger scale, so that the decoder uses the source sooner."""
     table.weight.normal_(0, _EMBEDDING_DEVIATION)[table.padding_idx] = 0
 
 
