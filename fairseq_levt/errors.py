@@ -42,12 +42,12 @@ def check_choice(flag: str, value: str | None, choices: Sequence[str]) -> None:
         raise LevtError(f"{flag} is {value}; choose one of {', '.join(choices)}.")
 
 
-def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """Import an optional library, or tell the user which extra installs it."""
+def import_extra(module: str, requirement: str, purpose: str) -> Any:
+    """Import an optional library, or tell the user to install its pip `requirement`."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        cure = f"run `pip install 'fairseq-levt[{extra}]'`"
+        cure = f"run `pip install '{requirement}'`"
         raise LevtError(f"{purpose} needs {module.partition('.')[0]}; {cure}.") from None
 
 

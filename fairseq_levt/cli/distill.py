@@ -76,7 +76,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="train on both: add the real pairs after the distilled",
     )
     parser.add_argument(
-        "--num-shards", type=positive, default=1, help="how many workers share the job"
+        "--num-shards", type=positive, default=1, help="how many workers share the work"
     )
     parser.add_argument("--shard-id", type=int, default=0, help="this worker's number, from 0")
 

@@ -16,7 +16,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files import prepared
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
-from fairseq_levt.plugin.data.binary import SplitWriter, copy_data
+from fairseq_levt.plugin.data.binary import copy_data, write_side
 from fairseq_levt.plugin.data.distillation import CheckpointTeacher
 from fairseq_levt.plugin.data.folds import Fold
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive
@@ -62,10 +62,7 @@ def run(args: argparse.Namespace) -> None:
                     own[row] = output if isinstance(output, list) else [EOS]
         for split, rows_drafted in drafts.items():
             prefix = folder / f"{split}.{'-'.join(languages)}.{args.draft_lang}"
-            writer = SplitWriter(prefix, len(task.tgt_dict))
-            for draft in rows_drafted:
-                writer.add(torch.tensor(draft))
-            writer.close()
+            write_side(prefix, len(task.tgt_dict), rows_drafted)
     print(f"Wrote {args.out}; train on it with --draft-lang {args.draft_lang}.")
 
 

@@ -14,8 +14,6 @@ def run(args: argparse.Namespace) -> None:
     if args.model is None:
         print(Path(__file__).absolute().parent.parent)
         return
-    from fairseq_levt.translation.opening import (
-        locate,  # imported late because it loads numpy
-    )
+    from fairseq_levt.translation.opening import locate  # This imports numpy, which is slow.
 
     print(locate(args.model).absolute())

@@ -77,7 +77,7 @@ class Corpus:
             if len(cells) < width or any(cells[width:]):
                 raise LevtError(
                     f"{self}, line {number} has {len(cells)} columns; give {width}, "
-                    f"parted by tabs: {', '.join(self.suffixes)}."
+                    f"separated by tabs: {', '.join(self.suffixes)}."
                 )
             yield cells[:width]
 

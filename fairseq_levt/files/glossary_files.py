@@ -133,7 +133,7 @@ def _text_table(path: Path) -> list[Row]:
 
 def _sheet(path: Path) -> list[Row]:
     """Read the first non-empty sheet of a workbook, from its first non-empty column."""
-    openpyxl = import_extra("openpyxl", "localisation", f"Reading {path}")
+    openpyxl = import_extra("openpyxl", "openpyxl", f"Reading {path}")
     try:
         sheets = openpyxl.load_workbook(path, data_only=True).worksheets
     except OSError as error:
@@ -188,6 +188,6 @@ def _row(number: int, cells: list[str]) -> Row:
 def _bad_row(path: Path, number: int, shown: str) -> LevtError:
     return LevtError(
         f"{path}, line {number} is not one source and one target phrase: {shown[:80]!r}; give two "
-        "columns parted by a tab, comma or semicolon, and put a phrase that holds one of those or "
-        "a quote in double quotes."
+        "columns separated by a tab, comma or semicolon, and put a phrase that holds one of those "
+        "or a quote in double quotes."
     )

@@ -7,7 +7,7 @@ from fairseq_levt.errors import LevtError, import_extra
 
 def open_part(kind: str, name: str, flag: str, **options: Any) -> Any:
     """Load a model, tokeniser or config with the `Auto` class `kind`, without remote code."""
-    transformers = import_extra("transformers", "pretrained", f"{flag} {name}")
+    transformers = import_extra("transformers", "transformers>=5", f"{flag} {name}")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:

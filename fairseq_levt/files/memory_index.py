@@ -31,10 +31,8 @@ class Index:
         lengths = np.array(list(map(len, sequences)), np.int32)
         rows = lengths.argsort(kind="stable").astype(np.int32)
         text = "".join(sequences[row] for row in rows.tolist())
-        codes, lengths = (
-            np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4"),
-            lengths[rows],
-        )
+        codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        lengths = lengths[rows]
         keys = codes.astype(np.int64) << 32
         keys |= np.arange(len(rows), dtype=np.int32).repeat(lengths)
         keys.sort()
@@ -77,9 +75,8 @@ class Index:
         """Return the sequences that share rare words, and upper bounds on their similarity."""
         size, needed = len(query), math.ceil(len(query) * threshold - _SLACK)
         longest = min(int(size / threshold + _SLACK), 1 << 30)
-        window = self.lengths.searchsorted(np.array([needed, longest + 1], np.int32)).astype(
-            np.int32
-        )
+        length_range = np.array([needed, longest + 1], np.int32)
+        window = self.lengths.searchsorted(length_range).astype(np.int32)
         lists = []
         for word, count in collections.Counter(query).items():
             postings = self.postings[self.firsts[ord(word)] : self.firsts[ord(word) + 1]]

@@ -10,7 +10,7 @@ from typing import Any
 from fairseq_levt.errors import LevtError, import_extra
 from fairseq_levt.files.catalogue import UntranslatedEntry
 from fairseq_levt.files.xml import other_languages
-from fairseq_levt.text.languages import english_name
+from fairseq_levt.text.languages import are_different_languages, english_name
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.words import base_language
 
@@ -22,7 +22,7 @@ class PoCatalogue:
     protects = "fields"
 
     def __init__(self, path: Path, languages: tuple[str, str]) -> None:
-        pypo = import_extra("translate.storage.pypo", "localisation", f"Reading {path}")
+        pypo = import_extra("translate.storage.pypo", "translate-toolkit>=3.13", f"Reading {path}")
         self.path, self.language = path, languages[1]
         try:
             self.file = pypo.pofile.parsestring(_checked_bytes(path))
@@ -31,8 +31,7 @@ class PoCatalogue:
         except ValueError as error:
             raise LevtError(f"{path} is not a valid PO file: {error}; fix it.") from None
         own = self.file.parseheader().get("Language", "").partition("@")[0]
-        are_codes = english_name(own) and english_name(self.language)
-        if are_codes and base_language(own) != base_language(self.language):
+        if are_different_languages(own, self.language):
             raise other_languages(path, [own], languages)
         self.entries = [u for u in self.file.units if u.source and not u.isobsolete()]
 

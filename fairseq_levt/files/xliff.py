@@ -8,8 +8,7 @@ from lxml import etree
 
 from fairseq_levt.files import xml
 from fairseq_levt.files.catalogue import UntranslatedEntry
-from fairseq_levt.text.languages import english_name
-from fairseq_levt.text.words import base_language
+from fairseq_levt.text.languages import are_different_languages
 
 _FOR_REVIEW = "levt:needs-review"  # XLIFF 2 lets each tool define its own substates.
 
@@ -27,10 +26,8 @@ class XliffCatalogue:
         self.files = [root] if self.is_second else list(root.iter("{*}file"))
         for file in self.files:
             own = [file.get(key, "") for key in self.keys]
-            for theirs, ours in zip(own, languages, strict=True):
-                are_codes = english_name(theirs) and english_name(ours)
-                if are_codes and base_language(theirs) != base_language(ours):
-                    raise xml.other_languages(path, list(filter(None, own)), languages)
+            if any(map(are_different_languages, own, languages)):
+                raise xml.other_languages(path, list(filter(None, own)), languages)
 
     def pairs(self) -> Iterator[tuple[str, str]]:
         for unit, source, target in self._units():

@@ -41,10 +41,8 @@ def _checked(
     scores: Tensor, targets: Tensor, lengths: Tensor, target_lengths: Tensor
 ) -> list[Tensor]:
     rows, _, columns = scores.shape
-    if (targets.shape, lengths.shape, target_lengths.shape) != (
-        (rows, columns - 1),
-        *[(rows,)] * 2,
-    ):
+    has_a_length_for_each_row = lengths.shape == target_lengths.shape == (rows,)
+    if targets.shape != (rows, columns - 1) or not has_a_length_for_each_row:
         raise ValueError(f"The targets or lengths do not fit scores of shape {list(scores.shape)}.")
     load_kernels(scores.device.type)
     integers = (part.to(scores.device, torch.int64) for part in (targets, lengths, target_lengths))

@@ -36,7 +36,7 @@ def default_flags(arguments: Sequence[str]) -> list[str]:
     A command that names an optimiser other than SOAP gets only what it cannot train without: a
     criterion, a batch size, and a rate with its schedule.
     """
-    given = _peek(arguments)
+    given = peek_flags(arguments)
     model = ARCH_MODEL_REGISTRY.get(given.arch, object)
     if given.task != "levt" or not issubclass(model, FamilyModel | FairseqEncoderDecoderModel):
         return []
@@ -99,8 +99,8 @@ def _criterion_flags(given: argparse.Namespace, model: type) -> Flags:
     return flags
 
 
-def _peek(arguments: Sequence[str]) -> argparse.Namespace:
-    """Read the flags that the defaults depend on. fairseq's own parser reports any mistakes."""
+def peek_flags(arguments: Sequence[str]) -> argparse.Namespace:
+    """Read the flags that decide which flags to add. fairseq's own parser reports any mistakes."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for names in (
         *("--task", "--arch -a", "--criterion", "--optimizer", "--lr --learning-rate"),

@@ -1,6 +1,5 @@
 """The flags that a training inherits from the model that `--finetune-from-model` names."""
 
-import argparse
 import dataclasses
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.plugin.checkpoints.network_flags import Flags, network_flags
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.checkpoints.settings import architecture_of, family_flags
+from fairseq_levt.plugin.defaults import peek_flags
 from fairseq_levt.plugin.models.architectures import SIZES
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.translation.exported.folder import read_model
@@ -28,10 +28,7 @@ def inherited_flags(arguments: list[str]) -> list[str]:
     A command that has --arch describes its whole architecture, and inherits nothing. In both cases
     a flag that contradicts the model is refused when the weights are loaded.
     """
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for names in (["--task"], ["--arch", "-a"], ["--finetune-from-model"]):
-        parser.add_argument(*names, nargs="?")  # fairseq's own parser reports a missing value.
-    given, _ = parser.parse_known_args(arguments)
+    given = peek_flags(arguments)
     if given.task != "levt" or given.arch or given.finetune_from_model is None:
         return []
     path = locate(given.finetune_from_model)

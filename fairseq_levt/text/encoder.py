@@ -83,9 +83,8 @@ class TextEncoder:
 
     def term(self, text: str) -> EncodedText:
         """Encode a term in the form that it has inside a sentence."""
-        return EncodedText(
-            text, self._tokens(text, starts_word=self.is_spaced(text)), self.vocabulary
-        )
+        tokens = self._tokens(text, starts_word=self.is_spaced(text))
+        return EncodedText(text, tokens, self.vocabulary)
 
     def is_spaced(self, term: str) -> bool:
         """Whether a term needs spaces around it. For an unknown language, its script decides."""
@@ -95,11 +94,9 @@ class TextEncoder:
 
     def space_between(self, left: str, right: str) -> str:
         """Return the space, if any, that separates a term from the text next to it."""
-        return (
-            ""
-            if is_unspaced(left[-1:]) and is_unspaced(right)
-            else " " * writes_spaces(self.language)
-        )
+        if is_unspaced(left[-1:]) and is_unspaced(right):
+            return ""
+        return " " if writes_spaces(self.language) else ""
 
     def _tokens(self, text: str, *, starts_word: bool) -> list[int]:
         vocabulary = self.vocabulary

@@ -13,6 +13,12 @@ def english_name(language: str) -> str:
     return _names_in("en").get(base_language(language), "")
 
 
+def are_different_languages(first: str, second: str) -> bool:
+    """Whether both are real language codes, and differ in more than their regions."""
+    are_codes = english_name(first) and english_name(second)
+    return bool(are_codes) and base_language(first) != base_language(second)
+
+
 def language_named(heading: str, languages: tuple[str, str]) -> str | None:
     """Return the code of the language that a column `heading` names, or None.
 

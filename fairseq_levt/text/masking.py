@@ -25,10 +25,8 @@ class MaskedSource:
         seen: dict[str, int] = collections.defaultdict(int)
         self.stand_ins = []
         for span in self.spans:
-            is_masked = trained.covers(span.subtype)
-            self.stand_ins.append(
-                mask_of(span.subtype, seen[span.subtype]) if is_masked else span.text
-            )
+            mask = mask_of(span.subtype, seen[span.subtype])
+            self.stand_ins.append(mask if trained.covers(span.subtype) else span.text)
             seen[span.subtype] += 1
         self.text, self.places = self._shown(source, self.spans, self.stand_ins)
 

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 WORD_MARK = "▁"
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
-# SentencePiece would read a literal `▁` as a space, so it is encoded as byte pieces.
-WORD_MARK_BYTES = [f"<0x{byte:02X}>" for byte in WORD_MARK.encode()]
 # Matches runs of spaces, and of characters that would end a line or a field.
 _BREAKS = re.compile("[ \t-\r\x1c-\x1f\x85\u2028\u2029]+")
 _LITERAL_SPACE = "<0x20>"  # No tokenizer writes this, so it can keep a user's own spacing.
@@ -26,6 +24,10 @@ def join_pieces(pieces: Iterable[str]) -> str:
     texts[0] = texts[0].lstrip(" ")
     texts[-1] = texts[-1].rstrip(" ")
     return " ".join(texts)
+
+
+def byte_pieces(data: Iterable[int]) -> list[str]:
+    return [f"<0x{byte:02X}>" for byte in data]
 
 
 def on_one_line(text: str) -> str:

@@ -15,19 +15,19 @@ def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
     blocks = Levenshtein.opcodes([word[0] for word in ours], [word[0] for word in theirs])
     in_old, in_translation = [], []
     for block in blocks:
-        gone, come = (
-            ours[block.src_start : block.src_end],
-            theirs[block.dest_start : block.dest_end],
-        )
-        if block.tag != "replace" or len(gone) > _MAX_WORDS or not all(map(_is_name, gone + come)):
+        removed = ours[block.src_start : block.src_end]
+        added = theirs[block.dest_start : block.dest_end]
+        are_names = block.tag == "replace" and all(map(_is_name, removed + added))
+        if not are_names or len(removed) > _MAX_WORDS:
             continue
-        name, other = old[gone[0].start() : gone[-1].end()], new[come[0].start() : come[-1].end()]
+        start, end = removed[0].start(), removed[-1].end()
+        name, other = old[start:end], new[added[0].start() : added[-1].end()]
         alone = regex.compile(rf"(?<![\w'\u2019.]){regex.escape(name)}(?![\w'\u2019]|\.\w)")
         starts = [found.start() for found in alone.finditer(old)]
         places = [found.span() for found in alone.finditer(translation)]
-        if len(starts) == len(places) and gone[0].start() in starts:
-            in_old.append(((gone[0].start(), gone[-1].end()), other))
-            in_translation.append((places[starts.index(gone[0].start())], other))
+        if len(starts) == len(places) and start in starts:
+            in_old.append(((start, end), other))
+            in_translation.append((places[starts.index(start)], other))
     return _swapped(old, in_old), _swapped(translation, in_translation)
 
 

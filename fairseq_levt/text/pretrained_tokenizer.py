@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq_levt.errors import LevtError, import_extra
 from fairseq_levt.text.lines import clean
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
 from fairseq_levt.text.tokenizer import BaseTokenizer
 
 TOKENIZER_FILE = "tokenizer.json"
@@ -18,7 +18,7 @@ class PretrainedTokenizer(BaseTokenizer):
 
     def __init__(self, path: Path, symbols: Iterable[str] = ()) -> None:
         """Load a tokeniser. Parts not in `symbols` are split into shorter symbols, or bytes."""
-        tokenizers = import_extra("tokenizers", "pretrained", "A pretrained model's tokeniser")
+        tokenizers = import_extra("tokenizers", "tokenizers", "A pretrained model's tokeniser")
         try:
             self.cutter = tokenizers.Tokenizer.from_file(str(path))
         except Exception as error:  # The library raises a plain Exception.
@@ -51,7 +51,7 @@ class PretrainedTokenizer(BaseTokenizer):
             # A literal word mark would come back as a space.
             symbols = (start.replace(" ", WORD_MARK) for start in starts if WORD_MARK not in start)
             symbol = next(filter(self.symbols.__contains__, symbols), "")
-            yield from [symbol] if symbol else (f"<0x{byte:02X}>" for byte in part[0].encode())
+            yield from [symbol] if symbol else byte_pieces(part[0].encode())
             part = part[len(symbol) or 1 :]
 
 

@@ -74,10 +74,9 @@ def _insert(source: MaskedSource, between: list[str], order: list[int], number: 
     before, after = text[:at], text[at:]
     if (before or slot) and not is_unspaced(before[-1:]) and not before.endswith(" "):
         before += " "
-    between[slot : slot + 1] = [
-        before,
-        " " * (after[:1].isalnum() and not is_unspaced(after)) + after,
-    ]
+    if after[:1].isalnum() and not is_unspaced(after):
+        after = " " + after
+    between[slot : slot + 1] = [before, after]
     order.insert(slot, number)
 
 

@@ -42,17 +42,7 @@ KIND_OF = {OWN_PATTERN: OWN_PATTERN} | {s: kind for kind, own in _PATTERNS.items
 
 # A model sees a span as a mask: one private-use character that encodes its subtype and number.
 # Prepared vocabularies contain the masks, so this order must not change.
-_SUBTYPES = (
-    "code",
-    "opening",
-    "closing",
-    "lone",
-    "url",
-    "unnumbered",
-    "field",
-    "number",
-    OWN_PATTERN,
-)
+_SUBTYPES = "code opening closing lone url unnumbered field number pattern".split()
 _MASKS_PER_SUBTYPE = 12
 _ENOUGH_TO_LEARN = 100  # A subtype with fewer spans than this in the training text is rare.
 MASKS = [chr(0x10FF00 + number) for number in range(len(_SUBTYPES) * _MASKS_PER_SUBTYPE + 1)]
@@ -128,10 +118,9 @@ class Protection:
         return replace(self, rare=())
 
     def covers(self, subtype: str) -> bool:
-        is_protected = (
-            bool(self.patterns) if subtype == OWN_PATTERN else KIND_OF[subtype] in self.kinds
-        )
-        return is_protected and subtype not in self.rare
+        if subtype in self.rare:
+            return False
+        return bool(self.patterns) if subtype == OWN_PATTERN else KIND_OF[subtype] in self.kinds
 
     def spans(self, text: str) -> list[Span]:
         """Find the protected spans of a text, from left to right and without overlap."""

@@ -8,11 +8,11 @@ import sentencepiece
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import MAX_LINE_BYTES, NO_BREAK_SPACES, clean, plain_spaced
-from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, WORD_MARK_BYTES, join_pieces
+from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, byte_pieces, join_pieces
 from fairseq_levt.text.vocabulary import Vocabulary
 
 MODEL_FILE = "spm.model"
-# Replaces a literal `▁` during encoding. Cleaned text never has this control character.
+# Replaces a literal `▁`, which SentencePiece would read as a space. Cleaned text never has it.
 _STAND_IN, _STAND_IN_PIECE = "\x1f", "<0x1F>"
 
 
@@ -59,11 +59,8 @@ class Tokenizer(BaseTokenizer):
             pieces[:1] = [rest] if rest and self.has_piece(rest) else list(rest)
         if _STAND_IN_PIECE not in pieces:
             return list(pieces)
-        return [
-            p
-            for piece in pieces
-            for p in (WORD_MARK_BYTES if piece == _STAND_IN_PIECE else [piece])
-        ]
+        mark = byte_pieces(WORD_MARK.encode())
+        return [p for piece in pieces for p in (mark if piece == _STAND_IN_PIECE else [piece])]
 
     def vocabulary(self) -> list[str]:
         """List all pieces but the control symbols and `<unk>`."""

@@ -164,7 +164,9 @@ def test_a_missing_repository_is_one_line(hub):
     assert hub.requests
 
 
-def test_the_extra_is_named(monkeypatch):
+def test_the_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(LevtError, match=r"no checkpoint .* someone/numbers.*fairseq-levt\[hub\]"):
+    with pytest.raises(
+        LevtError, match=r"no checkpoint .* someone/numbers.*install 'huggingface_hub"
+    ):
         locate(REPOSITORY)

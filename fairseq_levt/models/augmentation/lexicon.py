@@ -77,9 +77,8 @@ class Lexicon:
         )
         forward, backward = _likely(sources, targets), _likely(targets, sources)
         for (source, target), probability in forward.items():
-            if (
-                score := math.sqrt(probability * backward.get((target, source), 0))
-            ) > _MIN_LINK_SCORE:
+            score = math.sqrt(probability * backward.get((target, source), 0))
+            if score > _MIN_LINK_SCORE:
                 self.scores[words[0][source]][words[1][target]] = score
 
 

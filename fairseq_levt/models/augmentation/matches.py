@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fairseq_levt.models.augmentation.lexicon import Lexicon, Link
 from fairseq_levt.models.augmentation.terms import replaced
+from fairseq_levt.text.phrases import overlap
 
 _CHANGES_IN_A_PAIR = (1, 1, 1, 2, 2, 3)
 _LINKS_IN_A_PHRASE = (1, 1, 1, 1, 2, 2, 3, 5)
@@ -58,11 +59,7 @@ def _phrases(pair: Pair, links: list[Link], draw: random.Random) -> list[Link]:
             range(min(link.target.start for link in run), max(link.target.stop for link in run)),
         )
         others = [link for link in links if link not in run] + found
-        is_apart = not any(
-            own.start < span.stop and span.start < own.stop
-            for other in others
-            for own, span in zip(phrase, other, strict=True)
-        )
+        is_apart = not any(any(map(overlap, phrase, other)) for other in others)
         if is_apart and len(phrase.source) <= _MAX_CHANGED * len(pair.source):
             found.append(phrase)
     return found

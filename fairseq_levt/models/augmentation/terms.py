@@ -57,9 +57,8 @@ class TermAugmentation:
             end = link.source.stop + sum(len(new) - len(old) for old, new in source_edits)
             if term:
                 annotations.append(TermAnnotation(range(end - len(word), end), term, factor))
-        return with_terms(replaced(source, source_edits), annotations), replaced(
-            target, target_edits
-        )
+        annotated = with_terms(replaced(source, source_edits), annotations)
+        return annotated, replaced(target, target_edits)
 
     def _choose(
         self, source: list[int], target: list[int], draw: random.Random
@@ -100,9 +99,8 @@ class TermAugmentation:
             word = draw.choice(self.source_words)
         elif kind == "invented" and is_replaceable:
             invented = self._invent(draw)
-            term = self.text_encoder.term(
-                invented.capitalize() if text.istitle() else invented
-            ).tokens
+            invented = invented.capitalize() if text.istitle() else invented
+            term = self.text_encoder.term(invented).tokens
             return word, term, term, Factor.TERM
         elif kind == "name" and is_replaceable and self.text_encoder.is_spaced(text):
             name = self.text_encoder.term(self._name(draw)).tokens

@@ -33,6 +33,7 @@ class Encoder(nn.Module):
         self.positions = Positions(config)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
         self.norm = final_norm(config)
+        # The embeddings of source factors, under the name that stored models use.
         self.roles = token_table(FACTORS, config.width) if has_factors else None
 
     def embed(self, tokens: Tensor) -> Tensor:

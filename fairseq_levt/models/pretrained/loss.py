@@ -57,9 +57,8 @@ def imitation_losses(
     owners = torch.repeat_interleave(counts)
     places = (firsts - counts.cumsum(0) + counts)[owners] + apply.positions(owners[None]).flatten()
     labels, used = targets[gaps[owners, 0], places], slice(None if is_real else 0)
-    losses[Head.TOKEN] = _loss(
-        logits[used], labels[used], smoothing, ruled_out=similarities[used] < 0
-    )
+    ruled_out = similarities[used] < 0
+    losses[Head.TOKEN] = _loss(logits[used], labels[used], smoothing, ruled_out)
     return losses
 
 

@@ -81,8 +81,8 @@ class PretrainedNetwork(nn.Module):
         self.deletion_head = _constant_linear(width, 1, -2.5)
         self.count_head = _constant_linear(3 * width, COUNTS, 0)
         self.count_prior = nn.Parameter(_count_prior())
-        self.hint = _constant_linear(3 * width, width, 0)
-        self.likeness_gate = _constant_linear(width, 1, 1)
+        self.hint = _constant_linear(3 * width, width, 0)  # projects a gap's features
+        self.likeness_gate = _constant_linear(width, 1, 1)  # weighs spelling similarity
 
     def read(self, sources: Tensor, sentences: Tensor) -> Pass:
         """Encode `sources` `[B, S]` and `sentences` `[B, L]`, with boundaries and right padding."""

@@ -12,10 +12,9 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.arrays import write_arrays
 from fairseq_levt.files.prepared import PRETRAINED_FILE
 from fairseq_levt.models.pretrained.masked_lm import MaskedLM
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
 from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer, is_plain
 
-_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 _SPECIALS = 4
 _NEW_PIECE_BIAS = -5.0  # The head never learned to write a piece that the model lacks.
 
@@ -36,7 +35,7 @@ def adopt_vocabulary(
         for part in cutter.parts(word) if WORD_MARK not in word else ():
             used[part.replace(" ", WORD_MARK)] += count
     letters = {WORD_MARK, *"".join(used)}
-    needed = [*_BYTES, *sorted(letters)]
+    needed = [*byte_pieces(range(256)), *sorted(letters)]
     if size is not None and size < _SPECIALS + len(needed):
         raise LevtError(f"--vocab-size must be {_SPECIALS + len(needed)} or more for this text.")
     # WordPiece uses one token in `(word` and `( word`; we need a second one without a word mark.

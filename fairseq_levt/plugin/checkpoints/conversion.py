@@ -54,7 +54,8 @@ def _model_config(args: Any) -> LevtModelConfig:
             f"This model was trained with {as_flag(unsupported[0])}, which the levt_* "
             "architectures lack; train it again with one of those."
         )
-    exits = [min(int(depth), args.decoder_layers) for depth in args.early_exit.split(",")]
+    asked = [int(depth) for depth in args.early_exit.split(",")]
+    exits = [min(depth, args.decoder_layers) for depth in asked]
     config = LevtModelConfig(
         **{name: getattr(args, name) for name in _COPIED if hasattr(args, name)},
         encoder_normalize_after=not args.encoder_normalize_before,
@@ -66,7 +67,6 @@ def _model_config(args: Any) -> LevtModelConfig:
         max_target_positions=getattr(args, "max_target_positions", 1024),
     )
     # The built-in model makes a separate decoder as deep as its exit, even past the main one.
-    asked = [int(depth) for depth in args.early_exit.split(",")]
     if config.no_share_discriminator:
         exits[0] = asked[0]
     if config.share_discriminator_maskpredictor:

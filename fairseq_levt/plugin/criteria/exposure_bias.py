@@ -136,9 +136,9 @@ class OracleWords(ScheduledCriterion):
         check_choice("--oracle-level", cfg.oracle_level, ("word", "sentence"))
         check_range("--gumbel-noise", cfg.gumbel_noise, 0, 100)
         check_range("--oracle-beam", cfg.oracle_beam, 1, 100)
-        idle = "oracle_beam" if cfg.oracle_level == "word" else "gumbel_noise"
-        if idle in changed(cfg, OracleFlags):
-            raise LevtError(f"{as_flag(idle)} does not apply to this --oracle-level; drop it.")
+        unused = "oracle_beam" if cfg.oracle_level == "word" else "gumbel_noise"
+        if unused in changed(cfg, OracleFlags):
+            raise LevtError(f"{as_flag(unused)} does not apply to this --oracle-level; drop it.")
         self.cfg, self.bleu = cfg, self.reward("bleu")
 
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
@@ -189,7 +189,7 @@ class SequencePolicyGradient(ScheduledCriterion):
         reward = self.reward(cfg.reward)
         value: ValueEstimator = by_metric
         if cfg.action_value != "metric":
-            # A child of the criterion, which fairseq trains and stores beside the model.
+            # The critic or discriminator. fairseq trains and stores a criterion's submodules.
             vocabulary = max(len(task.source_dictionary), len(self.dictionary))
             self.judge = PrefixScorer(vocabulary, _SCORER_WIDTH)
             is_critic = cfg.action_value == "critic"

@@ -43,10 +43,8 @@ class MultipassLoss(FamilyCriterion):
         targets = apply.from_fairseq(sample["target"])[:, 1:]
         earlier = torch.randint(model.passes, (len(sources),)).tolist()
         with evaluating(model):
-            subword_info, requests = (
-                self.task.target_dictionary.subword_info,
-                draft_requests(sample),
-            )
+            subword_info = self.task.target_dictionary.subword_info
+            requests = draft_requests(sample)
             previous = own_states(
                 unwrapped(model), subword_info, sources, requests, earlier, self.temperature
             )

@@ -36,6 +36,13 @@ class SplitWriter:
             writer.write(self.lengths)
 
 
+def write_side(prefix: Path, vocabulary: int, lines: Iterable[list[int]]) -> None:
+    writer = SplitWriter(prefix, vocabulary)
+    for line in lines:
+        writer.add_lines(np.array(line), [len(line)])
+    writer.close()
+
+
 def copy_data(source: Path, destination: Path, *, without: re.Pattern[str]) -> None:
     """Copy the files of a data folder, except those whose names match `without`."""
     for path in source.iterdir():

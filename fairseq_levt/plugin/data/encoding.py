@@ -102,9 +102,8 @@ class SplitEncoder:
         return subtypes
 
     def _encode(self, chunk: Chunk) -> tuple[list[Lines], collections.Counter[str]]:
-        texts, subtypes = zip(
-            *(self.preparation.line(row, place) for place, row in chunk), strict=True
-        )
+        lines = (self.preparation.line(row, place) for place, row in chunk)
+        texts, subtypes = zip(*lines, strict=True)
         columns = zip(self.encoders.values(), zip(*texts, strict=True), strict=True)
         sides = [encode(column) for encode, column in columns]
         return sides, collections.Counter(itertools.chain.from_iterable(subtypes))

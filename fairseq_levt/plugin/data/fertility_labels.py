@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from fairseq.data import data_utils
 
-from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.data.binary import SplitWriter
+from fairseq_levt.errors import import_extra
+from fairseq_levt.plugin.data.binary import write_side
 from fairseq_levt.text.alignments import fertilities, parse_links
 
 SUFFIX = "fertility"
@@ -17,18 +16,11 @@ _LARGEST = 1 << 15  # Used as the vocabulary size, which decides the stored inte
 
 
 def load_aligner(purpose: str) -> Any:
-    try:
-        import eflomal
-    except ImportError:
-        raise LevtError(f"{purpose} needs eflomal; run `pip install eflomal`.") from None
-    return eflomal.Aligner()
+    return import_extra("eflomal", "eflomal", purpose).Aligner()
 
 
 def write(folder: Path, split: str, source: str, target: str, rows: Iterable[list[int]]) -> None:
-    writer = SplitWriter(folder / f"{split}.{source}-{target}.{SUFFIX}", _LARGEST)
-    for row in rows:
-        writer.add(torch.tensor(row))
-    writer.close()
+    write_side(folder / f"{split}.{source}-{target}.{SUFFIX}", _LARGEST, rows)
 
 
 def align(folder: Path, splits: Sequence[str], source: str, target: str) -> None:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable
 
 from fairseq_levt.text.encoder import TextEncoder
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
 from fairseq_levt.text.symbols import PLACEHOLDER
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -37,5 +37,5 @@ def symbols(
             found += filter(None, named)
             continue
         text = "".join(chr(_FIRST_CHARACTER - token) for token in run)
-        found += [f"<0x{byte:02X}>" for byte in text.encode()] if vocabulary.has_pieces else [text]
+        found += byte_pieces(text.encode()) if vocabulary.has_pieces else [text]
     return found

@@ -9,7 +9,8 @@ from fairseq_levt.translation.exported.folder import CONFIG, FILE_NAMES, read_co
 def download_model(repository: str) -> Path:
     """Return the model's folder in the cache. Without a network, an earlier download is used."""
     missing = f"There is no checkpoint or exported model {repository}"
-    hub = import_extra("huggingface_hub", "hub", f"{missing}, and to look for such a repository")
+    purpose = f"{missing}, and to look for such a repository"
+    hub = import_extra("huggingface_hub", "huggingface_hub>=1.0", purpose)
     try:
         # Another library's model is refused before its weights are fetched.
         folder = Path(hub.hf_hub_download(repository, CONFIG)).parent
