@@ -38,7 +38,7 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
 
 
 def check_decoding(args: argparse.Namespace) -> None:
-    """Refuses flags that contradict each other."""
+    """Raise an error if two flags contradict each other."""
     if args.json_input and (args.drafts or args.constraints):
         raise LevtError("--json-input carries its own drafts and terms; drop the other flag.")
     if args.split_sentences and args.drafts:

@@ -133,7 +133,7 @@ def test_every_route_takes_a_memory(marked, editor):
     assert ": --edit-threshold" in tuned
 
 
-def test_a_model_sees_masks_only_of_sorts_that_it_has_learned(marked, editor):
+def test_a_model_sees_masks_only_of_subtypes_that_it_has_learned(marked, editor):
     planner = fairseq_levt.load(editor, marked / "data")._decoder.planner
     assert planner(Segment("``a`` %s")).masked.stand_ins == [mask_of("code", 0), "%s"]
 

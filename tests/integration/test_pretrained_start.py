@@ -99,9 +99,9 @@ def test_a_real_model_matches_and_fills_a_gap_untrained(name, tmp_path):
     task = prepare(f"distilbert/{name}", pair, tmp_path)
     assert_same_states(f"distilbert/{name}", task, *pair, 1e-3)
     sentence = [BOS, *tokens_of(task, "She drinks a cup of paper every morning"), EOS]
-    struck = sentence.index(task.tgt_dict.index("▁paper"))
+    deleted = sentence.index(task.tgt_dict.index("▁paper"))
     reading = native(started(task))([[]], [sentence])
-    logits, _ = reading.word_logits([Gap(0, struck - 1, struck + 1)], [1])
+    logits, _ = reading.word_logits([Gap(0, deleted - 1, deleted + 1)], [1])
     drinks = {"▁coffee", "▁tea", "▁milk", "▁wine"}
     assert drinks & {task.tgt_dict[word] for word in np.argsort(-logits[0])[:3]}
 

@@ -143,9 +143,9 @@ def test_a_word_starts_nearest_to_its_translation(flags, data, tmp_path):
         weights["network.encoder.embedding.weight"],
         weights["network.embedding.weight"],
     )
-    likeness = source[english] @ target[german].T
-    assert likeness.argmax(1).tolist() == [0, 1, 2, 3]
-    assert likeness.diagonal().min() > 0.5
+    similarity = source[english] @ target[german].T
+    assert similarity.argmax(1).tolist() == [0, 1, 2, 3]
+    assert similarity.diagonal().min() > 0.5
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_each_augmented_pair_has_its_term_or_name_in_the_target(pairs):
     assert copied > 30
 
 
-def test_a_made_up_match_is_a_translation_too(pairs):
+def test_a_synthetic_match_is_a_translation_too(pairs):
     matches = synthetic_matches(pairs, Lexicon(pairs, VOCABULARY), random.Random(0))
     changed = [
         match for match, pair in zip(matches, pairs, strict=True) if match not in (None, pair)

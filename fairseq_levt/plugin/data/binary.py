@@ -25,7 +25,7 @@ class SplitWriter:
         self.add_lines(tokens.numpy(), [len(tokens)])
 
     def add_lines(self, tokens: np.ndarray, lengths: Iterable[int]) -> None:
-        """Add many lines at once, which fairseq's builder cannot. The `tokens` are end to end."""
+        """Add many lines at once, given their concatenated `tokens` and their `lengths`."""
         self.file.write(tokens.astype(self.token_type).tobytes())
         self.lengths += lengths
 

@@ -77,7 +77,7 @@ def apply_preset(size: str, args: Any) -> None:
 
 
 def undo_tpu(args: Any) -> None:
-    """fairseq takes --bf16 to mean a TPU, and a preset is the first hook after it does so."""
+    """Undo fairseq's assumption that --bf16 means a TPU. A preset is the first hook after it."""
     if getattr(args, "bf16", False):
         args.tpu = False
 
