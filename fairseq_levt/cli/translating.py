@@ -38,7 +38,6 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
 
 
 def check_decoding(args: argparse.Namespace) -> None:
-    """Raise an error if two flags contradict each other."""
     if args.json_input and (args.drafts or args.constraints):
         raise LevtError("--json-input carries its own drafts and terms; drop the other flag.")
     if args.split_sentences and args.drafts:
@@ -77,7 +76,6 @@ class LineTranslator:
                 bar.update(len(chunk))
 
     def finish(self) -> None:
-        """Prints the warnings, and fails if any line was refused."""
         warn(self._decoder, self._cut)
         if refused := self._refused:
             raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")

@@ -34,7 +34,6 @@ _TOKEN_TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u
 
 
 def read_protection(folder: Path) -> Protection:
-    """Read which spans were masked when the folder's data was prepared."""
     path = folder / PROTECTION_FILE
     try:
         return Protection.from_json(json.loads(path.read_bytes()) if path.exists() else None)

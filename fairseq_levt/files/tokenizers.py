@@ -14,7 +14,6 @@ def find_tokenizer(folder: Path) -> Path | None:
 
 
 def open_tokenizer(path: Path, vocabulary: Vocabulary) -> BaseTokenizer:
-    """Open a SentencePiece or pretrained tokeniser, depending on the file's name."""
     if path.name == TOKENIZER_FILE:
         return PretrainedTokenizer(path, vocabulary.symbols)
     tokenizer = Tokenizer(path)

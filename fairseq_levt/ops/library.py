@@ -24,7 +24,6 @@ def find_library(device_type: str) -> Path | None:
 
 
 def built_library(device_type: str) -> str:
-    """Return the path of the compiled library, building it first if necessary."""
     return str(find_library(device_type) or _build_once(device_type))
 
 

@@ -35,7 +35,6 @@ _enabled = ContextVar("fast_kernels", default=False)
 
 @functools.cache
 def is_supported() -> bool:
-    """Whether this processor can run the kernels."""
     has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return has_avx2 and platform.machine() == "x86_64"
 

@@ -31,7 +31,6 @@ def initialise_embeddings(model: Any, pairs: Any) -> None:
 
 
 def _tables(model: Any) -> tuple[Tensor, Tensor]:
-    """Return the source's and the target's embedding weights."""
     if isinstance(network := getattr(model, "network", None), Backbone):
         tables = network.encoder.embedding, network.embedding
     elif hasattr(getattr(model, "encoder", None), "embed_tokens"):

@@ -28,7 +28,6 @@ class EditScore(NamedTuple):
 def score_edits(
     drafts: Iterable[str], outputs: Iterable[str], references: Iterable[str]
 ) -> EditScore:
-    """Compute the precision and recall of the outputs' edits over a corpus, in percent."""
     counts = [count_edits(*line) for line in zip(drafts, outputs, references, strict=True)]
     return EditScore.of_counts(*map(sum, zip((0, 0, 0), *counts, strict=True)))
 

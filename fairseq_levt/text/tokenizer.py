@@ -34,8 +34,6 @@ class BaseTokenizer(abc.ABC):
 
 
 class Tokenizer(BaseTokenizer):
-    """A SentencePiece tokeniser."""
-
     def __init__(self, model: Path) -> None:
         self.path = model
         try:

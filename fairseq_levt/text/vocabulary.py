@@ -31,7 +31,6 @@ class Vocabulary:
         return max(self.tokens.get(symbol, UNK), UNK)
 
     def text(self, tokens: Sequence[int]) -> str:
-        """Decode tokens into plain text, up to the first `</s>`."""
         words = tokens[: tokens.index(EOS)] if EOS in tokens else tokens
         symbols = ["<plh>" if t == PLACEHOLDER else self.symbols[t] for t in words if t != BOS]
         if self.has_pieces:

@@ -167,7 +167,6 @@ class _ConvertedModel:
         self.tasks: dict[str, Any] = {}
 
     def search(self, rows: list[list[int]], start: list[str]) -> list[list[str]]:
-        """Return each source's best output, as `_TransformersModel.search` does."""
         settings = self.settings
         own_start = self.config.get("decoder_start_token", self.tokenizer.eos_token)
         prefix = start[1:] if start[:1] == [own_start] else start

@@ -60,7 +60,6 @@ class InheritedVocabulary:
         return cls(name, model.protection, [model.tokenizer.path], own)
 
     def write(self, folder: Path) -> None:
-        """Put the tokeniser and the dictionaries into a new data folder."""
         for path in self.files:
             shutil.copyfile(path, folder / path.name)
         for language, symbols in self.symbols.items():

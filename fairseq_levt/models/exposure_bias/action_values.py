@@ -18,8 +18,6 @@ _BELIEF_SCALE = 10.0
 
 
 class Samples(NamedTuple):
-    """Sampled outputs with their sources, references and rewards, one sample in each row."""
-
     sources: Tensor  # [N, S]
     targets: Tensor  # [N, R]
     outputs: Tensor  # [N, T]

@@ -7,8 +7,6 @@ from torch import Tensor, nn
 
 
 class PassStates(NamedTuple):
-    """The halting policy's input: the result of one decoder pass."""
-
     states: Tensor  # [B, L, D]
     present: Tensor  # [B, L]
     confidence: Tensor  # [B] the mean log-probability of the pass's tokens

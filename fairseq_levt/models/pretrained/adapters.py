@@ -47,7 +47,6 @@ class AdaptedLinear(nn.Module):
 
 
 def add_adapters(layer: nn.Module, rank: int) -> None:
-    """Replace each linear child of `layer` with an `AdaptedLinear`."""
     for name, part in list(layer.named_children()):
         if isinstance(part, nn.Linear):
             setattr(layer, name, AdaptedLinear(part, rank))

@@ -48,7 +48,6 @@ def refuse_differences(
 
 
 def architecture_of(cfg: Any) -> str:
-    """Return the --arch of a model config."""
     given = _as_dict(cfg)
     return str(given.get("_name") or given.get("arch"))
 

@@ -80,8 +80,6 @@ class BatchAugmentation:
 
 
 class _Rows:
-    """A batch as lists of tokens."""
-
     def __init__(self, sample: dict[str, Any], config: NetworkConfig) -> None:
         self.sample, self.config = sample, config
         sources = words_of(sample["net_input"]["src_tokens"])

@@ -44,7 +44,6 @@ def write_side(prefix: Path, vocabulary: int, lines: Iterable[list[int]]) -> Non
 
 
 def copy_data(source: Path, destination: Path, *, without: re.Pattern[str]) -> None:
-    """Copy the files of a data folder, except those whose names match `without`."""
     for path in source.iterdir():
         if DATA_FILE.fullmatch(path.name) and not without.match(path.name):
             shutil.copyfile(path, destination / path.name)

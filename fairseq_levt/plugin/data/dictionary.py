@@ -44,7 +44,6 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         return SubwordInfo(self.vocabulary.symbols)
 
     def text(self, tokens: Tensor | Sequence[int]) -> str:
-        """Decode tokens into plain text, joining their subwords."""
         return self.vocabulary.text(tokens.tolist() if isinstance(tokens, Tensor) else tokens)
 
     def string(

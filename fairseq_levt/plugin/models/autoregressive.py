@@ -136,7 +136,6 @@ class _ForcedLength(search.BeamSearch):  # type: ignore[misc]
 
 
 def unwrapped(model: Any) -> Any:
-    """Return the model inside any data-parallel wrappers."""
     while hasattr(model, "module"):
         model = model.module
     return model

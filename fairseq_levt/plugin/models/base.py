@@ -140,6 +140,5 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
 
 
 def register_sizes(name: str, sizes: Iterable[str] = ("tiny", "small", "base")) -> None:
-    """Register the architecture `name_size` for each of the `sizes`."""
     for size in sizes:
         register_model_architecture(name, f"{name}_{size}")(functools.partial(apply_preset, size))

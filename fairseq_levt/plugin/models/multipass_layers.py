@@ -25,7 +25,6 @@ _COPIED = (*STOCK_FLAGS, "max_source_positions", "max_target_positions")
 
 
 def build_stacks(cfg: TransformerFlags, task: Any) -> tuple[Any, Any]:
-    """Build the encoder and the decoder."""
     shares_all, shares_output = shared_embeddings(cfg, task.src_dict, task.tgt_dict)
     args = argparse.Namespace(
         **{name: getattr(cfg, name) for name in _COPIED},
