@@ -64,7 +64,7 @@ class Sampling:
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """How probabilities become edits. docs/quality.md says what each default is worth."""
+    """How probabilities become edits. docs/decoding.md explains the defaults."""
 
     # Without a draft, a token goes only past this probability, and a gap gets this quantile of
     # its count. At 2/3, a missing word costs twice as much as a spurious one.

@@ -24,15 +24,16 @@ def recipes(names):
 
 # Within a chain, each page uses the files that earlier pages made.
 CHAINS = {
+    "readme": ["README.md"],
     "manual": [
-        "README.md",
-        *docs("install data training distillation decoding first-pass editing terms"),
+        *docs("README tutorial install translating data training distillation"),
+        *docs("decoding first-pass editing terms"),
         *docs("localisation deployment evaluation adapting python limits"),
         *docs("how-it-works architecture"),
     ],
     "importing": docs("importing"),
     "families": docs("fertility insertion multipass rnn exposure-bias"),
-    "results": [*recipes("multi30k"), *docs("quality")],
+    "results": [*recipes("multi30k"), *docs("results")],
     "timings": [*recipes("multi30k"), *docs("performance")],
     "editors": [
         *docs("pretrained synthetic-drafts"),
