@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
     (out / "examples.txt").write_text(f"{source}\n{source} ||| {draft}\n", encoding="utf-8")
     print(
         *_run(
-            out, "fairseq_levt", "explain", data, "--path", best, "--input", out / "examples.txt"
+            out, "fairseq_levt", "explain", best, "--data", data, "--input", out / "examples.txt"
         ),
         sep="",
         end="",

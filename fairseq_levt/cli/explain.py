@@ -28,10 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an existing page")
     add("--json", action="store_true", help="print one JSON object a line")
     add("--bad-threshold", type=float, metavar="X", help="there, a tag is BAD past this (0.5)")
-    arguments.add_terms(parser)
-    arguments.add_memory(parser)
-    arguments.add_protection(parser)
-    arguments.add_settings(parser)
+    arguments.add_all_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -43,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError("--bad-threshold needs --json; add that, or drop it.")
     bad_threshold = BAD_THRESHOLD if args.bad_threshold is None else args.bad_threshold
     check_range("--bad-threshold", bad_threshold, 0, 1)
-    settings = arguments.given_settings(args) | arguments.term_settings(args) | {"history": True}
+    settings = arguments.given_settings(args) | {"history": True}
     decoder = Translator(arguments.chosen_model(args), settings, Resources.from_flags(args))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     reports, refused, cut = [], 0, CutOutputs()

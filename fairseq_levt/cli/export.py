@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from fairseq_levt.cli.arguments import add_settings, given_settings
+from fairseq_levt.cli.arguments import add_storable_options, given_settings
 from fairseq_levt.cli.outputs import EXPORTED_MODEL, add_output, staged
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files import prepared
@@ -21,9 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="of one run")
     add("--data", type=Path, required=True, metavar="DIR", help="the data that it trained on")
     add_output(parser, "MODEL", "the folder to write")
-    add("--int8", action="store_true", help="store the weights in int8, and so decode with that")
+    add("--int8", action="store_true", dest="store_int8", help="store and use 8-bit weights")
     add("--shortlist", action="store_true", help="score only likely words, by the training data")
-    add_settings(parser)
+    add_storable_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
         # A decoder refuses what this model cannot honour. Only a search opens an n-gram model.
         Translator(model, {"candidates": 2} if args.ngram_model else {})
         shortlist = _shortlist(model, args.data) if args.shortlist else None
-        write_model(model, folder, shortlist, int8=args.int8)
+        write_model(model, folder, shortlist, int8=args.store_int8)
     count = len(args.checkpoints)
     print(f"Wrote {args.out}" + (f", the mean of {count} checkpoints." if count > 1 else "."))
 

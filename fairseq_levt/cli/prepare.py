@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairseq_levt.cli.arguments import add_protection, positive
+from fairseq_levt.cli.arguments import add_options, positive
 from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, staged
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.files import prepared
@@ -73,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     fertilities.add_argument(
         "--alignments", metavar="SUFFIX", help="make fertilities from these Pharaoh files"
     )
-    add_protection(parser)
+    add_options(parser, "protected spans", ["protect", "protect_pattern"])
     parser.add_argument(
         "--matches", action="store_true", help="find each pair's match, for --learn-matches"
     )

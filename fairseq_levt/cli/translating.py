@@ -11,7 +11,8 @@ from tqdm import tqdm
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
-from fairseq_levt.errors import LevtError, SentenceError, as_flag
+from fairseq_levt.decoding.options import DECODING_OPTIONS, DRAFTS
+from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Translation, Translator
@@ -24,17 +25,13 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
     add("--drafts", type=Path, metavar="FILE", help="a draft for each line; a blank one is none")
     add("--json-input", action="store_true", help="read objects with source, draft and terms")
     add("--split-sentences", action="store_true", help="translate a paragraph by its sentences")
-    add("--int8", action="store_true", help="decode with int8 weights, on the CPU")
     add(
         "--threads",
         type=arguments.positive,
         metavar="N",
         help="how many to decode with (all cores)",
     )
-    arguments.add_terms(parser)
-    arguments.add_memory(parser)
-    arguments.add_protection(parser)
-    arguments.add_settings(parser)
+    arguments.add_all_options(parser)
 
 
 def check_decoding(args: argparse.Namespace) -> None:
@@ -47,13 +44,10 @@ def check_decoding(args: argparse.Namespace) -> None:
 def open_decoder(
     args: argparse.Namespace, resources: Resources, *, splits_sentences: bool
 ) -> Translator:
-    settings = arguments.given_settings(args) | {"int8": args.int8}
-    settings |= arguments.term_settings(args, other_terms=args.json_input)
+    settings = arguments.given_settings(args, input_has_terms=args.json_input)
     model = arguments.chosen_model(args)
-    has_drafts = args.drafts or args.json_input or args.memory or model.source_is_draft
-    for name in ("edit_threshold", "check_meaning"):
-        if settings.get(name) and not has_drafts:
-            raise LevtError(f"{as_flag(name)} needs --drafts or --memory; add one, or drop it.")
+    if not (args.drafts or args.json_input or args.memory or model.source_is_draft):
+        DECODING_OPTIONS.refuse_if_needing(DRAFTS, settings, "--drafts or --memory")
     return Translator(
         model, settings, resources, splits_sentences=splits_sentences, threads=args.threads
     )

@@ -20,7 +20,7 @@ from fairseq_levt.text.metrics import better_and_worse, length_ratio
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.exported.folder import store_decoding
 from fairseq_levt.translation.loaded_model import LoadedModel
-from fairseq_levt.translation.opening import check_writable, choose_device, open_model
+from fairseq_levt.translation.opening import check_writable, choose_device, locate, open_model
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Tokens
 from fairseq_levt.translation.registration import import_plugin
@@ -45,15 +45,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="what to optimise (ter with drafts, else bleu)",
     )
     add("--bleu-tokenizer", metavar="NAME", help="one of sacreBLEU's (the target language's)")
-    arguments.add_memory(parser)
+    arguments.add_options(parser, "translation memory", ["memory", "match_threshold"])
     add("--save", action="store_true", help="make the best settings the model's defaults")
-    arguments.add_settings(parser)
+    arguments.add_storable_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    path, data = arguments.model_and_data(args)
+    path, data = locate(args.model), args.data
     if args.save:
-        check_writable(args.path or args.model)
+        check_writable(args.model)
     model = open_model(path, data, choose_device(args.device))
     draft_lang = args.draft_lang or (model.languages[0] if model.source_is_draft else None)
     suffixes = [*model.languages, *filter(None, [draft_lang])]
@@ -90,6 +90,8 @@ def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts:
     given = arguments.given_settings(args)
     tests_first_pass = getattr(model.config, "ctc", False) and not has_drafts
     if tests_first_pass and "max_iterations" in given and "max_iterations" not in model.decoding:
+        if "first_pass_iterations" in given:
+            raise LevtError("Give either --max-iterations or --first-pass-iterations.")
         given["first_pass_iterations"] = given.pop("max_iterations")
     return given
 

@@ -1,184 +1,176 @@
-"""fairseq's generation flags and the task's, to decoding options. None is ignored silently."""
+"""Turns the flags of fairseq's commands into decoding options, and refuses those without effect."""
 
 import dataclasses
 import logging
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Optional
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.configs import GenerationConfig
 
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Rules, Sampling, Settings
+from fairseq_levt.decoding.declaration import Option
+from fairseq_levt.decoding.options import (
+    DECODING_OPTIONS,
+    DRAFTS,
+    TERMS,
+    DecodeOptions,
+    Sampling,
+    Settings,
+)
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
-from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.plugin.flags import changed, flag
+from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS
 
 logger = logging.getLogger(__name__)
 
+# The parser's defaults for two of fairseq's flags. They mean "not given", so that a model's stored
+# value applies unless the user gives one. Checkpoints hold these numbers, so they cannot change.
+_NO_NUMBER = -1e30
+NOT_GIVEN = {"iter_decode_max_iter": -1, "iter_decode_eos_penalty": _NO_NUMBER}
 
-@dataclass
-class DecodingFlags(FairseqDataclass):  # type: ignore[misc]
-    """A flag sets the option of its own name, unless `decode_options` reads it itself."""
-
-    edit_threshold: float = flag(0.5, "the probability that an edit to a draft must exceed")
-    glossary: Optional[str] = flag(None, "source phrases and their terms: a table, or TBX")
-    strict_glossary: bool = flag(False, "match no other case or inflection")
-    memory: Optional[str] = flag(None, "PO, TMX, XLIFF or TSV; its best match becomes the draft")
-    match_threshold: Optional[float] = flag(None, "a match's least similarity (0.6)")
-    protect: Optional[str] = flag(None, "further kinds of span to protect, such as tags,fields")
-    protect_pattern: Optional[str] = flag(None, "also protect what this regular expression matches")
-    soft_terms: bool = flag(False, "put the terms in, but let the model change them")
-    max_term_orders: int = flag(24, "how many orders --constraints unordered tries")
-    paper_decoding: bool = flag(False, "take each head's likeliest choice, as the paper does")
-    int8: bool = flag(False, "decode with int8 weights, on the CPU")
-    plain_decoder: bool = flag(False, "decode with the reference implementation, in plain torch")
-    blank_penalty: Optional[float] = flag(None, "the higher, the longer a first pass (1)")
-    skip_threshold: Optional[float] = flag(
-        None, "do not refine a first pass whose every token is likelier than this"
-    )
-    check_meaning: bool = flag(False, "replace a draft's words that a first pass finds groundless")
-    ngram_model: Optional[str] = flag(None, "from `fairseq-levt ngrams`, for a first pass's search")
-    ngram_weight: Optional[float] = flag(None, "the n-gram model's weight (0.4)")
-    length_bonus: Optional[float] = flag(None, "what each token earns against its cost (2)")
-    insertion_decoding: Optional[str] = flag(None, "parallel (where it applies) or sequential")
-    fertility_decoding: Optional[str] = flag(None, "argmax, average (the default) or noisy")
-
-
-# fairseq's default for --iter-decode-max-iter, 10, would cut some families short.
-UNSET = -1
-# The hub reads generation settings from a checkpoint, which the other fairseq may have written.
+_FAIRSEQ_FLAGS = {field.name for field in dataclasses.fields(GenerationConfig)}
+_TASK_OPTIONS = [each for each in ALL_OPTIONS.values() if each.fairseq not in _FAIRSEQ_FLAGS]
+# A checkpoint that a later fairseq wrote holds these flags, and the hub interface passes them on.
 _ONLY_IN_LATER_FAIRSEQ = {"beam_mt", "lenpen_mt", "max_len_a_mt", "max_len_b_mt"}
-_HONOURED = {
-    *("beam", "nbest", "max_len_a", "max_len_b", "min_len", "lenpen", "unnormalized", "unkpen"),
-    *("sampling", "sampling_topk", "sampling_topp", "temperature", "no_seed_provided"),
-    *("constraints", "prefix_size", "score_reference", "sacrebleu"),
-    *("print_alignment", "print_step", "retain_iter_history"),
-    *("iter_decode_eos_penalty", "iter_decode_max_iter", "iter_decode_force_max_iter"),
-    *("iter_decode_with_beam", "iter_decode_with_external_reranker"),
+
+# The generation flags that have an effect although no option is declared for them.
+_FOR_ALL_MODELS = {
+    *("beam", "unnormalized", "sacrebleu", "print_step"),
+    *("sampling_topk", "sampling_topp", "temperature", "no_seed_provided"),
 }
-_HONOURED_BY_BEAM_SEARCH = {
-    *("beam", "nbest", "max_len_a", "max_len_b", "min_len", "lenpen", "unnormalized", "unkpen"),
-    *("sampling", "sampling_topk", "sampling_topp", "temperature", "no_seed_provided", "sacrebleu"),
+_FOR_EDIT_MODELS = {
+    *("constraints", "prefix_size", "score_reference", "iter_decode_with_external_reranker"),
+}
+_FOR_BEAM_SEARCH = {
     *("no_repeat_ngram_size", "diverse_beam_groups", "diverse_beam_strength", "diversity_rate"),
-    *("print_step", "retain_iter_history", "iter_decode_max_iter", "iter_decode_force_max_iter"),
 }
-_STILL_MEANT_WHEN_SCORING = {
+_FOR_SCORING = {
     *("beam", "lenpen", "unnormalized", "no_seed_provided", "score_reference", "sacrebleu"),
     *("print_alignment", "iter_decode_with_external_reranker"),
 }
 
 
+def _as_field(option: Option) -> tuple[str, Any, Any]:
+    """Return the name, the type and the field with which fairseq's parser gets an option."""
+    description = option.description.replace("%", "%%")
+    if option.type is bool:
+        return option.fairseq, bool, flag(False, description)
+    kind = str if option.type is Path else option.type
+    return option.fairseq, Optional[kind], flag(None, description)
+
+
+# The flags that the task adds: one for each option that fairseq has no flag for.
+DecodingFlags: Any = dataclasses.make_dataclass(
+    "DecodingFlags", map(_as_field, _TASK_OPTIONS), bases=(FairseqDataclass,)
+)
+DecodingFlags.__module__ = __name__  # so that pickle finds the class
+
+
 def complete(args: Any) -> GenerationConfig:
-    """--eval-bleu-args and the hub give only some of the flags."""
-    names = {item.name for item in dataclasses.fields(GenerationConfig)}
+    """Fill in the generation flags that --eval-bleu-args or the hub interface leave out."""
     given = dict(args) if hasattr(args, "keys") else vars(args)
-    given = {k: v for k, v in given.items() if k in names or k not in _ONLY_IN_LATER_FAIRSEQ}
-    if unknown := sorted(given.keys() - names):
+    if unknown := sorted(given.keys() - _FAIRSEQ_FLAGS - _ONLY_IN_LATER_FAIRSEQ):
         raise LevtError(f"'{unknown[0]}' is not a generation setting; check its spelling.")
-    given = {"iter_decode_max_iter": UNSET, "iter_decode_eos_penalty": LEFT_TO_MODEL} | given
-    return GenerationConfig(
-        **{name: getattr(value, "value", value) for name, value in given.items()}
-    )
+    values = {k: getattr(v, "value", v) for k, v in given.items() if k in _FAIRSEQ_FLAGS}
+    return GenerationConfig(**NOT_GIVEN | values)
+
+
+def uses_beam_search(kind: type[DecodeOptions]) -> bool:
+    """Tell whether a family decodes with fairseq's own beam search."""
+    return hasattr(kind, "search_flags")
 
 
 def decode_options(
     kind: type[DecodeOptions],
     args: GenerationConfig,
-    task: Any,
+    task_cfg: Any,
     stored: Settings,
     *,
     source_is_draft: bool,
 ) -> DecodeOptions:
-    """A family's `kind` of options: the model's `stored` ones, then fairseq's and the task's."""
-    beam_search = "search_flags" in kind.supported
-    _refuse_what_has_no_effect(args, task, beam_search, source_is_draft)
-    sampling = Sampling(
-        top_k=max(args.sampling_topk, 0),
-        top_p=1.0 if args.sampling_topp < 0 else args.sampling_topp,
-        temperature=args.temperature,
-    )
-    iterations = args.iter_decode_max_iter
-    settings = {
-        "max_iterations": LEFT_TO_MODEL if iterations == UNSET else iterations,
-        "force_max_iterations": args.iter_decode_force_max_iter,
-        "max_length_a": args.max_len_a,
-        "max_length_b": args.max_len_b,
-        "min_length": args.min_len,
-        "eos_penalty": args.iter_decode_eos_penalty,
-        "edit_threshold": task.edit_threshold,
-        "unk_penalty": args.unkpen,
-        "length_penalty": 0.0 if args.unnormalized else args.lenpen,
-        "rules": PAPER_RULES if task.paper_decoding else Rules(),
-        "candidates": args.nbest if args.sampling else args.iter_decode_with_beam,
-        "nbest": args.nbest,
-        "sampling": sampling if args.sampling else None,
-        "unordered_terms": args.constraints == "unordered",
-        "term_orders": task.max_term_orders,
-        "history": args.retain_iter_history,
-        "attention": bool(args.print_alignment),
-        "plain": task.plain_decoder,
-    }
-    read_above = ["max_term_orders", "paper_decoding", "plain_decoder"]
-    read_above += [item.name for item in dataclasses.fields(Resources)]
-    settings |= {
-        name: getattr(task, name) for name in changed(task, DecodingFlags) if name not in read_above
-    }
-    given = {name: value for name, value in settings.items() if value != LEFT_TO_MODEL}
-    options = kind.from_settings(
-        dict(stored) | given | ({"search_flags": args} if beam_search else {})
-    )
+    """Build a family's `kind` of options from the flags and the model's `stored` settings."""
+    _refuse_idle_flags(args, task_cfg, beam_search=uses_beam_search(kind))
+    given = _given_settings(args, task_cfg)
+    options = kind.from_settings(given, stored)
+    chosen = {name: value for name, value in given.items() if value != ALL_OPTIONS[name].default}
+    if not (task_cfg.draft_lang or task_cfg.memory or source_is_draft):
+        DECODING_OPTIONS.refuse_if_needing(DRAFTS, chosen, "--draft-lang or --memory")
+    if not (args.constraints or task_cfg.glossary):
+        DECODING_OPTIONS.refuse_if_needing(TERMS, chosen, "--constraints or --glossary")
     for warning in options.idle_warnings(given):
         logger.warning(warning)
-    return options
+    search_flags: dict[str, Any] = {"search_flags": args} if uses_beam_search(kind) else {}
+    return dataclasses.replace(options, **search_flags)
 
 
-def refuse_edit_flags(args: Any, task: Any) -> None:
-    """For an autoregressive model, which fairseq's own search decodes."""
+def refuse_edit_flags(args: GenerationConfig, task_cfg: Any) -> None:
+    """Refuse the flags that an autoregressive model, such as a teacher, would ignore."""
     edit_only = ("iter_decode", "retain_iter", "print_step")
-    names = [name for name in _given(args) if name.startswith(edit_only)]
-    names += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
+    names = [name for name in _changed_generation_flags(args) if name.startswith(edit_only)]
+    names += changed_task_flags(task_cfg) + ["draft_lang"] * bool(task_cfg.draft_lang)
     if names:
         raise LevtError(f"{as_flag(names[0])} needs an edit model; drop it or use a levt_* model.")
 
 
-def _given(args: GenerationConfig) -> list[str]:
-    unset = args.iter_decode_max_iter == UNSET
+def changed_task_flags(task_cfg: Any) -> list[str]:
+    """Return the names of the task's decoding flags that differ from their defaults."""
+    values = ((option, _value_of(option, task_cfg)) for option in _TASK_OPTIONS)
+    return [option.fairseq for option, value in values if value not in (None, option.default)]
+
+
+def _changed_generation_flags(args: GenerationConfig) -> list[str]:
     names = changed(args, GenerationConfig)
-    return [name for name in names if not (unset and name == "iter_decode_max_iter")]
+    return [n for n in names if n not in NOT_GIVEN or getattr(args, n) != NOT_GIVEN[n]]
 
 
-def _refuse_what_has_no_effect(
-    args: GenerationConfig, task: Any, beam_search: bool, source_is_draft: bool
-) -> None:
-    given = _given(args)
-    for name in given:
-        if name not in (_HONOURED_BY_BEAM_SEARCH if beam_search else _HONOURED):
-            raise LevtError(f"{as_flag(name)} does not apply to this model; drop it.")
-    given += changed(task, DecodingFlags) + ["draft_lang"] * bool(task.draft_lang)
-    for names, met, need in [
-        (("sampling_topk", "sampling_topp", "temperature"), args.sampling, "--sampling"),
-        (
-            ("edit_threshold", "check_meaning"),
-            task.draft_lang or task.memory or source_is_draft,
-            "--draft-lang or --memory",
-        ),
-        (("soft_terms",), args.constraints or task.glossary, "--constraints or --glossary"),
-        (("max_term_orders",), args.constraints == "unordered", "--constraints unordered"),
-        (("iter_decode_with_beam",), not args.sampling, "a search without --sampling"),
-        (("ngram_model",), args.iter_decode_with_beam > 1, "--iter-decode-with-beam 2 or more"),
-        (("ngram_weight", "length_bonus"), getattr(task, "ngram_model", None), "--ngram-model"),
-        (("lenpen",), not args.unnormalized, "scores without --unnormalized"),
-        (
-            ("nbest",),
-            beam_search or args.sampling or args.nbest <= args.iter_decode_with_beam,
-            f"--iter-decode-with-beam {args.nbest} or more",
-        ),
-        (
-            tuple(set(given) - _STILL_MEANT_WHEN_SCORING),
-            not args.score_reference,
-            "decoding, which --score-reference skips",
-        ),
+def _value_of(option: Option, flags: Any) -> Any:
+    """Return the value of an option's flag, or None if the flag was not given."""
+    value = getattr(flags, option.fairseq, None)
+    # In a checkpoint's task flags, --edit-threshold may be stored as _NO_NUMBER too.
+    is_unset = value is False or value == NOT_GIVEN.get(option.fairseq, _NO_NUMBER)
+    return None if is_unset else value
+
+
+def _given_settings(args: GenerationConfig, task_cfg: Any) -> Settings:
+    """Read each option from its flag, and then apply the flags that stand for other options."""
+    given = {}
+    for name, option in DECODING_OPTIONS.items():
+        value = _value_of(option, args if option.fairseq in _FAIRSEQ_FLAGS else task_cfg)
+        # Giving the default matters only if the model can store another value.
+        if value is not None and (option.storable or value != option.default):
+            given[name] = bool(value) if option.type is bool else value
+    if args.unnormalized:
+        given["length_penalty"] = 0.0
+    if args.constraints == "unordered":
+        given["unordered_terms"] = True
+    if args.sampling:
+        given["candidates"] = args.nbest
+        given["sampling"] = Sampling(
+            top_k=max(args.sampling_topk, 0),
+            top_p=1.0 if args.sampling_topp < 0 else args.sampling_topp,
+            temperature=args.temperature,
+        )
+    return given
+
+
+def _refuse_idle_flags(args: GenerationConfig, task_cfg: Any, *, beam_search: bool) -> None:
+    """Refuse those of fairseq's own flags that the model ignores, or that cancel each other."""
+    used = _FOR_ALL_MODELS | {option.fairseq for option in DECODING_OPTIONS.values()}
+    if beam_search:
+        used = (used | _FOR_BEAM_SEARCH) - {"iter_decode_with_beam"}  # It takes --beam instead.
+    else:
+        used |= _FOR_EDIT_MODELS
+    given = set(_changed_generation_flags(args))
+    if unused := sorted(given - used):
+        raise LevtError(f"{as_flag(unused[0])} does not apply to this model; drop it.")
+    given.update(changed_task_flags(task_cfg), ["draft_lang"] * bool(task_cfg.draft_lang))
+    has_candidates = beam_search or args.sampling or args.nbest <= args.iter_decode_with_beam
+    for names, is_met, need in [
+        ({"sampling_topk", "sampling_topp", "temperature"}, args.sampling, "--sampling"),
+        ({"iter_decode_with_beam"}, not args.sampling, "a search without --sampling"),
+        ({"lenpen"}, not args.unnormalized, "scores without --unnormalized"),
+        ({"nbest"}, has_candidates, f"--iter-decode-with-beam {args.nbest} or more"),
+        (given - _FOR_SCORING, not args.score_reference, "decoding, which --score-reference skips"),
     ]:
-        for name in sorted(set(names) & set(given)):
-            if not met:
-                raise LevtError(f"{as_flag(name)} needs {need}; change one of the two flags.")
+        if not is_met and (idle := sorted(names & given)):
+            raise LevtError(f"{as_flag(idle[0])} needs {need}; change one of the two flags.")

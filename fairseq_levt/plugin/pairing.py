@@ -11,8 +11,7 @@ from fairseq.models.nat import FairseqNATModel
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.plugin.criteria.base import FamilyCriterion
 from fairseq_levt.plugin.criteria.halting import HaltingLoss
-from fairseq_levt.plugin.flags import changed
-from fairseq_levt.plugin.generation_flags import DecodingFlags
+from fairseq_levt.plugin.generation_flags import changed_task_flags
 from fairseq_levt.plugin.models.base import ANOTHER_DICTIONARY, FamilyModel
 
 
@@ -122,7 +121,7 @@ def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
             "Drafts in training need an edit model that can delete; "
             "drop --draft-lang, or use --arch levt_base or another size."
         )
-    if not task_cfg.eval_bleu and (idle := changed(task_cfg, DecodingFlags)):
+    if not task_cfg.eval_bleu and (idle := changed_task_flags(task_cfg)):
         raise LevtError(f"{as_flag(idle[0])} affects only decoding; drop it or add --eval-bleu.")
     has_reward = hasattr(getattr(criterion, "cfg", None), "reward") or hasattr(criterion, "reward")
     if task_cfg.bleu_tokenizer and (

@@ -31,7 +31,7 @@ from fairseq_levt.plugin.data.dataset import EditDataset, load_drafts, load_extr
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.data.fertility_labels import SUFFIX as FERTILITY
 from fairseq_levt.plugin.data.folds import Fold
-from fairseq_levt.plugin.flags import LEFT_TO_MODEL, changed, flag
+from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.initialisation import initialise_embeddings
@@ -111,11 +111,7 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
     def add_args(cls, parser: Any) -> None:
         super().add_args(parser)
         patches.install()
-        parser.set_defaults(
-            iter_decode_max_iter=generation_flags.UNSET,
-            iter_decode_eos_penalty=LEFT_TO_MODEL,
-            edit_threshold=LEFT_TO_MODEL,
-        )
+        parser.set_defaults(**generation_flags.NOT_GIVEN)
 
     @classmethod
     def setup_task(cls, cfg: LevtTaskConfig, **kwargs: Any) -> "LevtTask":
@@ -326,7 +322,8 @@ class LevtTask(TranslationTask):  # type: ignore[misc]
             raise LevtError("--bleu-tokenizer is for training; here, use --sacrebleu-tokenizer.")
         generator = LevtGenerator(models, self.tgt_dict, self.generation, self)
         options = generator.options
-        if hasattr(args, "beam") and not ("search_flags" in options.supported or options.sampling):
+        uses_beam = generation_flags.uses_beam_search(type(options)) or options.sampling
+        if hasattr(args, "beam") and not uses_beam:
             logger.info("--beam does not apply to edit models; use --iter-decode-with-beam")
         return generator
 

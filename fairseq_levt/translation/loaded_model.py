@@ -64,7 +64,7 @@ class LoadedModel:
         )
 
     def options(self, settings: Settings) -> DecodeOptions:
-        return self.family.options.from_settings({**self.decoding, **settings})
+        return self.family.options.from_settings(settings, self.decoding)
 
 
 def check_finite(weights: Mapping[str, Any], origin: object) -> None:

@@ -1,19 +1,23 @@
 """`load` opens a model by its name, and returns a `Translator` for it."""
 
+import difflib
 import functools
+import inspect
 import os
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.files.glossary import Entries
 from fairseq_levt.translation.opening import choose_device, locate, open_model
-from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS, RESOURCE_OPTIONS, Resources
 from fairseq_levt.translation.translator import Translator, survive_fork
 
 if TYPE_CHECKING:
     import torch
+
+_KEYWORDS = {option.keyword: option for option in ALL_OPTIONS.values() if option.keyword}
 
 
 def load(
@@ -22,82 +26,68 @@ def load(
     *,
     device: "str | torch.device | None" = None,
     threads: int | None = None,
-    max_iterations: int | None = None,
-    max_length: int | None = None,
-    beam: int | None = None,
-    edit_threshold: float | None = None,
-    eos_penalty: float | None = None,
-    blank_penalty: float | None = None,
-    skip_threshold: float | None = None,
-    ngram_model: str | os.PathLike[str] | None = None,
-    check_meaning: bool | None = None,
-    glossary: str | os.PathLike[str] | Entries | None = None,
-    strict_glossary: bool = False,
-    memory: str | os.PathLike[str] | None = None,
-    match_threshold: float | None = None,
-    protect: str | Sequence[str] | None = None,
-    protect_pattern: str | None = None,
-    soft_terms: bool = False,
-    unordered_terms: bool = False,
     split_sentences: bool = False,
-    int8: bool = False,
+    **options: Any,
 ) -> Translator:
     """Open a model for translating and editing.
 
-    `checkpoint` is an exported folder, a model that comes with the package ("en-fr"), a Hugging
-    Face repository ("owner/name"), or a checkpoint file, which needs its `data_dir`.
-    A keyword that is left out keeps the model's default. docs/python.md explains them.
+    An option that is left out, or is None, has the value that the model stores. If the model
+    stores none, it has the default that is shown here.
+
+    Args:
+        checkpoint: an exported folder, a model that comes with the package ("en-fr"), a Hugging
+            Face repository ("owner/name"), or a checkpoint file.
+        data_dir: for a checkpoint file, the folder of prepared data that holds its vocabulary.
+        device: where to decode. The default is a GPU if there is one.
+        threads: how many threads to decode with. The default is one for each core.
+        split_sentences: translate a paragraph one sentence at a time.
     """
-    settings = {
-        "max_iterations": max_iterations,
-        "max_length_b": max_length,
-        "candidates": beam,
-        "edit_threshold": edit_threshold,
-        "eos_penalty": eos_penalty,
-        "blank_penalty": blank_penalty,
-        "skip_threshold": skip_threshold,
-        "ngram_model": Path(ngram_model).absolute() if ngram_model else None,
-        "check_meaning": check_meaning,
-        "soft_terms": soft_terms,
-        "unordered_terms": unordered_terms,
-        "int8": int8,
-    }
-    given = {name: value for name, value in settings.items() if value is not None}
-    data = _absolute(data_dir)
-    resources = Resources(
-        glossary=dict(glossary) if isinstance(glossary, Mapping) else _absolute(glossary),
-        strict_glossary=strict_glossary,
-        memory=_absolute(memory),
-        match_threshold=match_threshold,
-        protect=protect,
-        protect_pattern=protect_pattern,
-    )
-    path = locate(checkpoint).absolute()
-    return _open(path, data, resources, device, given, split_sentences, threads)
-
-
-def _absolute(path: str | os.PathLike[str] | None) -> Path | None:
-    """Another process may have another working folder."""
-    return Path(path).absolute() if path else None
-
-
-def _open(
-    path: Path,
-    data: Path | None,
-    resources: Resources,
-    device: "str | torch.device | None",
-    settings: dict[str, Any],
-    split_sentences: bool,
-    threads: int | None,
-) -> Translator:
+    if unknown := sorted(options.keys() - _KEYWORDS.keys()):
+        raise _unknown_keyword(unknown[0])
+    given = {keyword: value for keyword, value in options.items() if value is not None}
+    for keyword, value in given.items():
+        _KEYWORDS[keyword].check(value)
+        if _KEYWORDS[keyword].type is Path:
+            given[keyword] = dict(value) if isinstance(value, Mapping) else _absolute(value)
+    path, data = locate(checkpoint).absolute(), _absolute(data_dir)
     if path.is_dir() and data:
         raise LevtError(f"{path} is a folder; an exported model needs no data_dir, so drop it.")
+
+    settings = {_KEYWORDS[keyword].name: value for keyword, value in given.items()}
+    resources = Resources(**{n: settings.pop(n) for n in RESOURCE_OPTIONS if n in settings})
     survive_fork()
     model = open_model(path, data, choose_device(device))
     translator = Translator(
         model, settings, resources, splits_sentences=split_sentences, threads=threads
     )
     translator.reopen = functools.partial(
-        _open, path, data, resources, device, settings, split_sentences, threads
+        load, path, data, device=device, threads=threads, split_sentences=split_sentences, **given
     )
     return translator
+
+
+def _absolute(path: str | os.PathLike[str] | None) -> Path | None:
+    """Make a path absolute, since a pickled translator may be opened in another working folder."""
+    return Path(path).absolute() if path else None
+
+
+def _unknown_keyword(keyword: str) -> TypeError:
+    similar = difflib.get_close_matches(keyword, inspect.signature(load).parameters, n=1)
+    advice = f"did you mean '{similar[0]}'?" if similar else "help(fairseq_levt.load) lists them."
+    return TypeError(f"load() has no keyword '{keyword}'; {advice}")
+
+
+def _document_options() -> None:
+    """Add the declared options to the signature and the docstring of `load`, for `help`."""
+    signature = inspect.signature(load)
+    *parameters, _ = signature.parameters.values()
+    lines = [inspect.getdoc(load) or ""]
+    for keyword, option in _KEYWORDS.items():
+        parameters.append(inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=None))
+        entry = f"{keyword}: {option.description}."
+        lines += textwrap.wrap(entry, 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
+    vars(load)["__signature__"] = signature.replace(parameters=parameters)
+    load.__doc__ = "\n".join(lines)
+
+
+_document_options()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fairseq_levt.decoding.base import BaseDecoder, EditProbabilities, ListDecoder
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.options import Settings
-from fairseq_levt.errors import LevtError, SentenceError, as_flag, check_range, import_torch
+from fairseq_levt.errors import LevtError, SentenceError, check_range, import_torch
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import Match
 from fairseq_levt.ops.runtime.engine import WrongWeights
@@ -55,11 +55,6 @@ class Translator:
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
         options = model.options({**settings, "nbest": 1})
-        if "ngram_model" in settings and options.candidates == 1:
-            raise LevtError("--ngram-model needs a search; add --beam 8, or drop it.")
-        for name in {"ngram_weight", "length_bonus"} & settings.keys():
-            if options.candidates == 1 or "ngram_model" not in {*settings, *model.decoding}:
-                raise LevtError(f"{as_flag(name)} needs --ngram-model and --beam; add or drop.")
         self.resources = resources or Resources()
         self.planner = self.resources.added_to(model.planner())
         self.options, self.threads = options, threads

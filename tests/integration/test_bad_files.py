@@ -48,7 +48,7 @@ def test_weights_that_are_not_numbers(data, tmp_path):
     torch.save(state, path)
     for use in (
         lambda: generate(data, path=path),
-        lambda: levt(f"explain {data} --path {path} --json", b"twelve"),
+        lambda: levt(f"explain {path} --data {data} --json", b"twelve"),
         lambda: levt(f"average {MODEL} {path} --out {tmp_path / 'mean.pt'}"),
     ):
         with pytest.raises(LevtError, match=r"NaN or infinite weights, in network\.repeat"):

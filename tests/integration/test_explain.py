@@ -23,7 +23,7 @@ BROWSER = next(
 
 @pytest.fixture
 def explain(data):
-    return lambda text, flags="": levt(f"explain {data} --path {MODEL} {flags}", text.encode())
+    return lambda text, flags="": levt(f"explain {MODEL} --data {data} {flags}", text.encode())
 
 
 def test_plain_marks(explain):

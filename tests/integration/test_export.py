@@ -154,6 +154,8 @@ def test_a_damaged_file_is_named(name, damage, copy):
         ({"library_name": "transformers"}, "another library"),
         ({"network": {}}, "is damaged"),
         ({"decoding": {"edit_threshold": 7}}, "bad decoding default"),
+        ({"decoding": {"edit_threshold": "high"}}, "bad decoding default.*give a number"),
+        ({"decoding": {"edit_treshold": 0.9}}, "no decoding option 'edit_treshold'"),
         ({"vocabulary_digest": ""}, "belongs to another model"),
     ],
 )
@@ -197,7 +199,7 @@ def test_an_ngram_model_guides_the_search_on_every_route_and_ships_along(data, c
 
 
 def test_tune_reads_text_or_data_alike_and_stores_its_choice(copy, corpus, data):
-    from_data = levt(f"tune {data} --path {copy} --draft-lang mt")
+    from_data = levt(f"tune {copy} --data {data} --draft-lang mt")
     from_text = levt(f"tune {copy} --valid {corpus / 'valid'} --draft-lang mt --save")
     assert from_text.startswith(from_data)
     levt(f"tune {copy} --data {data} --save")
@@ -209,7 +211,7 @@ def test_tune_reads_text_or_data_alike_and_stores_its_choice(copy, corpus, data)
 def test_a_checkpoint_keeps_its_tuned_settings_for_every_route(data, corpus, tmp_path):
     path = shutil.copy(STORED / "insertion.pt", tmp_path)
     *_, penalty = (
-        levt(f"tune {data} --path {path} --valid-subset train --save").splitlines()[-2].split()
+        levt(f"tune {path} --data {data} --valid-subset train --save").splitlines()[-2].split()
     )
     tuned, untuned = (
         texts(generate(data, f"--iter-decode-eos-penalty {value}", STORED / "insertion.pt"))

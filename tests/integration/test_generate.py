@@ -1,11 +1,13 @@
 import logging
 import math
 import re
+from unittest import mock
 
 import pytest
 import torch
 
 from fairseq_levt import LevtError
+from fairseq_levt.ops.runtime.engine import Engine
 from tests.commands import MODEL, fairseq, generate, interactive, lines_of, rows, texts
 
 RERANK = "--iter-decode-with-beam 3 --iter-decode-with-external-reranker"
@@ -40,6 +42,19 @@ def test_output_does_not_depend_on(flags, data, usual):
     assert texts(generate(data, flags)) == texts(usual)
 
 
+def test_int8_changes_the_scores_a_little(data, usual):
+    ours, theirs = ([float(s) for s, _ in rows(o, "H")] for o in (generate(data, "--int8"), usual))
+    assert ours != pytest.approx(theirs, rel=1e-4)
+    assert ours == pytest.approx(theirs, abs=0.1)
+
+
+def test_the_plain_decoder_does_not_use_the_native_runtime(data):
+    with mock.patch.object(Engine, "__init__", side_effect=RuntimeError("native")):
+        generate(data, "--plain-decoder")
+        with pytest.raises(RuntimeError, match="native"):
+            generate(data)
+
+
 def test_output_does_not_depend_on_the_padding_side(data, usual):
     # fairseq makes this flag turn left padding off.
     for path in ("", "--plain-decoder"):
@@ -68,6 +83,7 @@ def test_the_score_is_the_mean_of_the_token_scores(data, usual):
         words = [float(score) for score in scores.split()[:-1]]
         assert float(total) == pytest.approx(sum(words), abs=1e-2)
         assert float(mean) == pytest.approx(float(total) / len(words))
+    assert rows(generate(data, "--lenpen 0"), "H") == rows(summed, "H")
 
 
 def test_length_limits(data):
@@ -150,9 +166,11 @@ def test_sampling_is_seeded(data, usual):
     flags = "--sampling --nbest 2 --beam 2 --temperature 3 --iter-decode-max-iter 1"
     first, again, other = (texts(generate(data, f"{flags} --seed {seed}")) for seed in (1, 1, 2))
     assert first == again != other
-    for narrow in ("--sampling-topk 1", "--sampling-topp 0.001"):
-        sampled = texts(generate(data, f"--sampling --beam 1 {narrow} --seed 1"))
-        assert sampled == texts(generate(data, "--paper-decoding"))
+    hot = "--sampling --beam 1 --seed 1 --temperature 3 --iter-decode-max-iter 1"
+    likeliest = texts(generate(data, "--paper-decoding --iter-decode-max-iter 1"))
+    assert texts(generate(data, hot)) != likeliest
+    for narrow in ("--sampling-topk 1", "--sampling-topp 0.001", "--temperature 0.001"):
+        assert texts(generate(data, f"{hot} {narrow}")) == likeliest
 
 
 def test_an_ensemble_of_twins(data, usual):
@@ -227,6 +245,9 @@ def test_an_empty_output_has_the_worst_score(data):
         "--sampling-topk 3",
         "--edit-threshold 0.9",
         "--soft-terms",
+        "--unordered-terms",
+        "--strict-glossary",
+        "--blank-penalty 0",
         "--max-term-orders 3",
         "--constraints",
         "--iter-decode-with-external-reranker",

@@ -87,7 +87,7 @@ def test_terms_stay_whole_and_a_draft_is_only_added_to(order, data, model):
 
 def test_explain_shows_only_insertions(data, model):
     line = b"four hundred twelve thousand three hundred sixty seven"
-    report = json.loads(levt(f"explain {data} --path {model} --json --cpu", line))
+    report = json.loads(levt(f"explain {model} --data {data} --json --cpu", line))
     actions = {span["action"] for step in report["steps"] for span in step["spans"]}
     assert actions - {"keep"} == {"insert"}
     assert report["steps"][-1]["text"] == report["text"]

@@ -134,7 +134,7 @@ def test_a_draft_is_the_first_pass(data, model):
     one, other = rows(interactive(data, lines, f"{flags} 2", model), "H")
     assert one[0] != other[0]
     report = json.loads(
-        levt(f"explain {data} --path {model} --json --cpu {SHORT}", lines.split("\n")[0].encode())
+        levt(f"explain {model} --data {data} --json --cpu {SHORT}", lines.split("\n")[0].encode())
     )
     assert report["steps"][-1]["text"] == report["text"]
     assert "delete" in {span["action"] for span in report["steps"][0]["spans"]}

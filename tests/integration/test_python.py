@@ -37,25 +37,88 @@ def test_drafts_terms_and_untidy_text(model):
     assert (results[2].steps, results[4].text, results[4].steps) == (0, "zwo\u0308lf", 0)
 
 
-def test_options(data, tmp_path):
+@pytest.fixture
+def translate():
+    """Translates SOURCE with some options of `load`."""
+
+    def translate(draft=None, terms=None, model="model", **options):
+        translator = fairseq_levt.load(EXPORTED / model, device="cpu", **options)
+        return translator.translate([SOURCE], [draft], [terms])[0]
+
+    return translate
+
+
+def test_options_for_drafts_and_terms(translate, tmp_path):
     (tmp_path / "terms.tsv").write_text("hundred\tCentum\n")
+    assert "Centum" in translate(glossary=tmp_path / "terms.tsv").text
 
-    def translate(drafts=None, terms=None, **options):
-        return (
-            fairseq_levt.load(MODEL, data, device="cpu", **options)
-            .translate([SOURCE], drafts, terms)[0]
-            .text
-        )
+    assert translate("sieben").text != "sieben"
+    assert translate("sieben", edit_threshold=1).text == "sieben"
+    assert translate("sieben", max_iterations=0).text == "sieben"
 
-    assert "Centum" in translate(glossary=tmp_path / "terms.tsv")
-    assert (
-        translate(["sieben"], edit_threshold=1)
-        == translate(["sieben"], max_iterations=0)
-        == "sieben"
-    )
-    assert translate(terms=[["sieben"]], soft_terms=True) == translate(beam=3, int8=True) == TARGET
-    assert translate(terms=[["vierzig", "drei"]], unordered_terms=True) == TARGET
-    assert len(translate(max_length=2).split()) == 2
+    assert "sieben" in translate(terms=["sieben"]).text
+    assert translate(terms=["sieben"], soft_terms=True).text == TARGET
+
+    swapped = ["vierzig", "drei"]
+    assert translate(terms=swapped).text != TARGET
+    assert translate(terms=swapped, unordered_terms=True).text == TARGET
+    assert translate(terms=swapped, unordered_terms=True, max_term_orders=1).text != TARGET
+
+
+@pytest.mark.parametrize("options", [{"beam": 3}, {"int8": True}, {"length_penalty": 0}], ids=str)
+def test_an_option_that_keeps_a_good_translation_changes_its_score(options, translate):
+    usual, changed = translate(), translate(**options)
+    assert changed.text == usual.text == TARGET
+    assert changed.score != pytest.approx(usual.score, rel=1e-4)
+
+
+def test_options_for_the_length(translate):
+    def length(**options):
+        return len(translate(**options).text.split())
+
+    assert length(max_length=2) == 2 < length(max_length=2, max_length_a=0.5) < length()
+    assert length(min_length=15) > length() < length(eos_penalty=20)
+    assert length(model="first_pass", max_iterations=0, blank_penalty=-20) < length()
+    eager = {"model": "first_pass", "eos_penalty": 20, "skip_threshold": 1}
+    assert length(**eager, first_pass_iterations=0) < length(**eager, first_pass_iterations=1)
+
+
+def test_options_for_the_ngram_model(data, corpus, tmp_path):
+    levt(f"ngrams {data} -t de --out {tmp_path / 'ngrams'}")
+    search = {"beam": 4, "max_iterations": 0, "ngram_model": tmp_path / "ngrams"}
+
+    def words(**options):
+        translator = fairseq_levt.load(EXPORTED / "first_pass", **search, **options)
+        results = translator.translate(lines_of(corpus / "test.en"))
+        return sum(len(result.text.split()) for result in results)
+
+    assert words(ngram_weight=50) < words() < words(length_bonus=50)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ngram_weight": 0.2, "beam": 2}, "--ngram-weight needs --ngram-model"),
+        ({"ngram_model": "ngrams"}, "--ngram-model needs --iter-decode-with-beam 2"),
+        ({"max_term_orders": 2}, "--max-term-orders needs --unordered-terms"),
+        ({"first_pass_iterations": 1, "max_iterations": 2}, "needs no other limit"),
+        ({"fertility_decoding": "argmax"}, "does not apply to the Levenshtein Transformer"),
+        ({"beam": 2.5}, "is 2.5; give a whole number"),
+        ({"eos_penalty": "1"}, "is '1'; give a number"),
+        ({"soft_terms": "no"}, "is 'no'; give true or false"),
+        ({"skip_threshold": 2}, "give a value from 0 to 1"),
+        ({"edit_threshold": 0.3}, "give a value from 0.5 to 1"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_option_is_refused(options, message):
+    with pytest.raises(LevtError, match=message):
+        fairseq_levt.load(EXPORTED / "first_pass", **options)
+
+
+def test_an_unknown_keyword_is_refused():
+    with pytest.raises(TypeError, match="no keyword 'ngram_wieght'; did you mean 'ngram_weight'"):
+        fairseq_levt.load(EXPORTED / "model", ngram_wieght=0.2)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +153,7 @@ def test_from_pretrained(data):
 
 
 def test_tune_prefers_editing_only_where_it_helps(data, corpus, tmp_path):
-    table = levt(f"tune {data} --path {MODEL} --draft-lang mt").splitlines()
+    table = levt(f"tune {MODEL} --data {data} --draft-lang mt").splitlines()
     untouched, boldest = ([float(cell) for cell in table[row].split()] for row in (1, -2))
     assert untouched[3:] == [0, 0]
     assert boldest[1] < untouched[1]
@@ -103,7 +166,7 @@ def test_tune_prefers_editing_only_where_it_helps(data, corpus, tmp_path):
         f"prepare -s en -t de --draft mt --valid {tmp_path}/valid --vocab-from {data} "
         f"--out {tmp_path}/data"
     )
-    assert levt(f"tune {tmp_path}/data --path {MODEL} --draft-lang mt --metric bleu").endswith(
+    assert levt(f"tune {MODEL} --data {tmp_path}/data --draft-lang mt --metric bleu").endswith(
         "--edit-threshold 1.0\n"
     )
 

@@ -41,7 +41,7 @@ def test_given_settings_are_stored_with_the_tuned_ones(folder, corpus):
     settings = stored(folder)
     assert (settings["blank_penalty"], settings["first_pass_iterations"]) == (3, 2)
     assert not {"max_iterations", "max_length_b"} & settings.keys()
-    assert "--iter-decode-max-iter 0" not in output and "also give --max-len-b 50" in output
+    assert "--first-pass-iterations 0" not in output and "also give --max-len-b 50" in output
 
 
 def test_equal_rows_have_no_best(folder, corpus, tmp_path):
@@ -114,7 +114,7 @@ def test_a_flag_for_refinement_warns_under_a_stored_zero(unrefined, caplog):
 
 def test_fairseq_follows_the_iterations_in_a_checkpoint(data, tmp_path):
     path = train(data, tmp_path, "--first-pass ctc --max-update 30")
-    levt(f"tune {data} --path {path} --max-iterations 0 --save")
+    levt(f"tune {path} --data {data} --max-iterations 0 --save")
 
     def steps(flags):
         output = generate(data, f"--print-step --max-len-b 30 --blank-penalty 5 {flags}", path)

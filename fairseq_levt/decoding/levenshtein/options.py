@@ -1,32 +1,19 @@
-"""The Levenshtein Transformer's decoding options."""
+"""The Levenshtein Transformer's decoding options, and the values that `tune` tries for them."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fairseq_levt.decoding.options import (
-    BASIC,
-    EDITING,
-    MAX_ITERATIONS,
+    DECODING_OPTIONS,
+    FIRST_PASS,
+    ITERATIONS,
     DecodeOptions,
     Grid,
     Search,
     flag_of,
 )
-from fairseq_levt.errors import LevtError, as_flag, check_range
-from fairseq_levt.models.levenshtein.config import BLANK_PENALTY
 
-ITERATIONS = 10
-FIRST_PASS = (
-    "first_pass_iterations",
-    "blank_penalty",
-    "skip_threshold",
-    "ngram_model",
-    "ngram_weight",
-    "length_bonus",
-    "check_meaning",
-)
 _NGRAM_GRID: Grid = {
     "ngram_weight": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7),
     "length_bonus": (-1.0, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0),
@@ -41,38 +28,15 @@ _REFINED_GRID: Grid = _UNREFINED_GRID | {
 
 @dataclass(frozen=True, kw_only=True)
 class LevenshteinOptions(DecodeOptions):
+    family_name = "levenshtein"
     family = "the Levenshtein Transformer"
-    supported = frozenset(
-        {*BASIC, *EDITING, "max_iterations", "force_max_iterations", "eos_penalty", "rules"}
-        | {"candidates", "sampling", "attention", "int8", "plain", *FIRST_PASS}
-    )
     speed_settings = frozenset({"first_pass_iterations", "skip_threshold"})
-
-    # What `tune` stores: the iterations for a first pass that has no terms and no prefix.
-    # `max_iterations` takes its place, and applies to every sentence.
-    first_pass_iterations: int = ITERATIONS
-    blank_penalty: float = BLANK_PENALTY  # taken off the blank's log-probability
-    # A first pass is not refined if each of its tokens is likelier than this.
-    skip_threshold: float = 1.0
-    check_meaning: bool = False  # let it replace a draft's words that it finds no ground for
-    # These guide its search: for each token, the weighted log-probability, and the bonus.
-    ngram_model: Path | str | None = None
-    ngram_weight: float = 0.4
-    length_bonus: float = 2.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("first_pass_iterations", self.first_pass_iterations, 0, MAX_ITERATIONS)
-        check_range("--blank-penalty", self.blank_penalty, -100, 100)
-        check_range("--skip-threshold", self.skip_threshold, 0, 1)
-        check_range("--ngram-weight", self.ngram_weight, 0, 100)
-        check_range("--length-bonus", self.length_bonus, -100, 100)
 
     def iterations(self, default: int = ITERATIONS) -> int:
         return super().iterations(default)
 
     def iterations_after_first_pass(self) -> int:
-        """The most iterations for a sentence that the first pass wrote by itself."""
+        """Return the limit on iterations for a sentence without a draft, terms or a prefix."""
         if self.force_max_iterations:
             return self.iterations()
         return self.iterations(self.first_pass_iterations)
@@ -81,20 +45,18 @@ class LevenshteinOptions(DecodeOptions):
         if self.max_iterations is not None or self.iterations_after_first_pass():
             return []
         return [
-            f"{flag_of(name)} has no effect on a plain translation, because this model is tuned "
+            f"{flag_of(name)} has no effect on a plain translation, because this model is set "
             f"not to refine its first pass; to refine it, add --iter-decode-max-iter {ITERATIONS}."
             for name in ("eos_penalty", "skip_threshold", "rules")
-            if name in given and getattr(self, name) != getattr(LevenshteinOptions, name)
+            if name in given and name in self._changed()
         ]
 
     def refuse_first_pass_options(self) -> None:
-        """For a model that has no first pass."""
-        for name in FIRST_PASS:
-            if getattr(self, name) != getattr(LevenshteinOptions, name):
-                raise LevtError(f"{as_flag(name)} needs a model with --first-pass ctc; drop it.")
+        """Refuse the options that need a first pass. Call this for a model that has none."""
+        DECODING_OPTIONS.refuse_if_needing(FIRST_PASS, self._changed())
 
     def searches(self, config: Any) -> list[Search]:
-        """A first pass's best length depends on whether it is refined, so each gets a search."""
+        """Search with and without refinement, since the best blank penalty differs between them."""
         if self.ngram_model and self.candidates > 1:
             return [Search({}, _NGRAM_GRID)]
         if not config.ctc:
@@ -107,3 +69,7 @@ class LevenshteinOptions(DecodeOptions):
         iterations = self.first_pass_iterations or ITERATIONS
         refined = Search({"first_pass_iterations": iterations}, _REFINED_GRID)
         return [refined, unrefined] if is_refined else [unrefined, refined]
+
+    def _changed(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults."""
+        return {k: v for k, v in vars(self).items() if v != DECODING_OPTIONS[k].default}

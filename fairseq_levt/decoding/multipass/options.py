@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fairseq_levt.decoding.options import BASIC, DecodeOptions
+from fairseq_levt.decoding.options import DecodeOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultipassOptions(DecodeOptions):
+    family_name = "multipass"
     family = "the multi-pass model"
-    supported = frozenset(
-        {*BASIC, "max_iterations", "force_max_iterations", "candidates", "sampling", "search_flags"}
-    )
 
-    search_flags: Any = None  # fairseq's, for its search; without them, the other options stand in
+    # This model uses fairseq's beam search, so fairseq's commands pass all their flags on to it.
+    search_flags: Any = None

@@ -59,7 +59,12 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
 
     def beam_search(self, options: MultipassOptions) -> Search:
         flags = options.search_flags or argparse.Namespace(
-            beam=options.candidates, max_len_a=options.max_length_a, max_len_b=options.max_length_b
+            beam=options.candidates,
+            max_len_a=options.max_length_a,
+            max_len_b=options.max_length_b,
+            min_len=options.min_length,
+            unkpen=options.unk_penalty,
+            lenpen=options.length_penalty,
         )
         task = argparse.Namespace(target_dictionary=self.decoder.dictionary)
         generator = FairseqTask.build_generator(task, [self], flags)

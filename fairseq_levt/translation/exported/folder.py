@@ -9,7 +9,7 @@ from typing import Any
 
 import fairseq_levt
 from fairseq_levt.decoding.family import Family, find_family
-from fairseq_levt.decoding.options import Settings
+from fairseq_levt.decoding.options import DECODING_OPTIONS, Settings
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES, open_tokenizer
 from fairseq_levt.models.config import StackConfig
@@ -27,7 +27,13 @@ CONFIG, WEIGHTS, VOCABULARY, CARD = (
     "vocabulary.json",
     "README.md",
 )
-FILE_NAMES = (CONFIG, WEIGHTS, "ngram_model.safetensors", VOCABULARY, CARD, *TOKENIZER_FILES)
+# The folder keeps its own copy of a file that a stored option names, such as an n-gram model.
+_OPTION_FILES = {
+    name: f"{name}.safetensors"
+    for name, option in DECODING_OPTIONS.items()
+    if option.storable and option.type is Path
+}
+FILE_NAMES = (CONFIG, WEIGHTS, *_OPTION_FILES.values(), VOCABULARY, CARD, *TOKENIZER_FILES)
 MODEL_FILES = re.compile("|".join(map(re.escape, FILE_NAMES)))
 _A_FILE = "in this folder"
 _LIBRARY = "fairseq-levt"
@@ -98,12 +104,8 @@ def _with_files_copied(settings: Settings, folder: Path) -> dict[str, Any]:
     for name, path in files.items():
         # Another process may have the old file mapped.
         shutil.copyfile(path, partial := folder / f".{name}.partial")
-        partial.replace(_file_of(name, folder))
+        partial.replace(folder / _OPTION_FILES[name])
     return {**settings, **dict.fromkeys(files, _A_FILE)}
-
-
-def _file_of(setting: str, folder: Path) -> Path:
-    return folder / f"{setting}.safetensors"
 
 
 def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
@@ -136,7 +138,7 @@ def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) ->
         source_is_draft=config["source_is_draft"],
         protection=Protection.from_json(config.get("protect")),
         decoding={
-            name: _file_of(name, folder) if value == _A_FILE else value
+            name: folder / _OPTION_FILES[name] if value == _A_FILE else value
             for name, value in config["decoding"].items()
         },
     )

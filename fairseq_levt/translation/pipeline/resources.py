@@ -5,35 +5,52 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_levt.errors import LevtError
+from fairseq_levt.decoding.declaration import OptionTable, Prerequisite, option
+from fairseq_levt.decoding.options import DECODING_OPTIONS
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Memory
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.spans import KINDS, Protection
 from fairseq_levt.translation.pipeline.planning import Planner
+
+_GLOSSARY = Prerequisite("--glossary")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    """Each field is named after its flag."""
+    """The options that act on the text before and after the model, for every family."""
 
-    glossary: Path | str | Entries | None = None
-    strict_glossary: bool = False
-    memory: Path | str | None = None
-    match_threshold: float | None = None
-    protect: str | Sequence[str] | None = None
-    protect_pattern: str | None = None
+    glossary: Path | str | Entries | None = option(
+        None, "look up terms in this glossary, which is a table or a TBX file"
+    )
+    strict_glossary: bool = option(
+        False, "do not match a glossary's phrases in another case or inflection", needs=(_GLOSSARY,)
+    )
+    memory: Path | str | None = option(
+        None, "use the best match in this translation memory (PO, TMX, XLIFF or TSV) as the draft"
+    )
+    match_threshold: float | None = option(
+        None,
+        f"use only matches with at least this similarity (default: {MATCH_THRESHOLD})",
+        between=(0.01, 1),
+        needs=(Prerequisite("--memory", lambda settings: settings.get("memory")),),
+    )
+    protect: str | Sequence[str] | None = option(
+        None, f"protect these kinds of span from any change: all, or some of {','.join(KINDS)}"
+    )
+    protect_pattern: str | None = option(None, "also protect what this regular expression matches")
+
+    def __post_init__(self) -> None:
+        RESOURCE_OPTIONS.check_values(self)
+        RESOURCE_OPTIONS.check_prerequisites(vars(self), {})
 
     @classmethod
     def from_flags(cls, flags: object) -> "Resources":
-        names = (item.name for item in dataclasses.fields(cls))
-        given = cls(**{name: getattr(flags, name) for name in names if hasattr(flags, name)})
-        if given.strict_glossary and not given.glossary:
-            raise LevtError("--strict-glossary needs --glossary; add that, or drop it.")
-        return given
-
-    def __post_init__(self) -> None:
-        if self.match_threshold is not None and not self.memory:
-            raise LevtError("--match-threshold needs --memory; add that, or drop it.")
+        """Read the options from a command's flags. Unlike in Python, no glossary can come later."""
+        values = {name: getattr(flags, name, None) for name in RESOURCE_OPTIONS}
+        given = {name: value for name, value in values.items() if value is not None}
+        if not given.get("glossary"):
+            RESOURCE_OPTIONS.refuse_if_needing(_GLOSSARY, given)
+        return cls(**given)
 
     def added_to(self, planner: Planner) -> Planner:
         languages = planner.source.language, planner.target.language
@@ -46,3 +63,7 @@ class Resources:
             memory=Memory.read(Path(self.memory), languages, protection) if self.memory else None,
             match_threshold=MATCH_THRESHOLD if threshold is None else threshold,
         )
+
+
+RESOURCE_OPTIONS = OptionTable(Resources)
+ALL_OPTIONS = DECODING_OPTIONS | RESOURCE_OPTIONS
