@@ -191,7 +191,8 @@ class DecodeOptions:
     )
     ngram_model: Path | str | None = option(
         None,
-        "guide the search of the first pass with this n-gram language model",
+        "guide the first pass's search with this n-gram model, "
+        "which is an ARPA file or a file from `fairseq-levt ngrams`",
         needs=(FIRST_PASS, _SEARCH),
         families=_LEVENSHTEIN,
         storable=True,

@@ -11,6 +11,7 @@ import fairseq_levt
 from fairseq_levt.decoding.family import Family, find_family
 from fairseq_levt.decoding.options import DECODING_OPTIONS, Settings
 from fairseq_levt.errors import LevtError
+from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES, open_tokenizer
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.ops.runtime.packing import Arrays
@@ -60,7 +61,7 @@ def write_model(
         "source_is_draft": model.source_is_draft,
         "longest_source": model.longest_source,
         "protect": dataclasses.asdict(model.protection),
-        "decoding": _with_files_copied(model.decoding, folder),
+        "decoding": _store_files(model.decoding, folder, model.target),
         "halting": model.halting is not None,
         "network": dataclasses.asdict(model.network.config),
     }
@@ -91,19 +92,24 @@ def read_model(folder: Path, device: Any) -> LoadedModel:
 
 
 def store_decoding(folder: Path, settings: Settings) -> None:
-    """Adds to the folder's decoding defaults."""
+    """Add to the decoding defaults in a folder's config.json."""
     config = read_config(folder)
-    config["decoding"] |= _with_files_copied(settings, folder)
+    target = Vocabulary(_read_json(folder / VOCABULARY)["target"])
+    config["decoding"] |= _store_files(settings, folder, target)
     _write_json(partial := folder / f".{CONFIG}.partial", config)
     partial.replace(folder / CONFIG)
 
 
-def _with_files_copied(settings: Settings, folder: Path) -> dict[str, Any]:
-    """A setting that names a file, such as an n-gram model, brings that file along."""
+def _store_files(settings: Settings, folder: Path, target: Vocabulary) -> dict[str, Any]:
+    """Copy the files that settings name into the folder, and return what config.json holds."""
     files = {name: value for name, value in settings.items() if isinstance(value, Path)}
     for name, path in files.items():
-        # Another process may have the old file mapped.
-        shutil.copyfile(path, partial := folder / f".{name}.partial")
+        # Another process may have the old file mapped, so it must not be written in place.
+        partial = folder / f".{name}.partial"
+        if name == "ngram_model":  # An ARPA file is converted now, so that it opens quickly.
+            Ngrams.read(path, target).write(partial, target.digest())
+        else:
+            shutil.copyfile(path, partial)
         partial.replace(folder / _OPTION_FILES[name])
     return {**settings, **dict.fromkeys(files, _A_FILE)}
 
