@@ -1,4 +1,4 @@
-"""Prepare, train and decode a toy corpus through fairseq's own commands, in a few minutes."""
+"""Translate and edit real text with en-fr, and then train a toy model with fairseq's commands."""
 
 import argparse
 import json
@@ -7,22 +7,29 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import sacrebleu
 from tqdm import tqdm
 
+import fairseq_levt
 from fairseq_levt.cli.numbers import write_corpus
 from fairseq_levt.errors import LevtError
 from fairseq_levt.ops.library import load_kernels
 from fairseq_levt.text.lines import read_lines
+from fairseq_levt.text.noise import Noise, Rates
 
-UPDATES = 500
+PARAGRAPH = (
+    "The government has announced a new plan to reduce pollution in large cities. "
+    "Prices rose by 3% last year. The president will visit China on Monday."
+)
+SOURCE = "The children are going to school this morning."
+DRAFT = "Les enfants vont vont à l'école matin."
+TERM_SOURCE, TERM = "We must protect the personal data of users.", "usagers"
+
+UPDATES = 300
 _PLUGIN = ["--user-dir", str(Path(__file__).absolute().parent.parent), "--task", "levt"]
 _TRAINING = f"""
-    --arch levt_tiny --criterion levt_loss --dropout 0 --optimizer adam --adam-betas (0.9,0.98)
-    --lr 0.002 --lr-scheduler polynomial_decay --warmup-updates 50 --total-num-update {UPDATES}
-    --clip-norm 1 --max-tokens 768 --max-update {UPDATES} --num-workers 0 --no-epoch-checkpoints
-    --eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric
-    --distributed-world-size 1 --log-format json --log-interval 10
+    --arch levt_tiny --first-pass ctc --max-update {UPDATES} --max-tokens 768 --draft-lang mt
+    --dropout 0 --no-epoch-checkpoints --num-workers 0 --distributed-world-size 1
+    --log-format json --log-interval 10
 """.split()
 
 
@@ -38,56 +45,77 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError(f"{args.out} exists and is not an empty folder; remove it or name another.")
     if ":" in str(out):
         raise LevtError(f"fairseq reads the colon in {out} as a list of folders; name another.")
+    show_real_text()
     load_kernels("cpu")
-    corpus, data, best = out / "corpus", out / "data", out / "model" / "checkpoint_best.pt"
+    checkpoint = _train_toy_model(out)
+    _score_toy_model(out, checkpoint)
+    _explain_toy_model(out, checkpoint)
 
-    print("Preparing English and German number words.", flush=True)
+
+def show_real_text() -> None:
+    """Translate a paragraph, correct a draft and enforce a term, with the packaged model."""
+    model = fairseq_levt.load("en-fr", split_sentences=True)
+    paragraph, corrected, free, constrained = model.translate(
+        [PARAGRAPH, SOURCE, TERM_SOURCE, TERM_SOURCE],
+        drafts=[None, DRAFT, None, None],
+        terms=[None, None, None, [TERM]],
+    )
+    print(f"Translating a paragraph with en-fr:\n  {PARAGRAPH}\n  {paragraph.text}\n")
+    print(f"Correcting a draft:\n  {SOURCE}\n  draft:  {DRAFT}\n  edited: {corrected.text}\n")
+    print(f"Enforcing the term '{TERM}':\n  {TERM_SOURCE}")
+    print(f"  without: {free.text}\n  with:    {constrained.text}\n")
+
+
+def _train_toy_model(out: Path) -> Path:
+    """Prepare English and German number words, train on them, and return the checkpoint."""
+    print("Training a toy model on English and German number words.", flush=True)
+    corpus, data, folder = out / "corpus", out / "data", out / "model"
     write_corpus(corpus, {"train": 12000, "valid": 200, "test": 500})
+    _write_drafts(corpus)
     splits = [f"--{split}={corpus / split}" for split in ("train", "valid", "test")]
-    list(_run(out, "fairseq_levt", "prepare", "-s", "en", "-t", "de", *splits, "--out", data))
-
-    with tqdm(desc="fairseq-train", total=UPDATES, unit=" updates") as progress:
+    languages = "-s en -t de --draft mt".split()
+    list(_run(out, "fairseq_levt", "prepare", *languages, *splits, "--out", data))
+    with tqdm(desc="fairseq-train", total=UPDATES, unit=" updates", disable=None) as progress:
         for line in _run(
-            out, "fairseq_cli.train", data, *_PLUGIN, *_TRAINING, "--save-dir", best.parent
+            out, "fairseq_cli.train", data, *_PLUGIN, *_TRAINING, "--save-dir", folder
         ):
             if "train_inner" in line:
-                progress.update(
-                    int(json.loads(line[line.index("{") :])["num_updates"]) - progress.n
-                )
+                done = int(json.loads(line[line.index("{") :])["num_updates"])
+                progress.update(done - progress.n)
+    return folder / "checkpoint_best.pt"
 
+
+def _write_drafts(corpus: Path) -> None:
+    """Write the German text again with words dropped, replaced and added, to teach editing."""
+    rates = Rates(spelling=0, inflection=0, function_words=0.2)
+    noise = Noise(read_lines(corpus / "train.de"), "de", rates, seed=1)
+    for references in corpus.glob("*.de"):
+        drafts = "".join(f"{noise(line)}\n" for line in read_lines(references))
+        references.with_suffix(".mt").write_text(drafts, encoding="utf-8")
+
+
+def _score_toy_model(out: Path, checkpoint: Path) -> None:
     print("Translating unseen numbers with fairseq-generate.", flush=True)
-    lines = _run(
-        out,
-        "fairseq_cli.generate",
-        data,
-        *_PLUGIN,
-        "--path",
-        best,
-        "--post-process",
-        "sentencepiece",
-    )
+    flags = [*_PLUGIN, "--path", str(checkpoint), "--post-process", "sentencepiece"]
+    lines = _run(out, "fairseq_cli.generate", out / "data", *flags)
     rows = [line.rstrip("\n").split("\t") for line in lines if line.startswith("D-")]
     outputs = [row[2] for row in sorted(rows, key=lambda row: int(row[0][2:]))]
-    references = list(read_lines(corpus / "test.de"))
+    references = list(read_lines(out / "corpus" / "test.de"))
     exact = sum(output == reference for output, reference in zip(outputs, references, strict=True))
-    print(f"sacreBLEU: {sacrebleu.corpus_bleu(outputs, [references]).score:.1f}")
     print(f"Exact match: {exact / len(references):.1%} of {len(references)} unseen sentences")
 
+
+def _explain_toy_model(out: Path, checkpoint: Path) -> None:
     print("\nOne sentence from nothing, and the same one from a faulty draft:\n")
     source = "four hundred twelve thousand three hundred sixty seven"
     draft = "vier hundert zwölf tausend hundert sieben sieben und sechzig"
     (out / "examples.txt").write_text(f"{source}\n{source} ||| {draft}\n", encoding="utf-8")
-    print(
-        *_run(
-            out, "fairseq_levt", "explain", best, "--data", data, "--input", out / "examples.txt"
-        ),
-        sep="",
-        end="",
-    )
+    flags = ["--data", str(out / "data"), "--input", str(out / "examples.txt")]
+    print("".join(_run(out, "fairseq_levt", "explain", checkpoint, *flags)), end="")
 
 
 def _run(out: Path, module: str, *arguments: str | Path) -> Iterator[str]:
-    """Yields a command's output lines, and keeps them with its errors in the log."""
+    """Run a Python module and yield its output lines. They also go to the log, with its errors."""
     command = [sys.executable, "-X", "utf8", "-u", "-m", module, *map(str, arguments)]
     with (out / "demo.log").open("a", encoding="utf-8", buffering=1) as log:
         with subprocess.Popen(
