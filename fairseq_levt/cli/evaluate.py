@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-t",
         "--target-lang",
         metavar="LANG",
-        help="it chooses the tokeniser (the model's, or else the reference's suffix)",
+        help="the language to tokenise for (the model's, or else the reference's suffix)",
     )
     _add_model_flags(parser)
 
@@ -88,6 +88,7 @@ def _evaluate_file(args: argparse.Namespace) -> None:
 
 
 def _refuse_model_flags(args: argparse.Namespace) -> None:
+    """Refuse the flags that only a model uses, when a file of translations is scored."""
     _add_model_flags(parser := argparse.ArgumentParser())
     for name, default in vars(parser.parse_args([])).items():
         if name != "drafts" and getattr(args, name) != default:
@@ -142,7 +143,7 @@ def _check_model_flags(args: argparse.Namespace) -> None:
 def _draft_of(
     segment: Segment | LevtError, result: Translation | LevtError, *, source_is_draft: bool
 ) -> str | None:
-    """The text that the model edited: the line's own draft, its match, or its source."""
+    """Return the text that the model edited: the line's own draft, its match, or its source."""
     if isinstance(segment, LevtError):
         return None
     if segment.draft:
@@ -162,7 +163,7 @@ def _read(name: str | Path) -> list[str]:
 
 
 def _read_references(names: list[str], scored_name: str, scored: Sized) -> list[tuple[str, ...]]:
-    """Each line's references. There must be as many lines as in the `scored` file."""
+    """Return each line's references. Each file must have as many lines as `scored`."""
     if not len(scored):
         raise LevtError(f"{_shown(scored_name)} is empty; give some lines to score.")
     files = list(map(_read, names))

@@ -1,4 +1,7 @@
-"""Show each iteration's edits. A line of input is `source ||| draft`, then terms after tabs."""
+"""Show the edits that the model makes in each iteration.
+
+A line of input is a source, or `source ||| draft`. With --constraints, terms follow after tabs.
+"""
 
 import argparse
 import dataclasses
@@ -27,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="also write a self-contained page")
     add("--overwrite", action="store_true", help="replace an existing page")
     add("--json", action="store_true", help="print one JSON object a line")
-    add("--bad-threshold", type=float, metavar="X", help="there, a tag is BAD past this (0.5)")
+    add("--bad-threshold", type=float, metavar="X", help="for --json: tag BAD above this (0.5)")
     arguments.add_all_options(parser)
 
 

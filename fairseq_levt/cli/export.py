@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, required=True, metavar="DIR", help="the data that it trained on")
     add_output(parser, "MODEL", "the folder to write")
     add("--int8", action="store_true", dest="store_int8", help="store and use 8-bit weights")
-    add("--shortlist", action="store_true", help="score only likely words, by the training data")
+    add("--shortlist", action="store_true", help="score only likely target words, which is faster")
     add_storable_options(parser)
 
 
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     with staged(args.out, overwrite=args.overwrite, folder=EXPORTED_MODEL) as folder:
         model = open_checkpoints(args.checkpoints, args.data, "cpu")
         model = dataclasses.replace(model, decoding={**model.decoding, **given_settings(args)})
-        # A decoder refuses what this model cannot honour. Only a search opens an n-gram model.
+        # Building a translator checks the settings. It opens an n-gram model only for a search.
         Translator(model, {"candidates": 2} if args.ngram_model else {})
         shortlist = _shortlist(model, args.data) if args.shortlist else None
         write_model(model, folder, shortlist, int8=args.store_int8)
@@ -39,6 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _shortlist(model: LoadedModel, data: Path) -> Arrays:
+    """Learn from the training data which target tokens are likely for each source token."""
     if not model.family.reads_shortlist:
         raise LevtError(f"--shortlist does not apply to {model.family.options.family}; drop it.")
     indexes = []
@@ -47,8 +48,6 @@ def _shortlist(model: LoadedModel, data: Path) -> Arrays:
         if not index or not prepared.is_memory_mapped(index):
             raise LevtError(f"--shortlist needs the training text, which {data} lacks; give that.")
         indexes.append(index)
-    sizes, is_joint = (
-        (len(model.source), len(model.target)),
-        model.source.digest() == model.target.digest(),
-    )
+    sizes = len(model.source), len(model.target)
+    is_joint = model.source.digest() == model.target.digest()
     return learn_shortlist(*sample_pairs(*indexes), sizes, is_joint=is_joint)

@@ -1,7 +1,8 @@
 """Find the decoding settings that do best on the validation set.
 
-With drafts or a memory, that is the --edit-threshold. Without, it is what sets the output's length,
-and how much a first pass is refined. A setting changes only if another value wins beyond noise.
+With drafts or a memory, it tunes --edit-threshold. Otherwise it tunes the options that control the
+length of the output, and how much a first pass is refined. An option changes only if another value
+is significantly better, or clearly faster and no worse.
 """
 
 import argparse
@@ -26,16 +27,14 @@ from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, 
 from fairseq_levt.translation.registration import import_plugin
 from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 
-# These belong to one run of decoding. A stored beam would slow down every later translation.
+# These apply only to the tuning run. A stored beam would slow down every later translation.
 _NOT_STORED = ("candidates", "max_length_b")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     text = parser.add_mutually_exclusive_group().add_argument
-    text(
-        "--valid", metavar="PREFIX", help="files to tune on, less the suffix; or one, as in prepare"
-    )
+    text("--valid", metavar="PREFIX", help="the text to tune on, named as for prepare --valid")
     text("--valid-subset", default="valid", help="or the data folder's split (valid)")
     add = parser.add_argument
     add("--draft-lang", metavar="LANG", help="the drafts' suffix")
@@ -86,7 +85,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts: bool) -> Settings:
-    """A number of iterations that is tested on first passes is stored for first passes only."""
+    """Return the options that the user gave.
+
+    A limit on iterations that is tested only on first passes is stored only for first passes.
+    """
     given = arguments.given_settings(args)
     tests_first_pass = getattr(model.config, "ctc", False) and not has_drafts
     if tests_first_pass and "max_iterations" in given and "max_iterations" not in model.decoding:
@@ -97,7 +99,7 @@ def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts:
 
 
 def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Settings:
-    """Prints the tables and the result. Returns the best settings, with those that were given."""
+    """Run the searches and print their tables. Return the best settings and the given ones."""
     options = validation.model.options(given)
     searches = _searches(validation.model, given, has_drafts=has_drafts)
     names = [name for search in searches for name in (*search.start, *search.grid)]
@@ -106,7 +108,7 @@ def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Setti
         run=validation.run,
         show=functools.partial(_print_table, validation),
         speed_settings=options.speed_settings,
-        is_exhaustive=has_drafts,  # The whole table helps to weigh better drafts against worse.
+        is_exhaustive=has_drafts,  # Users compare all thresholds to choose their own trade-off.
     )
     best = tuner.best({**given, **current}, searches)
     tuned = {name: best[name] for name in current}
@@ -116,7 +118,7 @@ def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Setti
 
 
 def _store(model: LoadedModel, path: Path, tested: Settings) -> None:
-    """A checkpoint cannot hold a file, such as an n-gram model."""
+    """Store the settings in the model, except for those that name a file if it is a checkpoint."""
     left_out = {
         name: value
         for name, value in tested.items()
@@ -141,7 +143,7 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
 
 
 def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[Search]:
-    """The model's searches, without what would change a setting that was given."""
+    """Return the searches for this model, leaving out any value that conflicts with `given`."""
     options = model.options(given)
     editing = [Search({}, {"edit_threshold": options.thresholds})]
     searches = [
@@ -159,6 +161,7 @@ def _as_flags(settings: Settings) -> str:
 
 
 def _print_table(validation: Validation, name: str, search: Search, trials: list[Trial]) -> None:
+    """Print the scores of the values that were tried for the option `name`."""
     has_drafts = name == "edit_threshold"
     if not has_drafts:
         earlier = list(search.grid)[: list(search.grid).index(name)]
@@ -173,7 +176,7 @@ def _print_table(validation: Validation, name: str, search: Search, trials: list
 
 
 def _cells(validation: Validation, trial: Trial, *, has_drafts: bool) -> dict[str, str]:
-    """One row of a table, by the headings of its columns."""
+    """Return a trial's row of the table, keyed by the headings of the columns."""
     metrics, outputs = validation.metrics, trial.outputs
     if validation.metric == "f0.5":
         edits = score_edits(validation.drafts, outputs, validation.references)
@@ -202,6 +205,7 @@ def _plan(
 
 
 def _read_text(name: str, suffixes: list[str]) -> tuple[list[Segment], list[str]]:
+    """Read segments and references from text. `suffixes` are source, target and any draft."""
     corpus = Corpus(name, list(dict.fromkeys(suffixes)))
     if not corpus.count():
         raise LevtError(f"{corpus.paths[0]} is empty; give some sentences to tune on.")
@@ -215,6 +219,7 @@ def _read_text(name: str, suffixes: list[str]) -> tuple[list[Segment], list[str]
 def _read_split(
     model: LoadedModel, data: Path, split: str, suffixes: list[str]
 ) -> tuple[list[Segment], list[str]]:
+    """Read segments and references from a split of a prepared data folder."""
     for language, vocabulary in zip(model.languages, (model.source, model.target), strict=True):
         if prepared.read_symbols(data / f"dict.{language}.txt") != vocabulary.symbols:
             raise LevtError(f"{data} has another dictionary than the model; give its own data.")

@@ -16,7 +16,7 @@ from fairseq_levt.plugin.models.base import ANOTHER_DICTIONARY, FamilyModel
 
 
 def check_command_line(args: Any) -> None:
-    """Refuses fairseq's flags that would crash, or do nothing, before the task exists."""
+    """Refuse those of fairseq's flags that would crash or do nothing, before a task is built."""
     if getattr(args, "replace_unk", None):
         raise LevtError(
             "--replace-unk does not apply to --task levt; drop it. "
@@ -47,6 +47,7 @@ def check_command_line(args: Any) -> None:
 
 
 def model_class(model_cfg: Any) -> type:
+    """Return the class of the model that a configuration names, or `object` if it is unknown."""
     return ARCH_MODEL_REGISTRY.get(_architecture(model_cfg), object)
 
 
@@ -55,6 +56,7 @@ def _architecture(model_cfg: Any) -> str | None:
 
 
 def check_architecture(model_cfg: Any) -> None:
+    """Refuse fairseq's own non-autoregressive models, which need their own task."""
     name = _architecture(model_cfg)
     if issubclass(model_class(model_cfg), FairseqNATModel):
         raise LevtError(
@@ -64,13 +66,13 @@ def check_architecture(model_cfg: Any) -> None:
 
 
 def check_weights(model: Any, weights: dict[str, Any], *_: Any) -> None:
-    """Runs before any model loads."""
+    """Refuse `weights` that do not fit the model, before they are loaded into it."""
     _check_vocabulary(model, weights)
     _check_ties(model, weights)
 
 
 def _check_ties(model: Any, weights: dict[str, Any]) -> None:
-    """Of two tables that the model ties, the second would silently overwrite the first."""
+    """Refuse two different weights that the model ties, since one would overwrite the other."""
     first_names: dict[int, str] = {}
     for name, parameter in model.named_parameters(remove_duplicate=False):
         first = first_names.setdefault(id(parameter), name)
@@ -83,7 +85,7 @@ def _check_ties(model: Any, weights: dict[str, Any]) -> None:
 
 
 def _check_vocabulary(model: Any, weights: dict[str, Any]) -> None:
-    """Teachers and converted models show only a vocabulary's size."""
+    """Compare vocabulary sizes, which is all that teachers and converted models store."""
     for name, own in model.state_dict().items():
         is_table = name.endswith(("embed_tokens.weight", "embedding.weight"))
         if is_table and len(weights.get(name, own)) != len(own):
@@ -100,6 +102,7 @@ def _built_in_class(criterion: Any) -> type | None:
 
 
 def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
+    """Refuse a criterion that does not suit the model, and task flags that training ignores."""
     if isinstance(model, FamilyModel):
         names = ("halting_loss",) if model.halting else model.criteria
         if _built_in_class(criterion) not in [CRITERION_REGISTRY[name] for name in names]:

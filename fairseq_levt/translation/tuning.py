@@ -1,7 +1,7 @@
 """Finds the decoding settings that do best on a validation set.
 
-A setting keeps its value unless another wins beyond noise, by a paired bootstrap over the lines.
-A setting that saves time also changes for a value that is clearly faster and scores no lower.
+A setting keeps its value unless another value is significantly better in a paired bootstrap test.
+A setting that affects speed also changes if another value is clearly faster and scores no lower.
 """
 
 import functools
@@ -18,12 +18,12 @@ from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
 from fairseq_levt.translation.translator import Translator
 
-_CLEARLY_FASTER = 0.9  # the share of the decoder passes that are left
+_CLEARLY_FASTER = 0.9  # A trial is faster if it needs at most this share of the decoder passes.
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The validation set, decoded with some settings."""
+    """The result of decoding the validation set with some settings."""
 
     settings: Settings
     outputs: list[str]
@@ -31,12 +31,15 @@ class Trial:
     score: CorpusScore  # the higher, the better
 
     def wins_over(self, other: "Trial", *, speed_counts: bool) -> bool:
+        """Tell whether this trial is significantly better, or faster and no worse."""
         is_faster = speed_counts and self.passes <= _CLEARLY_FASTER * other.passes
         is_no_worse = self.score.value >= other.score.value
         return (is_faster and is_no_worse) or self.score.exceeds(other.score)
 
 
 class Validation:
+    """A validation set that can be decoded and scored with different settings."""
+
     def __init__(
         self,
         model: LoadedModel,
@@ -47,17 +50,13 @@ class Validation:
         tokenizer: str,
     ) -> None:
         """`metric` is bleu, ter or f0.5, and `tokenizer` names one of sacreBLEU's."""
-        self.model, self.prepared_segments, self.references, self.metric = (
-            model,
-            prepared_segments,
-            references,
-            metric,
-        )
+        self.model, self.metric = model, metric
+        self.prepared_segments, self.references = prepared_segments, references
         self.metrics = Metrics([[reference] for reference in references], tokenizer)
         self._decoded: dict[DecodeOptions, tuple[list[str], float]] = {}
 
     def run(self, settings: Settings) -> Trial:
-        """Decodes and scores. Settings that were run before are not decoded again."""
+        """Decode the set and score it. Outputs are cached for each combination of settings."""
         if (options := self.model.options(settings)) not in self._decoded:
             self._decoded[options] = self._decode(settings)
         outputs, passes = self._decoded[options]
@@ -65,6 +64,7 @@ class Validation:
 
     @functools.cached_property
     def drafts(self) -> list[str]:
+        """The text of each segment's draft, before any editing."""
         return [
             prepared.fixed_output
             or (restore(prepared.masked, prepared.draft.text) if prepared.draft else "")
@@ -72,6 +72,7 @@ class Validation:
         ]
 
     def _decode(self, settings: Settings) -> tuple[list[str], float]:
+        """Return the outputs and the mean number of passes. No draft exceeds the length limit."""
         longest = max(
             len(prepared.draft.tokens) if prepared.draft else 0
             for prepared in self.prepared_segments
@@ -95,21 +96,23 @@ class Validation:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuner:
+    """Searches for the best settings by coordinate ascent, one setting at a time."""
+
     run: Callable[[Settings], Trial]
-    show: Callable[[str, Search, list[Trial]], None]  # gets a setting's trials when they are done
+    show: Callable[[str, Search, list[Trial]], None]  # called with each setting's trials
     speed_settings: Collection[str] = ()
-    # Try every value. Otherwise the values beyond one that is clearly worse are left out.
+    # Whether to try every value. Otherwise a direction is given up at a clearly worse value.
     is_exhaustive: bool = False
 
     def best(self, current: Settings, searches: Sequence[Search]) -> Settings:
-        """Runs each search from the `current` settings, which hold all that the searches set."""
+        """Return the best settings. `current` has a value for each one that the searches set."""
         best, *rivals = (self._search(current, search) for search in searches)
         for rival in rivals:
             best = rival if rival.wins_over(best, speed_counts=True) else best
         return best.settings
 
     def _search(self, current: Settings, search: Search) -> Trial:
-        """Tunes one setting after another, each with the best values of the earlier ones."""
+        """Tune one setting after another, each with the best values of the earlier ones."""
         best = self.run({**current, **search.start})
         for name, values in search.grid.items():
             trials = self._try(best, name, values)
@@ -122,7 +125,7 @@ class Tuner:
         return best
 
     def _try(self, start: Trial, name: str, values: Sequence[float]) -> list[Trial]:
-        """Goes down and then up from the start's value. The trials come in the values' order."""
+        """Try lower and then higher values than the start's. Return the trials in grid order."""
         own = start.settings[name]
         trials = {own: start}
         lower = sorted((value for value in values if value < own), reverse=True)

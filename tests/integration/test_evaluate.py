@@ -38,9 +38,10 @@ def test_scores_intervals_and_signatures_are_sacrebleus(corpus):
 
 
 def test_a_model_is_scored_on_what_translate_writes(corpus, files, tmp_path):
-    report = evaluate(f"{FOLDER} {files} --max-iterations 1 --output {tmp_path / 'out'}")
-    expected = levt(f"translate {FOLDER} --input {corpus / 'test.en'} --max-iterations 1")
+    report = evaluate(f"{FOLDER} {files} --max-length 4 --output {tmp_path / 'out'}")
+    expected = levt(f"translate {FOLDER} --input {corpus / 'test.en'} --max-length 4")
     assert lines_of(tmp_path / "out") == expected.splitlines()
+    assert max(len(line.split()) for line in expected.splitlines()) == 4
     speed = report.pop("speed")
     assert speed["lines_per_second"] == pytest.approx(21 / speed["seconds"])
     again = evaluate(f"--translations - --reference {corpus / 'test.de'}", expected.encode())

@@ -111,6 +111,10 @@ def test_the_python_api_tags_each_word_and_gap_as_explain_does():
     assert (len(tagged.gaps), blank.words, [gap.tag for gap in blank.gaps]) == (6, [], ["BAD"])
     report = levt(f"explain {EXPORTED / 'model'} --json", f"{source} ||| {draft}".encode())
     assert json.loads(report)["quality"] == dataclasses.asdict(tagged)
+    lenient = levt(
+        f"explain {EXPORTED / 'model'} --json --bad-threshold 1", f"{source} ||| {draft}".encode()
+    )
+    assert '"BAD"' in report and '"BAD"' not in lenient
     with pytest.raises(fairseq_levt.LevtError, match="as drafts"):
         model.estimate([source])
     insertion = fairseq_levt.load(STORED / "insertion.pt", STORED / "data")

@@ -8,6 +8,7 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
+from fairseq_levt.files.arrays import map_arrays
 from tests.commands import (
     EDIT_FLAGS,
     EXPORTED,
@@ -58,6 +59,8 @@ def test_int8_weights_are_small_and_are_read_where_they_lie(data, corpus, tmp_pa
         export(MODEL, tmp_path / "a"),
         export(MODEL, tmp_path / "b", "--int8 --shortlist", data),
     )
+    names = [" ".join(map_arrays(folder / "model.safetensors")[0]) for folder in (plain, fast)]
+    assert ["shortlist." in each for each in names] == [False, True]
     sizes = [(folder / "model.safetensors").stat().st_size for folder in (plain, fast)]
     assert sizes[1] < sizes[0] / 2
     sources = lines_of(corpus / "test.en")

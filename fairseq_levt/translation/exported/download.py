@@ -18,7 +18,7 @@ def download_model(repository: str) -> Path:
         hub.snapshot_download(repository, revision=folder.name, allow_patterns=list(FILE_NAMES))
     except LevtError:
         raise
-    except Exception as error:  # The library and its HTTP client each have their own.
+    except Exception as error:  # The library and its HTTP client raise unrelated classes.
         said = str(error).strip().partition("\n")[0]
         raise MissingFile(f"{missing}; check the path or the name. Hugging Face: {said}") from None
     return folder

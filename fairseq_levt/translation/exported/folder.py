@@ -1,4 +1,4 @@
-"""The folder that `fairseq-levt export` writes. docs/deployment.md gives the format."""
+"""Writes and reads the folder of an exported model. docs/deployment.md describes its format."""
 
 import dataclasses
 import json
@@ -21,13 +21,11 @@ from fairseq_levt.translation.exported.model_card import model_card
 from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
 from fairseq_levt.translation.loaded_model import LoadedModel
 
-FORMAT_VERSION = 2  # The first had no packed weights.
-CONFIG, WEIGHTS, VOCABULARY, CARD = (
-    "config.json",
-    "model.safetensors",
-    "vocabulary.json",
-    "README.md",
-)
+FORMAT_VERSION = 2  # In version 1, the weights were not packed for the native runtime.
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+VOCABULARY = "vocabulary.json"
+CARD = "README.md"
 # The folder keeps its own copy of a file that a stored option names, such as an n-gram model.
 _OPTION_FILES = {
     name: f"{name}.safetensors"
@@ -36,7 +34,7 @@ _OPTION_FILES = {
 }
 FILE_NAMES = (CONFIG, WEIGHTS, *_OPTION_FILES.values(), VOCABULARY, CARD, *TOKENIZER_FILES)
 MODEL_FILES = re.compile("|".join(map(re.escape, FILE_NAMES)))
-_A_FILE = "in this folder"
+_IN_FOLDER = "in this folder"  # what config.json holds as the value of such an option
 _LIBRARY = "fairseq-levt"
 _UPGRADE = "comes from a later release; upgrade fairseq-levt."
 
@@ -44,6 +42,7 @@ _UPGRADE = "comes from a later release; upgrade fairseq-levt."
 def write_model(
     model: LoadedModel, folder: Path, shortlist: Arrays | None = None, *, int8: bool = False
 ) -> None:
+    """Write a model's configuration, vocabulary, weights, tokeniser and model card."""
     if model.family.network is None:
         raise LevtError(
             f"{model.family.options.family.capitalize()} is built of fairseq's layers, so it "
@@ -76,13 +75,13 @@ def write_model(
 
 
 def read_model(folder: Path, device: Any) -> LoadedModel:
-    """`device` is torch's, or its name."""
+    """Open an exported model for a `device`, which is a torch device or the name of one."""
     config = read_config(folder)
     family = find_family(str(config.get("family")))
     if family is None or family.network is None:
         raise LevtError(f"{folder} holds a '{config.get('family')}' model, which {_UPGRADE}")
     try:
-        return _build(folder, config, family, device)
+        return _open_model(folder, config, family, device)
     except LevtError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -111,10 +110,10 @@ def _store_files(settings: Settings, folder: Path, target: Vocabulary) -> dict[s
         else:
             shutil.copyfile(path, partial)
         partial.replace(folder / _OPTION_FILES[name])
-    return {**settings, **dict.fromkeys(files, _A_FILE)}
+    return {**settings, **dict.fromkeys(files, _IN_FOLDER)}
 
 
-def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
+def _open_model(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
     assert family.config and family.network
     symbols = _read_json(folder / VOCABULARY)
     source, target = Vocabulary(symbols["source"]), Vocabulary(symbols["target"])
@@ -144,7 +143,7 @@ def _build(folder: Path, config: dict[str, Any], family: Family, device: Any) ->
         source_is_draft=config["source_is_draft"],
         protection=Protection.from_json(config.get("protect")),
         decoding={
-            name: folder / _OPTION_FILES[name] if value == _A_FILE else value
+            name: folder / _OPTION_FILES[name] if value == _IN_FOLDER else value
             for name, value in config["decoding"].items()
         },
     )

@@ -1,4 +1,4 @@
-"""The README of an exported model, in the layout that model hubs read."""
+"""Writes the README of an exported model, as a Hugging Face model card."""
 
 import json
 
