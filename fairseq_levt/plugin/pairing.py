@@ -97,8 +97,10 @@ def _built_in_class(criterion: Any) -> type | None:
 
     `isinstance` would not do: `levt_reward` extends `levt_loss`, but suits fewer models.
     """
-    ancestors = type(criterion).__mro__
-    return next((kind for kind in ancestors if kind.__module__.startswith("fairseq_levt.")), None)
+    for kind in type(criterion).__mro__:
+        if kind.__module__.startswith("fairseq_levt.plugin"):
+            return kind
+    return None
 
 
 def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
