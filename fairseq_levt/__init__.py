@@ -1,7 +1,9 @@
 """The Levenshtein Transformer for fairseq.
 
-Importing the package imports neither torch nor fairseq. It registers with fairseq if and when the
-program imports that.
+`load` opens a model for translation, and `LevtLoss` is the criterion to subclass for research.
+
+Importing this package imports neither torch nor fairseq. Its task, models and criteria are
+registered with fairseq as soon as the program imports fairseq.
 """
 
 import importlib
@@ -13,6 +15,8 @@ from fairseq_levt.translation.registration import register_with_fairseq
 if TYPE_CHECKING:
     from fairseq_levt import ops
     from fairseq_levt.files.memory import Match
+    from fairseq_levt.models.levenshtein.hooks import TrainingBatch
+    from fairseq_levt.plugin.criteria.levenshtein import LevtLoss, LevtLossConfig
     from fairseq_levt.plugin.models.levenshtein import LevtModel
     from fairseq_levt.translation.estimation import Estimate, Tag
     from fairseq_levt.translation.loading import load
@@ -22,9 +26,12 @@ __version__ = "0.2.0"
 __all__ = [
     "Estimate",
     "LevtError",
+    "LevtLoss",
+    "LevtLossConfig",
     "LevtModel",
     "Match",
     "Tag",
+    "TrainingBatch",
     "Translation",
     "Translator",
     "load",
@@ -33,9 +40,12 @@ __all__ = [
 # Where each public name is defined. Its module is imported when the name is first used.
 _MODULES = {
     "Estimate": "translation.estimation",
+    "LevtLoss": "plugin.criteria.levenshtein",
+    "LevtLossConfig": "plugin.criteria.levenshtein",
     "LevtModel": "plugin.models.levenshtein",
     "Match": "files.memory",
     "Tag": "translation.estimation",
+    "TrainingBatch": "models.levenshtein.hooks",
     "Translation": "translation.translator",
     "Translator": "translation.translator",
     "load": "translation.loading",

@@ -89,7 +89,8 @@ class _Parser:
         """Read the heading of one order, and its `count` n-grams."""
         self.expect(f"\\{order}-grams:")
         self._advance()
-        tokens, log_probabilities, log_backoffs = (array.array(kind) for kind in "idd")
+        tokens = array.array("i")  # Lists would take several times the memory.
+        log_probabilities, log_backoffs = array.array("d"), array.array("d")
         while not self.fields[0].startswith(b"\\"):
             try:
                 ngram, log_probability, log_backoff = self._parse_ngram(order)

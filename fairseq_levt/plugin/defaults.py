@@ -4,8 +4,10 @@ import argparse
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models import ARCH_MODEL_REGISTRY, FairseqEncoderDecoderModel
 
+from fairseq_levt.plugin.criteria.levenshtein import LevtLoss, LevtReward
 from fairseq_levt.plugin.models.architectures import SIZES
 from fairseq_levt.plugin.models.base import FamilyModel
 
@@ -89,7 +91,8 @@ def _criterion_flags(given: argparse.Namespace, model: type) -> Flags:
     elif not given.criterion and _uses_soap(given):
         flags |= {"criterion": "label_smoothed_cross_entropy", "label-smoothing": 0.1}
     has_first_pass = given.first_pass or given.arch.endswith("_shallow")
-    imitates = (given.criterion or flags.get("criterion")) == "levt_loss"
+    criterion = CRITERION_REGISTRY.get(given.criterion or flags.get("criterion"), object)
+    imitates = issubclass(criterion, LevtLoss) and not issubclass(criterion, LevtReward)
     if _uses_soap(given) and has_first_pass and imitates:
         flags |= {"candidates": _CANDIDATES, "policy-share": _POLICY_SHARE}
         if not given.finetune_from_model:

@@ -1,7 +1,12 @@
+import functools
+import operator
+import types
+
 import pytest
 import torch
 
 from fairseq_levt import LevtError
+from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.models.levenshtein import LevtModel, LevtModelConfig
 from tests.commands import (
@@ -58,28 +63,100 @@ def test_validation_bleu_follows_the_weights_and_is_sacrebleu(data, tmp_path, lo
     )
 
 
+@pytest.fixture(scope="module")
+def reference_run(data, tmp_path_factory):
+    """Return the checkpoint of a training with some flags, which runs only once."""
+    return functools.cache(lambda flags: train(data, tmp_path_factory.mktemp("reference"), flags))
+
+
+def has_same_weights(first_path, second_path):
+    first, second = weights(first_path), weights(second_path)
+    return first.keys() == second.keys() and all(first[key].equal(second[key]) for key in first)
+
+
+def test_the_same_flags_give_the_same_weights(data, tmp_path, reference_run):
+    assert has_same_weights(train(data, tmp_path), reference_run(""))
+
+
+REWARD = "--criterion levt_reward --reward"
+
+
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "other_flags", "expected"),
     [
-        "--early-exit 1,1,2",
-        "--no-share-discriminator --no-share-maskpredictor",
-        "--share-discriminator-maskpredictor --early-exit 1,2,2",
-        "--no-share-embeddings",
-        "--encoder-normalize-after --decoder-learned-pos --activation-fn gelu "
-        "--attention-dropout 0.1",
-        "--paper-roll-in",
-        "--draft-lang mt",
-        "--draft-lang en",
-        "--bf16",
-        "--memory-efficient-bf16",
-        "--amp",
-        f"--draft-lang mt {BY_BLEU} --edit-threshold 0.9",
-        *(f"--criterion levt_reward --reward {reward}" for reward in ("distance", "bleu", "chrf")),
+        ("--early-exit 1,1,2", "", {"config.routes": [range(1), range(1), range(2)]}),
+        (
+            "--no-share-discriminator --no-share-maskpredictor",
+            "",
+            {"config.routes": [range(2, 4), range(4, 6), range(2)]},
+        ),
+        (
+            "--share-discriminator-maskpredictor --early-exit 1,2,2",
+            "",
+            {"config.routes": [range(2, 3), range(2, 4), range(2)]},
+        ),
+        (
+            "--no-share-embeddings",
+            "",
+            {"config.share_source_embedding": False, "config.share_output_embedding": False},
+        ),
+        (
+            "--encoder-normalize-after",
+            "",
+            {"config.encoder.pre_norm": False, "config.decoder.pre_norm": True},
+        ),
+        (
+            "--decoder-learned-pos",
+            "",
+            {"config.encoder.learned_positions": False, "config.decoder.learned_positions": True},
+        ),
+        ("--activation-fn gelu", "", {"config.decoder.activation": "gelu"}),
+        ("--attention-dropout 0.1", "", {"config.decoder.attention_dropout": 0.1}),
+        ("--paper-roll-in", "", {}),
+        ("--draft-lang mt", "", {}),
+        ("--draft-lang en", "--draft-lang mt", {}),
+        ("--bf16", "", {"dtype": torch.bfloat16, "optimizer": "FP16Optimizer"}),
+        (
+            "--memory-efficient-bf16",
+            "",
+            {"dtype": torch.bfloat16, "optimizer": "MemoryEfficientFP16Optimizer"},
+        ),
+        # fairseq turns autocast on only for a GPU, so the weights stay the same here.
+        ("--amp", None, {"optimizer": "AMPOptimizer"}),
+        (f"{REWARD} distance", f"{REWARD} bleu", {}),
+        (f"{REWARD} bleu", "", {}),
+        (f"{REWARD} chrf", f"{REWARD} bleu", {}),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_trains_and_decodes_with(flags, data, tmp_path, logged):
-    path = assert_trains(data, tmp_path, flags, EDIT_FLAGS, logged)
+def test_trains_and_decodes_with(
+    flags, other_flags, expected, data, tmp_path, logged, reference_run, monkeypatch
+):
+    """The flags give other weights than `other_flags`, and the run has the `expected` values."""
+    run, encode = types.SimpleNamespace(), LevenshteinNetwork.encode
+
+    def record(network, *args, **kwargs):
+        run.config, run.dtype = network.config, network.placeholder.dtype
+        return encode(network, *args, **kwargs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LevenshteinNetwork, "encode", record)
+        path = assert_trains(data, tmp_path, flags, EDIT_FLAGS, logged)
+    run.optimizer = torch.load(path, weights_only=True)["optimizer_history"][-1]["optimizer_name"]
+    assert {name: operator.attrgetter(name)(run) for name in expected} == expected
+    if other_flags is not None:
+        assert not has_same_weights(path, reference_run(other_flags))
     assert len(texts(generate(data, "--max-len-b 20", path))) == 21
+
+
+def test_validation_bleu_edits_the_drafts_with_the_given_threshold(data, tmp_path, logged):
+    flags = f"--draft-lang mt {BY_BLEU}"
+    train(data, tmp_path / "default", flags)
+    path = assert_trains(data, tmp_path, f"{flags} --edit-threshold 0.999", EDIT_FLAGS, logged)
+    default, cautious = (float(stats["valid_bleu"]) for stats in logged("valid"))
+    assert cautious > default  # An untrained model can only harm a draft.
+    scoring = "--gen-subset valid --scoring sacrebleu --draft-lang mt --edit-threshold 0.999"
+    assert f"BLEU = {cautious:.2f}" in generate(data, scoring, path)
 
 
 def test_sentence_avg_divides_by_the_sentences(data, tmp_path, logged):

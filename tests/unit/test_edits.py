@@ -14,7 +14,7 @@ rows = st.lists(st.integers(UNK, 8), max_size=12)
 @given(pairs=st.lists(st.tuples(rows, rows), min_size=1, max_size=4))
 def test_the_experts_edits_give_the_target(pairs, device):
     tokens, targets = (sentences(side, device) for side in zip(*pairs, strict=True))
-    survivors = expert.expert_survivors(tokens, targets)
+    survivors = expert.kept_positions(align(tokens, targets, PAD), targets)
     left, kept = expert.subsequence(targets, survivors)
     assert left.equal(apply.trim(apply.delete(tokens, align(tokens, targets, PAD) < 0)[0]))
 

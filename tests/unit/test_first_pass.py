@@ -17,6 +17,7 @@ from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
 from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.models.levenshtein.first_pass.paths import collapse
+from fairseq_levt.models.levenshtein.hooks import TrainingBatch
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -78,7 +79,9 @@ def test_a_target_too_long_for_its_lattice_is_counted_and_still_teaches_the_edit
     empty = apply.empty_sentences(targets)
     editor = EditorObjective(on_first_pass=1, on_draft=0, label_smoothing=0)
     output = OutputLayer(built.token_head.weight)
-    heads = editor(built, output, built.encode(SOURCES), empty, empty, targets)
+    heads = editor(
+        built, output, built.encode(SOURCES), TrainingBatch(empty, targets), empty, empty
+    )
     assert heads[Head.TOKEN].decisions == len(long)
 
 

@@ -10,6 +10,7 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.models.layers.dropout import Dropout
 from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.hooks import TrainingBatch
 from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.models.levenshtein.roll_in import RollIn
 from fairseq_levt.models.levenshtein.trajectories import TrajectoryObjective
@@ -27,7 +28,8 @@ def losses(built, initial, targets=TARGETS, **roll_in):
     device = built.placeholder.device
     memory = built.encode(sources([[4, 5]] * len(targets)).to(device))
     objective = LevenshteinObjective(replace(ROLL_IN, **roll_in), 0.1)
-    return objective(built, memory, sentences(initial, device), sentences(targets, device))
+    batch = TrainingBatch(sentences([[4, 5]] * len(targets), device), sentences(targets, device))
+    return objective(built, memory, batch, sentences(initial, device))
 
 
 def states_seen(built):
@@ -100,10 +102,10 @@ def test_glancing_reveals_half_as_many_words_as_were_wrong():
         sentences([[4, 5, 10, 10, 10, 10]], "cpu"),
     )
     nothing = ~apply.is_word(targets)
-    for_counts, for_words = roll_in.after_guess(nothing, guess, targets)
+    for_counts, for_words = roll_in.after_guess(nothing, guess, guess == targets, targets)
     assert for_counts.equal(nothing)
     assert (for_words & ~nothing).sum() == 2
-    own = replace(roll_in, own_output=1.0).after_guess(nothing, guess, targets)
+    own = replace(roll_in, own_output=1.0).after_guess(nothing, guess, guess == targets, targets)
     assert [targets[mask].tolist() for mask in own] == [[0, 4, 5, 2]] * 2
 
 

@@ -8,11 +8,10 @@ from fairseq_levt.ops import align
 from fairseq_levt.text.symbols import PAD
 
 
-def expert_survivors(tokens: Tensor, targets: Tensor) -> Tensor:
-    """Return a mask `[B, T]` of the target tokens that the expert keeps in `tokens` `[B, L]`."""
-    kept = align(tokens, targets, PAD)
+def kept_positions(alignment: Tensor, targets: Tensor) -> Tensor:
+    """Mark the positions of `targets` `[B, T]` that the expert's `alignment` `[B, L]` keeps."""
     # Deleted tokens land on position 0, which <s> holds anyway.
-    return torch.zeros_like(targets, dtype=torch.bool).scatter(1, kept.clamp(min=0), True)
+    return torch.zeros_like(targets, dtype=torch.bool).scatter(1, alignment.clamp(min=0), True)
 
 
 def subsequence(targets: Tensor, survivors: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
-"""The Levenshtein Transformer's three imitation losses."""
+"""The imitation losses of the deletion, placeholder and token policies (Gu et al., 2019)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -9,49 +9,56 @@ from fairseq_levt.models.edits import apply, expert
 from fairseq_levt.models.layers.backbone import gap_states
 from fairseq_levt.models.layers.encoder import Memory
 from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.network import MAX_INSERTIONS, LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
 from fairseq_levt.models.losses.cross_entropy import HeadLoss, likeliest, predict
-from fairseq_levt.ops import align
-from fairseq_levt.text.symbols import PAD, PLACEHOLDER, UNK
+from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
 PLACEHOLDER_SMOOTHING = 0.01
 
 
 @dataclass(frozen=True)
 class LevenshteinObjective:
+    """Computes the three losses of a model without a first pass."""
+
     roll_in: RollIn
     label_smoothing: float
+    hooks: Hooks = field(default_factory=Hooks)
 
     def __call__(
-        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+        self, network: LevenshteinNetwork, memory: Memory, batch: TrainingBatch, initial: Tensor
     ) -> dict[Head, HeadLoss]:
-        """`initial` `[B, L]` and `targets` `[B, T]` are sentences.
+        """Return each policy's loss, when editing starts from the sentences `initial` `[B, L]`.
 
-        Every head runs even when it has no decision to make, so that every parameter gets a
-        gradient and no worker waits for one.
+        Every head runs even when it has no decision to make. Data-parallel training needs a
+        gradient for every parameter.
         """
-        survivors = self.roll_in.survivors(initial, targets)
+        targets, hooks = batch.targets, self.hooks
+        in_initial = expert.kept_positions(hooks.expert(initial, batch), targets)
+        kept = hooks.insertion_roll_in(self.roll_in.for_insertion(in_initial, targets), batch)
         if self.roll_in.paper:
-            token, filled = self._token_loss(network, memory, targets, survivors)
+            token, guess = self._token_loss(network, memory, targets, kept)
         else:
-            filled = _guess(network, memory, targets, survivors)
-            survivors, shown = self.roll_in.after_guess(survivors, filled, targets)
+            guess = _greedy_guess(network, memory, targets, kept)
+            in_guess = expert.kept_positions(hooks.expert(guess, batch), targets)
+            kept, shown = self.roll_in.after_guess(kept, guess, in_guess, targets)
             token, _ = self._token_loss(network, memory, targets, shown)
 
         on_initial = self.roll_in.on_initial(initial)
-        faulty = apply.choose(on_initial, initial, filled)
-        uncleaned = None if self.roll_in.paper else on_initial
+        noisy = hooks.deletion_roll_in(apply.choose(on_initial, initial, guess), batch)
+        alignment = hooks.expert(noisy, batch)
+        noisy_rows = None if self.roll_in.paper else on_initial
         heads, _ = deletion_and_placeholder_losses(
-            network, memory, faulty, targets, survivors, uncleaned
+            network, memory, noisy, alignment, targets, kept, noisy_rows
         )
         return heads | {Head.TOKEN: token}
 
     def _token_loss(
-        self, network: LevenshteinNetwork, memory: Memory, targets: Tensor, survivors: Tensor
+        self, network: LevenshteinNetwork, memory: Memory, targets: Tensor, kept: Tensor
     ) -> tuple[HeadLoss, Tensor]:
-        """Also returns the targets with the model's own tokens in the placeholders."""
-        missing, states = placeholder_states(network, memory, targets, survivors)
+        """Return the token policy's loss, and the targets `[B, T]` with its tokens filled in."""
+        missing, states = placeholder_states(network, memory, targets, kept)
         labels = targets[missing]
         prediction = predict(
             states,
@@ -60,70 +67,80 @@ class LevenshteinObjective:
             smoothing=self.label_smoothing,
             sample=self.roll_in.paper,
         )
-        return HeadLoss.of(prediction, labels), _filled(targets, missing, prediction.sampled)
+        return HeadLoss.of(prediction, labels), _fill(targets, missing, prediction.sampled)
 
 
 def deletion_and_placeholder_losses(
     network: LevenshteinNetwork,
     memory: Memory,
-    faulty: Tensor,
+    noisy: Tensor,
+    alignment: Tensor,
     targets: Tensor,
-    survivors: Tensor,
-    uncleaned: Tensor | None,
+    kept: Tensor,
+    noisy_rows: Tensor | None,
 ) -> tuple[dict[Head, HeadLoss], Tensor]:
-    """Deletion learns on the `faulty` sentences `[B, L]`, whose states `[B, L, D]` also come back.
+    """Return the losses of two policies, and the deletion policy's states `[B, L, D]`.
 
-    Placeholders learn on the `survivors` `[B, T]` of the targets, and on the faulty sentences of
-    the `uncleaned` rows `[B]`: a cautious decoder leaves some faults, so insertion will meet them.
+    Args:
+        noisy: `[B, L]`, the sentences that deletion learns on.
+        alignment: `[B, L]`, the expert's target position for each of their tokens, or -1.
+        targets: `[B, T]` sentences.
+        kept: `[B, T]`, the target tokens that the placeholder policy learns on.
+        noisy_rows: `[B]`, the rows in which it also learns on the noisy sentence. A cautious
+            decoder leaves some wrong tokens in place, so the policy will meet such sentences.
     """
-    states = network.states(Head.DELETION, faulty, memory)
-    kept, words = align(faulty, targets, PAD), apply.is_word(faulty)
-    doomed = (kept[words] < 0).long()
-    deletion = predict(states[words], network.deletion_head.weight, doomed)
+    states = network.states(Head.DELETION, noisy, memory)
+    words = apply.is_word(noisy)
+    should_delete = (alignment[words] < 0).long()
+    deletion = predict(states[words], network.deletion_head.weight, should_delete)
 
-    gaps, counts = _gaps(network, memory, *expert.subsequence(targets, survivors))
-    if uncleaned is not None and network.routes[Head.DELETION] == network.routes[Head.PLACEHOLDER]:
-        at = apply.is_gap(faulty) & uncleaned[:, None]
-        gaps = torch.cat([gaps, gap_states(states)[at]])
-        counts = torch.cat([counts, expert.expert_counts(kept)[at]])
+    gaps, counts = _gap_examples(network, memory, *expert.subsequence(targets, kept))
+    if noisy_rows is not None and network.routes[Head.DELETION] == network.routes[Head.PLACEHOLDER]:
+        chosen = apply.is_gap(noisy) & noisy_rows[:, None]
+        gaps = torch.cat([gaps, gap_states(states)[chosen]])
+        counts = torch.cat([counts, expert.expert_counts(alignment)[chosen]])
     counts = counts.clamp(max=MAX_INSERTIONS)
     placeholder = predict(
         gaps, network.placeholder_head.weight, counts, smoothing=PLACEHOLDER_SMOOTHING
     )
     heads = {
-        Head.DELETION: HeadLoss.of(deletion, doomed),
+        Head.DELETION: HeadLoss.of(deletion, should_delete),
         Head.PLACEHOLDER: HeadLoss.of(placeholder, counts),
     }
     return heads, states
 
 
 def placeholder_states(
-    network: LevenshteinNetwork, memory: Memory, targets: Tensor, survivors: Tensor
+    network: LevenshteinNetwork, memory: Memory, targets: Tensor, kept: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Where words are missing, `[B, T]`, and the token policy's states there, `[N, D]`."""
-    missing = apply.is_word(targets) & ~survivors
-    opened = targets.masked_fill(missing, PLACEHOLDER)
-    return missing, network.states(Head.TOKEN, opened, memory)[missing]
+    """Run the token policy on `targets` `[B, T]`, with a placeholder for each token not `kept`.
+
+    Returns a mask `[B, T]` of the `N` placeholders, and their states `[N, D]`.
+    """
+    missing = apply.is_word(targets) & ~kept
+    with_placeholders = targets.masked_fill(missing, PLACEHOLDER)
+    return missing, network.states(Head.TOKEN, with_placeholders, memory)[missing]
 
 
-def _filled(targets: Tensor, missing: Tensor, tokens: Tensor) -> Tensor:
+def _fill(targets: Tensor, missing: Tensor, tokens: Tensor) -> Tensor:
+    """Put `tokens` `[N]` at the `missing` positions `[B, T]` of the targets."""
     # An untrained model also picks boundaries and padding, which would break the sentence.
     return targets.masked_scatter(missing, tokens.clamp(min=UNK))
 
 
 @torch.no_grad()
-def _guess(
-    network: LevenshteinNetwork, memory: Memory, targets: Tensor, survivors: Tensor
+def _greedy_guess(
+    network: LevenshteinNetwork, memory: Memory, targets: Tensor, kept: Tensor
 ) -> Tensor:
-    """The targets with the missing words as decoding would fill them."""
-    missing, states = placeholder_states(network, memory, targets, survivors)
-    return _filled(targets, missing, likeliest(states, network.token_head.weight))
+    """Replace each target token that is not `kept` `[B, T]` by the model's most likely token."""
+    missing, states = placeholder_states(network, memory, targets, kept)
+    return _fill(targets, missing, likeliest(states, network.token_head.weight))
 
 
-def _gaps(
-    network: LevenshteinNetwork, memory: Memory, tokens: Tensor, kept: Tensor
+def _gap_examples(
+    network: LevenshteinNetwork, memory: Memory, sentences: Tensor, alignment: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The placeholder policy's states `[N, 2 * D]`, and the expert's counts `[N]`."""
-    at = apply.is_gap(tokens)
-    states = gap_states(network.states(Head.PLACEHOLDER, tokens, memory))
-    return states[at], expert.expert_counts(kept)[at]
+    """Return the states `[N, 2 * D]` of all gaps of `sentences`, and the expert's counts `[N]`."""
+    gaps = apply.is_gap(sentences)
+    states = gap_states(network.states(Head.PLACEHOLDER, sentences, memory))
+    return states[gaps], expert.expert_counts(alignment)[gaps]

@@ -18,13 +18,15 @@ BLANK = PAD  # No sentence holds padding, so its row of the token head is free f
 
 
 class Upsampled(NamedTuple):
-    """What a first pass reads."""
+    """The input of a CTC first pass: the encoded source, stretched to more positions."""
 
     vectors: Tensor  # [B, T, D], where T is UPSAMPLING times the source's length
-    present: Tensor  # [B, T] bool
+    present: Tensor  # [B, T] bool, false at padding
 
 
 class LevenshteinNetwork(Backbone):
+    """A Transformer without a causal mask, with deletion, placeholder and token heads."""
+
     config: LevenshteinConfig
 
     def __init__(self, config: LevenshteinConfig) -> None:
@@ -43,20 +45,20 @@ class LevenshteinNetwork(Backbone):
     def encode_and_upsample(
         self, sources: Tensor, *, static: bool = False
     ) -> tuple[Memory, Upsampled]:
-        """As `encode`, for a network with a first pass."""
+        """Encode `sources` `[B, S]`, and also return the input of the first pass."""
         sentences = self.source_sentences(sources)
         states, layout = self.encoder(sentences, static=static)
-        # An embedding is this much shorter than a state.
-        spread = self.upsample(states) * self.config.decoder.width**-0.5
+        # Scale the encoder's states down to the norm of an embedding.
+        projected = self.upsample(states) * self.config.decoder.width**-0.5
         words = self.encoder.embed(layout.pack(sentences)).repeat(1, UPSAMPLING)
-        vectors = layout.unpack(spread + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
+        vectors = layout.unpack(projected + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
         present = layout.present[..., None].expand(-1, -1, UPSAMPLING).flatten(1)
         return self.make_memory(states, layout), Upsampled(vectors, present)
 
     def first_pass_states(
         self, upsampled: Upsampled, memory: Memory, *, static: bool = False
     ) -> Tensor:
-        """`[B, T, D]`, which the token head turns into a token or a blank each."""
+        """Run the first pass. The token head turns each state `[B, T, D]` into a token or blank."""
         layout = Layout.of(upsampled.present, static=static)
         return self.decode(layout.pack(upsampled.vectors), layout, memory, self.first_pass_route)
 
@@ -69,12 +71,13 @@ class LevenshteinNetwork(Backbone):
         static: bool = False,
         attention: list[Tensor] | None = None,
     ) -> Tensor:
-        """One decoder pass: `[B, L]` sentences to the `[B, L, D]` states that `head` reads."""
+        """Run the decoder on sentences `[B, L]`, and return the states `[B, L, D]` for `head`."""
         layout = Layout.of(tokens != PAD, static=static)
         vectors = self._embed(tokens, layout)
         return self.decode(vectors, layout, memory, self.routes[head], attention)
 
     def _embed(self, tokens: Tensor, layout: Layout) -> Tensor:
+        """Embed `tokens` `[B, L]`, which may hold placeholders, as packed vectors `[N, D]`."""
         repeats = layout.pack(F.pad(tokens[:, 1:] == tokens[:, :-1], (1, 0)))[:, None]
         packed = layout.pack(tokens)
         words = self.embedding(packed.clamp(min=0)) + repeats * self.repeat

@@ -18,6 +18,8 @@ from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
 @dataclass(frozen=True, kw_only=True)
 class TrajectoryObjective:
+    """Computes a policy-gradient loss from several sampled trajectories for each sentence."""
+
     reward: Reward
     samples: int
     iterations: int
@@ -26,9 +28,12 @@ class TrajectoryObjective:
     def __call__(
         self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The loss and the mean reward, each summed over sentences."""
+        """Edit `initial` `[B, L]` by sampling, and compare the results with `targets` `[B, T]`.
+
+        Returns the loss and the mean reward, each summed over the sentences.
+        """
         rows = apply.copies(targets, self.samples)
-        # One wild placeholder count must not blow up the batch.
+        # Limit the length, so that one large sampled count cannot exhaust the memory.
         longest = network.config.decoder.max_positions
         limits = (2 * apply.lengths(targets) + 8).clamp(max=longest)[rows] - 2
         outputs, log_probabilities = self.roll_out(
@@ -41,15 +46,20 @@ class TrajectoryObjective:
     def roll_out(
         self, network: LevenshteinNetwork, memory: Memory, tokens: Tensor, limits: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The sentences that sampling ends on, and each trajectory's log-probability `[B]`."""
+        """Sample edits of `tokens` `[B, L]`, keeping each sentence within `limits` `[B]` tokens.
+
+        Returns the final sentences `[B, L']`, and the log-probability `[B]` of each trajectory.
+        """
         total = torch.zeros(len(tokens), device=tokens.device)
 
-        def act(logits: Tensor, at: Tensor) -> Tensor:
+        def act(logits: Tensor, mask: Tensor) -> Tensor:
+            """Sample an action from `logits` `[N, C]` at each of the `N` positions of `mask`."""
             nonlocal total
             scores = (logits.float() / self.temperature).log_softmax(1)
             actions = draw(scores.detach().exp())
-            total = total.index_add(0, at.nonzero()[:, 0], scores.gather(1, actions[:, None])[:, 0])
-            return torch.zeros_like(at, dtype=torch.long).masked_scatter(at, actions)
+            chosen_scores = scores.gather(1, actions[:, None])[:, 0]
+            total = total.index_add(0, mask.nonzero()[:, 0], chosen_scores)
+            return torch.zeros_like(mask, dtype=torch.long).masked_scatter(mask, actions)
 
         for _ in range(self.iterations):
             words = apply.is_word(tokens)

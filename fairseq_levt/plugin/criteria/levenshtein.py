@@ -1,7 +1,10 @@
-"""`levt_loss` imitates the expert, and `levt_reward` adds a policy gradient."""
+"""The criteria of the Levenshtein Transformer.
+
+`levt_loss` imitates the expert, and `levt_reward` adds a policy gradient to that.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -16,6 +19,12 @@ from fairseq_levt.models.layers.encoder import Memory
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
 from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
+from fairseq_levt.models.levenshtein.hooks import (
+    CheckedHooks,
+    Hooks,
+    TrainingBatch,
+    overridden_hooks,
+)
 from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
@@ -43,6 +52,8 @@ from fairseq_levt.text.symbols import TOKEN_BITS
 
 @dataclass
 class LevtLossConfig(LossFlags):
+    """The flags of `levt_loss`. A subclass of `LevtLoss` adds its own in a subclass of this."""
+
     roll_in_alpha: float = flag(0.7, "how often deletion learns on the draft, where there is one")
     roll_in_beta: float = flag(
         0.5, "how often insertion learns on the empty sentence, or on what is right in the draft"
@@ -59,17 +70,28 @@ class LevtLossConfig(LossFlags):
 
 
 _ONLY_WITH_FIRST_PASS = ("glancing_updates", "roll_in_first_pass", "candidates", "policy_share")
-_ONLY_WITHOUT = ("roll_in_beta", "roll_in_own_output", "paper_roll_in")
+_ONLY_WITHOUT_FIRST_PASS = ("roll_in_beta", "roll_in_own_output", "paper_roll_in")
 _RANGES = {"glancing_updates": (1, 1e12), "candidates": (0, 1e12), "policy_share": (0.001, 1)}
-_WHOLE_VOCABULARY = 0.1  # This last share of the updates uses no candidates.
+_FULL_SOFTMAX_SHARE = 0.1  # This last share of the updates ignores --candidates.
 
 
 @register_criterion("levt_loss", dataclass=LevtLossConfig)
-class LevtLoss(FamilyCriterion):
+class LevtLoss(FamilyCriterion, Hooks):
+    """Trains a Levenshtein Transformer to imitate an expert, with or without a CTC first pass.
+
+    To try another roll-in or expert, subclass this and override `deletion_roll_in`,
+    `insertion_roll_in` or `expert`. docs/extending.md shows how.
+    """
+
     arch = "levt_base"
     takes_drafts = True
 
     def __init__(self, cfg: LevtLossConfig, task: Any) -> None:
+        if not hasattr(cfg, "roll_in_alpha"):
+            raise LevtError(
+                f"{type(self).__name__} lacks the flags of levt_loss; register it with "
+                "dataclass=fairseq_levt.LevtLossConfig, or with a subclass of that."
+            )
         super().__init__(cfg, task)
         self.cfg = cfg
         for name in changed(cfg, LevtLossConfig):
@@ -97,75 +119,89 @@ class LevtLoss(FamilyCriterion):
         )
 
     def check_model(self, model: Any) -> None:
+        """Refuse the flags and hooks that this model's training would ignore."""
         if isinstance(model.network, PretrainedNetwork):
+            for name in overridden_hooks(self):
+                raise LevtError(
+                    f"{type(self).__name__}.{name} does not apply to levt_pretrained; "
+                    "use another levt_* architecture."
+                )
             for name in set(changed(self.cfg, LevtLossConfig)) - set(changed(self.cfg, LossFlags)):
                 raise LevtError(f"{as_flag(name)} does not apply to levt_pretrained; drop it.")
-            self.likeness = SpellingSimilarity(self.task.target_dictionary.subword_info)
+            self.similarity = SpellingSimilarity(self.task.target_dictionary.subword_info)
             return
         has_first_pass = model.network.config.ctc
         for name in changed(self.cfg, LevtLossConfig):
-            if name in (_ONLY_WITHOUT if has_first_pass else _ONLY_WITH_FIRST_PASS):
+            if name in (_ONLY_WITHOUT_FIRST_PASS if has_first_pass else _ONLY_WITH_FIRST_PASS):
                 need = "does not apply with" if has_first_pass else "needs"
                 raise LevtError(f"{as_flag(name)} {need} --first-pass ctc; change one of the two.")
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
+        """Return the loss of one batch and its statistics, each summed over the batch."""
         targets = from_fairseq(sample["target"])
         drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
         network, sources = model.network, sample["net_input"]["src_tokens"]
         if isinstance(network, PretrainedNetwork):
             sentences = corrupted_targets(targets) if drafts is None else drafts
-            batch = from_fairseq(sources), sentences, targets
-            return _summed(
-                model(lambda: imitation_losses(network, self.likeness, *batch, self.smoothing))
+            inputs = from_fairseq(sources), sentences, targets
+            return _sum_heads(
+                model(lambda: imitation_losses(network, self.similarity, *inputs, self.smoothing))
             )
         initial = self.imitation.roll_in.initial(targets, drafts)
+        batch = TrainingBatch(from_fairseq(sources & TOKEN_BITS), targets, model.updates)
 
         def objective() -> tuple[Tensor, Log]:
             if network.config.ctc:
-                return self._with_first_pass(network, sources, initial, targets, model.updates)
+                return self._with_first_pass(network, sources, batch, initial)
             memory = network.encode(sources)
-            imitation, log = _summed(self.imitation(network, memory, initial, targets))
-            return self.beyond_imitation(imitation, log, network, memory, initial, targets)
+            imitate = replace(self.imitation, hooks=self._hooks(network))
+            imitation, log = _sum_heads(imitate(network, memory, batch, initial))
+            return self._total_loss(imitation, log, network, memory, initial, targets)
 
         return model(objective)
 
+    def _hooks(self, network: LevenshteinNetwork) -> Hooks:
+        """Return the hooks to call. Only a user's are checked, since checks wait for the GPU."""
+        if not overridden_hooks(self):
+            return self
+        config = network.config
+        return CheckedHooks(self, config.target_vocabulary, config.decoder.max_positions)
+
     def _with_first_pass(
-        self,
-        network: LevenshteinNetwork,
-        sources: Tensor,
-        drafts: Tensor,
-        targets: Tensor,
-        updates: int,
+        self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, drafts: Tensor
     ) -> tuple[Tensor, Log]:
+        """Add the CTC loss of the first pass to the losses of the policies that edit its output."""
+        targets, updates = batch.targets, batch.updates
         memory, upsampled = network.encode_and_upsample(sources)
         glancing = self.cfg.glancing * (1 - 0.4 * min(1, updates / self.cfg.glancing_updates))
         output = self._output_layer(network, sources, targets, updates)
         first = first_pass_loss(
             network, output, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
         )
-        batch: tuple[Tensor, ...] = (first.sentences, drafts, targets)
-        edited_memory = memory
+        edit = replace(self.editing, hooks=self._hooks(network))
         if network.training and self.cfg.policy_share < 1:
             rows = _rows_for_policies(drafts, self.cfg.policy_share)
-            batch, edited_memory = tuple(part[rows] for part in batch), memory.select(rows)
-        imitation, log = _summed(self.editing(network, output, edited_memory, *batch))
+            inputs = memory.select(rows), batch.select(rows), first.sentences[rows], drafts[rows]
+        else:
+            inputs = memory, batch, first.sentences, drafts
+        imitation, log = _sum_heads(edit(network, output, *inputs))
         log |= head_sums({"first_pass": first.sums}) | {"too_long": first.too_long}
         initial = apply.choose(apply.lengths(drafts) > 2, drafts, first.sentences)
         imitation = imitation + first.sums.loss
-        return self.beyond_imitation(imitation, log, network, memory, initial, targets)
+        return self._total_loss(imitation, log, network, memory, initial, targets)
 
     def _output_layer(
         self, network: LevenshteinNetwork, sources: Tensor, targets: Tensor, updates: int
     ) -> OutputLayer:
         """Choose this batch's candidates. Validation and the last updates use every token."""
-        is_late = 0 < (1 - _WHOLE_VOCABULARY) * self.cfg.max_update <= updates
+        is_late = 0 < (1 - _FULL_SOFTMAX_SHARE) * self.cfg.max_update <= updates
         samples = 0 if is_late or not network.training else self.cfg.candidates
         required = targets.flatten()
         if network.config.share_source_embedding:  # The model must learn when not to copy.
             required = torch.cat([required, sources.flatten() & TOKEN_BITS])
         return OutputLayer.sample(network.token_head.weight, required, samples)
 
-    def beyond_imitation(
+    def _total_loss(
         self,
         imitation: Tensor,
         log: Log,
@@ -174,7 +210,7 @@ class LevtLoss(FamilyCriterion):
         initial: Tensor,
         targets: Tensor,
     ) -> tuple[Tensor, Log]:
-        """The whole loss. `initial` holds the sentences that decoding would start to edit."""
+        """Return the loss to train on. Decoding would start from `initial` `[B, L]`."""
         return imitation, log
 
     @classmethod
@@ -192,19 +228,24 @@ def _rows_for_policies(drafts: Tensor, share: float) -> Tensor:
     return chosen.nonzero()[:, 0]
 
 
-def _summed(heads: dict[Head, HeadLoss]) -> tuple[Tensor, Log]:
+def _sum_heads(heads: dict[Head, HeadLoss]) -> tuple[Tensor, Log]:
+    """Return the sum of the policies' losses, and the statistics of each."""
     log = head_sums({head.name.lower(): sums for head, sums in heads.items()})
     return torch.stack([sums.loss for sums in heads.values()]).sum(), log
 
 
 @dataclass
 class LevtRewardConfig(LevtLossConfig, TemperedRewardFlags):
+    """The flags of `levt_reward`."""
+
     reward_iterations: int = flag(2, "iterations in a trajectory")
     imitation_weight: float = flag(0.2, "how much of levt_loss to keep beside the reward")
 
 
 @register_criterion("levt_reward", dataclass=LevtRewardConfig)
 class LevtReward(LevtLoss):
+    """Fine-tunes with a reward for sampled edits, beside a share of the imitation loss."""
+
     def __init__(self, cfg: LevtRewardConfig, task: Any) -> None:
         super().__init__(cfg, task)
         check_reward_flags(cfg)
@@ -218,7 +259,7 @@ class LevtReward(LevtLoss):
             temperature=cfg.reward_temperature,
         )
 
-    def beyond_imitation(
+    def _total_loss(
         self,
         imitation: Tensor,
         log: Log,

@@ -1,10 +1,11 @@
-"""The three imitation losses for policies that start from a first pass.
+"""The imitation losses of the three policies in a model with a CTC first pass.
 
-They learn on what that pass wrote, on the user's drafts, and on references in which some words are
-swapped for those of similar sentences. The last are fluent, so only the source shows their faults.
+The policies learn on the first pass's output, on the user's drafts, and on references in which some
+tokens are replaced by tokens from similar contexts. Those references are still fluent, so the model
+must read the source to find their errors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -13,53 +14,72 @@ from fairseq_levt.models.edits import apply, expert, noise
 from fairseq_levt.models.layers.encoder import Memory
 from fairseq_levt.models.levenshtein import loss
 from fairseq_levt.models.levenshtein.config import Head
+from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
 
-_MOST_SWAPS = 4  # in one reference; some get none, to teach leaving a sentence alone
-_DROPPED = 2 / 3  # how often a reference teaches insertion by random drops, rather than its swaps
-_MORE_HIDDEN = 1 / 3  # at most this share of further words is hidden from the token policy
+_MAX_SWAPS = 4  # in one reference; some get none, to teach leaving a sentence alone
+_RANDOM_DROP_RATE = 2 / 3  # how often a reference teaches insertion by random drops, not its swaps
+_MAX_EXTRA_MASKING = 1 / 3  # the largest share of further tokens hidden from the token policy
 
 
 @dataclass(frozen=True, kw_only=True)
 class EditorObjective:
-    on_first_pass: float  # how often a sentence without a draft is the first pass's
-    on_draft: float
+    """Computes the three losses of a model with a first pass."""
+
+    on_first_pass: float  # how often a row without a draft learns on the first pass's output
+    on_draft: float  # how often a row with a draft learns on it
     label_smoothing: float
+    hooks: Hooks = field(default_factory=Hooks)
 
     def __call__(
         self,
         network: LevenshteinNetwork,
         output: OutputLayer,
         memory: Memory,
-        written: Tensor,
+        batch: TrainingBatch,
+        first_pass: Tensor,
         drafts: Tensor,
-        targets: Tensor,
     ) -> dict[Head, HeadLoss]:
-        """All are sentences: the first pass's, the drafts (empty for none) and the references."""
+        """Return each policy's loss.
+
+        `first_pass` and `drafts` are sentences `[B, *]`. A row without a draft has an empty one.
+        """
+        targets = batch.targets
         on_draft = noise.coin(targets, self.on_draft) & (apply.lengths(drafts) > 2)
         on_reference = ~noise.coin(targets, self.on_first_pass) & ~on_draft
-        swaps = torch.randint_like(targets[:, 0], _MOST_SWAPS + 1) * on_reference
-        spoilt, swapped = noise.swap_words(targets, swaps)
-        faulty = apply.choose(on_reference, spoilt, apply.choose(on_draft, drafts, written))
+        swaps = torch.randint_like(targets[:, 0], _MAX_SWAPS + 1) * on_reference
+        corrupted, swapped = noise.swap_words(targets, swaps)
+        default = apply.choose(on_reference, corrupted, apply.choose(on_draft, drafts, first_pass))
+        noisy = self.hooks.deletion_roll_in(default, batch)
+        alignment = self.hooks.expert(noisy, batch)
 
-        survivors = expert.expert_survivors(faulty, targets)
-        drops = on_reference & noise.coin(targets, _DROPPED)
-        survivors = torch.where(drops[:, None], ~noise.random_words(targets), survivors)
-        heads, faulty_states = loss.deletion_and_placeholder_losses(
-            network, memory, faulty, targets, survivors, uncleaned=~on_reference
+        kept = expert.kept_positions(alignment, targets)
+        drops = on_reference & noise.coin(targets, _RANDOM_DROP_RATE)
+        kept = torch.where(drops[:, None], ~noise.random_words(targets), kept)
+        kept = self.hooks.insertion_roll_in(kept, batch)
+        heads, noisy_states = loss.deletion_and_placeholder_losses(
+            network, memory, noisy, alignment, targets, kept, noisy_rows=~on_reference
         )
 
-        # A good first pass leaves few words to fill, and so too little to learn from.
-        words = apply.lengths(targets) - 2
-        more = (torch.rand_like(words, dtype=torch.float32) * _MORE_HIDDEN * words).long()
-        shown = survivors & ~noise.random_words(targets, more)
+        # A good first pass leaves few tokens to fill, and so too little to learn from.
+        lengths = apply.lengths(targets) - 2
+        shares = torch.rand_like(lengths, dtype=torch.float32) * _MAX_EXTRA_MASKING
+        shown = kept & ~noise.random_words(targets, (shares * lengths).long())
         missing, states = loss.placeholder_states(network, memory, targets, shown)
         labels = targets[missing]
         if network.routes[Head.DELETION] == network.routes[Head.TOKEN]:
-            # To see that a word is wrong, it helps to know which one belongs there.
-            states = torch.cat([states, faulty_states[apply.widen(swapped, faulty.size(1), 0)]])
+            # To see that a token is wrong, it helps to know which one belongs there. That is known
+            # only in the rows that the hook left as they were.
+            swapped = swapped & _equal_rows(noisy, default)[:, None]
+            states = torch.cat([states, noisy_states[apply.widen(swapped, noisy.size(1), 0)]])
             labels = torch.cat([labels, targets[swapped]])
         prediction = output.predict(states, labels, smoothing=self.label_smoothing)
         return heads | {Head.TOKEN: HeadLoss.of(prediction, labels)}
+
+
+def _equal_rows(first: Tensor, second: Tensor) -> Tensor:
+    """Mark the rows `[B]` in which two batches of any widths have the same sentence."""
+    width = max(first.size(1), second.size(1))
+    return (apply.widen(first, width) == apply.widen(second, width)).all(1)

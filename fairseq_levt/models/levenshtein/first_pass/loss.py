@@ -1,4 +1,7 @@
-"""CTC's loss, with glancing (Qian et al., 2021). No tensor of all positions' logits ever exists."""
+"""The CTC loss of the first pass, with glancing (Qian et al., 2021).
+
+To save memory, it never holds the logits of all positions over the whole vocabulary at once.
+"""
 
 from typing import NamedTuple
 
@@ -17,9 +20,11 @@ from fairseq_levt.ops import ctc
 
 
 class FirstPassLoss(NamedTuple):
+    """The loss of a first pass, and its output for the policies to learn on."""
+
     sums: HeadLoss
-    sentences: Tensor  # [B, L] what the pass wrote before it was shown anything
-    too_long: Tensor  # how many targets do not fit their lattice, and so teach it nothing
+    sentences: Tensor  # [B, L] the output of the pass without glancing
+    too_long: Tensor  # how many targets need more positions than the pass has, and so add no loss
 
 
 def first_pass_loss(
@@ -32,17 +37,22 @@ def first_pass_loss(
     glancing: float,
     smoothing: float,
 ) -> FirstPassLoss:
-    """`targets` `[B, L]` are sentences. `glancing` positions are shown for each wrong guess."""
+    """Compute the CTC loss for the sentences `targets` `[B, L]`.
+
+    The pass runs twice. The first run guesses without gradient. For each position that it gets
+    wrong, the second run is shown the right label at `glancing` random positions.
+    """
     present = upsampled.present
+    # An alignment needs only the logits of these labels: the blank, and the target's tokens.
     columns = F.pad(targets[:, 1:-1], (1, 0), value=BLANK)
-    pair = (columns[:, 1:], present.sum(1), apply.lengths(targets) - 2)
+    targets_and_lengths = (columns[:, 1:], present.sum(1), apply.lengths(targets) - 2)
     column_weights = output.vectors(columns).mT
 
     with torch.no_grad():
         states = network.first_pass_states(upsampled, memory)
-        path = ctc.best_path(states @ column_weights, *pair)
+        path = ctc.best_path(states @ column_weights, *targets_and_lengths)
         aligned, labels = path >= 0, columns.gather(1, path.clamp(min=0))
-        guess, written = _guesses(states, output, present)
+        guess, decoded = _greedy_paths(states, output, present)
         counts = (((guess != labels) & aligned).sum(1) * glancing).long()
         draws = torch.rand(path.shape, device=path.device).masked_fill(~aligned, 2.0)
         shown = draws.argsort(1).argsort(1) < counts[:, None]
@@ -52,34 +62,38 @@ def first_pass_loss(
     logits = (states @ column_weights).float()
     # A shown position forces its token on the alignment, and takes no loss.
     forced = torch.zeros_like(logits).masked_fill(columns[:, None] != labels[..., None], -torch.inf)
-    posteriors, totals = ctc.posteriors(torch.where(shown[..., None], forced, logits), *pair)
+    posteriors, totals = ctc.posteriors(
+        torch.where(shown[..., None], forced, logits), *targets_and_lengths
+    )
 
     # CTC's gradient is the softmax less the posteriors. So take the cross-entropy at one path, and
     # trade that path's logits for the posteriors' mean.
-    learns = aligned & ~shown
-    prediction = output.predict(states[learns], labels[learns], smoothing=smoothing)
-    at_path = (logits.gather(2, path.clamp(min=0)[..., None])[..., 0] * learns).sum()
-    mean = ((logits * posteriors).sum(2) * learns).sum()
+    has_loss = aligned & ~shown
+    prediction = output.predict(states[has_loss], labels[has_loss], smoothing=smoothing)
+    at_path = (logits.gather(2, path.clamp(min=0)[..., None])[..., 0] * has_loss).sum()
+    mean = ((logits * posteriors).sum(2) * has_loss).sum()
     fits = aligned[:, 0]
     total = totals.masked_fill(~fits, 0).sum()
-    log_sum = total + mean - mean.detach()  # the value of the one, and the gradient of the other
+    log_sum = total + mean - mean.detach()  # has the value of `total`, the gradient of `mean`
     sums = HeadLoss(
         loss=prediction.loss + (1 - smoothing) * (at_path - log_sum),
         nll=prediction.nll + at_path.detach() - total,
-        correct=(prediction.best == labels[learns]).sum(),
+        correct=(prediction.best == labels[has_loss]).sum(),
         decisions=len(prediction.best),
     )
-    return FirstPassLoss(sums, apply.trim(collapse(written)), (~fits).sum())
+    return FirstPassLoss(sums, apply.trim(collapse(decoded)), (~fits).sum())
 
 
-def _guesses(states: Tensor, output: OutputLayer, present: Tensor) -> tuple[Tensor, Tensor]:
-    """Two paths `[B, T]`: the likeliest, and the one that decoding would take."""
+def _greedy_paths(states: Tensor, output: OutputLayer, present: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the best path `[B, T]` for `states` `[B, T, D]`, without and with a blank penalty."""
     packed = states[present]
     words = output.likeliest_words(packed)
-    blank_lead = (packed * (output.vectors(words.new_tensor(BLANK)) - output.vectors(words))).sum(1)
+    blank_margin = (packed * (output.vectors(words.new_tensor(BLANK)) - output.vectors(words))).sum(
+        1
+    )
     blanks = torch.full_like(present, BLANK, dtype=torch.long)
-    guess, written = (
-        blanks.masked_scatter(present, words.masked_fill(blank_lead > penalty, BLANK))
+    guess, decoded = (
+        blanks.masked_scatter(present, words.masked_fill(blank_margin > penalty, BLANK))
         for penalty in (0.0, BLANK_PENALTY)
     )
-    return guess, written
+    return guess, decoded

@@ -1,4 +1,4 @@
-"""A path has a token or a blank at each position of the lattice."""
+"""Turns CTC paths, which have a token or a blank at each position, into sentences."""
 
 import torch
 import torch.nn.functional as F
@@ -10,10 +10,10 @@ from fairseq_levt.text.symbols import EOS, PAD
 
 
 def emits(paths: Tensor) -> Tensor:
-    """`[B, T]`: the positions that start a token."""
+    """Mark the positions `[B, T]` of `paths` at which a new token starts."""
     return (paths != BLANK) & (paths != F.pad(paths[:, :-1], (1, 0), value=BLANK))
 
 
 def collapse(paths: Tensor) -> Tensor:
-    """`[B, T]` to sentences `[B, T + 2]`: repeats merge, and blanks go."""
+    """Merge the repeats and drop the blanks of `paths` `[B, T]`, giving sentences `[B, T + 2]`."""
     return apply.from_fairseq(F.pad(torch.where(emits(paths), paths, PAD), (0, 1), value=EOS))
