@@ -10,14 +10,16 @@ from torch import Tensor
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.layers.backbone import Backbone
 from fairseq_levt.models.layers.lexical_embeddings import lexical_embeddings
+from fairseq_levt.plugin.data.dataset import EditDataset
 
 _MAX_TOKENS = 3_000_000  # on the source side; counting these takes about 15 seconds
 
 
-def initialise_embeddings(model: Any, pairs: Any) -> None:
-    """Replace the model's embeddings with ones counted from a sample of the training `pairs`."""
+def initialise_embeddings(model: Any, data: EditDataset) -> None:
+    """Replace the model's embeddings with ones counted from a sample of the training `data`."""
     source_table, target_table = _tables(model)
-    rows = np.arange(0, len(pairs), max(math.ceil(pairs.src_sizes.sum() / _MAX_TOKENS), 1))
+    pairs, rows = data.pairs, np.sort(data.ordered_indices())  # without a held-out fold
+    rows = rows[:: max(math.ceil(pairs.src_sizes[rows].sum() / _MAX_TOKENS), 1)]
     if pairs.supports_prefetch:
         pairs.prefetch(rows)
     sources, targets = ([side[row].numpy() for row in rows] for side in (pairs.src, pairs.tgt))

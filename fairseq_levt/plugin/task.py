@@ -104,7 +104,7 @@ class LevtTask(DecodingTask):
         """Set the initial weights. This runs only if there is no checkpoint or model to load."""
         if self.cfg.embedding_init == "lexical":
             self.load_dataset(self.cfg.train_subset, combine=True)
-            initialise_embeddings(model, self.datasets[self.cfg.train_subset].pairs)
+            initialise_embeddings(model, self.datasets[self.cfg.train_subset])
         if isinstance(model, FamilyModel):
             model.start_training()
 

@@ -9,7 +9,7 @@ from fairseq import options
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.ops import training
-from fairseq_levt.plugin import patches
+from fairseq_levt.plugin import initialisation, patches
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from tests.commands import MODEL, PLUGIN, SIZE_FLAGS, fairseq
 
@@ -146,6 +146,18 @@ def test_a_word_starts_nearest_to_its_translation(flags, data, tmp_path):
     similarity = source[english] @ target[german].T
     assert similarity.argmax(1).tolist() == [0, 1, 2, 3]
     assert similarity.diagonal().min() > 0.5
+
+
+def test_a_held_out_fold_is_not_counted_for_the_embeddings(data, tmp_path, monkeypatch):
+    count, sizes = initialisation.lexical_embeddings, []
+    monkeypatch.setattr(
+        initialisation,
+        "lexical_embeddings",
+        lambda *a, **k: sizes.append(len(a[0])) or count(*a, **k),
+    )
+    for fold in (1, 2):
+        train(data, tmp_path / str(fold), f"{FIRST_PASS} --max-update 1 --hold-out {fold}/2")
+    assert sum(sizes) == 403
 
 
 @pytest.mark.parametrize(
