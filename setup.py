@@ -1,4 +1,8 @@
-"""Builds the kernels. pyproject.toml holds everything else."""
+"""Builds the compiled libraries. pyproject.toml holds everything else.
+
+The distribution in runtime/ uses this file too. Its build environment has no torch, so it gets only
+the native runtime.
+"""
 
 import contextlib
 import runpy
@@ -7,10 +11,10 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-# By its path: the package is not installed yet.
+# The package is not installed yet, so its build module is loaded by its path.
 kernels = runpy.run_path(str(Path(__file__).parent / "fairseq_levt" / "ops" / "build.py"))
 device_types = ["runtime"]
-# A light install has no torch. Without a suitable nvcc, a GPU's first use says what is missing.
+# Without a suitable nvcc the CUDA library is left out, and the first use of a GPU says why.
 with contextlib.suppress(ImportError, kernels["BuildError"]):
     import torch
 
@@ -20,7 +24,7 @@ libraries = {f"fairseq_levt.{kernels['library_name'](kind)}": kind for kind in d
 
 
 class BuildKernels(build_ext):
-    """Uses the same compiler command as a build on first use does."""
+    """Compiles each library with the same command that a build on first use runs."""
 
     def build_extension(self, extension: Extension) -> None:
         output = Path(self.get_ext_fullpath(extension.name))
