@@ -1,11 +1,12 @@
 """Small untrained networks and vocabularies."""
 
-from types import SimpleNamespace
+from dataclasses import replace
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_levt.decoding import levenshtein
+from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
@@ -64,7 +65,17 @@ def network(seed=0, stack=None, vocabulary=None, noise=0.1, **config):
     return built
 
 
-def levenshtein_decoder(networks, subword_info=SUBWORD_INFO, reranker=None, **settings):
-    members = [SimpleNamespace(network=built, halting=None) for built in networks]
-    family = levenshtein.FAMILY
-    return family.decoder(members, subword_info, family.options(**settings), reranker)
+def decoder_of(family, networks, subword_info=SUBWORD_INFO, **settings):
+    models = list(map(from_modules, networks))
+    return family.decoder(models, subword_info, family.options(**settings))
+
+
+def levenshtein_decoder(networks, subword_info=SUBWORD_INFO, **settings):
+    return decoder_of(levenshtein.FAMILY, networks, subword_info, **settings)
+
+
+def decode(decoder, batch, requests, nbest=None):
+    """Decode the requests for a batch of `sources`."""
+    rows = ([token for token in row if token not in (PAD, EOS)] for row in batch.tolist())
+    pairs = zip(requests, rows, strict=True)
+    return decoder.decode([replace(request, source=source) for request, source in pairs], nbest)

@@ -1,4 +1,4 @@
-"""Decoding from tokens to hypotheses: options, iterative refinement, search and rescoring.
+"""Decoding on lists of tokens: one `Decoder`, and a `Backend` for each way to run a network.
 
-Each family has a folder with its decoder, its options and its calls to the native runtime.
+Each family of models has a folder with its backends and its options.
 """

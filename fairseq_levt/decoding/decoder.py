@@ -1,210 +1,241 @@
-"""From sources and requests to ranked hypotheses: what the decoders in torch share."""
+"""The decoder of every family: it builds the initial sentences, has them refined, and ranks them.
 
-import abc
-import collections
+It works on lists of tokens. A `Backend` runs the network.
+"""
+
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from typing import TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from fairseq_levt.decoding.base import (
-    MASKED_PASSES,
-    BaseDecoder,
-    EditProbabilities,
-    ListDecoder,
-    Tokens,
-)
+from fairseq_levt.decoding.backend import MASKED_PASSES, Backend, EditProbabilities, Tokens
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.options import DecodeOptions
-from fairseq_levt.decoding.start import Request, Start
-from fairseq_levt.decoding.state import State
-from fairseq_levt.errors import LevtError
-from fairseq_levt.models.edits import apply
-from fairseq_levt.models.layers.backbone import Backbone
+from fairseq_levt.decoding.options import MAX_TERMS
+from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
+from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import PAD
 
-# Sources [B, S] and sentences [B, L] to a log-probability for each position, [B, L].
-Reranker = Callable[[Tensor, Tensor], Tensor]
-# Candidates decoded at once. A batch with more runs in parts, which bounds a search's memory.
-_MAX_CANDIDATE_ROWS = 256
-_RESCORED_TOKENS = 2048
-
-
-class SentenceDecoder(ListDecoder, Protocol):
-    """What the generator and `explain` need of any family. `Decoder` explains the methods."""
-
-    device: torch.device
-    has_phases: bool
-
-    def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]: ...
-
-    def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]: ...
-
-    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities: ...
+T = TypeVar("T")
+# Takes sources and sentences, and returns the log-probability of each token and of the final </s>.
+Reranker = Callable[[Sequence[Tokens], Sequence[Tokens]], list[list[float]]]
+# These bound memory: the candidates that a search refines at once, and the tokens scored at once.
+_MAX_CANDIDATES_AT_ONCE = 256
+_MAX_SCORED_TOKENS = 1024
+# A token that is no less likely without a source word is still aligned to it by attention.
+_ATTENTION_ALONE = 0.5
 
 
-class Decoder(BaseDecoder):
-    """A family gives `_refine`, and those of the other hooks that it can serve."""
-
-    has_phases = False  # whether history shows an iteration's deletions and placeholders apart
+class Decoder:
+    """Turns requests into ranked hypotheses. `Family.decoder` makes one for a model."""
 
     def __init__(
-        self,
-        networks: Sequence[Backbone],
-        subword_info: SubwordInfo,
-        options: DecodeOptions,
-        reranker: Reranker | None,
+        self, backend: Backend, subword_info: SubwordInfo, reranker: Reranker | None = None
     ) -> None:
-        longest = min(network.config.decoder.max_positions for network in networks)
-        super().__init__(subword_info, options, longest)
-        self.reranker = reranker
-        weight = networks[0].embedding.weight
-        self.device = weight.device
-        self.fast = len(networks) == 1 and not options.plain
-        self.can_go_native = (
-            self.fast and weight.is_cpu and weight.dtype == torch.float32 and not options.history
-        )
-        if options.int8 and not self.can_go_native:
-            raise LevtError(
-                "--int8 serves one float32 model on the CPU, without --retain-iter-history "
-                "or --plain-decoder; drop it, or the other flag."
-            )
+        self.backend, self.subword_info, self.reranker = backend, subword_info, reranker
+        self.options = backend.options
 
-    @abc.abstractmethod
-    def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        """One hypothesis for each row."""
-
-    def _search(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        """The same, for rows that come as `_copies` equal copies of each sentence."""
-        return self._refine(sources, state)
-
-    def _copies(self, state: State) -> int:
-        return self.options.candidates
-
-    def _token_scores(self, sources: Tensor, tokens: Tensor) -> Tensor:
-        """`[B, L]`: the model's own log-probability for each token of given sentences."""
-        raise LevtError(
-            f"{self.options.family} cannot rescore; add --iter-decode-with-external-reranker."
-        )
-
-    def _attention(self, sources: Tensor, tokens: Tensor) -> Tensor:
-        """`[B, L, S]`, for a family that supports that option."""
-        raise NotImplementedError
-
-    def _place(
-        self, source: Tensor, sentence: list[int], term: Sequence[int], places: list[int]
-    ) -> int:
-        """Which of `places` suits a term, unless the family refuses terms."""
-        raise NotImplementedError
-
-    @torch.inference_mode()
-    def _masked(
-        self, sources: Sequence[Tokens], sentence: Tokens
-    ) -> tuple[list[list[float]], list[list[float]]]:
-        tokens = apply.sentences([sentence], self.device)
-        batch = apply.source_batch(sources, self.device)
-        scores = self._token_scores(batch, tokens.expand(len(batch), -1))[:, 1:-1]
-        return scores.tolist(), self._attention(batch[:1], tokens)[0, 1:-1].tolist()
-
-    @torch.inference_mode()
-    def _best_place(
-        self, source: Tokens, sentence: list[int], term: Tokens, places: list[int]
-    ) -> int:
-        return self._place(apply.source_batch([source], self.device), sentence, term, places)
-
-    def decode_lists(
-        self, sources: Sequence[Tokens], requests: Sequence[Request]
+    def decode(
+        self, requests: Sequence[Request], nbest: int | None = None
     ) -> list[list[Hypothesis]]:
-        return self.decode(apply.source_batch(sources, self.device), requests)
+        """Return the hypotheses of each request, best first.
 
-    @torch.inference_mode()
-    def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
-        """Each source's hypotheses, best first. `sources` `[B, S]` are as fairseq gives them."""
-        owners, state = self._begin(sources, requests)
-        searches = self.options.candidates > 1 or self.options.sampling is not None
-        starts = collections.Counter(owners)
-        ranked: list[list[Hypothesis]] = [[] for _ in requests]
-        for part_owners, part_sources, part_state in self._parts(sources, owners, state, searches):
-            hypotheses = (self._search if searches else self._refine)(part_sources, part_state)
-            # Only rivals are rescored, so that a score does not depend on the rest of the batch.
-            rescored = [
-                bool(self.reranker) or starts[row] > 1 or (searches and h.search_score is None)
-                for row, h in zip(part_owners, hypotheses, strict=True)
-            ]
-            self._finish(part_sources, hypotheses, rescored)
-            for owner, hypothesis in zip(part_owners, hypotheses, strict=True):
-                ranked[owner].append(hypothesis)
-        return [sorted(candidates, key=lambda h: -h.score) for candidates in ranked]
+        With `nbest`, a search may leave out those that cannot be among so many best.
+        A request that cannot be served raises a `SentenceError` with its row.
+        """
+        starts = [self.starts(request, row, nbest) for row, request in enumerate(requests)]
+        refined = self._refine([start for own in starts for start in own], len(requests))
+        ranked = [[each for _ in own for each in next(refined)] for own in starts]
 
-    def _parts(
-        self, sources: Tensor, owners: list[int], state: State, searches: bool
-    ) -> Iterator[tuple[list[int], Tensor, State]]:
-        """Each start, once for each candidate, with its source and that source's number."""
-        if len(owners) == len(sources) and not searches:
-            yield owners, sources, state
-            return
-        copies = self._copies(state)
-        rows = apply.copies(state.tokens, copies)
-        for part in rows.split(max(1, _MAX_CANDIDATE_ROWS // copies) * copies):
-            part_owners = [owners[row] for row in part.tolist()]
-            yield part_owners, sources[part_owners], state.select(part)
+        scored, unscored = [], []
+        for request, own, hypotheses in zip(requests, starts, ranked, strict=True):
+            pairs = [(request.source, hypothesis) for hypothesis in hypotheses]
+            if self._needs_rescoring(own, hypotheses):
+                unscored += pairs
+            else:
+                self._keep_scores(hypotheses)
+                scored += pairs
+        if unscored:
+            self._rescore(unscored)
+        self._add_attention(scored + unscored)
+        return [sorted(hypotheses, key=lambda each: -each.score) for hypotheses in ranked]
 
-    @torch.inference_mode()
-    def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]:
-        """Rescores given sentences, as a search would its candidates."""
-        hypotheses = [Hypothesis(target, [], steps=0, passes=0) for target in targets]
-        self._finish(sources, hypotheses, [True] * len(hypotheses))
+    def score(self, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> list[Hypothesis]:
+        """Score given translations, in the way that a search scores its candidates."""
+        hypotheses = [Hypothesis(list(target), [], steps=0, passes=0) for target in targets]
+        pairs = list(zip(sources, hypotheses, strict=True))
+        self._rescore(pairs)
+        self._add_attention(pairs)
         return hypotheses
 
-    def _begin(self, sources: Tensor, requests: Sequence[Request]) -> tuple[list[int], State]:
-        """A row for each start, and the source that owns it."""
-        owners, starts, limits = [], [], []
-        for row, (source, request) in enumerate(
-            zip(apply.unpadded(sources), requests, strict=True)
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
+        """Say how likely each token and each gap of a draft is to be edited."""
+        if len(draft) > (limit := self.backend.max_length):
+            raise SentenceError(0, f"its draft has {len(draft)} tokens; the limit is {limit}")
+        return self.backend.edit_probabilities(source, draft)
+
+    def alignment_scores(
+        self, source: Tokens, sentence: Tokens, phrases: Sequence[Sequence[int]]
+    ) -> list[list[float]]:
+        """Say how strongly each token of a sentence is aligned to each phrase of the source.
+
+        A phrase is a list of positions in the source. A token's score is its attention to the
+        phrase, weighted by how much less likely the token becomes when the phrase is removed.
+        """
+        (whole,) = self.backend.score_tokens([source], [sentence], attention=True)
+        assert whole.attention is not None
+        scores = []
+        for phrase in phrases:
+            rest = [token for at, token in enumerate(source) if at not in phrase]
+            (without,) = self.backend.score_tokens([rest], [sentence])
+            loss = np.subtract(whole.log_probabilities, without.log_probabilities).clip(min=0)
+            attention = whole.attention[:, list(phrase)].sum(1)
+            scores.append((attention * (_ATTENTION_ALONE + loss)).tolist())
+        return scores
+
+    def best_gap(self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]) -> int:
+        """Choose the gap of a sentence in which a term fits best. Gap i comes before token i."""
+        if len(gaps) == 1 or len(sentence) + len(term) > self.backend.max_length:
+            return gaps[-1]
+        return gaps[int(np.argmax(self.backend.score_gaps(source, sentence, term, gaps)))]
+
+    def length_limit(self, source_length: int) -> int:
+        """Return the most tokens that an output may have."""
+        wanted = self.options.max_length_a * source_length + self.options.max_length_b
+        return min(int(wanted), self.backend.max_length)
+
+    # Starting
+
+    def starts(self, request: Request, row: int = 0, nbest: int | None = None) -> list[Start]:
+        """Build the sentences that refinement starts from: one for each order of the terms."""
+        if reason := self._refusal(request):
+            raise SentenceError(row, reason)
+        options = self.options
+        limit = 0 if request.is_blank else self.length_limit(len(request.source))
+
+        def check_fit(length: int) -> None:
+            if length > limit and not self.backend.is_autoregressive:
+                raise SentenceError(
+                    row,
+                    f"its draft, prefix and terms take {length} tokens, but the limit is {limit}; "
+                    "shorten them, or raise --max-len-a or --max-len-b",
+                )
+
+        def choose_gap(sentence: Tokens, term: Tokens, gaps: Sequence[int]) -> int:
+            check_fit(len(sentence) + len(term))
+            return self.best_gap(request.source, sentence, term, gaps)
+
+        # In a draft each term finds its own place, so there are no orders to try.
+        ordered, soft = not options.unordered_terms, options.soft_terms
+        orders = term_orders(request.terms, 1 if ordered or request.draft else options.term_orders)
+        try:
+            starts = [
+                build_start(
+                    request, order, self.subword_info, choose_gap, ordered=ordered, soft=soft
+                )
+                for order in orders
+            ]
+        except TermsDoNotFit:
+            reason = "its prefix leaves no place for a term; lower --prefix-size"
+            raise SentenceError(row, reason) from None
+        for start in starts:
+            check_fit(len(start.tokens) - 2)
+            start.limit, start.candidates = limit, self._candidates(start, nbest)
+            if request.draft:
+                start.threshold = 1.0 if request.is_final else options.edit_threshold
+        return starts
+
+    def _refusal(self, request: Request) -> str | None:
+        if len(request.terms) > MAX_TERMS:
+            return f"it has {len(request.terms)} terms; the limit is {MAX_TERMS}"
+        never_writes = self.options.max_iterations == 0 and not self.backend.has_first_pass
+        if (
+            never_writes
+            and request.source
+            and not (request.draft or request.terms or request.prefix)
         ):
-            limit = self.limit(len(source), request)
-            for start in self._starts(source, row, request, limit):
-                owners.append(row)
-                starts.append(start)
-                limits.append(limit)
-        thresholds = [self._threshold(requests[row]) for row in owners]
-        return owners, self._state(starts, limits, thresholds)
+            return "--iter-decode-max-iter 0 would leave it empty; one iteration is 1"
+        return self.backend.refusal(request)
 
-    def _state(self, starts: list[Start], limits: list[int], thresholds: list[float]) -> State:
-        width = max(len(start.tokens) for start in starts)
-        tokens = [start.tokens + [PAD] * (width - len(start.tokens)) for start in starts]
-        marks = [start.marks + [0] * (width - len(start.marks)) for start in starts]
-        tensor = functools.partial(torch.tensor, device=self.device)
-        scores = torch.zeros(len(starts), width, device=self.device)
-        return State(
-            tensor(tokens), scores, tensor(marks), tensor(limits), tensor(thresholds).float()
-        )
+    def _candidates(self, start: Start, nbest: int | None) -> int:
+        """Say how many candidates to refine. After a first pass's search, their order is known."""
+        is_searched = self.backend.has_first_pass and start.is_empty and not self.options.sampling
+        if nbest and is_searched and not self.reranker:
+            return min(nbest, self.options.candidates)
+        return self.options.candidates
 
-    def _rescore(self, sources: Tensor, hypotheses: list[Hypothesis], rows: list[int]) -> None:
-        """Scores `rows` in groups of similar length, as their logits must all exist at once."""
-        for group in by_length([len(hypotheses[row].tokens) for row in rows], _RESCORED_TOKENS):
-            members = [rows[index] for index in group]
-            tokens = apply.sentences([hypotheses[row].tokens for row in members], self.device)
-            scores = (self.reranker or self._token_scores)(sources[members], tokens)
-            for row, row_scores in zip(members, scores.tolist(), strict=True):
-                hypothesis = hypotheses[row]
-                # A teacher also scores the end of the sentence.
-                count = len(hypothesis.tokens) + bool(self.reranker)
-                hypothesis.token_scores = row_scores[1 : count + 1]
-                hypothesis.passes += 0 if self.reranker else MASKED_PASSES
+    # Refining
 
-    def _finish(self, sources: Tensor, hypotheses: list[Hypothesis], rescored: list[bool]) -> None:
-        """Gives each hypothesis its score, and its attention if that is wanted."""
-        self._rescore(sources, hypotheses, [row for row, wanted in enumerate(rescored) if wanted])
+    def _refine(self, starts: list[Start], requests: int) -> Iterator[list[Hypothesis]]:
+        """Yield each start's hypotheses. A batch that a search has multiplied runs in parts."""
+        most = max((start.candidates for start in starts), default=1)
+        size = max(requests, 1)
+        if len(starts) * most > requests:
+            size = max(1, _MAX_CANDIDATES_AT_ONCE // most)
+        for first in range(0, len(starts), size):
+            yield from self.backend.refine(starts[first : first + size])
+
+    # Ranking
+
+    def _needs_rescoring(self, starts: list[Start], hypotheses: list[Hypothesis]) -> bool:
+        """Token scores from different refinements do not compare, so rivals are scored again."""
+        if self.reranker or len(starts) > 1:
+            return True
+        searches = self.options.candidates > 1 or self.options.sampling is not None
+        is_ranked = self.backend.is_autoregressive or hypotheses[0].search_total is not None
+        return searches and not is_ranked
+
+    def _keep_scores(self, hypotheses: list[Hypothesis]) -> None:
+        """Score one start's hypotheses by what the backend found while it wrote them.
+
+        The winner of a search gets the usual score, and each rival loses what it lost there.
+        """
+        if self.backend.is_autoregressive:
+            return
+        winner = max(hypotheses, key=lambda each: each.search_total or 0.0)
+        best, length = self._sentence_score(winner), max(1, len(winner.tokens))
+        for each in hypotheses:
+            each.score = best - ((winner.search_total or 0.0) - (each.search_total or 0.0)) / length
+
+    def _rescore(self, pairs: list[tuple[Tokens, Hypothesis]]) -> None:
+        """Score hypotheses with the reranker, or else with the model itself."""
+        found = _in_batches(self.reranker or self._own_scores, pairs)
+        for (_, hypothesis), token_scores in zip(pairs, found, strict=True):
+            hypothesis.token_scores = token_scores
+            hypothesis.passes += 0 if self.reranker else MASKED_PASSES
+            hypothesis.score = self._sentence_score(hypothesis)
+
+    def _own_scores(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens]
+    ) -> list[list[float]]:
+        return [each.log_probabilities for each in self.backend.score_tokens(sources, sentences)]
+
+    def _add_attention(self, pairs: list[tuple[Tokens, Hypothesis]]) -> None:
         if self.options.attention:
-            tokens = apply.sentences([h.tokens for h in hypotheses], self.device)
-            attention = self._attention(sources, tokens).cpu()
-            for hypothesis, rows in zip(hypotheses, attention, strict=True):
-                hypothesis.attention = rows[1 : len(hypothesis.tokens) + 1]
-        for hypothesis, is_rescored in zip(hypotheses, rescored, strict=True):
-            searched = None if is_rescored else hypothesis.search_score
-            hypothesis.score = self._usual_score(hypothesis) if searched is None else searched
+            found = _in_batches(functools.partial(self.backend.score_tokens, attention=True), pairs)
+            for (_, hypothesis), scores in zip(pairs, found, strict=True):
+                hypothesis.attention = scores.attention
+
+    def _sentence_score(self, hypothesis: Hypothesis) -> float:
+        length = len(hypothesis.token_scores) ** self.options.length_penalty
+        return sum(hypothesis.token_scores) / length if hypothesis.tokens else -math.inf
+
+
+def _in_batches(
+    score: Callable[[Sequence[Tokens], Sequence[Tokens]], list[T]],
+    pairs: list[tuple[Tokens, Hypothesis]],
+) -> list[T]:
+    """Score each source and hypothesis, in batches of similar length.
+
+    Refinement often takes several candidates to the same sentence, which is scored only once.
+    """
+    keys = [(tuple(source), tuple(hypothesis.tokens)) for source, hypothesis in pairs]
+    distinct = list(dict.fromkeys(keys))
+    found: dict[tuple[Tokens, Tokens], T] = {}
+    for rows in by_length([len(tokens) for _, tokens in distinct], _MAX_SCORED_TOKENS):
+        batch = [distinct[row] for row in rows]
+        sources, sentences = zip(*batch, strict=True)
+        found.update(zip(batch, score(sources, sentences), strict=True))
+    return [found[key] for key in keys]

@@ -5,10 +5,12 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from fairseq_levt.decoding.base import ListDecoder
+from fairseq_levt.decoding.backend import Backend
+from fairseq_levt.decoding.decoder import Decoder, Reranker
 from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.errors import import_torch
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -16,37 +18,35 @@ from fairseq_levt.text.subword_info import SubwordInfo
 if TYPE_CHECKING:
     from torch import nn
 
-    from fairseq_levt.decoding.decoder import Reranker, SentenceDecoder
-    from fairseq_levt.models.layers.halting import Halting
-
-
-class Member(Protocol):
-    """One model of an ensemble, whether fairseq holds it or not."""
-
-    @property
-    def network(self) -> Any: ...
-
-    @property
-    def halting(self) -> "Halting | None": ...
-
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
     """All that shared code knows of a family. Its folder's `__init__.py` holds one, as `FAMILY`."""
 
-    name: str  # the folder's
+    name: str  # the name of its folder
     # Both are None for a family that needs fairseq's layers, and so cannot be exported.
     config: type[NetworkConfig] | None
-    network: "Callable[[Any], nn.Module] | None"  # from a config
+    network: "Callable[[Any], nn.Module] | None"  # builds a network from a config
     options: type[DecodeOptions]
-    decoder: "Callable[[Sequence[Member], SubwordInfo, Any, Reranker | None], SentenceDecoder]"
-    # Decodes packed weights without torch. It gives None for options that need torch.
-    light_decoder: Callable[..., ListDecoder | None] | None = None
-    light_edit_probabilities: bool = False  # that decoder also gives `edit_probabilities`
+    # Chooses a backend, given an ensemble, its subwords, the options and the number of threads.
+    backend: Callable[[Sequence[TrainedNetwork], SubwordInfo, Any, int | None], Backend]
+    runs_without_torch: bool = False
     reads_shortlist: bool = False
+
+    def decoder(
+        self,
+        models: Sequence[TrainedNetwork],
+        subword_info: SubwordInfo,
+        options: DecodeOptions,
+        reranker: Reranker | None = None,
+        threads: int | None = None,
+    ) -> Decoder:
+        """Make a decoder for one model or an ensemble, on the fastest backend that can serve it."""
+        return Decoder(self.backend(models, subword_info, options, threads), subword_info, reranker)
 
 
 def find_family(name: str) -> Family | None:
+    """Import the family of this name. Return None if there is no such family."""
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
     if name not in (module.name for module in modules if module.ispkg):
         return None

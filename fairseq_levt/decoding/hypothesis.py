@@ -1,29 +1,33 @@
-"""What decoding gives for one sentence."""
+"""The result of decoding one sentence, as tokens."""
 
 from dataclasses import dataclass, field
-from typing import Any
+
+import numpy as np
 
 
 @dataclass(frozen=True)
 class Edit:
-    """One iteration on one sentence. Lists leave out the boundaries."""
+    """What one iteration did to one sentence. The lists leave out <s> and </s>."""
 
     before: list[int]
     deleted: list[bool]  # for each token of `before`
-    opened: list[int]  # what is left, with placeholders
+    opened: list[int]  # the tokens that were kept, with the inserted placeholders
     after: list[int]
 
 
 @dataclass
 class Hypothesis:
-    tokens: list[int]  # without boundaries
-    token_scores: list[float]
+    """One candidate translation. A backend writes it, and the `Decoder` gives it its `score`."""
+
+    tokens: list[int]  # without <s> and </s>
+    token_scores: list[float]  # log-probabilities
     steps: int  # iterations that changed the sentence
-    passes: int  # decoder passes
-    met_limit: bool = False  # it grew as long as it may, so words may be missing
-    edits: list[Edit] = field(default_factory=list)
+    passes: int  # passes through the network's decoder
+    met_limit: bool = False  # it reached the length limit, so words may be missing
+    edits: list[Edit] = field(default_factory=list)  # empty unless the options ask for history
     score: float = 0.0
-    search_score: float | None = None  # from a search that needs no rescoring by the model
-    attention: Any = None  # a tensor [T, S]
-    # For each token, its number among the draft's and then the terms', from 1; 0 for the model's.
+    search_total: float | None = None  # what a first pass's prefix search ranked it by
+    attention: np.ndarray | None = None  # [L, S + 1], if the options ask for it
+    # Where each token came from: 0 if the model wrote it. Otherwise its number, counted from 1,
+    # among the tokens of the draft and then those of the terms.
     origins: list[int] = field(default_factory=list)

@@ -1,45 +1,47 @@
-"""Sentences on their way into and out of a native refinement. csrc/api/rows.h is the other side."""
+"""Sends sentences to the native runtime and reads its answer. csrc/api/rows.h is the other side."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 
-from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.marks import ORIGIN_SHIFT
+from fairseq_levt.decoding.start import Start, by_start
 from fairseq_levt.ops.runtime.engine import Engine
 
 
-class Row(NamedTuple):
-    """One sentence of a `State`, with its source."""
-
-    source: Sequence[int]
-    tokens: Sequence[int]  # with boundaries
-    scores: Sequence[float]
-    marks: Sequence[int]
-    limit: int
-    threshold: float
-
-
-def refine_rows(engine: Engine, rows: Sequence[Row], *settings: int) -> list[Hypothesis]:
-    """The engine reads its `settings` before the rows."""
-    integers, floats = [*settings, len(rows)], list[float]()
-    for source, tokens, scores, marks, limit, threshold in rows:
-        integers += [len(source), *source, len(tokens), *tokens, *marks, limit]
-        floats += [threshold, *scores]
-    results, marks = read_hypotheses(len(rows), *engine("refine", integers, floats))
-    origins, at = [mark >> ORIGIN_SHIFT for mark in marks], 0
-    for result in results:
-        result.origins = origins[at : (at := at + len(result.tokens))]
-    return results
+def refine_natively(
+    engine: Engine, starts: Sequence[Start], *settings: int
+) -> list[list[Hypothesis]]:
+    """Refine all the starts in one native call. The engine reads `settings` before them."""
+    request = [*settings, len(starts)]
+    for start in starts:
+        request += [len(start.source), *start.source, len(start.tokens), *start.tokens]
+        request += [*start.marks, start.limit, start.candidates]
+    answer = engine("refine", request, [start.threshold for start in starts])
+    integers, floats = iter(answer[0]), iter(answer[1])
+    hypotheses = read_hypotheses(sum(start.candidates for start in starts), integers, floats)
+    for hypothesis, total in zip(hypotheses, floats, strict=True):
+        marks = itertools.islice(integers, len(hypothesis.tokens))
+        hypothesis.origins = [mark >> ORIGIN_SHIFT for mark in marks]
+        hypothesis.edits = [_read_edit(integers) for _ in range(next(integers))]
+        hypothesis.search_total = None if math.isnan(total) else total
+    return by_start(hypotheses, starts)
 
 
 def read_hypotheses(
-    count: int, integers: list[int], scores: Sequence[float]
-) -> tuple[list[Hypothesis], list[int]]:
-    """Also returns the integers that follow them."""
-    results, at, scored = [], 0, 0
+    count: int, integers: Iterator[int], floats: Iterator[float]
+) -> list[Hypothesis]:
+    """Take `count` hypotheses from the front of an engine's answer."""
+    hypotheses = []
     for _ in range(count):
-        length, steps, passes, met_limit = integers[at : at + 4]
-        tokens, own = integers[at + 4 : at + 4 + length], scores[scored : scored + length]
-        results.append(Hypothesis(tokens, list(own), steps, passes, bool(met_limit)))
-        at, scored = at + 4 + length, scored + length
-    return results, integers[at:]
+        length, steps, passes, met_limit = itertools.islice(integers, 4)
+        tokens, scores = itertools.islice(integers, length), itertools.islice(floats, length)
+        hypotheses.append(Hypothesis(list(tokens), list(scores), steps, passes, bool(met_limit)))
+    return hypotheses
+
+
+def _read_edit(integers: Iterator[int]) -> Edit:
+    parts = (list(itertools.islice(integers, next(integers))) for _ in range(4))
+    before, deleted, opened, after = parts
+    return Edit(before, list(map(bool, deleted)), opened, after)

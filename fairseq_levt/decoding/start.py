@@ -1,9 +1,10 @@
-"""The sentence that refinement starts from: nothing, a draft, a prefix or terms."""
+"""Builds the sentence that refinement starts from, out of a draft, a prefix and terms."""
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.marks import (
     DRAFTED,
     JOINED,
@@ -19,31 +20,54 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, UNK
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
-    """What the user gives beside a source, as tokens without boundaries."""
+    """One sentence to decode, as tokens without <s> and </s>."""
 
+    source: Sequence[int] = ()
     draft: Sequence[int] = ()
     terms: Sequence[Sequence[int]] = ()
     prefix: Sequence[int] = ()  # if it ends in </s>, it is the whole sentence
-    # These three are positions in a draft without a prefix, which only its text can tell.
-    occurrences: Sequence[Sequence[range]] | None = None  # of each term
-    held: Sequence[range] = ()  # further terms
+    # These three hold positions in the draft, which are found in its text. They need no prefix.
+    occurrences: Sequence[Sequence[range]] | None = None  # where the draft has each term already
+    held: Sequence[range] = ()  # other terms that the draft must keep
     locked: Sequence[range] = ()  # protected spans, which may touch their neighbours
-    is_final: bool = False  # the draft takes its terms, and no other edit
+    is_final: bool = False  # the terms are inserted into the draft, but nothing else is edited
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it comes from a blank line, which stays blank."""
+        return not (self.source or self.draft or self.terms or set(self.prefix) - {EOS})
 
 
 @dataclass
 class Start:
+    """A sentence that a backend is to refine. Its lists include <s> and </s>."""
+
+    source: Sequence[int]
     tokens: list[int] = field(default_factory=lambda: [BOS, EOS])
-    marks: list[int] = field(default_factory=lambda: [0, 0])
+    marks: list[int] = field(default_factory=lambda: [0, 0])  # marks.py explains them
+    scores: list[float] = field(default_factory=list)  # log-probabilities, if a model wrote it
+    limit: int = 0  # the most tokens that the output may have
+    threshold: float = 0.0  # the probability that an edit must exceed; 0 without a draft
+    candidates: int = 1  # how many hypotheses are wanted
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.tokens) == 2
+
+    @property
+    def is_from_nothing(self) -> bool:
+        """Whether the model must write it: it is no draft, blank line or complete prefix."""
+        return self.threshold == 0 and self.limit > 0 and not self.marks[-1] & JOINED
 
     def lock(self, span: range) -> None:
+        """Forbid deleting these tokens, and inserting between them."""
         for position in span:
             self.marks[position] |= LOCKED | (JOINED if position > span.start else 0)
 
     def hold(self, span: range, subword_info: SubwordInfo) -> None:
-        """Locks a term, and guards each end that nothing sticks to yet."""
+        """Lock a term, and keep subwords from sticking to those of its ends that are free."""
         self.lock(span)
         if not subword_info.unfinished[self.tokens[span.start - 1]]:
             self.marks[span.start] |= TERM_START
@@ -51,8 +75,19 @@ class Start:
             self.marks[span.stop - 1] |= TERM_END
 
 
-# Given a sentence, a term and the positions that it could take, returns the best of those.
-Placer = Callable[[list[int], Sequence[int], list[int]], int]
+def each_candidate(starts: Sequence[Start]) -> list[Start]:
+    """Repeat each start once for each of its candidates."""
+    return [start for start in starts for _ in range(start.candidates)]
+
+
+def by_start(hypotheses: Sequence[Hypothesis], starts: Sequence[Start]) -> list[list[Hypothesis]]:
+    """Group the hypotheses of all candidates by their starts."""
+    remaining = iter(hypotheses)
+    return [list(itertools.islice(remaining, start.candidates)) for start in starts]
+
+
+# Takes a sentence, a term and some gaps, and returns the best gap, as `Decoder.best_gap` does.
+ChooseGap = Callable[[Sequence[int], Sequence[int], Sequence[int]], int]
 
 
 class TermsDoNotFit(Exception):
@@ -63,12 +98,16 @@ def build_start(
     request: Request,
     order: Sequence[int],
     subword_info: SubwordInfo,
-    place: Placer,
+    choose_gap: ChooseGap,
     *,
     ordered: bool,
     soft: bool,
 ) -> Start:
-    """Lays out the request, with its terms in this `order`."""
+    """Build the initial sentence of a request, with its terms in this `order`.
+
+    A term that the draft has already is locked there, and any other is inserted. Without a draft
+    or a prefix, the terms are marked as unplaced, and the model places them as it writes.
+    """
     start = _prefix_and_draft(request, subword_info)
     for held in () if soft else request.held:
         start.hold(_with_what_touches(start.tokens, held, subword_info), subword_info)
@@ -90,7 +129,9 @@ def build_start(
         gaps = [gap for gap in range(first, last + 1) if _takes_term(start, gap, subword_info)]
         if not gaps:
             raise TermsDoNotFit
-        at = place(start.tokens, term, gaps) if request.draft and len(gaps) > 1 else gaps[-1]
+        at = gaps[-1]
+        if request.draft:
+            at = 1 + choose_gap(start.tokens[1:-1], term, [gap - 1 for gap in gaps])
         start.tokens[at:at] = term
         start.marks[at:at] = free_marks[at:at] = _origins(first_origins[number], len(term))
         size = len(term)
@@ -106,7 +147,7 @@ def build_start(
 
 
 def term_orders(terms: Sequence[Sequence[int]], limit: int) -> list[tuple[int, ...]]:
-    """Up to `limit` distinct orders: the given one, then those that the fewest swaps reach."""
+    """Return up to `limit` orders of the terms: the given one, then those fewest swaps away."""
     orders = [tuple(range(len(terms)))]
     for order in orders if limit > 1 else ():
         for i, (first, second) in enumerate(itertools.pairwise(order)):
@@ -123,7 +164,7 @@ def _origins(earlier: int, count: int) -> list[int]:
 
 def _prefix_and_draft(request: Request, subword_info: SubwordInfo) -> Start:
     if not request.prefix and not request.draft:
-        return Start()
+        return Start(request.source)
     whole = EOS in request.prefix
     prefix = [token for token in request.prefix if token != EOS]
     pairs = zip(prefix, request.draft, strict=False)
@@ -131,6 +172,7 @@ def _prefix_and_draft(request: Request, subword_info: SubwordInfo) -> Start:
     draft = [] if whole else request.draft[shared:]
     drafted = [origin | DRAFTED for origin in _origins(shared, len(draft))]
     start = Start(
+        request.source,
         [BOS, *prefix, *draft, EOS],
         [0, *[LOCKED | JOINED] * len(prefix), *drafted, JOINED if whole else 0],
     )
@@ -158,7 +200,7 @@ def _find_terms(
     *,
     ordered: bool,
 ) -> list[range | None]:
-    """For each term, the first free place where the sentence has it already."""
+    """Return for each term the first free place where the sentence has it already, or None."""
     if len(tokens) == 2:
         return [None] * len(order)
     occurrences = request.occurrences
@@ -186,14 +228,16 @@ def _find_terms(
 
 
 def occurrences_in(sentence: EncodedText, terms: Sequence[EncodedText]) -> list[list[range]]:
-    """The positions of each term. It compares text: after a bracket, a word has other pieces."""
+    """Find the positions of each term by its text, since its subwords depend on the context."""
     words = Words(sentence.text if terms else "")
     return [list(map(sentence.tokens_at, words.find(Words(term.text)))) for term in terms]
 
 
 def _with_what_touches(tokens: list[int], span: range, subword_info: SubwordInfo) -> range:
-    """From positions in a draft to positions in its sentence. An opening bracket stays with a
-    term, or the term would touch the word before."""
+    """Turn a term's positions in a draft into positions in the start, with what sticks to it.
+
+    An opening bracket is included, because deleting it would join the term to the word before.
+    """
     words = [
         word
         for word in subword_info.words(tokens)

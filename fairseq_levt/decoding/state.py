@@ -1,12 +1,14 @@
-"""A batch of sentences under refinement."""
+"""The tensors that hold a batch of sentences while torch refines them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
+import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.rows import Row
+from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.edits import apply
+from fairseq_levt.text.symbols import PAD
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,28 @@ class State:
     limits: Tensor  # [B] the most tokens allowed between the boundaries
     thresholds: Tensor  # [B] float32 probability that an edit must exceed; 0 without a draft
 
+    @classmethod
+    def of(cls, starts: Sequence[Start], device: torch.device) -> "State":
+        """Pad the starts into one batch."""
+        width = max(len(start.tokens) for start in starts)
+
+        def padded(rows: list[Sequence[float]], padding: int, dtype: torch.dtype) -> Tensor:
+            rows = [[*row, *[padding] * (width - len(row))] for row in rows]
+            return torch.tensor(rows, dtype=dtype, device=device)
+
+        return cls(
+            tokens=padded([start.tokens for start in starts], PAD, torch.long),
+            scores=padded([start.scores for start in starts], 0, torch.float32),
+            marks=padded([start.marks for start in starts], 0, torch.long),
+            limits=torch.tensor([start.limit for start in starts], device=device),
+            thresholds=torch.tensor([start.threshold for start in starts], device=device).float(),
+        )
+
     def has(self, mark: int) -> Tensor:
         return (self.marks & mark) != 0
 
     def moved(self, tokens: Tensor, move: apply.Move) -> "State":
-        """The state after the edit that gave `tokens` and `move`."""
+        """Return the state after an edit. `move` takes the scores and marks to their new places."""
         return replace(self, tokens=tokens, scores=move(self.scores, 0), marks=move(self.marks, 0))
 
     def widened(self, width: int) -> "State":
@@ -35,25 +54,14 @@ class State:
     def tensors(self) -> list[Tensor]:
         return [getattr(self, item.name) for item in fields(self)]
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "State":
-        return State(*map(change, self.tensors()))
-
     def select(self, rows: Tensor) -> "State":
-        return self.map(lambda tensor: tensor.index_select(0, rows))
-
-    def rows(self, sources: Tensor) -> list[Row]:
-        """For the native runtime, with the `sources` `[B, S]`."""
-        lists = (tensor.tolist() for tensor in (apply.lengths(self.tokens), *self.tensors()))
-        return [
-            Row(source, tokens[:length], scores[:length], marks[:length], limit, threshold)
-            for source, length, tokens, scores, marks, limit, threshold in zip(
-                apply.unpadded(sources), *lists, strict=True
-            )
-        ]
+        return State(*(tensor.index_select(0, rows) for tensor in self.tensors()))
 
 
 @dataclass(frozen=True)
 class Iteration:
+    """The result of one iteration on a batch."""
+
     state: State
     deleted: Tensor  # [B, L] over the tokens that went in
     opened: Tensor  # [B, L'] before the fill

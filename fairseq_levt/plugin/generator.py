@@ -1,4 +1,4 @@
-"""What `task.build_generator` returns for the models of this package."""
+"""The generator that fairseq's commands get: it adapts their batches to the package's decoder."""
 
 import atexit
 import functools
@@ -9,11 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.cut import may_be_cut
-from fairseq_levt.decoding.decoder import SentenceDecoder
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.files.glossary import Glossary
+from fairseq_levt.models.edits import apply
 from fairseq_levt.plugin import patches, segments
 from fairseq_levt.plugin.data.dataset import words_of
 from fairseq_levt.plugin.data.dictionary import TextDictionary
@@ -34,7 +37,20 @@ def _warn_if_idle(glossary: Glossary) -> None:
         logger.warning(warning)
 
 
+@torch.inference_mode()
+def _teacher_scores(
+    teacher: Any, sources: Sequence[Tokens], sentences: Sequence[Tokens]
+) -> list[list[float]]:
+    """Return an autoregressive model's log-probability of each token and of the final </s>."""
+    device = next(teacher.parameters()).device
+    batch = apply.source_batch(sources, device), apply.sentences(sentences, device)
+    rows = zip(sentence_scores(teacher, *batch).tolist(), sentences, strict=True)
+    return [row[1 : len(sentence) + 2] for row, sentence in rows]
+
+
 class LevtGenerator:
+    """What `task.build_generator` returns for the models of this package."""
+
     eos = EOS
 
     def __init__(
@@ -68,27 +84,29 @@ class LevtGenerator:
             source_is_draft=task.source_is_draft,
         )
         self._make_planner = functools.partial(segments.make_planner, task, models)
-        self._decoder: SentenceDecoder | None = None
+        self._decoder: Decoder | None = None
 
     @property
-    def decoder(self) -> SentenceDecoder:
-        """Built on first use: in training, the model has moved and learned by then."""
+    def decoder(self) -> Decoder:
+        """Build the decoder on first use, since a model in training changes until then."""
         if self._decoder is None:
-            reranker = self.teacher and functools.partial(sentence_scores, self.teacher)
-            self._decoder = self.family.decoder(
-                self.models, self.dictionary.subword_info, self.options, reranker
-            )
+            reranker = self.teacher and functools.partial(_teacher_scores, self.teacher)
+            halts = not self.options.force_max_iterations
+            models = [from_modules(m.network, m.halting if halts else None) for m in self.models]
+            subword_info = self.dictionary.subword_info
+            self._decoder = self.family.decoder(models, subword_info, self.options, reranker)
         return self._decoder
 
     @functools.cached_property
     def planner(self) -> Planner:
-        """Built on first use: fairseq-generate builds its tokenizers after its generator."""
+        """Build the planner on first use, since fairseq builds its tokenizers after this."""
         planner = self._make_planner()
         for glossary in planner.glossaries if patches.running_command() else ():
             atexit.register(_warn_if_idle, glossary)  # fairseq has no hook for the end of a run.
         return planner
 
     def forget_weights(self) -> None:
+        """Drop the decoder, whose copy of the weights is out of date after more training."""
         self._decoder = None
 
     def generate(
@@ -98,12 +116,13 @@ class LevtGenerator:
         prefix_tokens: Tensor | None = None,
         constraints: Tensor | None = None,
     ) -> list[list[dict[str, Any]]]:
-        sources = sample["net_input"]["src_tokens"]
+        """Return the hypotheses of each sentence of a batch, in fairseq's form."""
         if self.args.score_reference:
             if sample.get("target") is None:
                 raise LevtError("--score-reference needs references; use a split that has them.")
+            sources = words_of(sample["net_input"]["src_tokens"])
             scored = self.decoder.score(sources, words_of(sample["target"]))
-            lengths = map(len, words_of(sources))
+            lengths = map(len, sources)
             return [[self._as_fairseq(*pair)] for pair in zip(scored, lengths, strict=True)]
         planner, prepared_segments = self.planner, []
         if planner.trained and segments.holds_masks(sample):
@@ -114,8 +133,9 @@ class LevtGenerator:
             except SentenceError as error:
                 raise SentenceError(row, error.reason) from None
         results = []
-        run = Runner(self.decoder, self.options, planner.target, batch_tokens=None)
-        for prepared, outcomes in zip(prepared_segments, run(prepared_segments), strict=True):
+        run = Runner(self.decoder, planner.target, batch_tokens=None)
+        decoded = run(prepared_segments, self.options.nbest)
+        for prepared, outcomes in zip(prepared_segments, decoded, strict=True):
             if isinstance(outcomes, SentenceError):
                 raise outcomes
             results.append([self._result(prepared, outcome) for outcome in outcomes])
@@ -145,14 +165,14 @@ class LevtGenerator:
             states = [hypothesis.edits[0].before if hypothesis.edits else hypothesis.tokens]
             for edit in hypothesis.edits:
                 left = [t for t, gone in zip(edit.before, edit.deleted, strict=True) if not gone]
-                states += [left, edit.opened] if self.decoder.has_phases else []
+                states += [left, edit.opened] if self.decoder.backend.has_phases else []
                 states.append(edit.after)
             result["history"] = [{"tokens": torch.tensor([*state, EOS])} for state in states]
         return result
 
     def _alignment(self, hypothesis: Hypothesis, source_length: int) -> list[Any] | None:
         if hypothesis.attention is None:
-            return [] if self.options.attention else None  # An exact match met no model.
+            return [] if self.options.attention else None  # An exact match is not decoded.
         if self.args.print_alignment == "soft":
             rows = hypothesis.attention[:, : source_length + 1].tolist()
             return [[f"{weight:.6f}" for weight in row] for row in rows]

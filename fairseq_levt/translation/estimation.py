@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from fairseq_levt.decoding.base import EditProbabilities
+from fairseq_levt.decoding.backend import EditProbabilities
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import writes_spaces

@@ -1,15 +1,15 @@
-"""A trained model with all that it needs to work on text, however it was stored."""
+"""A trained model with its vocabularies and defaults, from a checkpoint or an exported folder."""
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.options import DecodeOptions, Settings
+from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.errors import LevtError
-from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -17,18 +17,12 @@ from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.planning import Planner
 
-if TYPE_CHECKING:
-    from fairseq_levt.models.layers.halting import Halting
-    from fairseq_levt.ops.runtime.packing import Arrays
-
 
 @dataclass(frozen=True, kw_only=True)
-class LoadedModel:
+class LoadedModel(TrainedNetwork):
+    """A network, and all that is needed to use it on text."""
+
     family: Family
-    config: NetworkConfig | None  # None for a family of fairseq's layers
-    modules: Callable[[], tuple[Any, "Halting | None"]]  # in torch; an export builds them on demand
-    # For the family's light decoder, where that can serve: the weights, in int8 if that is asked.
-    packed: Callable[[bool], "Arrays"] | None = None
     languages: tuple[str, str]
     source: Vocabulary
     target: Vocabulary
@@ -36,16 +30,8 @@ class LoadedModel:
     max_source: int  # tokens that the encoder has positions for
     longest_source: int | None  # tokens of the longest source in training, if that is known
     source_is_draft: bool
-    decoding: Settings = field(default_factory=dict)  # its own defaults
-    protection: Protection = field(default_factory=Protection)  # what it has masks for
-
-    @property
-    def network(self) -> Any:
-        return self.modules()[0]
-
-    @property
-    def halting(self) -> "Halting | None":
-        return self.modules()[1]
+    decoding: Settings = field(default_factory=dict)  # the defaults that it stores
+    protection: Protection = field(default_factory=Protection)  # the spans it has masks for
 
     @functools.cached_property
     def subword_info(self) -> SubwordInfo:
@@ -68,7 +54,7 @@ class LoadedModel:
 
 
 def check_finite(weights: Mapping[str, Any], origin: object) -> None:
-    """They may be torch's or numpy's."""
+    """Refuse weights, from torch or numpy, that hold NaN or infinity."""
     for name, weight in weights.items():
         # fairseq's position embeddings keep an uninitialised number, only to know their type.
         if name.endswith("_float_tensor") or 0 in weight.shape:

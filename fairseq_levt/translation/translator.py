@@ -1,18 +1,17 @@
 """The `Translator`, which the Python API and the commands share: text in, text out."""
 
 import dataclasses
-import functools
 import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fairseq_levt.decoding.base import BaseDecoder, EditProbabilities, ListDecoder
+from fairseq_levt.decoding.backend import EditProbabilities
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.options import Settings
-from fairseq_levt.errors import LevtError, SentenceError, check_range, import_torch
+from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import Match
 from fairseq_levt.ops.runtime.engine import WrongWeights
@@ -23,9 +22,6 @@ from fairseq_levt.translation.pipeline.planning import Planner, check_segment
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
-
-if TYPE_CHECKING:
-    from fairseq_levt.decoding.decoder import SentenceDecoder
 
 logger = logging.getLogger(__name__)
 
@@ -54,16 +50,21 @@ class Translator:
         threads: int | None = None,
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
-        options = model.options({**settings, "nbest": 1})
+        options = model.options(settings)
         self.resources = resources or Resources()
         self.planner = self.resources.added_to(model.planner())
-        self.options, self.threads = options, threads
+        self.options = options
         self._idle_settings = options.idle_warnings(settings)
         if threads is not None:
             check_range("--threads", threads, 1, 1024)
-        self.torch_decoder = functools.cache(self._build_in_torch)
-        self.decoder = self._light_decoder() or self.torch_decoder()
-        self.run = Runner(self.decoder, options, self.planner.target)
+        try:
+            self.decoder = model.family.decoder([model], model.subword_info, options, None, threads)
+        except WrongWeights as error:
+            raise LevtError(
+                f"The model.safetensors does not fit the config.json beside it ({error}); "
+                "copy the whole folder."
+            ) from None
+        self.run = Runner(self.decoder, self.planner.target)
         self.reopen: Callable[[], Translator] | None = None  # `load` sets it, for pickling
         self._has_warned = False
 
@@ -182,13 +183,9 @@ class Translator:
         return best
 
     def edit_probabilities(self, prepared: PreparedSegment) -> EditProbabilities:
-        """About the job's draft, which may be empty."""
-        tokens = prepared.draft.tokens if prepared.draft else ()
-        light = self.decoder if self.model.family.light_edit_probabilities else None
-        decoder = light if isinstance(light, BaseDecoder) else self.torch_decoder()
-        if len(tokens) > (limit := getattr(decoder, "max_length", len(tokens))):
-            raise SentenceError(0, f"its draft has {len(tokens)} tokens; the limit is {limit}")
-        return decoder.edit_probabilities(prepared.source, tokens)
+        """Say how likely each part of a segment's draft, which may be empty, is to be edited."""
+        draft = prepared.draft.tokens if prepared.draft else ()
+        return self.decoder.edit_probabilities(prepared.source, draft)
 
     def tag_draft(
         self, prepared: PreparedSegment, edit_probabilities: EditProbabilities, threshold: float
@@ -205,27 +202,6 @@ class Translator:
         """Warnings about settings and glossaries that have had no effect."""
         glossaries = (glossary.idle_warning() for glossary in self.planner.glossaries)
         return [*self._idle_settings, *filter(None, glossaries)]
-
-    def _light_decoder(self) -> ListDecoder | None:
-        model, options = self.model, self.options
-        if not (model.packed and model.family.light_decoder):
-            return None
-        packed = functools.partial(model.packed, options.int8)
-        try:
-            return model.family.light_decoder(
-                packed, model.config, model.subword_info, options, self.threads, self.torch_decoder
-            )
-        except WrongWeights as error:
-            raise LevtError(
-                f"The model.safetensors does not fit the config.json beside it ({error}); "
-                "copy the whole folder."
-            ) from None
-
-    def _build_in_torch(self) -> "SentenceDecoder":
-        torch = import_torch("This model, or this way of decoding,")
-        if self.threads:
-            torch.set_num_threads(self.threads)
-        return self.model.family.decoder([self.model], self.model.subword_info, self.options, None)
 
     def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
         """Nothing says which sentence a draft or a term belongs to, so those keep a line whole."""

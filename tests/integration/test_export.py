@@ -67,7 +67,7 @@ def test_int8_weights_are_small_and_are_read_where_they_lie(data, corpus, tmp_pa
     assert [r.text for r in translated(fast, sources)] == [
         r.text for r in translated(plain, sources)
     ]
-    arrays = fairseq_levt.load(fast, device="cpu").decoder.native.engine.arrays
+    arrays = fairseq_levt.load(fast, device="cpu").decoder.backend.engine.arrays
     assert not any(
         arrays[name].flags.writeable for name in arrays if name.endswith(("panels", "rows"))
     )

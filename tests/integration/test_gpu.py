@@ -9,7 +9,7 @@ from fairseq_levt.decoding import graphs
 from tests.commands import EDIT_FLAGS, PLUGIN, TEACHER_FLAGS, fairseq, texts
 from tests.integration import test_exposure, test_fertility, test_insertion, test_multipass
 from tests.integration.test_train import BY_BLEU
-from tests.networks import network
+from tests.networks import decode, network
 from tests.unit.test_fast_paths import assert_same, batch, decoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -29,7 +29,7 @@ OTHERS = [
 ]
 
 
-def decode(data, folder, flags):
+def generated(data, folder, flags):
     path = folder / "checkpoint_last.pt"
     return texts(
         fairseq("generate", f"{data} {PLUGIN} --path {path} --max-len-b 20 --num-workers 0 {flags}")
@@ -41,7 +41,7 @@ def test_the_levenshtein_transformer_learns(flag, data, tmp_path, logged):
     flags = f"{EDIT_FLAGS} {COMMON} --max-update 60 {BY_BLEU} {flag}"
     fairseq("train", f"{data} {PLUGIN} {flags} --save-dir {tmp_path}")
     assert float(logged("train")[-1]["train_loss"]) < 0.8 * float(logged("train")[0]["train_loss"])
-    assert len(decode(data, tmp_path, flag.removeprefix("--amp"))) == 21
+    assert len(generated(data, tmp_path, flag.removeprefix("--amp"))) == 21
 
 
 @pytest.mark.parametrize("flag", [FP16, "--amp"])
@@ -52,7 +52,7 @@ def test_every_other_family_and_criterion_trains(model, flag, data, tmp_path, lo
     )
     (epoch,) = logged("train")[-1:]
     assert math.isfinite(float(epoch["train_loss"])) and float(epoch["train_gnorm"]) > 0
-    assert len(decode(data, tmp_path, "--fp16")) == 21
+    assert len(generated(data, tmp_path, "--fp16")) == 21
 
 
 def test_more_shapes_than_graphs_leave_the_earlier_graphs_right(monkeypatch):
@@ -61,7 +61,7 @@ def test_more_shapes_than_graphs_leave_the_earlier_graphs_right(monkeypatch):
     graphed, plain = (decoder(built, plain=plain) for plain in (False, True))
     for size in (1, 2, 3, 6, 12, 1, 2):
         source, requests = batch(size, size)
-        assert_same(*(each.decode(source.cuda(), requests) for each in (graphed, plain)))
+        assert_same(*(decode(each, source.cuda(), requests) for each in (graphed, plain)))
 
 
 def test_half_precision_attention_never_takes_cudnn():

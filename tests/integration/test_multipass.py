@@ -6,7 +6,8 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.multipass.decoder import MultipassDecoder
+from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.multipass.backend import MultipassBackend
 from fairseq_levt.decoding.multipass.options import MultipassOptions
 from fairseq_levt.decoding.multipass.roll_in import own_states
 from fairseq_levt.decoding.start import Request
@@ -24,6 +25,7 @@ from tests.commands import (
     texts,
     train,
 )
+from tests.networks import decode
 
 FLAGS = f"--arch multipass_tiny --criterion multipass_loss {SIZE_FLAGS}"
 HALTING = "--halting --criterion halting_loss --max-update 8 --lr 0.05 --disable-validation"
@@ -83,7 +85,7 @@ def test_the_reference_does_not_leak(data, model):
 def test_drafts_are_sampled_at_a_temperature(temperature, repeats, data, model):
     task, loaded = load_model(model, data, CPU)
     sources = batch(task)["net_input"]["src_tokens"]
-    given = (loaded, task.tgt_dict.subword_info, sources, [Request()] * 12, [1] * 12, temperature)
+    given = (loaded, sources, [[]] * 12, [1] * 12, temperature)
     assert own_states(*given).states.equal(own_states(*given).states) == repeats
 
 
@@ -94,12 +96,10 @@ def test_one_pass_has_no_drafts_to_sample(data, tmp_path):
 
 def test_a_pass_hands_on_the_states_of_its_own_search(data, model):
     task, loaded = load_model(model, data, CPU)
-    decoder = MultipassDecoder(
-        loaded, task.tgt_dict.subword_info, MultipassOptions(candidates=2, max_length_b=40)
-    )
+    backend = MultipassBackend(loaded, MultipassOptions(candidates=2, max_length_b=40))
     sources, scores = batch(task)["net_input"]["src_tokens"], []
     with torch.no_grad():
-        for each in decoder.passes(sources, [Request()] * len(sources)):
+        for each in backend.passes(sources, [[]] * len(sources)):
             words = loaded.decoder.output_layer(each.pass_states.states).log_softmax(2)
             for row, (best, *_) in enumerate(each.ranked):
                 again = words[row, range(len(best.tokens)), best.tokens]
@@ -170,13 +170,11 @@ def test_each_sentence_halts_by_itself(data, model):
         seen = 1 + (torch.zeros(len(pass_states.present)) if hidden is None else hidden)
         return seen - pass_states.present.sum(1) % 3 - 0.5, seen
 
-    decoder = MultipassDecoder(
-        loaded, task.tgt_dict.subword_info, MultipassOptions(max_length_b=16)
-    )
-    decoder.halting = by_length
+    backend = MultipassBackend(loaded, MultipassOptions(max_length_b=16), by_length)
+    decoder = Decoder(backend, task.tgt_dict.subword_info)
     sources = batch(task)["net_input"]["src_tokens"]
-    together = [best for (best,) in decoder.decode(sources, [Request()] * len(sources))]
-    alone = [decoder.decode(source[None], [Request()])[0][0] for source in sources]
+    together = [best for (best,) in decode(decoder, sources, [Request()] * len(sources))]
+    alone = [decode(decoder, source[None], [Request()])[0][0] for source in sources]
     assert [(h.tokens, h.steps) for h in together] == [(h.tokens, h.steps) for h in alone]
     assert len({h.steps for h in together}) > 1
 

@@ -10,8 +10,6 @@ import torch
 
 from benchmarks.untrained import random_shortlist
 from fairseq_levt.decoding import fertility, insertion
-from fairseq_levt.decoding.fertility.decoder import FertilityDecoder
-from fairseq_levt.decoding.insertion.decoder import InsertionDecoder
 from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.config import StackConfig
@@ -19,15 +17,15 @@ from fairseq_levt.ops import build
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import STORED_PRETRAINED
-from tests.networks import SPECIAL, levenshtein_decoder, network, sources
+from tests.networks import SPECIAL, decode, decoder_of, levenshtein_decoder, network, sources
 
 WORDS = 1003  # no multiple of a panel
 SUBWORD_INFO = SubwordInfo([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
 BASE = {"layers": 1, "width": 512, "ffn_width": 2048, "heads": 8}
 KINDS = ["levenshtein", "first_pass", "fertility", "insertion"]
 OTHERS = {
-    "fertility": (fertility.FAMILY, FertilityDecoder, {}),
-    "insertion": (insertion.FAMILY, InsertionDecoder, {"max_iterations": 2}),
+    "fertility": (fertility.FAMILY, {}),
+    "insertion": (insertion.FAMILY, {"max_iterations": 2}),
 }
 
 
@@ -39,14 +37,14 @@ def job(kind, **settings):
     drafts = [row[::2] * (takes_drafts and number % 2) for number, row in enumerate(rows)]
     settings["max_length_b"] = 30
     if kind in OTHERS:
-        family, decoder, own = OTHERS[kind]
+        family, own = OTHERS[kind]
         torch.manual_seed(0)
         stack = StackConfig(**BASE, max_positions=65)
         config = family.config(
             encoder=stack, decoder=stack, source_vocabulary=WORDS, target_vocabulary=WORDS
         )
         built = family.network(config).eval()
-        return decoder([built], SUBWORD_INFO, family.options(**own, **settings)), rows, drafts
+        return decoder_of(family, [built], SUBWORD_INFO, **own, **settings), rows, drafts
     built = network(
         stack=BASE, vocabulary=WORDS, exits=(1, 1, 1), ctc=kind == "first_pass", noise=0
     )
@@ -54,7 +52,10 @@ def job(kind, **settings):
 
 
 def outputs(decoder, rows, drafts):
-    return [best.tokens for best, *_ in decoder.decode(sources(rows), list(map(Request, drafts)))]
+    return [
+        best.tokens
+        for best, *_ in decode(decoder, sources(rows), [Request(draft=draft) for draft in drafts])
+    ]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -102,7 +103,7 @@ def driver(request, tmp_path_factory):
 def test_the_decoders_are_clean(driver, kind, int8, instructions, tmp_path):
     decoder, rows, drafts = job(kind, int8=int8)
     rows, drafts = rows[2:5], drafts[2:5]
-    arrays = getattr(decoder.native, "engine", decoder.native).arrays
+    arrays = decoder.backend.engine.arrays
     if int8:
         arrays = dict(sorted((arrays | random_shortlist(WORDS)).items()))
     write_weights(arrays, tmp_path)

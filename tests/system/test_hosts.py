@@ -72,12 +72,11 @@ def test_an_exported_model_needs_no_torch(corpus, tmp_path):
         assert not {{"torch", "fairseq"}} & sys.modules.keys()
 
         sys.modules["torch"] = None
-        assert cli.main("explain {FOLDER}".split()) == 1
-        assert cli.main("translate {FOLDER} --cpu --json-input --check-meaning".split()) == 1
+        assert cli.main("translate {FOLDER} --cpu --plain-decoder".split()) == 1
         """,
         tmp_path,
     )
-    assert output.count("needs torch, which is not installed") == 2
+    assert output.count("needs torch, which is not installed") == 1
 
 
 def test_ctrl_c_stops_the_native_code(tmp_path):

@@ -117,7 +117,7 @@ def test_only_the_character_in_bytes_is_locked():
     model = text_model(language="zh")
     draft = model.planner().target("我今天看到猫小狗。")
     start = build_start(
-        Request(draft.tokens), (), model.subword_info, None, ordered=True, soft=False
+        Request(draft=draft.tokens), (), model.subword_info, None, ordered=True, soft=False
     )
     locked = [token for token, mark in zip(start.tokens, start.marks, strict=True) if mark & LOCKED]
     assert model.target.text(locked) == "猫"

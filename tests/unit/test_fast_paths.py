@@ -7,6 +7,7 @@ import torch
 
 from fairseq_levt.decoding import graphs
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep, static_iteration
+from fairseq_levt.decoding.levenshtein.native import NativeBackend
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
@@ -17,7 +18,15 @@ from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, UNK
-from tests.networks import PIECES, SUBWORD_INFO, SUBWORDS, levenshtein_decoder, network, sources
+from tests.networks import (
+    PIECES,
+    SUBWORD_INFO,
+    SUBWORDS,
+    decode,
+    levenshtein_decoder,
+    network,
+    sources,
+)
 
 WIDER = StackConfig(layers=1, width=40, ffn_width=16, heads=2, max_positions=65)
 BUILT_IN = {
@@ -41,6 +50,8 @@ OPTIONS = {
     "forced": {"force_max_iterations": True, "max_iterations": 4, "min_length": 5},
     "cautious": {"edit_threshold": 0.7, "soft_terms": True},
     "search": {"candidates": 3},
+    "history": {"history": True},
+    "search with history": {"candidates": 5, "history": True, "unordered_terms": True},
 }
 
 
@@ -66,27 +77,31 @@ def decoder(built, subword_info=SUBWORD_INFO, **settings):
 
 
 def assert_same(found, expected):
-    assert [(h.tokens, h.steps) for h, *_ in found] == [(h.tokens, h.steps) for h, *_ in expected]
-    for (one, *_), (other, *_) in zip(found, expected, strict=True):
-        assert one.token_scores == pytest.approx(other.token_scores, abs=1e-3)
+    """Compare all hypotheses of each request, in their order."""
+    for ours, theirs in zip(found, expected, strict=True):
+        for name in ("tokens", "steps", "met_limit", "origins", "edits"):
+            assert [getattr(h, name) for h in ours] == [getattr(h, name) for h in theirs], name
+        for one, other in zip(ours, theirs, strict=True):
+            assert one.token_scores == pytest.approx(other.token_scores, abs=1e-3)
+            assert one.score == pytest.approx(other.score, abs=1e-3)
 
 
 @pytest.mark.parametrize("settings", OPTIONS.values(), ids=OPTIONS)
 @pytest.mark.parametrize("config", NETWORKS.values(), ids=NETWORKS)
 def test_the_default_path(config, settings, device):
     built, (source, requests) = network(**config), batch()
-    expected = decoder(built, plain=True, **settings).decode(source, requests)
+    expected = decode(decoder(built, plain=True, **settings), source, requests)
     fast = decoder(built.to(device), **settings)
-    assert fast.native or fast.graphed
-    assert_same(fast.decode(source.to(device), requests), expected)
+    assert isinstance(fast.backend, NativeBackend) or fast.backend.graphed
+    assert_same(decode(fast, source.to(device), requests), expected)
     assert len({tuple(best.tokens) for best, *_ in expected}) > 5
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_subword_nmt_vocabularies(seed):
     built, subword_info = network(seed), SubwordInfo(SUBWORDS)
-    expected = decoder(built, subword_info, plain=True).decode(*batch(seed=seed))
-    assert_same(decoder(built, subword_info).decode(*batch(seed=seed)), expected)
+    expected = decode(decoder(built, subword_info, plain=True), *batch(seed=seed))
+    assert_same(decode(decoder(built, subword_info), *batch(seed=seed)), expected)
     assert not any(SUBWORDS.index("madeupword0000") in best.tokens for (best,) in expected)
 
 
@@ -97,7 +112,7 @@ def test_subword_nmt_vocabularies(seed):
 def test_the_native_best_path(settings):
     built, (source, _) = network(ctc=True), batch(30)
     fast, expected = (
-        decoder(built, plain=plain, **settings).decode(source, [Request()] * 30)
+        decode(decoder(built, plain=plain, **settings), source, [Request()] * 30)
         for plain in (False, True)
     )
     assert_same(fast, expected)
@@ -107,15 +122,15 @@ def test_the_native_best_path(settings):
 
 def test_native_output_is_the_same_to_the_bit_in_any_batch():
     native, (source, requests) = decoder(network()), batch(40)
-    alone = [native.decode(source[row : row + 1], [requests[row]])[0] for row in range(40)]
-    assert native.decode(source, requests) == alone
+    alone = [decode(native, source[row : row + 1], [requests[row]])[0] for row in range(40)]
+    assert decode(native, source, requests) == alone
 
 
 def test_native_skips_passes_whose_answer_it_knows():
     source, requests = batch()
     native, plain = (decoder(network(), plain=plain) for plain in (False, True))
     fast, slow = (
-        [d.decode(source[row : row + 1], [requests[row]])[0][0].passes for row in range(12)]
+        [decode(d, source[row : row + 1], [requests[row]])[0][0].passes for row in range(12)]
         for d in (native, plain)
     )
     assert all(few <= many for few, many in zip(fast, slow, strict=True))
@@ -125,7 +140,7 @@ def test_native_skips_passes_whose_answer_it_knows():
 def test_int8_stays_close():
     source, requests = batch(40)
     exact, rounded = (
-        decoder(network(), int8=int8, max_iterations=1).decode(source, requests)
+        decode(decoder(network(), int8=int8, max_iterations=1), source, requests)
         for int8 in (False, True)
     )
     same = [(a, b) for (a,), (b,) in zip(exact, rounded, strict=True) if a.tokens == b.tokens]
@@ -140,14 +155,14 @@ def test_static_buffers_without_a_capture(ctc, settings, monkeypatch):
     monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
     built, captured = network(ctc=ctc), []
     static = decoder(built, plain=True, **settings)
-    static.graphed = GraphedStep(
-        built, static.step, capture=lambda run: captured.append(run) or run
+    graphed = static.backend.graphed = GraphedStep(
+        built, static.backend.step, capture=lambda run: captured.append(run) or run
     )
     for size in (12, 1, 5, 2):
-        expected = decoder(built, plain=True, **settings).decode(*batch(size, size))
-        assert_same(static.decode(*batch(size, size)), expected)
-    kinds = (static.graphed.encoders, static.graphed.first_passes, static.graphed.iterations)
-    assert len(static.graphed.iterations.graphs) == 3
+        expected = decode(decoder(built, plain=True, **settings), *batch(size, size))
+        assert_same(decode(static, *batch(size, size)), expected)
+    kinds = (graphed.encoders, graphed.first_passes, graphed.iterations)
+    assert len(graphed.iterations.graphs) == 3
     assert sum(len(kind.graphs) for kind in kinds) == len(captured)
 
 
@@ -168,17 +183,6 @@ def test_attention_on_a_gpu_leaves_out_cudnn():
         assert not torch.backends.cuda.cudnn_sdp_enabled()
         assert torch.backends.cuda.mem_efficient_sdp_enabled()
     assert torch.backends.cuda.cudnn_sdp_enabled()
-
-
-def test_a_wide_search_runs_in_parts_of_bounded_size(monkeypatch):
-    wide, sizes = decoder(network(), candidates=100, max_iterations=1), []
-    search = wide._search
-    monkeypatch.setattr(
-        wide, "_search", lambda *given: sizes.append(len(given[0])) or search(*given)
-    )
-    ranked = wide.decode(sources([[4, 5]] * 5), [Request()] * 5)
-    assert sizes == [200, 200, 100]
-    assert [h.tokens for h in ranked[0]] == [h.tokens for h in ranked[4]]
 
 
 def test_buckets():
@@ -209,12 +213,12 @@ def test_long_sentences_take_the_fused_attention():
     built = network(stack={"max_positions": 200})
     source, requests = (
         sources([[4 + i % 9 for i in range(n)] for n in (150, 70)]),
-        [Request([5, 12] * 45)] * 2,
+        [Request(draft=[5, 12] * 45)] * 2,
     )
     settings = {"max_length_b": 150, "max_iterations": 2}
     assert_same(
-        decoder(built, **settings).decode(source, requests),
-        decoder(built, plain=True, **settings).decode(source, requests),
+        decode(decoder(built, **settings), source, requests),
+        decode(decoder(built, plain=True, **settings), source, requests),
     )
 
 
@@ -223,10 +227,10 @@ def test_terms_and_roles_in_a_native_first_pass(settings):
     built, (source, requests) = network(ctc=True, learns_terms=True), batch(30)
     roles = torch.randint(FACTORS, source.shape) * (source > UNK)
     fast, expected = (
-        decoder(built, plain=plain, **settings).decode(source | roles << FACTOR_SHIFT, requests)
+        decode(decoder(built, plain=plain, **settings), source | roles << FACTOR_SHIFT, requests)
         for plain in (False, True)
     )
     assert_same(fast, expected)
     assert [h.origins for (h,) in fast] == [h.origins for (h,) in expected]
-    without = decoder(built, **settings).decode(source, requests)
+    without = decode(decoder(built, **settings), source, requests)
     assert [h.tokens for (h,) in fast] != [h.tokens for (h,) in without]

@@ -5,8 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_levt.decoding.fertility.decoder import FertilityDecoder
-from fairseq_levt.decoding.fertility.options import FertilityOptions
+from fairseq_levt.decoding import fertility
 from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.fertility import copying
@@ -16,7 +15,14 @@ from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import self_attention_mask
 from fairseq_levt.text import alignments
 from fairseq_levt.text.symbols import PAD
-from tests.networks import PIECES, SUBWORD_INFO, other_network, sources
+from tests.networks import (
+    PIECES,
+    SUBWORD_INFO,
+    decode,
+    decoder_of,
+    other_network,
+    sources,
+)
 
 PAPER = {"hides_self": True, "positional_attention": True}
 
@@ -88,15 +94,12 @@ def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, d
     built, draw = network(**config), random.Random(0)
     rows = [[draw.randrange(4, len(PIECES)) for _ in range(size)] for size in range(24)]
     source, requests = sources(rows), [Request()] * len(rows)
-    plain = FertilityDecoder(
-        [built], SUBWORD_INFO, FertilityOptions(max_length_b=20, plain=True, **settings)
-    )
-    expected = [best for (best,) in plain.decode(source, requests)]
-    fast = FertilityDecoder(
-        [built.to(device)], SUBWORD_INFO, FertilityOptions(max_length_b=20, **settings)
-    )
-    assert bool(fast.native) == (device.type == "cpu")
-    for (found,), best in zip(fast.decode(source.to(device), requests), expected, strict=True):
+    settings = settings | {"max_length_b": 20}
+    plain = decoder_of(fertility.FAMILY, [built], plain=True, **settings)
+    expected = [best for (best,) in decode(plain, source, requests)]
+    fast = decoder_of(fertility.FAMILY, [built.to(device)], **settings)
+    assert bool(fast.backend.engine) == (device.type == "cpu")
+    for (found,), best in zip(decode(fast, source.to(device), requests), expected, strict=True):
         assert (found.tokens, found.steps, found.passes) == (best.tokens, best.steps, 1)
         assert found.token_scores == pytest.approx(best.token_scores, abs=1e-3)
     assert len({len(best.tokens) for best in expected}) > 3

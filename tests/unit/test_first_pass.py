@@ -25,6 +25,7 @@ from tests.networks import (
     PIECES,
     SUBWORD_INFO,
     SUBWORDS,
+    decode,
     ids,
     levenshtein_decoder,
     network,
@@ -87,9 +88,9 @@ def test_a_target_too_long_for_its_lattice_is_counted_and_still_teaches_the_edit
 
 def test_a_swapped_word_is_mostly_one_that_stands_between_the_same_neighbours():
     tokens = apply.sentences([[A, 20, B], [A, 21, B], [C, 22, D]] * 100, "cpu")
-    spoilt, swapped = noise.swap_words(tokens, torch.tensor([1, 0, 0] * 100))
+    changed, swapped = noise.swap_words(tokens, torch.tensor([1, 0, 0] * 100))
     assert swapped.sum(1).tolist() == [1, 0, 0] * 100
-    assert set(spoilt[swapped[:, 2], 2].tolist()) == {21}
+    assert set(changed[swapped[:, 2], 2].tolist()) == {21}
     assert swapped[:, 2].sum() > 50
 
 
@@ -122,7 +123,7 @@ def term(*tokens):
 def test_a_term_goes_where_it_costs_least(wanted, cheap_at, expected):
     path = Path([A, BLANK, B, BLANK, BLANK, C], [0.0] * 6)
     regrets = [[1.0] + [0.5 if at == cheap else 9.0 for cheap in cheap_at] for at in range(6)]
-    assert [token.token for token in place(wanted, path, regrets, SUBWORD_INFO).tokens] == expected
+    assert [token.token for token in place(wanted, path, regrets, SUBWORD_INFO)[0]] == expected
 
 
 def test_terms_longer_than_the_lattice_do_not_fit():
@@ -151,7 +152,7 @@ def test_every_term_and_the_prefix_come_out_whole_and_in_order(
     decoders, pick, source, terms, prefix
 ):
     decoder, prefix = decoders[pick], prefix[:2]
-    for found in decoder.decode(sources([source]), [Request(terms=terms, prefix=prefix)])[0]:
+    for found in decode(decoder, sources([source]), [Request(terms=terms, prefix=prefix)])[0]:
         assert found.tokens[: len(prefix)] == prefix
         assert len(found.tokens) <= decoder.options.max_length_b
         at = 0
@@ -169,7 +170,7 @@ def test_every_term_and_the_prefix_come_out_whole_and_in_order(
 
 def best(built, requests=None, **settings):
     decoder = levenshtein_decoder(built, max_length_b=30, **settings)
-    return [found for found, *_ in decoder.decode(SOURCES, requests or [Request()] * 3)]
+    return [found for found, *_ in decode(decoder, SOURCES, requests or [Request()] * 3)]
 
 
 def test_history_shows_the_first_pass_as_a_step_and_a_draft_replaces_it():

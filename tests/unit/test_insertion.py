@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from fairseq_levt.decoding.insertion.decoder import InsertionDecoder, InsertionStep
+from fairseq_levt.decoding import insertion
+from fairseq_levt.decoding.insertion.backend import InsertionStep
 from fairseq_levt.decoding.insertion.options import InsertionOptions
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES
@@ -18,7 +19,13 @@ from fairseq_levt.models.insertion.loss import InsertionObjective
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PAD
-from tests.networks import SPECIAL, SUBWORD_INFO, other_network, sources
+from tests.networks import (
+    SPECIAL,
+    decode,
+    decoder_of,
+    other_network,
+    sources,
+)
 
 A, B, C, D = 4, 5, 6, 7
 VARIANTS = [{}, {"conditional": True}, {"vocabulary_bias": True, "softmaxes": 3}]
@@ -146,16 +153,14 @@ def test_sequence_finalisation_cannot_go_parallel():
 @pytest.mark.parametrize("mode", ["parallel", "sequential"])
 def test_batched_output_equals_unbatched_and_keeps_its_limits(mode, device):
     built = other_network(InsertionNetwork, InsertionConfig).to(device)
-    decoder = InsertionDecoder(
-        [built],
-        SUBWORD_INFO,
-        InsertionOptions(max_length_a=2, max_length_b=3, insertion_decoding=mode),
+    decoder = decoder_of(
+        insertion.FAMILY, [built], max_length_a=2, max_length_b=3, insertion_decoding=mode
     )
     source = sources([[A], [B, C, D, A], [], [C, C]]).to(device)
     requests = [Request(), Request(draft=[B, A]), Request(), Request(terms=[[D, 12]])]
-    together = [best.tokens for (best,) in decoder.decode(source, requests)]
+    together = [best.tokens for (best,) in decode(decoder, source, requests)]
     assert together == [
-        decoder.decode(s[s != PAD][None], [r])[0][0].tokens
+        decode(decoder, s[s != PAD][None], [r])[0][0].tokens
         for s, r in zip(source, requests, strict=True)
     ]
     assert list(map(len, together)) == [5, 11, 0, 7]
@@ -218,11 +223,10 @@ def test_the_native_loop_gives_the_plain_output(settings, slots_end):
     ]
     settings = settings | {"max_length_a": 5, "max_length_b": 16}
     native, plain = (
-        InsertionDecoder([built], SUBWORD_INFO, InsertionOptions(**settings, plain=plain))
-        for plain in (False, True)
+        decoder_of(insertion.FAMILY, [built], **settings, plain=plain) for plain in (False, True)
     )
-    assert native.native and not plain.native
-    ours, theirs = (each.decode(sources(rows), kinds * 6) for each in (native, plain))
+    assert native.backend.engine and not plain.backend.engine
+    ours, theirs = (decode(each, sources(rows), kinds * 6) for each in (native, plain))
     for (found,), (expected,) in zip(ours, theirs, strict=True):
         for name in ("tokens", "steps", "passes", "met_limit", "origins"):
             assert getattr(found, name) == getattr(expected, name)

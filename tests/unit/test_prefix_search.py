@@ -17,7 +17,14 @@ from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
-from tests.networks import SPECIAL, SUBWORD_INFO, levenshtein_decoder, network, sources
+from tests.networks import (
+    SPECIAL,
+    SUBWORD_INFO,
+    decode,
+    levenshtein_decoder,
+    network,
+    sources,
+)
 
 SMALL = SubwordInfo([*SPECIAL, "▁a", "▁b"])
 TEXT = [[4, 5, 4], [4, 4], [5, 4, 5, 4], [4, 5]]
@@ -90,8 +97,8 @@ def test_a_pruned_model_is_smaller_and_its_probabilities_still_sum_to_one():
 def test_refining_only_the_winner_gives_the_winner_of_all():
     batch = sources([[4, 5, 6], [], [7, 4]])
     few, many = (
-        levenshtein_decoder([network(ctc=True)], candidates=5, nbest=nbest).decode(
-            batch, [Request()] * 3
+        decode(
+            levenshtein_decoder([network(ctc=True)], candidates=5), batch, [Request()] * 3, nbest
         )
         for nbest in (1, None)
     )

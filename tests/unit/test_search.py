@@ -5,19 +5,17 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.distributions import sample
-from fairseq_levt.decoding.levenshtein import rescoring
-from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.search import best_counts
 from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.text.symbols import PLACEHOLDER
-from tests.networks import SUBWORD_INFO, network, sources
+from tests.networks import decode, levenshtein_decoder, network, sources
 from tests.unit.test_loop import A, B, C, Scripted
 
-SOURCES = sources([[4, 5, 6], [7]])
+ROWS = [[4, 5, 6], [7]]
+SOURCES = sources(ROWS)
 
 
 def test_best_counts_match_an_enumeration():
@@ -54,35 +52,32 @@ def test_sampling_follows_its_distribution(sampling, expected):
 
 
 def test_a_search_holds_the_plain_output_and_ranks_by_rescoring():
-    plain, wide = (
-        LevenshteinDecoder(
-            [network()], SUBWORD_INFO, LevenshteinOptions(candidates=k, max_length_b=30)
-        )
-        for k in (1, 4)
-    )
+    plain, wide = (levenshtein_decoder([network()], candidates=k, max_length_b=30) for k in (1, 4))
     requests = [Request()] * 2
     for row, ((best,), ranked) in enumerate(
-        zip(plain.decode(SOURCES, requests), wide.decode(SOURCES, requests), strict=True)
+        zip(decode(plain, SOURCES, requests), decode(wide, SOURCES, requests), strict=True)
     ):
         assert best.tokens in [hypothesis.tokens for hypothesis in ranked]
-        again = plain.score(SOURCES[[row] * 4], [hypothesis.tokens for hypothesis in ranked])
+        again = plain.score([ROWS[row]] * 4, [hypothesis.tokens for hypothesis in ranked])
         assert [h.score for h in ranked] == pytest.approx(
             sorted((h.score for h in again), reverse=True), abs=1e-4
         )
 
 
-def test_rescoring_hides_each_token_and_shows_its_neighbours():
+def test_rescoring_hides_each_token_and_shows_its_neighbours(monkeypatch):
     def fill(row, i):
         assert row[i] == PLACEHOLDER != row[i - 1] != row[i + 1] != PLACEHOLDER
         return {A: 0.5, B: 0.25, C: 0.125}
 
-    scores = rescoring.token_scores(Scripted(fill=fill), sentences([[A, B, C, A]], "cpu"))
-    assert scores.exp().tolist() == [pytest.approx([1, 0.5, 0.25, 0.125, 0.5, 1])]
+    backend = levenshtein_decoder([network()], plain=True).backend
+    monkeypatch.setattr(backend, "_encode", lambda sources: Scripted(fill=fill))
+    ((scores, _),) = backend.score_tokens([[4]], [[A, B, C, A]])
+    assert list(map(math.exp, scores)) == pytest.approx([0.5, 0.25, 0.125, 0.5])
 
 
 def test_an_empty_output_does_not_win():
-    decoder = LevenshteinDecoder([network()], SUBWORD_INFO, LevenshteinOptions())
-    empty, other = decoder.score(SOURCES, [[], [4, 4, 4]])
+    decoder = levenshtein_decoder([network()])
+    empty, other = decoder.score(ROWS, [[], [4, 4, 4]])
     assert empty.score == -math.inf < other.score
 
 

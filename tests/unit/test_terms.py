@@ -5,8 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.levenshtein.decoder import LevenshteinDecoder
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.start import Request, build_start, term_orders
@@ -14,24 +12,33 @@ from fairseq_levt.decoding.term_placement import best_slots
 from fairseq_levt.text.pieces import join_pieces
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS
-from tests.networks import PIECES, SUBWORD_INFO, SUBWORDS, ids, network, sources
+from tests.networks import (
+    PIECES,
+    SUBWORD_INFO,
+    SUBWORDS,
+    decode,
+    ids,
+    levenshtein_decoder,
+    network,
+    sources,
+)
 
 SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling": Sampling()}]
 
 
-def decode(request, seed=0, subword_info=SUBWORD_INFO, **settings):
-    decoder = LevenshteinDecoder([network(seed)], subword_info, LevenshteinOptions(**settings))
-    return decoder.decode(sources([[4, 5, 6]]), [request])[0]
+def decoded(request, seed=0, subword_info=SUBWORD_INFO, **settings):
+    decoder = levenshtein_decoder([network(seed)], subword_info, **settings)
+    return decode(decoder, sources([[4, 5, 6]]), [request])[0]
 
 
 def laid_out(draft, *terms, ordered=True, soft=False):
     """Locked pieces are starred. A missing term takes the first place that it may."""
-    request = Request(ids(draft), [ids(term) for term in terms])
+    request = Request(draft=ids(draft), terms=[ids(term) for term in terms])
     start = build_start(
         request,
         range(len(terms)),
         SUBWORD_INFO,
-        lambda s, t, places: places[0],
+        lambda sentence, term, gaps: gaps[0],
         ordered=ordered,
         soft=soft,
     )
@@ -44,7 +51,10 @@ def laid_out(draft, *terms, ordered=True, soft=False):
     terms=st.lists(
         st.sampled_from(["▁a", "▁b x", "▁c ▁d y", "▁ <0xC5> <0xBD>"]), min_size=1, max_size=3
     ),
-    draft=st.lists(st.integers(4, len(PIECES) - 3), max_size=6),
+    # A tokenizer never starts a sentence with the inside of a word.
+    draft=st.lists(st.integers(4, len(PIECES) - 3), max_size=6).filter(
+        lambda draft: draft[:1] != ids("a")
+    ),
     spare=st.integers(0, 12),
     search=st.sampled_from(SEARCHES),
     unordered=st.booleans(),
@@ -52,10 +62,10 @@ def laid_out(draft, *terms, ordered=True, soft=False):
 def test_whatever_the_weights_terms_survive_and_the_limit_holds(
     seed, terms, draft, spare, search, unordered
 ):
-    request = Request(draft, [ids(term) for term in terms])
+    request = Request(draft=draft, terms=[ids(term) for term in terms])
     limit = len(draft) + sum(map(len, request.terms)) + spare
     patterns = [rf"(?<!\w){join_pieces(term.split())}(?!\w)" for term in terms]
-    for hypothesis in decode(
+    for hypothesis in decoded(
         request, seed, max_length_b=limit, unordered_terms=unordered, **search
     ):
         text = join_pieces(PIECES[token] for token in hypothesis.tokens)
@@ -68,8 +78,8 @@ def test_whatever_the_weights_terms_survive_and_the_limit_holds(
 
 @given(seed=st.integers(0, 10**6), search=st.sampled_from(SEARCHES))
 def test_no_subword_is_glued_to_the_front_of_a_term(seed, search):
-    request = Request(ids("b y@@ c d", SUBWORDS), [ids("x@@ a", SUBWORDS)])
-    for hypothesis in decode(request, seed, SubwordInfo(SUBWORDS), max_length_b=20, **search):
+    request = Request(draft=ids("b y@@ c d", SUBWORDS), terms=[ids("x@@ a", SUBWORDS)])
+    for hypothesis in decoded(request, seed, SubwordInfo(SUBWORDS), max_length_b=20, **search):
         assert (
             "xa"
             in " ".join(SUBWORDS[token] for token in hypothesis.tokens).replace("@@ ", "").split()
@@ -78,21 +88,21 @@ def test_no_subword_is_glued_to_the_front_of_a_term(seed, search):
 
 @given(seed=st.integers(0, 10**6))
 def test_a_word_that_the_vocabulary_cannot_spell_stays_whole(seed):
-    (best,) = decode(Request(ids("▁a ▁b <0xC5> <0xBD> x ▁c")), seed, max_length_b=20)
+    (best,) = decoded(Request(draft=ids("▁a ▁b <0xC5> <0xBD> x ▁c")), seed, max_length_b=20)
     assert re.search(r"(?<!\w)bŽx(?!\w)", join_pieces(PIECES[token] for token in best.tokens))
 
 
 @given(seed=st.integers(0, 10**6))
 def test_a_threshold_of_one_leaves_any_draft_alone(seed):
     draft = ids("▁a x ▁b . ▁c")
-    assert decode(Request(draft), seed, edit_threshold=1.0)[0].tokens == draft
+    assert decoded(Request(draft=draft), seed, edit_threshold=1.0)[0].tokens == draft
 
 
 @given(seed=st.integers(0, 10**6), search=st.sampled_from(SEARCHES))
 def test_a_prefix_stays_in_front(seed, search):
     prefix = ids("▁a x ▁b")
-    assert all(h.tokens[:3] == prefix for h in decode(Request(prefix=prefix), seed, **search))
-    assert all(h.tokens == prefix for h in decode(Request(prefix=[*prefix, EOS]), seed, **search))
+    assert all(h.tokens[:3] == prefix for h in decoded(Request(prefix=prefix), seed, **search))
+    assert all(h.tokens == prefix for h in decoded(Request(prefix=[*prefix, EOS]), seed, **search))
 
 
 @pytest.mark.parametrize(
@@ -118,10 +128,10 @@ def test_unordered_terms_are_found_in_any_order():
 
 def test_an_order_that_the_prefix_breaks_is_kept_after_it():
     request = Request(terms=[ids("▁b"), ids("▁a")], prefix=ids("▁a"))
-    assert decode(request, max_iterations=0)[0].tokens == ids("▁a ▁b ▁a")
+    assert decoded(request, max_iterations=0)[0].tokens == ids("▁a ▁b ▁a")
 
 
-def test_seats_keep_the_order_and_maximise_the_total():
+def test_slots_keep_the_order_and_maximise_the_total():
     one, two = [[-5], [-1], [-9], [0], [-9]], [[0, 0], [-9, 0], [-2, -9], [-9, -2], [0, -9]]
     assert best_slots([one, two]) == [1, 2]
     assert best_slots([two, one]) == [0, 3]
@@ -150,4 +160,4 @@ def test_orders_start_from_the_given_one_and_stop_at_the_limit():
 )
 def test_refusals(given, message):
     with pytest.raises(LevtError, match=message):
-        decode(given, max_length_b=5)
+        decoded(given, max_length_b=5)

@@ -1,4 +1,4 @@
-// The C interface that runtime/engine.py calls. It needs neither Python nor torch.
+// The C interface that ops/runtime/engine.py calls. It needs neither Python nor torch.
 //
 // A family opens an `Engine` on named weights. A call names an operation, and sends and gets back
 // one list of integers and one of floats.

@@ -1,4 +1,4 @@
-// The Insertion Transformer's engine. It takes the rows that runtime/rows.py lays out.
+// The Insertion Transformer's engine. It takes the rows that decoding/rows.py lays out.
 #include "runtime/insertion.h"
 
 #include "api/rows.h"

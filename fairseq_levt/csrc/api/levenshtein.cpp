@@ -1,4 +1,4 @@
-// The Levenshtein Transformer's engine. families/levenshtein/native.py lays out each request.
+// The Levenshtein Transformer's engine. decoding/levenshtein/native.py lays out each request.
 #include "runtime/levenshtein.h"
 
 #include "api/rows.h"
@@ -16,8 +16,9 @@ class LevenshteinEngine : public Engine {
 
   void answer(std::string_view operation, Call& call) const override {
     if (operation == "refine") return refine(call);
-    if (operation == "lattices" && first_pass_) return lattices(call);
+    if (operation == "support" && first_pass_) return support(call);
     if (operation == "masked") return masked(call);
+    if (operation == "deletions") return deletions(call);
     if (operation == "gaps") return gaps(call);
     throw std::invalid_argument("no such operation");
   }
@@ -26,7 +27,7 @@ class LevenshteinEngine : public Engine {
   void refine(Call& call) const {
     Rules rules = rules_;
     rules.iterations = call.integer();
-    const FirstPassWeights* first_pass = call.integer() && first_pass_ ? &*first_pass_ : nullptr;
+    const FirstPassWeights* first_pass = first_pass_ ? &*first_pass_ : nullptr;
     std::vector<Sentence> sentences = read_rows(call, network_);
     in_groups(sentences, [&](Parallel parallel) {
       return Refiner(network_, first_pass, rules, parallel, call.stop);
@@ -34,29 +35,32 @@ class LevenshteinEngine : public Engine {
     put_rows(call, sentences);
   }
 
-  // Each lattice's length, and the states of all, one after another.
-  void lattices(Call& call) const {
-    std::vector<std::pair<Tokens, Floats>> rows(call.integer());
-    for (auto& row : rows) row.first = call.source(network_);
-    in_groups(rows, [&](Parallel parallel) {
-      return [&, parallel](auto* first, auto* last) {
-        Transformer transformer(network_, parallel, call.stop);
-        FirstPass pass(network_, *first_pass_, transformer, parallel);
-        for (auto* row = first; row != last; ++row) {
-          Memory memory;
-          const float* states = pass.states({&row->first}, {&memory});
-          row->second.assign(states, states + kUpsampling * row->first.size() * width());
+  // For one source: each token's highest log-probability at any position of the lattice.
+  void support(Call& call) const {
+    Transformer transformer(network_, Team::in_parallel, call.stop);
+    const Tokens source = call.source(network_);
+    Memory memory;
+    const float* states = FirstPass(network_, *first_pass_, transformer, Team::in_parallel)
+                              .states({&source}, {&memory});
+    const Words& words = network_.vocabulary.all();
+    Floats& highest = call.floats_out = Floats(words.head.outputs, kNever);
+    const int64_t length = kUpsampling * source.size();
+    for (int64_t first = 0, count; first < length; first += count) {
+      count = std::min<int64_t>(kLogitRows, length - first);
+      const float* row =
+          transformer.logits(words.head, states + first * width(), width(), count, words.stride());
+      for (int64_t r = 0; r < count; ++r, row += words.stride()) {
+        const float total = kernels().log_sum_exp(row, words.head.outputs);
+        for (size_t v = 0; v < highest.size(); ++v) {
+          highest[v] = std::max(highest[v], row[v] - total);
         }
-      };
-    });
-    for (const auto& [source, states] : rows) {
-      call.integers_out.push_back(kUpsampling * source.size());
-      call.floats_out.insert(call.floats_out.end(), states.begin(), states.end());
+      }
     }
   }
 
-  // For one source, and sentences with some positions masked: each masked token's log-probability,
-  // and then its attention to each position of the source.
+  // For one source, and sentences with some positions masked. For each masked position, the
+  // integers get the likeliest token. The floats get the log-probabilities of the masked token and
+  // of the likeliest one, and then the attention to each position of the source.
   void masked(Call& call) const {
     Transformer transformer(network_, Team::in_parallel, call.stop);
     Memory memory = encoded(transformer, call);
@@ -75,13 +79,29 @@ class LevenshteinEngine : public Engine {
       const float* row =
           transformer.logits(words.head, hidden.data(), width(), positions.size(), words.stride());
       for (int64_t at : positions) {
-        call.floats_out.push_back(row[sentence[at]] -
-                                  kernels().log_sum_exp(row, words.head.outputs));
+        const float total = kernels().log_sum_exp(row, words.head.outputs);
+        const int best = kernels().biased_argmax(row, words.bias, words.head.outputs);
+        call.integers_out.push_back(best);
+        call.floats_out.push_back(row[sentence[at]] - total);
+        call.floats_out.push_back(row[best] - total);
         const float* weights = &attention[at * memory.length];
         call.floats_out.insert(call.floats_out.end(), weights + network_.source_bos,
                                weights + memory.length);
         row += words.stride();
       }
+    }
+  }
+
+  // For one source and one sentence: the probability that each token should be deleted.
+  void deletions(Call& call) const {
+    Transformer transformer(network_, Team::in_parallel, call.stop);
+    Memory memory = encoded(transformer, call);
+    const Tokens sentence = call.sentence(network_);
+    const float* states = transformer.decode(network_.deletion_route, {&sentence}, {&memory});
+    const float* pairs =
+        transformer.logits(network_.deletion_head, states, width(), sentence.size(), 2);
+    for (size_t i = 1; i + 1 < sentence.size(); ++i) {
+      call.floats_out.push_back(1 / (1 + std::exp(pairs[2 * i] - pairs[2 * i + 1])));
     }
   }
 

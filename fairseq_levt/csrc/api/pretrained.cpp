@@ -1,4 +1,4 @@
-// The pretrained editor's engine. Its operations work on the arrays of families/pretrained/native.py.
+// The pretrained editor's engine. It works on the arrays of decoding/pretrained/native.py.
 #include "runtime/pretrained.h"
 
 #include <map>
@@ -48,7 +48,7 @@ class PretrainedEngine : public Engine {
     }
   }
 
-  // Takes a count; each group's size, and its context's first row and size; and the rows of context.
+  // Takes a count; each group's size, its context's first row and size; and the rows of context.
   void run(Call& call, bool is_first_pass) const {
     std::vector<Group> groups(call.integer());
     int64_t rows = 0;

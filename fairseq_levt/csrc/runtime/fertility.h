@@ -1,4 +1,4 @@
-// The fertility model's one pass for a group of sentences. families/fertility defines it.
+// The fertility model's one pass for a group of sentences. decoding/fertility defines it.
 #pragma once
 
 #include <numeric>

@@ -1,4 +1,4 @@
-// A CTC first pass, and its best path. families/levenshtein/first_pass defines what it must give.
+// A CTC first pass, and its best paths. decoding/levenshtein/first_pass is the reference.
 #pragma once
 
 #include "runtime/placement.h"
@@ -13,7 +13,7 @@ constexpr int kChoices = 8;  // tokens that each position offers to a search
 struct FirstPassWeights {
   Route route;
   Linear upsample;
-  Spelling spelling;
+  SubwordInfo subwords;
   float blank_penalty, skip_threshold, ngram_weight, length_bonus;
   int beam;
   std::optional<Ngrams> ngrams;
@@ -21,7 +21,7 @@ struct FirstPassWeights {
   FirstPassWeights(const Weights& weights, const Stack& decoder)
       : route(Route::named(weights, "first_pass_route")),
         upsample(weights, "upsample", decoder.width, kUpsampling * decoder.width),
-        spelling{weights.array<bool>("continues", decoder.embedding.size),
+        subwords{weights.array<bool>("continues", decoder.embedding.size),
                  weights.array<bool>("glues_left", decoder.embedding.size),
                  weights.array<bool>("glues_right", decoder.embedding.size)},
         blank_penalty(weights.number("blank_penalty")),
@@ -38,11 +38,11 @@ struct FirstPassWeights {
   }
 };
 
-// A best path, and what the user's tokens would cost along it; placement.h explains both.
+// One sentence's lattice, and its best paths. The caller says how many by the size of `paths`.
 struct Lattice {
   const Words* words;
-  Written given, path;
-  Floats regrets;
+  Written given;
+  std::vector<Path> paths;
   // For a search: each position's blank, and its likeliest tokens.
   Floats blanks, scores;
   Tokens tokens;
@@ -84,8 +84,10 @@ class FirstPass {
     for (size_t s = 0; s < sources.size(); ++s) {
       Lattice& lattice = lattices[s];
       const int length = kUpsampling * sources[s]->size();
-      lattice.path.resize(length);
-      lattice.regrets.resize(length * (lattice.given.size() + 1));
+      for (Path& path : lattice.paths) {
+        path.labels.resize(length);
+        path.regrets.resize(length * (lattice.given.size() + 1));
+      }
       if (weights_.beam > 1) {
         lattice.blanks.resize(length);
         lattice.scores.resize(length * kChoices, kNever);
@@ -111,7 +113,10 @@ class FirstPass {
         }
       });
     }
-    for (Lattice& lattice : lattices) weights_.beam > 1 ? search(lattice) : collapse(lattice.path);
+    for (Lattice& lattice : lattices) {
+      weights_.beam > 1 ? search(lattice, all_states) : collapse(lattice.paths[0].labels);
+      all_states += lattice.paths[0].labels.size() * width;
+    }
   }
 
  private:
@@ -120,14 +125,20 @@ class FirstPass {
     const Words& words = *lattice.words;
     const int count = words.head.outputs, word = kernels().biased_argmax(row, words.bias, count);
     const float blank = row[kBlank] - weights_.blank_penalty, best = row[word] + words.bias[word];
-    Token& chosen = lattice.path[position] = {kBlank, 0};
+    Token& chosen = lattice.paths[0].labels[position] = {kBlank, 0};
     if (blank < best) chosen = {words.token(word), row[word] - kernels().log_sum_exp(row, count)};
-    float* regret = &lattice.regrets[position * (lattice.given.size() + 1)];
-    *regret++ = std::max(blank, best) - blank;
+    write_regrets(row, std::max(blank, best), lattice, lattice.paths[0], position);
+  }
+
+  // `taken` is the biased logit of what the path holds at this position.
+  void write_regrets(const float* row, float taken, const Lattice& lattice, Path& path,
+                     int position) const {
+    const Words& words = *lattice.words;
+    float* regret = &path.regrets[position * (lattice.given.size() + 1)];
+    *regret++ = taken - (row[kBlank] - weights_.blank_penalty);
     for (const Token& given : lattice.given) {
       const int own = words.word(given.token);
-      *regret++ =
-          std::max(blank, best) - row[own] - (words.bias[own] == kNever ? 0 : words.bias[own]);
+      *regret++ = taken - row[own] - (words.bias[own] == kNever ? 0 : words.bias[own]);
     }
   }
 
@@ -158,21 +169,61 @@ class FirstPass {
     }
   }
 
-  void search(Lattice& lattice) const {
-    const int64_t length = lattice.path.size();
+  // Where the search finds fewer paths than are wanted, the best stands in.
+  void search(Lattice& lattice, const float* states) {
+    const Words& words = *lattice.words;
+    const int64_t length = lattice.blanks.size();
     const Ngrams* ngrams = weights_.ngrams ? &*weights_.ngrams : nullptr;
-    Floats totals(weights_.beam);
-    Tokens paths(weights_.beam * length, kBlank);
+    Floats totals(weights_.beam, kNever);
+    Tokens found(weights_.beam * length, kBlank);
     PrefixSearch(
         {lattice.blanks.data(), lattice.tokens.data(), lattice.scores.data(), length, kChoices},
         {ngrams, weights_.ngram_weight, weights_.length_bonus},
-        weights_.beam)(totals.data(), paths.data(), length);
-    for (int64_t at = 0; at < length; ++at) {
-      const int64_t* choices = &lattice.tokens[at * kChoices];
-      const int64_t choice = std::find(choices, choices + kChoices, paths[at]) - choices;
-      const bool is_offered = choice < kChoices;  // The search may have moved it to a neighbour.
-      lattice.path[at] = {paths[at], is_offered ? lattice.scores[at * kChoices + choice]
-                                                : -PrefixSearch::kHopeless};
+        weights_.beam)(totals.data(), found.data(), length);
+    // These positions need logits that were not kept: all of them, if there are given tokens.
+    int64_t first = lattice.given.empty() ? length : 0, last = lattice.given.empty() ? 0 : length;
+    for (size_t wanted = 0; wanted < lattice.paths.size(); ++wanted) {
+      const size_t rank = wanted < totals.size() && totals[wanted] > kNever ? wanted : 0;
+      Path& path = lattice.paths[wanted];
+      path.total = totals[rank];
+      for (int64_t at = 0; at < length; ++at) {
+        Token& label = path.labels[at] = {found[rank * length + at], 0};
+        if (label.token == kBlank) continue;
+        const int64_t* choices = &lattice.tokens[at * kChoices];
+        const int64_t choice = std::find(choices, choices + kChoices, label.token) - choices;
+        if (choice < kChoices) {
+          const float bias = words.bias[words.word(label.token)];
+          label.score = lattice.scores[at * kChoices + choice] - bias;
+        } else {  // The search has moved the token to a neighbouring position.
+          first = std::min(first, at), last = std::max(last, at + 1);
+        }
+      }
+    }
+    const int64_t width = network_.decoder.width;
+    for (int64_t count; first < last; first += count) {
+      count = std::min<int64_t>(kLogitRows, last - first);
+      const float* rows =
+          transformer_.logits(words.head, states + first * width, width, count, words.stride());
+      for (int64_t r = 0; r < count; ++r) read_again(rows + r * words.stride(), lattice, first + r);
+    }
+  }
+
+  // Gives each path of a search its score and its regrets at one position.
+  void read_again(const float* row, Lattice& lattice, int position) const {
+    const Words& words = *lattice.words;
+    const float total = kernels().log_sum_exp(row, words.head.outputs);
+    const auto biased = [&](int64_t token) {
+      const int word = words.word(token);
+      return row[word] + (token == kBlank ? -weights_.blank_penalty : words.bias[word]);
+    };
+    for (Path& path : lattice.paths) {
+      Token& label = path.labels[position];
+      label.score = row[words.word(label.token)] - total;
+      // Where no token starts, the path holds a blank or goes on with the token before.
+      int start = position;
+      while (start > 0 && path.labels[start].token == kBlank) --start;
+      const float taken = std::max(biased(label.token), biased(path.labels[start].token));
+      write_regrets(row, taken, lattice, path, position);
     }
   }
 

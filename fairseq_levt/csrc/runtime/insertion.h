@@ -1,4 +1,4 @@
-// The Insertion Transformer's loop for a group of sentences. families/insertion/decoder.py defines
+// The Insertion Transformer's loop for a group of sentences. decoding/insertion/backend.py defines
 // it. One softmax covers all words and slots here, so their logits compare as they are.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The whole refinement loop for a group of sentences. families/levenshtein/step.py and
+// The whole refinement loop for a group of sentences. decoding/levenshtein/step.py and
 // decoding/loop.py define what it must give; this one also skips passes whose answer is known.
 #pragma once
 
@@ -29,7 +29,7 @@ struct LevenshteinNetwork : Network {
 
 struct Rules : WordRules {
   int64_t iterations, min_length;
-  bool force_iterations, mode_counts;
+  bool force_iterations, mode_counts, keeps_history;
   float quantile, repeat_odds, eos_penalty;
   const bool* is_digits;
 
@@ -39,6 +39,7 @@ struct Rules : WordRules {
         min_length(weights.number("min_length")),
         force_iterations(weights.number("force_iterations")),
         mode_counts(weights.number("mode_counts")),
+        keeps_history(weights.number("keeps_history")),
         quantile(weights.number("quantile")),
         repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
@@ -67,33 +68,60 @@ class Refiner {
     const Sentences unwritten = those(active, is_fresh);
     active = those(active, [&](const Sentence& s) { return !is_fresh(s); });
     if (!active.empty()) transformer_.encode(members(active, &Sentence::source), memories(active));
+    for (Sentence* s : those(active, [](const Sentence& s) { return s.candidates > 1; })) {
+      branch(*s, active);
+    }
     if (!unwritten.empty()) write_first(unwritten, active);
     for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
-      for (Sentence* s : active) {
-        s->seen.push_back(s->tokens);
-        set_terms_aside(*s);
-      }
-      delete_words(those(active, can_delete));
-      // Deleting just what was inserted last time leads to the same insertion again.
-      const Sentences fresh = those(active, [](const Sentence& s) {
-        return s.tokens != s.inserted_into || s.marks != s.inserted_marks;
-      });
-      count_placeholders(fresh);
-      for (Sentence* s : active) open_gaps(*s);
-      choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
-      for (Sentence* s : active) {
-        write_words(*s);
-        s->steps += s->tokens != s->seen.back();
-        s->met_limit |= s->limit > 0 && int64_t(s->tokens.size()) - 2 >= s->limit;
-      }
+      iterate(active);
       active = those(active, [&](const Sentence& s) {
         return rules_.force_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
       });
     }
-    for (Sentence* s = first; s != last; ++s) s->memory = {}, s->allowed = {};
+    for (Sentence* s = first; s != last; ++s) {
+      s->memory = {}, s->allowed = {};
+      for (Sentence& rival : s->rivals) rival.memory = {}, rival.allowed = {};
+    }
   }
 
  private:
+  void iterate(const Sentences& active) {
+    for (Sentence* s : active) {
+      s->seen.push_back(s->tokens);
+      set_terms_aside(*s);
+      if (rules_.keeps_history) s->history.push_back({s->tokens, Tokens(s->tokens.size()), {}, {}});
+    }
+    delete_words(those(active, can_delete));
+    // Deleting just what was inserted last time leads to the same insertion again.
+    const Sentences fresh = those(active, [](const Sentence& s) {
+      return s.tokens != s.inserted_into || s.marks != s.inserted_marks;
+    });
+    count_placeholders(fresh);
+    for (Sentence* s : active) {
+      open_gaps(*s);
+      if (rules_.keeps_history) s->history.back().opened = s->tokens;
+    }
+    choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
+    for (Sentence* s : active) {
+      write_words(*s);
+      if (rules_.keeps_history) s->history.back().after = s->tokens;
+      s->steps += s->tokens != s->seen.back();
+      s->met_limit |= s->limit > 0 && int64_t(s->tokens.size()) - 2 >= s->limit;
+      // A branch is not what a plain iteration would do, so nothing of it is remembered.
+      if (std::exchange(s->branch, -1) >= 0) s->seen.clear(), s->inserted_into.clear();
+    }
+  }
+
+  // Starts a search without a first pass, and adds the sentence's rivals to `active`.
+  void branch(Sentence& s, Sentences& active) const {
+    words_for(s);
+    int64_t rank = 0;
+    for (Sentence* candidate : with_rivals(s)) {
+      candidate->branch = rank++;
+      if (candidate != &s) active.push_back(candidate);
+    }
+  }
+
   // Made on first use, from the sentence as it was given.
   const Words& words_for(Sentence& s) const {
     if (!s.allowed) {
@@ -108,6 +136,7 @@ class Refiner {
     for (size_t row = 0; row < group.size(); ++row) {
       Sentence& s = *group[row];
       lattices[row].words = &words_for(s);
+      lattices[row].paths.resize(s.candidates);
       for (size_t i = 1; i + 1 < s.tokens.size(); ++i) {
         lattices[row].given.push_back({s.tokens[i], 0, s.marks[i], true});
       }
@@ -115,12 +144,21 @@ class Refiner {
     FirstPass(network_, *first_pass_, transformer_, parallel_)(members(group, &Sentence::source),
                                                                memories(group), lattices);
     for (size_t row = 0; row < group.size(); ++row) {
-      Sentence& s = *group[row];
-      Written& path = lattices[row].path;
-      const bool fits =
-          place(lattices[row].given, lattices[row].regrets, first_pass_->spelling, path);
-      if (fits) start_from(within_limit(path, s.limit, first_pass_->spelling), s);
-      if (!fits || !is_confident(s)) doubtful.push_back(&s);
+      Path* path = lattices[row].paths.data();
+      for (Sentence* s : with_rivals(*group[row])) {
+        const bool fits = place(lattices[row].given, first_pass_->subwords, *path);
+        if (fits) start_from_path(*path, *s);
+        if (!fits || !is_confident(*s)) doubtful.push_back(s);
+        ++path;
+      }
+    }
+  }
+
+  void start_from_path(const Path& path, Sentence& s) const {
+    start_from(within_limit(path.labels, s.limit, first_pass_->subwords), s);
+    if (first_pass_->beam > 1) s.search_total = path.total;
+    if (rules_.keeps_history) {
+      s.history.push_back({{kBos, kEos}, {0, 0}, Tokens(s.tokens.size(), kPlaceholder), s.tokens});
     }
   }
 
@@ -184,6 +222,7 @@ class Refiner {
       sweep(length - 1, -1, rules_.glues_right, kTermStart);
       int kept = 0;
       for (int i = 0; i < length; ++i) {
+        if (rules_.keeps_history) s.history.back().deleted[i] = doomed[i] || glued[i];
         if (doomed[i] || glued[i]) continue;
         s.tokens[kept] = s.tokens[i];
         s.marks[kept] = s.marks[i];
@@ -215,6 +254,7 @@ class Refiner {
         if (!(s->marks[gap + 1] & kJoined))
           s->counts[gap] = count(rows + gap * stride, classes, *s);
       }
+      if (s->branch > 0) s->counts = ranked_counts(rows, stride, classes, *s);
       fit_counts(*s);
       s->inserted_into = s->tokens;
       s->inserted_marks = s->marks;
@@ -238,11 +278,53 @@ class Refiner {
     }
   }
 
+  // A draft takes an insertion only past its threshold. The `row` holds probabilities.
+  static bool is_unsure(const float* row, const Sentence& s) {
+    return s.threshold > 0 && 1 - row[0] <= s.threshold;
+  }
+
+  // The counts of all gaps for the sentence's branch: the likeliest ones, after the usual ones in
+  // `s.counts`. The `rows` hold probabilities. The reference is decoding/levenshtein/search.py.
+  static Tokens ranked_counts(const float* rows, int stride, int classes, const Sentence& s) {
+    using Scored = std::pair<float, Tokens>;
+    const int64_t beam = std::min<int64_t>(s.branch + 1, classes);
+    std::vector<Scored> best{{0, {}}};
+    std::vector<int> order(classes);
+    for (size_t gap = 0; gap < s.counts.size(); ++gap) {
+      const float* row = rows + gap * stride;
+      if ((s.marks[gap + 1] & kJoined) || is_unsure(row, s)) {
+        for (Scored& each : best) each.second.push_back(0);
+        continue;
+      }
+      std::iota(order.begin(), order.end(), 0);
+      std::partial_sort(order.begin(), order.begin() + beam, order.end(),
+                        [&](int a, int b) { return row[a] > row[b]; });
+      std::vector<Scored> longer;
+      for (int64_t i = 0; i < int64_t(best.size()); ++i) {
+        // Both lists are sorted, so (i + 1) * (j + 1) pairs are at least as good as this one.
+        for (int64_t j = 0; (i + 1) * (j + 1) <= beam && row[order[j]] > 0; ++j) {
+          longer.emplace_back(best[i].first + std::log(row[order[j]]), best[i].second);
+          longer.back().second.push_back(order[j]);
+        }
+      }
+      std::stable_sort(longer.begin(), longer.end(),
+                       [](const Scored& a, const Scored& b) { return a.first > b.first; });
+      longer.resize(std::min<size_t>(longer.size(), beam));
+      best = std::move(longer);
+    }
+    int64_t rank = 0;
+    for (const Scored& each : best) {
+      if (each.second != s.counts && ++rank == s.branch) return each.second;
+    }
+    return s.counts;
+  }
+
+  // Chooses a gap's count, and turns its `row` of logits into probabilities.
   int count(float* row, int classes, const Sentence& s) const {
     row[0] -= rules_.eos_penalty;
     const int mode = rules_.mode_counts ? std::max_element(row, row + classes) - row : 0;
     kernels().softmax(row, classes);
-    if (s.threshold > 0 && 1 - row[0] <= s.threshold) return 0;
+    if (is_unsure(row, s)) return 0;
     if (rules_.mode_counts) return mode;
     int count = 0;
     float cumulative = row[0];

@@ -1,4 +1,4 @@
-// An interpolated n-gram model. formats/ngrams.py builds its table, and defines the keys.
+// An interpolated n-gram model. files/ngrams.py builds its table, and defines the keys.
 #pragma once
 
 #include <algorithm>

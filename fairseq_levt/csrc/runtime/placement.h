@@ -1,4 +1,5 @@
-// Writes a prefix and terms into a lattice's best path. The reference is first_pass/placement.py.
+// Writes a prefix and terms into a lattice's path. The reference is
+// decoding/levenshtein/first_pass/placement.py.
 #pragma once
 
 #include <optional>
@@ -20,14 +21,22 @@ struct Token {
 
 using Written = std::vector<Token>;
 
-struct Spelling {
+// A way through a lattice.
+struct Path {
+  Written labels;   // for each position, the token that starts there, or the blank
+  Floats regrets;   // for each position, what it costs to take the blank, and then each given token
+  float total = 0;  // what a search ranks it by
+};
+
+struct SubwordInfo {
   const bool *continues, *glues_left, *glues_right;
 };
 
-// Each given token's position, by Viterbi over how many are placed. A row of `regrets` holds what
-// it costs at one position to take the blank, and then each given token.
+// Each given token's position, by Viterbi over how many are placed. Their cost is taken off the
+// path's total.
 inline std::optional<std::vector<int>> cheapest_positions(const std::vector<char>& tied,
-                                                          const Floats& regrets) {
+                                                          Path& path) {
+  const Floats& regrets = path.regrets;
   const int count = tied.size(), length = regrets.size() / (count + 1);
   if (count > length) return std::nullopt;
   std::vector<double> best(count + 1, INFINITY);
@@ -44,6 +53,7 @@ inline std::optional<std::vector<int>> cheapest_positions(const std::vector<char
     }
   }
   if (!(best[count] < INFINITY)) return std::nullopt;
+  path.total -= best[count];
   std::vector<int> positions(count);
   for (int position = length - 1, placed = count; placed; --position) {
     if (arrived[position * (count + 1) + placed]) positions[--placed] = position;
@@ -51,40 +61,41 @@ inline std::optional<std::vector<int>> cheapest_positions(const std::vector<char
   return positions;
 }
 
-// `path` has, for each position, the token that starts there or the blank. False if they do not
-// fit.
-inline bool place(const Written& given, const Floats& regrets, const Spelling& spelling,
-                  Written& path) {
+// Writes the given tokens into the path. False if they do not fit.
+inline bool place(const Written& given, const SubwordInfo& subwords, Path& path) {
+  if (given.empty()) return true;
+  Written& labels = path.labels;
   std::vector<char> tied;
   for (const Token& t : given) {
     const bool starts_term = t.marks & (kTermStart | kUnplaced);
-    tied.push_back((t.marks & kJoined) || (!starts_term && spelling.continues[t.token]));
+    tied.push_back((t.marks & kJoined) || (!starts_term && subwords.continues[t.token]));
   }
-  const auto positions = cheapest_positions(tied, regrets);
+  const auto positions = cheapest_positions(tied, path);
   if (!positions) return false;
   for (size_t i = 0; i < given.size(); ++i) {
-    const int position = (*positions)[i], last = std::min<int>(position + 1, path.size() - 1);
+    const int position = (*positions)[i], last = std::min<int>(position + 1, labels.size() - 1);
     for (int at = i ? (*positions)[i - 1] + 1 : 0; tied[i] && at < position; ++at) {
-      path[at].token = kBlank;
+      labels[at].token = kBlank;
     }
     for (int beside = std::max(position - 1, 0); beside <= last; ++beside) {
-      if (!path[beside].given && path[beside].token == given[i].token) path[beside].token = kBlank;
+      Token& label = labels[beside];
+      if (!label.given && label.token == given[i].token) label.token = kBlank;
     }
-    path[position] = given[i];
-    path[position].marks &= ~kUnplaced;
+    labels[position] = given[i];
+    labels[position].marks &= ~kUnplaced;
   }
   return true;
 }
 
 // The path's tokens, less its last ones beyond the limit, and any that would stick to a term.
-inline Written within_limit(const Written& path, int64_t limit, const Spelling& spelling) {
+inline Written within_limit(const Written& path, int64_t limit, const SubwordInfo& subwords) {
   int64_t room = limit - std::count_if(path.begin(), path.end(), [](auto& t) { return t.given; });
   Written tokens;
   for (const Token& t : path) {
     if (t.given || (t.token != kBlank && room-- > 0)) tokens.push_back(t);
   }
   for (const auto& [glues, edge] :
-       {std::pair{spelling.glues_left, kTermEnd}, std::pair{spelling.glues_right, kTermStart}}) {
+       {std::pair{subwords.glues_left, kTermEnd}, std::pair{subwords.glues_right, kTermStart}}) {
     Written kept;
     for (const Token& t : tokens) {
       if (t.given || kept.empty() || !(kept.back().marks & edge) || !glues[t.token]) {

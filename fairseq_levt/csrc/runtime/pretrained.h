@@ -1,4 +1,4 @@
-// A masked language model's layers. The torch twin is families/pretrained/network.py.
+// A masked language model's layers. The torch twin is models/pretrained/network.py.
 #pragma once
 
 #include "runtime/transformer.h"

@@ -8,12 +8,24 @@
 
 namespace levt {
 
+// One iteration, as decoding/hypothesis.py describes it, but with the boundaries.
+struct Edit {
+  Tokens before, deleted, opened, after;
+};
+
 struct Sentence {
   Tokens source, tokens, marks;
   Floats scores;
   int64_t limit = 0, steps = 0, passes = 0;
   float threshold = 0;
   bool met_limit = false;
+  std::vector<Edit> history;  // Empty unless it is asked for.
+
+  // A search gives `candidates` results: this sentence, and then its rivals.
+  int64_t candidates = 1;
+  std::vector<Sentence> rivals;
+  float search_total = NAN;  // What a prefix search ranked it by.
+  int64_t branch = -1;       // If set, the next iteration takes the insertions of this rank.
 
   Memory memory;
   std::shared_ptr<const Words> allowed;
@@ -80,6 +92,14 @@ inline std::vector<Memory*> memories(const Sentences& group) {
   std::vector<Memory*> found;
   for (Sentence* s : group) found.push_back(&s->memory);
   return found;
+}
+
+// Copies the sentence until it has all its candidates, and returns those.
+inline Sentences with_rivals(Sentence& s) {
+  s.rivals = std::vector<Sentence>(s.candidates - 1, s);
+  Sentences all{&s};
+  for (Sentence& rival : s.rivals) all.push_back(&rival);
+  return all;
 }
 
 // Marks the second of two equal runs, of up to three tokens, that stand side by side.

@@ -1,4 +1,4 @@
-// A view of a network's weights, under the names that runtime/weights.py gives them.
+// A view of a network's weights, under the names that models/native_weights.py gives them.
 #pragma once
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 """The non-autoregressive Transformer with fertilities (Gu et al., 2018)."""
 
 from fairseq_levt.decoding.family import Family
-from fairseq_levt.decoding.fertility.decoder import FertilityDecoder
+from fairseq_levt.decoding.fertility.backend import FertilityBackend
 from fairseq_levt.decoding.fertility.options import FertilityOptions
 from fairseq_levt.models.fertility.network import FertilityConfig, FertilityNetwork
 
@@ -10,5 +10,5 @@ FAMILY = Family(
     config=FertilityConfig,
     network=FertilityNetwork,
     options=FertilityOptions,
-    decoder=lambda models, *rest: FertilityDecoder([model.network for model in models], *rest),
+    backend=FertilityBackend,
 )

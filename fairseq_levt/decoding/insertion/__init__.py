@@ -1,7 +1,7 @@
 """The Insertion Transformer (Stern et al., 2019)."""
 
 from fairseq_levt.decoding.family import Family
-from fairseq_levt.decoding.insertion.decoder import InsertionDecoder
+from fairseq_levt.decoding.insertion.backend import InsertionBackend
 from fairseq_levt.decoding.insertion.options import InsertionOptions
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork
 
@@ -10,5 +10,5 @@ FAMILY = Family(
     config=InsertionConfig,
     network=InsertionNetwork,
     options=InsertionOptions,
-    decoder=lambda models, *rest: InsertionDecoder([model.network for model in models], *rest),
+    backend=InsertionBackend,
 )

@@ -1,4 +1,4 @@
-"""A first iteration that branches: the K best insertions, or K samples."""
+"""The first iteration of a search, which tries the K best insertions or draws K samples."""
 
 import functools
 
@@ -13,10 +13,12 @@ from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
 
 
-def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
-    """One iteration on rows that come as K equal copies of each sentence. It also places
-    unplaced terms, so it serves them with K = 1 too."""
-    sampling, copies = step.options.sampling, step.options.candidates
+def branch(step: LevenshteinStep, copies: int, policy: Policy, state: State) -> Iteration:
+    """Run one iteration on a batch that has each sentence `copies` times, differently for each.
+
+    It also places the terms that have no place yet, so it is used with one copy too.
+    """
+    sampling = step.options.sampling
     choose = functools.partial(sample, sampling) if sampling else None
     state, terms = term_placement.set_aside(state)
     state, deleted = step.delete(policy.deletion(state.tokens), state, choose)
@@ -36,7 +38,7 @@ def branch(step: LevenshteinStep, policy: Policy, state: State) -> Iteration:
 
 
 def best_counts(scores: Tensor, usual: Tensor, count: int) -> Tensor:
-    """`[B, count, G]`: the likeliest placeholder counts for all gaps together.
+    """Return `[B, count, G]`: the most likely placeholder counts for all G gaps together.
 
     `scores` is `[B, G, C]`. The first is always `usual` `[B, G]`, so that a search contains the
     plain decoding. It also stands in where fewer than `count` are possible.

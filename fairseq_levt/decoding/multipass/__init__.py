@@ -1,7 +1,7 @@
 """The adaptive multi-pass decoder (Geng et al., 2018). The plugin lends it fairseq's layers."""
 
 from fairseq_levt.decoding.family import Family
-from fairseq_levt.decoding.multipass.decoder import MultipassDecoder
+from fairseq_levt.decoding.multipass.backend import MultipassBackend
 from fairseq_levt.decoding.multipass.options import MultipassOptions
 
 FAMILY = Family(
@@ -9,5 +9,5 @@ FAMILY = Family(
     config=None,
     network=None,
     options=MultipassOptions,
-    decoder=MultipassDecoder.for_ensemble,
+    backend=MultipassBackend.for_ensemble,
 )

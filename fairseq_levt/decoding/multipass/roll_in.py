@@ -1,4 +1,4 @@
-"""The earlier passes that a training pass attends to."""
+"""Runs the earlier passes that the multi-pass decoder attends to during training."""
 
 import argparse
 from collections.abc import Sequence
@@ -6,28 +6,25 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_levt.decoding.multipass.decoder import MultipassDecoder
+from fairseq_levt.decoding.multipass.backend import MultipassBackend
 from fairseq_levt.decoding.multipass.network import MultipassNetwork
 from fairseq_levt.decoding.multipass.options import MultipassOptions
-from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.halting import PassStates
-from fairseq_levt.text.subword_info import SubwordInfo
 
 _SAMPLED_AMONG = 10  # The likeliest words. The rest hold little but label smoothing.
 
 
 def own_states(
     network: MultipassNetwork,
-    subword_info: SubwordInfo,
     sources: Tensor,
-    requests: Sequence[Request],
+    drafts: Sequence[Sequence[int]],
     earlier: Sequence[int],
     temperature: float = 0.0,
 ) -> PassStates | None:
-    """Each row's states after `earlier` passes, which are greedy at a `temperature` of 0.
+    """Return each row's states after its number of `earlier` passes.
 
-    The reference must not reach this.
+    The passes are greedy at a `temperature` of 0. They must never see the reference.
     """
     rows = [row for row, count in enumerate(earlier) if count]
     if not rows:
@@ -39,9 +36,9 @@ def own_states(
     options = MultipassOptions(
         max_iterations=max(earlier), search_flags=argparse.Namespace(**search)
     )
-    decoder = MultipassDecoder(network, subword_info, options)
+    backend = MultipassBackend(network, options)
     found = []
-    for number, each in enumerate(decoder.passes(sources[rows], [requests[r] for r in rows]), 1):
+    for number, each in enumerate(backend.passes(sources[rows], [drafts[r] for r in rows]), 1):
         each.goes_on = [earlier[rows[row]] > number for row in each.rows]
         found.append(([rows[row] for row in each.rows], each.pass_states))
 

@@ -1,24 +1,22 @@
 """The Levenshtein Transformer on a pretrained masked language model. See docs/pretrained.md.
 
-Its light decoder needs no torch, so the rest is imported only where it is used.
+Its native reader needs no torch, so whatever does is imported only where it is used.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fairseq_levt.decoding.base import ListDecoder
-from fairseq_levt.decoding.family import Family, Member
-from fairseq_levt.decoding.pretrained.decoder import PretrainedDecoder
+from fairseq_levt.decoding.family import Family
+from fairseq_levt.decoding.pretrained.backend import PretrainedBackend
 from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.pretrained.options import PretrainedOptions
+from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.pretrained.config import PretrainedConfig
-from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
-    from fairseq_levt.decoding.decoder import Reranker
-    from fairseq_levt.decoding.pretrained.in_torch import TensorDecoder
     from fairseq_levt.models.pretrained.network import PretrainedNetwork
 
 
@@ -28,30 +26,24 @@ def _network(config: PretrainedConfig) -> "PretrainedNetwork":
     return PretrainedNetwork(config)
 
 
-def _decoder(
-    models: Sequence[Member],
-    subword_info: SubwordInfo,
-    options: PretrainedOptions,
-    reranker: "Reranker | None",
-) -> "TensorDecoder":
-    from fairseq_levt.decoding.pretrained.in_torch import TensorDecoder
-
-    if len(models) > 1 or reranker:
-        raise LevtError("levt_pretrained takes no ensemble or reranker; give one model in --path.")
-    return TensorDecoder(models[0].network, subword_info, options)
-
-
-def _light_decoder(
-    packed: Callable[[], Arrays],
-    config: PretrainedConfig,
+def _backend(
+    models: Sequence[TrainedNetwork],
     subword_info: SubwordInfo,
     options: PretrainedOptions,
     threads: int | None,
-    in_torch: Callable[[], ListDecoder],
-) -> PretrainedDecoder | None:
-    if options.plain:
-        return None
-    return PretrainedDecoder(NativeReader(packed(), config, threads), config, subword_info, options)
+) -> PretrainedBackend:
+    if len(models) > 1:
+        raise LevtError("levt_pretrained takes no ensemble; give one model in --path.")
+    config = models[0].config
+    if packed := native_weights(models, options):
+        return PretrainedBackend(
+            NativeReader(packed, config, threads), config, subword_info, options
+        )
+    (network,) = torch_networks(models, threads)
+    from fairseq_levt.decoding.pretrained.in_torch import TorchReading
+
+    reader = functools.partial(TorchReading, network)
+    return PretrainedBackend(reader, config, subword_info, options)
 
 
 FAMILY = Family(
@@ -59,7 +51,6 @@ FAMILY = Family(
     config=PretrainedConfig,
     network=_network,
     options=PretrainedOptions,
-    decoder=_decoder,
-    light_decoder=_light_decoder,
-    light_edit_probabilities=True,
+    backend=_backend,
+    runs_without_torch=True,
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairseq_levt.decoding.base import Tokens
+from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.models.native_weights import with_whole_biases
 from fairseq_levt.models.pretrained.config import (
     COUNTS,

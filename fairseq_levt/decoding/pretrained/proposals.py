@@ -1,7 +1,7 @@
-"""From one pass to the edits that it is sure enough of.
+"""Chooses the edits that the pretrained editor is sure enough of, after one pass.
 
-An edit strikes out a run of tokens, which may be empty, and fills the gap. It is taken or left as
-a whole, so a word is never deleted for a replacement that then fails to come.
+An edit deletes a run of tokens, which may be empty, and fills the gap. It is accepted or rejected
+as a whole, so a word is never deleted for a replacement that is then rejected.
 """
 
 import itertools
@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairseq_levt.decoding.base import Tokens
 from fairseq_levt.decoding.marks import JOINED, LOCKED, TERM_END, TERM_START
 from fairseq_levt.decoding.pretrained.reading import Reading, log_sigmoid, log_softmax
+from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.pretrained.config import COUNTS, SIMILARITY_SCALE, Gap
 from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -24,18 +24,9 @@ _FILLED_AT_ONCE = 32  # gaps, which bounds the memory for their logits
 
 
 @dataclass
-class Sentence:
-    source: Tokens
-    tokens: list[int]  # with boundaries
-    marks: list[int]
-    scores: list[float]
-    least: int  # tokens, like the limit
-    limit: int
-    threshold: float  # 0 without a draft: the likeliest edits are then all made
-
-
-@dataclass
 class Proposal:
+    """One possible edit: `count` new tokens in place of those inside the gap."""
+
     gap: Gap
     count: int
     confidence: float  # the log-probability of the whole edit
@@ -48,30 +39,31 @@ class Proposal:
 
 
 class Proposer:
-    def __init__(self, subword_info: SubwordInfo) -> None:
+    def __init__(self, subword_info: SubwordInfo, min_length: int) -> None:
+        self.min_length = min_length
         self.subword_info, self.likeness = subword_info, SpellingSimilarity(subword_info)
         self.unwritable = subword_info.forbidden | np.array(subword_info.is_foreign)
         self.unwritable[UNK] = True
         self.continues = np.array(subword_info.continues)
 
-    def __call__(self, reading: Reading, sentences: Sequence[Sentence]) -> list[list[Proposal]]:
-        """For each sentence, edits that do not touch each other, from left to right."""
-        doubted = dict(
+    def __call__(self, reading: Reading, sentences: Sequence[Start]) -> list[list[Proposal]]:
+        """Return each sentence's edits, from left to right. They do not touch each other."""
+        candidates = dict(
             found
             for row, sentence in enumerate(sentences)
             for found in _gaps(row, sentence, reading.deletion_logits[row])
         )
-        counts = log_softmax(reading.count_logits(list(doubted))) if doubted else ()
+        counts = log_softmax(reading.count_logits(list(candidates))) if candidates else ()
         proposals = [
             proposal
-            for (gap, belief), scores in zip(doubted.items(), counts, strict=True)
-            for proposal in self._counted(sentences[gap.row], gap, belief, scores)
+            for (gap, score), scores in zip(candidates.items(), counts, strict=True)
+            for proposal in self._counted(sentences[gap.row], gap, score, scores)
         ]
         unfilled = [proposal for proposal in proposals if proposal.count]
         for first in range(0, len(unfilled), _FILLED_AT_ONCE):
             self._fill(reading, sentences, unfilled[first : first + _FILLED_AT_ONCE])
         return [
-            _chosen(sentence, [each for each in proposals if each.gap.row == row])
+            _chosen(sentence, self.min_length, [each for each in proposals if each.gap.row == row])
             for row, sentence in enumerate(sentences)
         ]
 
@@ -82,31 +74,31 @@ class Proposer:
         counts: Sequence[int],
         struck: Sequence[Sequence[int]],
     ) -> np.ndarray:
-        """`[M, V]`, as in training."""
+        """Return the logits `[M, V]` of all placeholders, as training computes them."""
         logits, gate = reading.word_logits(gaps, counts)
         alike = self.likeness(struck, counts)
         return np.where(alike < 0, -np.inf, logits + SIMILARITY_SCALE * gate * alike)
 
     def _counted(
-        self, sentence: Sentence, gap: Gap, belief: float, scores: np.ndarray
+        self, sentence: Start, gap: Gap, score: float, scores: np.ndarray
     ) -> Iterator[Proposal]:
-        """`scores` `[COUNTS]` are log-probabilities."""
+        """Yield a proposal for each likely count, by its log-probability in `scores` `[COUNTS]`."""
         struck, length = gap.right - gap.left - 1, len(sentence.tokens) - 2
         is_open = not sentence.marks[gap.right] & JOINED
         if sentence.threshold:
             likeliest = np.argsort(-scores[: COUNTS if is_open else 1], kind="stable")
             counts = [c for c in likeliest.tolist()[: _COUNTS_TRIED + 1] if c or struck]
-            counts = [c for c in counts if belief + scores[c] > math.log(sentence.threshold)]
+            counts = [c for c in counts if score + scores[c] > math.log(sentence.threshold)]
         else:
-            fewest = min(sentence.least, COUNTS - 1) if length == struck else 0
+            fewest = min(self.min_length, sentence.limit, COUNTS - 1) if length == struck else 0
             counts = [(fewest + int(scores[fewest:].argmax())) * is_open]
         for count in counts[:_COUNTS_TRIED]:
             if count or (struck and not self._fuses(sentence, gap)):
                 # A draft's edit that does not fit is left out whole, later on.
                 room = count if sentence.threshold else max(1, sentence.limit - length + struck)
-                yield Proposal(gap, min(count, room), belief + float(scores[count]))
+                yield Proposal(gap, min(count, room), score + float(scores[count]))
 
-    def _fuses(self, sentence: Sentence, gap: Gap) -> bool:
+    def _fuses(self, sentence: Start, gap: Gap) -> bool:
         """Whether closing the gap would join the rest of a word to the word before it."""
         first, after = sentence.tokens[gap.left + 1], sentence.tokens[gap.right]
         is_guarded = sentence.marks[gap.left] & TERM_END or not self.continues[first]
@@ -114,7 +106,7 @@ class Proposer:
         return bool(is_loose_end and (sentence.threshold or sentence.marks[gap.left] & TERM_END))
 
     def _fill(
-        self, reading: Reading, sentences: Sequence[Sentence], proposals: list[Proposal]
+        self, reading: Reading, sentences: Sequence[Start], proposals: list[Proposal]
     ) -> None:
         gaps, counts = [each.gap for each in proposals], [each.count for each in proposals]
         struck = [sentences[row].tokens[left + 1 : right] for row, left, right in gaps]
@@ -134,31 +126,31 @@ class Proposer:
                 proposal.confidence = -math.inf
 
 
-def _gaps(row: int, sentence: Sentence, logits: np.ndarray) -> Iterator[tuple[Gap, float]]:
-    """The gaps to try, each with the log-probability that just its own tokens should go."""
-    doomed, kept = log_sigmoid(logits), log_sigmoid(-logits)
+def _gaps(row: int, sentence: Start, logits: np.ndarray) -> Iterator[tuple[Gap, float]]:
+    """Yield the gaps to try, each with the log-probability of deleting exactly its tokens."""
+    deleted, kept = log_sigmoid(logits), log_sigmoid(-logits)
     is_fixed = np.array([bool(mark & LOCKED) for mark in sentence.marks])
     is_fixed[[0, -1]] = True
-    doomed[is_fixed], kept[is_fixed] = -np.inf, 0
-    doomed, kept = doomed.tolist(), kept.tolist()
+    deleted[is_fixed], kept[is_fixed] = -np.inf, 0
+    deleted, kept = deleted.tolist(), kept.tolist()
     floor = math.log(sentence.threshold or 0.5)
-    for left in range(len(doomed) - 1):
+    for left in range(len(deleted) - 1):
         weakest, right = 0.0, left + 1
         while weakest > floor:
             # The tokens of a run stand or fall together, so its weakest speaks for all.
-            belief = weakest + kept[left] + kept[right]
-            if belief > floor if sentence.threshold else min(kept[left], kept[right]) >= floor:
-                yield Gap(row, left, right), belief
-            weakest, right = min(weakest, doomed[right]), right + 1
+            score = weakest + kept[left] + kept[right]
+            if score > floor if sentence.threshold else min(kept[left], kept[right]) >= floor:
+                yield Gap(row, left, right), score
+            weakest, right = min(weakest, deleted[right]), right + 1
 
 
-def _chosen(sentence: Sentence, proposals: list[Proposal]) -> list[Proposal]:
-    """The surest first, as long as the sentence keeps within its lengths."""
+def _chosen(sentence: Start, min_length: int, proposals: list[Proposal]) -> list[Proposal]:
+    """Accept the surest proposals first, as long as the sentence stays within its limits."""
     floor = math.log(sentence.threshold) if sentence.threshold else -math.inf
     chosen, length = list[Proposal](), len(sentence.tokens) - 2
     for new in sorted(proposals, key=lambda proposal: -proposal.confidence):
         is_apart = all(new.gap.right <= e.gap.left or e.gap.right <= new.gap.left for e in chosen)
-        fits = min(sentence.least, length) <= length + new.growth <= sentence.limit
+        fits = min(min_length, length) <= length + new.growth <= sentence.limit
         if new.confidence > floor and is_apart and fits:
             chosen.append(new)
             length += new.growth

@@ -1,11 +1,11 @@
-"""What the decoder needs of a network, whether torch or the native runtime runs it."""
+"""The interface to the pretrained editor's network, which torch or the native runtime runs."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from fairseq_levt.decoding.base import Tokens
+from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.models.pretrained.config import Gap
 
 
@@ -15,15 +15,15 @@ class Reading(Protocol):
     deletion_logits: list[np.ndarray]  # [L] for each sentence, with its boundaries
 
     def states(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """`[S, D]` of the source, if it is read, and `[L, D]` of the sentence; no boundaries."""
+        """Return the states of the source `[S, D]` and sentence `[L, D]`, without boundaries."""
 
     def count_logits(self, gaps: Sequence[Gap]) -> np.ndarray:
-        """`[G, COUNTS]`"""
+        """Return the logits `[G, COUNTS]` of how many tokens each gap needs."""
 
     def word_logits(
         self, gaps: Sequence[Gap], counts: Sequence[int]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For each placeholder: logits `[M, V]`, and the weight of likeness `[M, 1]`."""
+        """Return each placeholder's logits `[M, V]`, and its weight of similarity `[M, 1]`."""
 
 
 # From sources without boundaries, and sentences with theirs.

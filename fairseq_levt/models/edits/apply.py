@@ -120,11 +120,6 @@ def source_batch(sources: Sequence[Sequence[int]], device: torch.device) -> Tens
     return torch.tensor(rows, device=device)
 
 
-def unpadded(sources: Tensor) -> list[list[int]]:
-    """Convert fairseq's `[B, S]` rows to lists of tokens, without padding and `</s>`."""
-    return [[token for token in row if token != PAD][:-1] for row in sources.tolist()]
-
-
 def copies(like: Tensor, count: int) -> Tensor:
     """Return indices `[B * count]` that repeat each row of `like` `count` times."""
     return torch.arange(len(like), device=like.device).repeat_interleave(count)

@@ -1,6 +1,5 @@
 """Opens a data folder and checkpoints outside fairseq's commands."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,10 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.data import data_utils
 
+from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files import prepared
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES
-from fairseq_levt.models.native_weights import network_weights
-from fairseq_levt.ops.runtime.packing import Arrays, pack
 from fairseq_levt.plugin.checkpoints.averaging import mean_checkpoint
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.base import FamilyModel
@@ -38,16 +36,12 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
     if task.tgt_dict.vocabulary.has_pieces and not task.prepared_tokenizer:
         raise LevtError(f"{data} has no {' or '.join(TOKENIZER_FILES)}; copy the tokeniser there.")
     languages = (task.cfg.source_lang, task.cfg.target_lang)
-
-    @functools.cache
-    def packed(int8: bool) -> Arrays:
-        return pack(network_weights(model.network), int8=int8)
-
+    trained = from_modules(model.network, model.halting)
     return LoadedModel(
         family=model.family,
-        config=model.network.config if model.family.config else None,
-        modules=lambda: (model.network, model.halting),
-        packed=packed if device.type == "cpu" and not model.halting else None,
+        config=trained.config,
+        modules=trained.modules,
+        packed=trained.packed,
         languages=languages,
         source=task.src_dict.vocabulary,
         target=task.tgt_dict.vocabulary,

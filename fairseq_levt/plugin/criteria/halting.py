@@ -7,6 +7,7 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
+from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.losses.halting import depth_scores, halting_loss
@@ -55,8 +56,10 @@ class HaltingLoss(FamilyCriterion):
         options = model.family.options(max_iterations=depth, max_length_a=2, max_length_b=200)
         subword_info = self.task.target_dictionary.subword_info
         with evaluating(model):
-            decoder = model.family.decoder([unwrapped(model)], subword_info, options, None)
-            trace = decoder.trace(sample["net_input"]["src_tokens"], draft_requests(sample))
+            trained = from_modules(unwrapped(model).network, model.halting)
+            decoder = model.family.decoder([trained], subword_info, options)
+            requests = enumerate(draft_requests(sample))
+            trace = decoder.backend.trace([decoder.starts(each, row)[0] for row, each in requests])
         targets = apply.from_fairseq(sample["target"])
         rewards = torch.stack([self.reward(sentences, targets) for sentences, _ in trace], 1)
         passes = apply.positions(rewards) + 1

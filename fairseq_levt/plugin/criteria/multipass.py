@@ -13,7 +13,7 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.models.losses.cross_entropy import predict
 from fairseq_levt.plugin.criteria.base import BITS, FamilyCriterion, Log, LossFlags, log_mean
-from fairseq_levt.plugin.data.dataset import draft_requests
+from fairseq_levt.plugin.data.dataset import drafts_of
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.autoregressive import evaluating, unwrapped
 from fairseq_levt.text.symbols import PAD
@@ -43,11 +43,8 @@ class MultipassLoss(FamilyCriterion):
         targets = apply.from_fairseq(sample["target"])[:, 1:]
         earlier = torch.randint(model.passes, (len(sources),)).tolist()
         with evaluating(model):
-            subword_info = self.task.target_dictionary.subword_info
-            requests = draft_requests(sample)
-            previous = own_states(
-                unwrapped(model), subword_info, sources, requests, earlier, self.temperature
-            )
+            drafts = drafts_of(sample)
+            previous = own_states(unwrapped(model), sources, drafts, earlier, self.temperature)
 
         def objective() -> tuple[Tensor, Log]:
             at = targets != PAD

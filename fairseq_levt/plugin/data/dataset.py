@@ -170,4 +170,5 @@ def drafts_of(sample: dict[str, Any]) -> list[list[int]]:
 
 def draft_requests(sample: dict[str, Any]) -> list[Request]:
     """Make a decoding request for each sentence of a training batch, with its draft."""
-    return [Request(draft) for draft in drafts_of(sample)]
+    pairs = zip(words_of(sample["net_input"]["src_tokens"]), drafts_of(sample), strict=True)
+    return [Request(source=source, draft=draft) for source, draft in pairs]

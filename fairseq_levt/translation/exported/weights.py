@@ -18,7 +18,7 @@ _NETWORK, _HALTING, _SHORTLIST = "network.", "halting.", "shortlist."
 def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bool) -> None:
     """Write the weights, in the native runtime's packed layout if it can run the model."""
     network = network_weights(model.network)
-    if model.family.light_decoder and not model.halting:
+    if model.family.runs_without_torch and not model.halting:
         network = pack(network, int8=int8)
     elif int8 or shortlist:
         raise LevtError(

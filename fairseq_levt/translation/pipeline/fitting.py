@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-from fairseq_levt.decoding.base import BaseDecoder
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.restoring import find_stand_ins
@@ -18,7 +18,7 @@ from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import is_unspaced, is_word
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Side, Term
 
-# Below this much of `BaseDecoder.alignment_scores`, no word is taken to translate the source word.
+# Below this much of `Decoder.alignment_scores`, no word is taken to translate the source word.
 _COUNTERPART = 0.1
 _NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phrase
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
@@ -63,7 +63,7 @@ def find_missing_terms(
 
 
 class Fitter:
-    def __init__(self, decoder: BaseDecoder, text_encoder: TextEncoder) -> None:
+    def __init__(self, decoder: Decoder, text_encoder: TextEncoder) -> None:
         self.decoder, self.text_encoder = decoder, text_encoder
 
     def __call__(self, prepared: PreparedSegment, fitted: Fitted) -> Fitted:

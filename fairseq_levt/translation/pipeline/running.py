@@ -1,4 +1,8 @@
-"""Takes jobs through a decoder. A translation that lacks a term or a span is mended and refined."""
+"""Takes prepared segments through the decoder, and makes sure of their terms and spans.
+
+If an output lacks a glossary term or a protected span, that is inserted into its text, and the
+result is decoded a second time, as a draft.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +10,10 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-from fairseq_levt.decoding.base import BaseDecoder, ListDecoder
 from fairseq_levt.decoding.batching import by_length
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
-from fairseq_levt.decoding.options import MAX_TERMS, DecodeOptions
+from fairseq_levt.decoding.options import MAX_TERMS
 from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.encoder import EncodedText, TextEncoder
@@ -26,195 +30,182 @@ BATCH_TOKENS = 4096
 
 
 class Outcome(NamedTuple):
+    """A hypothesis and its text."""
+
     hypothesis: Hypothesis
     text: str
 
 
+Result = list[Outcome] | SentenceError  # one segment's outcomes, best first, or its refusal
+
+
 @dataclass(frozen=True)
 class _Attempt:
+    """One run of a segment through the decoder, with the texts that rendering will need."""
+
     prepared: PreparedSegment
-    terms: Sequence[EncodedText]  # for the decoder to place
-    start: Fitted | None = None
-    before: Sequence[int] = ()  # the start's tokens, before it was fitted
+    terms: Sequence[EncodedText] = ()  # for the decoder to place
+    draft: Fitted | None = None
+    original: Sequence[int] = ()  # the draft's tokens before anything was inserted into it
     is_final: bool = False
 
     def request(self) -> Request:
+        source, prefix = self.prepared.source, self.prepared.prefix
         terms = [term.tokens for term in self.terms]
-        if not self.start:
-            return Request((), terms, self.prepared.prefix)
-        draft = self.start.sentence
-        if self.prepared.prefix:
-            return Request(draft.tokens, terms, self.prepared.prefix)
-        held, locked = (
-            list(filter(None, map(draft.tokens_at, places)))
-            for places in (self.start.terms, self.start.spans)
+        if prefix or not self.draft:
+            tokens = self.draft.sentence.tokens if self.draft else ()
+            return Request(source=source, draft=tokens, terms=terms, prefix=prefix)
+        draft = self.draft.sentence
+        return Request(
+            source=source,
+            draft=draft.tokens,
+            terms=terms,
+            occurrences=[list(filter(None, found)) for found in occurrences_in(draft, self.terms)],
+            held=list(filter(None, map(draft.tokens_at, self.draft.terms))),
+            locked=list(filter(None, map(draft.tokens_at, self.draft.spans))),
+            is_final=self.is_final,
         )
-        occurrences = [list(filter(None, found)) for found in occurrences_in(draft, self.terms)]
-        return Request(draft.tokens, terms, (), occurrences, held, locked, self.is_final)
 
 
 class Runner:
-    def __init__(
-        self,
-        decoder: ListDecoder,
-        options: DecodeOptions,
-        text_encoder: TextEncoder,
-        batch_tokens: int | None = BATCH_TOKENS,
-    ) -> None:
-        """Without `batch_tokens`, all jobs of a call are one batch."""
-        self.decoder, self.options, self.text_encoder = decoder, options, text_encoder
-        self.batch_tokens = batch_tokens
-        self.fitter = None
-        if isinstance(decoder, BaseDecoder) and "attention" in options.supported:
-            self.fitter = Fitter(decoder, text_encoder)
+    """Decodes prepared segments in batches, and returns their hypotheses with their texts."""
 
-    def __call__(
-        self, prepared_segments: Sequence[PreparedSegment]
-    ) -> list[list[Outcome] | SentenceError]:
-        """For each job, its outcomes with the best first, or why it is refused."""
-        results: dict[int, list[Outcome] | SentenceError] = {}
-        attempts, spliced = {}, self._spliced(prepared_segments)
-        for row, prepared in enumerate(prepared_segments):
-            if (
-                count := len(prepared.user_terms) + len(prepared.glossary_terms)
-            ) > MAX_TERMS and prepared.fixed_output is None:
+    def __init__(
+        self, decoder: Decoder, text_encoder: TextEncoder, batch_tokens: int | None = BATCH_TOKENS
+    ) -> None:
+        """Without `batch_tokens`, all the segments of a call are one batch."""
+        self.decoder, self.options, self.text_encoder = decoder, decoder.options, text_encoder
+        self.batch_tokens, self.fitter = batch_tokens, Fitter(decoder, text_encoder)
+        # Without alignments, glossary terms are given to the decoder as a user's terms are.
+        self.aligns = decoder.backend.has_attention
+
+    def __call__(self, segments: Sequence[PreparedSegment], nbest: int | None = 1) -> list[Result]:
+        """Return each segment's result. Only its `nbest` first outcomes may be relied on."""
+        results: dict[int, Result] = {}
+        attempts, spliced = {}, self._spliced_matches(segments)
+        for row, prepared in enumerate(segments):
+            count = len(prepared.user_terms) + len(prepared.glossary_terms)
+            if count > MAX_TERMS and prepared.fixed_output is None:
                 results[row] = SentenceError(row, f"it has {count} terms; the limit is {MAX_TERMS}")
-            elif (text := self._without_model(prepared)) is not None:
-                results[row] = [
-                    Outcome(Hypothesis(list(self.text_encoder(text).tokens), [], 0, 0), text)
-                ]
+            elif (text := self._output_without_model(prepared)) is not None:
+                tokens = list(self.text_encoder(text).tokens)
+                results[row] = [Outcome(Hypothesis(tokens, [], steps=0, passes=0), text)]
             elif prepared.draft and row in spliced:
                 attempt = self._first_attempt(replace(prepared, draft=spliced[row]))
-                # Policies that cannot see where a match differs would edit it anywhere.
+                # A model that cannot see where a match differs would edit it anywhere.
                 is_final = not prepared.sees_differences
-                attempts[row] = replace(attempt, before=prepared.draft.tokens, is_final=is_final)
+                attempts[row] = replace(attempt, original=prepared.draft.tokens, is_final=is_final)
             else:
                 attempts[row] = self._first_attempt(prepared)
-        decoded = dict(zip(attempts, self._decode(list(attempts.values())), strict=True))
-        for row, outcomes in self._mended(prepared_segments, decoded).items():
-            if isinstance(outcomes, SentenceError):
-                results[row] = SentenceError(row, outcomes.reason)
+        decoded = dict(zip(attempts, self._decode(list(attempts.values()), nbest), strict=True))
+        self._add_missing_terms(segments, decoded, nbest)
+        for row, result in decoded.items():
+            if isinstance(result, SentenceError):
+                results[row] = SentenceError(row, result.reason)
             else:
-                results[row] = [
-                    Outcome(h, restore(prepared_segments[row].masked, text)) for h, text in outcomes
-                ]
-        return [results[row] for row in range(len(prepared_segments))]
+                results[row] = [Outcome(h, restore(segments[row].masked, t)) for h, t in result]
+        return [results[row] for row in range(len(segments))]
 
-    def _spliced(self, prepared_segments: Sequence[PreparedSegment]) -> dict[int, EncodedText]:
-        """The drafts that matches give, with the model's own translation of what is new."""
-        if not self.fitter or self.options.edit_threshold == 1:
+    def _spliced_matches(self, segments: Sequence[PreparedSegment]) -> dict[int, EncodedText]:
+        """Return each fuzzy match as a draft, with the model's own words for what has changed."""
+        if not self.aligns or self.options.edit_threshold == 1:
             return {}
         drafts = {
             row: prepared.draft
-            for row, prepared in enumerate(prepared_segments)
-            if prepared.differences
-            and prepared.draft
-            and len(prepared.draft.tokens) <= self._limit(prepared)
+            for row, prepared in enumerate(segments)
+            if prepared.differences and prepared.draft and self._fits(prepared, prepared.draft)
         }
         spliced = {}
-        fresh = [_Attempt(_from_nothing(prepared_segments[row]), ()) for row in drafts]
-        for (row, draft), outcomes in zip(drafts.items(), self._decode(fresh), strict=True):
-            prepared = prepared_segments[row]
-            if isinstance(outcomes, list):
-                own = self.text_encoder(
-                    prepared.masked.mask_draft(restore(prepared.masked, outcomes[0].text))
-                )
-                if len(own.tokens) <= self._limit(prepared):
-                    draft = self.text_encoder(
-                        splice(self.fitter.decoder, prepared.differences, draft, own)
-                    )
-            if 0 < len(draft.tokens) <= self._limit(prepared):
+        translated = self._decode([_Attempt(_source_alone(segments[row])) for row in drafts])
+        for (row, draft), result in zip(drafts.items(), translated, strict=True):
+            prepared, masked = segments[row], segments[row].masked
+            if isinstance(result, list):
+                own = self.text_encoder(masked.mask_draft(restore(masked, result[0].text)))
+                if self._fits(prepared, own):
+                    text = splice(self.decoder, prepared.differences, draft, own)
+                    draft = self.text_encoder(text)
+            if draft.tokens and self._fits(prepared, draft):
                 spliced[row] = draft
         return spliced
 
-    def _without_model(self, prepared: PreparedSegment) -> str | None:
-        """A match that is too long to edit is still worth having."""
+    def _output_without_model(self, prepared: PreparedSegment) -> str | None:
+        """Return the fixed output, or a match that is too long to edit but still worth having."""
+        has_terms = prepared.user_terms or prepared.glossary_terms
         if (
-            prepared.match
-            and prepared.draft
-            and prepared.fixed_output is None
-            and not (prepared.user_terms or prepared.glossary_terms)
+            prepared.fixed_output is not None
+            or has_terms
+            or not (prepared.match and prepared.draft)
         ):
-            is_too_long = self.fitter and len(prepared.draft.tokens) > self._limit(prepared)
-            return restore(prepared.masked, prepared.draft.text) if is_too_long else None
-        return prepared.fixed_output
+            return prepared.fixed_output
+        is_too_long = self.aligns and not self._fits(prepared, prepared.draft)
+        return restore(prepared.masked, prepared.draft.text) if is_too_long else None
 
     def _first_attempt(self, prepared: PreparedSegment) -> _Attempt:
-        if not self.fitter or prepared.prefix:
-            fitted = (
-                find_missing_terms(prepared, prepared.draft, is_draft=True)
-                if prepared.draft
-                else None
-            )
-            lacking = [
-                t
-                for t in prepared.glossary_terms
-                if prepared.prefix or not fitted or t in fitted.missing
+        draft = prepared.draft
+        fitted = find_missing_terms(prepared, draft, is_draft=True) if draft else None
+        terms = prepared.user_terms
+        if prepared.prefix or not self.aligns:
+            missing = [
+                self.text_encoder.term(term.forms[0])
+                for term in prepared.glossary_terms
+                if prepared.prefix or not fitted or term in fitted.missing
             ]
-            terms = [
-                *prepared.user_terms,
-                *(self.text_encoder.term(term.forms[0]) for term in lacking),
-            ]
-            return _Attempt(
-                prepared, terms, fitted, prepared.draft.tokens if prepared.draft else ()
-            )
-        if prepared.draft:
-            fitted = find_missing_terms(prepared, prepared.draft, is_draft=True)
-            # The model would undo any other term, so those go in when it has finished.
+            terms = [*terms, *missing]
+        elif fitted:
+            # The model would delete any other term, so those are inserted when it has finished.
             fitted.missing = [t for t in fitted.missing if t.is_expected or self.options.soft_terms]
-            if fitted.missing and len(prepared.draft.tokens) <= self._limit(prepared):
+            if fitted.missing and self._fits(prepared, fitted.sentence):
                 fitted = self.fitter(prepared, fitted)
-            return _Attempt(prepared, prepared.user_terms, fitted, prepared.draft.tokens)
-        return _Attempt(prepared, () if self._terms_wait(prepared) else prepared.user_terms)
+        elif self._has_unspaced_terms(prepared):
+            terms = ()
+        return _Attempt(prepared, terms, fitted, draft.tokens if draft else ())
 
-    def _terms_wait(self, prepared: PreparedSegment) -> bool:
-        """Without spaces, a model's pieces cut across a term, so it is first sought in the text."""
+    def _has_unspaced_terms(self, prepared: PreparedSegment) -> bool:
+        """Without spaces, subwords cut across a term, so it is first looked for in the output."""
         return not all(self.text_encoder.is_spaced(term.text) for term in prepared.user_terms)
 
-    def _mended(
-        self,
-        prepared_segments: Sequence[PreparedSegment],
-        decoded: dict[int, list[Outcome] | SentenceError],
-    ) -> dict[int, list[Outcome] | SentenceError]:
+    def _add_missing_terms(
+        self, segments: Sequence[PreparedSegment], decoded: dict[int, Result], nbest: int | None
+    ) -> None:
+        """Replace each outcome in `decoded` that lacks a term or a span by a second attempt."""
         attempts = {}
-        for row, outcomes in decoded.items():
-            prepared = prepared_segments[row]
-            has_duties = prepared.glossary_terms or prepared.spans or self._terms_wait(prepared)
+        for row, result in decoded.items():
+            prepared = segments[row]
+            may_lack = (
+                prepared.glossary_terms or prepared.spans or self._has_unspaced_terms(prepared)
+            )
             is_done = prepared.prefix or (prepared.draft and self.options.soft_terms)
-            if self.fitter and has_duties and not is_done and isinstance(outcomes, list):
-                del outcomes[self.options.nbest or len(outcomes) :]
-                for rank, outcome in enumerate(outcomes):
-                    if attempt := self._second_attempt(self.fitter, prepared, outcome):
+            if self.aligns and may_lack and not is_done and isinstance(result, list):
+                del result[nbest or len(result) :]
+                for rank, outcome in enumerate(result):
+                    if attempt := self._second_attempt(prepared, outcome):
                         attempts[row, rank] = attempt
         for (row, rank), again in zip(attempts, self._decode(list(attempts.values())), strict=True):
             if isinstance(again, SentenceError):
                 decoded[row] = again
-            elif isinstance(outcomes := decoded[row], list):
-                hypothesis = _continued(outcomes[rank].hypothesis, again[0].hypothesis)
-                outcomes[rank] = Outcome(hypothesis, again[0].text)
-        return decoded
+            elif isinstance(result := decoded[row], list):
+                hypothesis = _continued(result[rank].hypothesis, again[0].hypothesis)
+                result[rank] = Outcome(hypothesis, again[0].text)
 
-    def _second_attempt(
-        self, fitter: Fitter, prepared: PreparedSegment, outcome: Outcome
-    ) -> _Attempt | None:
+    def _second_attempt(self, prepared: PreparedSegment, outcome: Outcome) -> _Attempt | None:
         tokens = outcome.hypothesis.tokens
         sentence = EncodedText(outcome.text, tokens, self.text_encoder.vocabulary)
         fitted = find_missing_terms(prepared, sentence, is_draft=bool(prepared.draft))
-        lacks_user_terms = self._terms_wait(prepared) and not self._holds_user_terms(
-            prepared, outcome.text
-        )
-        if not (fitted.missing or lacks_user_terms):
-            return None
-        if not outcome.text and not fitted.missing:
-            return _Attempt(prepared, prepared.user_terms)
+        if not fitted.missing:
+            if not self._has_unspaced_terms(prepared) or self._has_user_terms(
+                prepared, outcome.text
+            ):
+                return None
+            if not outcome.text:
+                return _Attempt(prepared, prepared.user_terms)
         is_final = not (self.options.soft_terms or all(t.is_expected for t in fitted.missing))
-        fitted = fitter(prepared, fitted) if fitted.missing else fitted
-        start = (
-            fitted if prepared.draft else fitter.shortened(prepared, fitted, self._limit(prepared))
-        )
-        return _Attempt(prepared, prepared.user_terms, start, tokens, is_final)
+        if fitted.missing:
+            fitted = self.fitter(prepared, fitted)
+        if not prepared.draft:
+            fitted = self.fitter.shortened(prepared, fitted, self._limit(prepared))
+        return _Attempt(prepared, prepared.user_terms, fitted, tokens, is_final)
 
-    def _holds_user_terms(self, prepared: PreparedSegment, text: str) -> bool:
+    def _has_user_terms(self, prepared: PreparedSegment, text: str) -> bool:
         words, taken = Words(text), list[range]()
         for term in prepared.user_terms:
             after = taken[-1].stop if taken and not self.options.unordered_terms else 0
@@ -225,24 +216,21 @@ class Runner:
         return True
 
     def _limit(self, prepared: PreparedSegment) -> int:
-        assert self.fitter
-        return self.fitter.decoder.limit(max(1, len(prepared.source)), Request())
+        return self.decoder.length_limit(max(1, len(prepared.source)))
 
-    def _decode(self, attempts: Sequence[_Attempt]) -> list[list[Outcome] | SentenceError]:
-        if not attempts:
-            return []
-        results: dict[int, list[Outcome] | SentenceError] = {}
+    def _fits(self, prepared: PreparedSegment, sentence: EncodedText) -> bool:
+        return len(sentence.tokens) <= self._limit(prepared)
+
+    def _decode(self, attempts: Sequence[_Attempt], nbest: int | None = 1) -> list[Result]:
+        """Decode in batches of similar length. A batch is run again without a refused request."""
+        results: dict[int, Result] = {}
         requests = [attempt.request() for attempt in attempts]
-        lengths = [
-            max(len(a.prepared.source), len(r.draft))
-            for a, r in zip(attempts, requests, strict=True)
-        ]
+        lengths = [max(len(request.source), len(request.draft)) for request in requests]
         everything = [list(range(len(attempts)))]
         for rows in by_length(lengths, self.batch_tokens) if self.batch_tokens else everything:
             while rows:
-                sources = [attempts[row].prepared.source for row in rows]
                 try:
-                    ranked = self.decoder.decode_lists(sources, [requests[row] for row in rows])
+                    ranked = self.decoder.decode([requests[row] for row in rows], nbest)
                 except SentenceError as error:
                     results[rows.pop(error.row)] = error
                     continue
@@ -252,27 +240,28 @@ class Runner:
         return [results[row] for row in range(len(attempts))]
 
     def _outcome(self, attempt: _Attempt, hypothesis: Hypothesis) -> Outcome:
-        start, held = attempt.start, list[range]()
-        if start:
-            if list(start.sentence.tokens) != list(attempt.before):
-                edit = _edit(attempt.before, start.sentence.tokens)
+        """Render a hypothesis. What was inserted into the draft counts as its first step."""
+        draft, held = None, list[range]()
+        if attempt.draft:
+            draft = attempt.draft.sentence
+            if list(draft.tokens) != list(attempt.original):
                 hypothesis.steps += 1
-                hypothesis.edits[:0] = [edit] if self.options.history else []
-            words = Words(start.sentence.text if attempt.terms else "")
-            held = [*start.terms, *(p for t in attempt.terms for p in words.find(Words(t.text)))]
-        draft = start.sentence if start else None
-        return Outcome(
-            hypothesis, render(hypothesis, self.text_encoder, draft, held, attempt.terms)
-        )
+                if self.options.history:
+                    hypothesis.edits.insert(0, _edit_between(attempt.original, draft.tokens))
+            words = Words(draft.text if attempt.terms else "")
+            found = (place for term in attempt.terms for place in words.find(Words(term.text)))
+            held = [*attempt.draft.terms, *found]
+        text = render(hypothesis, self.text_encoder, draft, held, attempt.terms)
+        return Outcome(hypothesis, text)
 
 
-def _from_nothing(prepared: PreparedSegment) -> PreparedSegment:
+def _source_alone(prepared: PreparedSegment) -> PreparedSegment:
     source = without_factors(prepared.source)
     return PreparedSegment(source=source, source_length=len(source), masked=prepared.masked)
 
 
 def _continued(first: Hypothesis, second: Hypothesis) -> Hypothesis:
-    """It keeps the first's score, since the second's tells only how much of that stayed."""
+    """Join two attempts. The first's score is kept: the second's only says how much was kept."""
     return replace(
         second,
         score=first.score if first.tokens else second.score,
@@ -283,7 +272,8 @@ def _continued(first: Hypothesis, second: Hypothesis) -> Hypothesis:
     )
 
 
-def _edit(before: Sequence[int], after: Sequence[int]) -> Edit:
+def _edit_between(before: Sequence[int], after: Sequence[int]) -> Edit:
+    """Describe a change as the fewest deletions and insertions."""
     deleted, opened = [True] * len(before), [PLACEHOLDER] * len(after)
     for block in LCSseq.opcodes(before, after):
         if block.tag == "equal":

@@ -9,18 +9,19 @@ from collections.abc import Sequence
 
 from rapidfuzz.distance import Indel
 
-from fairseq_levt.decoding.base import BaseDecoder, Tokens
+from fairseq_levt.decoding.backend import Tokens
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.source_factors import Factor, with_factor
 from fairseq_levt.text.symbols import FACTOR_SHIFT
 from fairseq_levt.text.words import word_spans
 
 # A stretch where the two differ is taken over if this share of its words rests, by this much of
-# `BaseDecoder.alignment_scores`, on source words that are new or gone.
+# `Decoder.alignment_scores`, on source words that are new or gone.
 _SHARE, _MIN_ALIGNMENT = 0.55, 0.4
 
 
-def splice(decoder: BaseDecoder, differences: Tokens, match: EncodedText, own: EncodedText) -> str:
+def splice(decoder: Decoder, differences: Tokens, match: EncodedText, own: EncodedText) -> str:
     """`differences` are from `with_differences`, and `own` translates the new source."""
     old = _words(decoder, match, differences, Factor.REMOVED)
     new = _words(decoder, own, differences, Factor.NEW)
@@ -44,7 +45,7 @@ def splice(decoder: BaseDecoder, differences: Tokens, match: EncodedText, own: E
 
 
 def _words(
-    decoder: BaseDecoder, sentence: EncodedText, differences: Sequence[int], role: Factor
+    decoder: Decoder, sentence: EncodedText, differences: Sequence[int], role: Factor
 ) -> list[tuple[str, bool]]:
     """Each word with the space before it, and whether it rests on source words of this `role`."""
     source = [token for token in differences if token >> FACTOR_SHIFT in (Factor.SHARED, role)]

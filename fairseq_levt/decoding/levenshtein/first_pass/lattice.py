@@ -1,4 +1,4 @@
-"""What a first pass gives: a distribution over the tokens and the blank, at each position."""
+"""The output of a first pass: a distribution over the tokens and the blank at each position."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,15 +12,18 @@ _LOGITS_AT_ONCE = 1 << 23
 
 @dataclass(frozen=True)
 class Lattices:
-    """A batch's lattices, held as states: their logits would not fit in memory together."""
+    """The lattices of a batch, kept as decoder states because all their logits would not fit."""
 
     states: Sequence[Tensor]  # [B, T, D] for each network of an ensemble
     heads: Sequence[Tensor]  # [V, D] for each
     lengths: list[int]
 
-    def scores(self, rows: Sequence[int]) -> Iterator[tuple[Sequence[int], Tensor]]:
-        """Groups of the `rows`, each with its float32 log-probabilities `[N, V]`: the positions of
-        one sentence after those of another."""
+    def scores(self) -> Iterator[tuple[range, Tensor]]:
+        """Yield groups of rows, each with its float32 log-probabilities `[N, V]`.
+
+        The N positions are those of one sentence after those of another.
+        """
+        rows = range(len(self.lengths))
         size = max(1, _LOGITS_AT_ONCE // (max(self.lengths) * len(self.heads[0])))
         width = self.states[0].size(1)
         for start in range(0, len(rows), size):

@@ -1,63 +1,55 @@
-"""Replaces a draft's words that the source gives no ground for.
+"""Implements --check-meaning: replaces the words of a draft that the source does not support.
 
-The deletion policy often passes a fluent wrong word, such as another colour. The first pass never
-sees the draft, so it is not misled.
+The deletion policy often accepts a fluent but wrong word, such as another colour. The first pass
+never sees the draft, so it is not misled.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from fairseq_levt.decoding.levenshtein.first_pass.lattice import Lattices
-from fairseq_levt.decoding.levenshtein.policy import Policy
+from fairseq_levt.decoding.backend import Tokens
+from fairseq_levt.decoding.hypothesis import Edit
+from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
 from fairseq_levt.decoding.marks import DRAFTED, LOCKED
-from fairseq_levt.decoding.masking import masks
-from fairseq_levt.decoding.state import State
+from fairseq_levt.decoding.start import Start
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
-_UNSUPPORTED = math.log(0.0025)  # The lattice gives the draft's word less than this everywhere,
-_SURE = math.log(0.5)  # while both it and the token policy give another more than this.
+_UNSUPPORTED = math.log(0.0025)  # The first pass gives the draft's word less than this everywhere,
+_SURE = math.log(0.5)  # while both it and the token policy give another word more than this.
 
 
 def check_meaning(
-    policy: Policy, lattices: Lattices, state: State, subword_info: SubwordInfo
-) -> State:
-    """Swaps words of one token each, and only for a word that the draft lacks."""
-    tokens = state.tokens
-    rows = list(range(len(tokens)))
-    # [B, V]: each token's highest log-probability at any position
-    support = torch.stack(
-        [
-            own.amax(0)
-            for group, scores in lattices.scores(rows)
-            for own in scores.split([lattices.lengths[row] for row in group])
-        ]
-    )
-    glues_left, glues_right = (
-        torch.tensor(glues, device=tokens.device)
-        for glues in (subword_info.glues_left, subword_info.glues_right)
-    )
+    start: Start,
+    first_pass_support: Callable[[Tokens], np.ndarray],
+    predict: Callable[[Sequence[MaskedSentence]], list[Prediction]],
+    subword_info: SubwordInfo,
+) -> Edit | None:
+    """Return the edit that replaces a draft's unsupported words, or None if there are none.
+
+    Only words of one token are replaced, and only by a word that the draft does not have yet.
+    """
+    if not 0 < start.threshold < 1:
+        return None
+    draft, support = start.tokens[1:-1], first_pass_support(start.source)
+    glues_left, glues_right = subword_info.glues_left, subword_info.glues_right
     is_whole = ~(glues_left | glues_right)
-    stands_alone = ~(glues_left[tokens].roll(-1, 1) | glues_right[tokens].roll(1, 1))
-    suspects = state.has(DRAFTED) & ~state.has(LOCKED) & (state.thresholds < 1)[:, None]
-    suspects &= is_whole[tokens] & stands_alone & (support.gather(1, tokens) < _UNSUPPORTED)
-
-    proposed, scores = _proposals(policy, tokens, suspects)
-    is_new = ~(proposed[:, :, None] == tokens[:, None]).any(2)
-    agreed = (scores > _SURE) & (support.gather(1, proposed) > _SURE)
-    swaps = suspects & agreed & is_new & is_whole[proposed] & (proposed > UNK)
-    return replace(state, tokens=torch.where(swaps, proposed, tokens))
-
-
-def _proposals(policy: Policy, tokens: Tensor, suspects: Tensor) -> tuple[Tensor, Tensor]:
-    """`[B, L]` each: the likeliest token for each suspect's place, and its log-probability."""
-    proposed, scores = tokens.clone(), torch.zeros(tokens.shape, device=tokens.device)
-    for masked in masks(tokens):
-        if (hidden := masked & suspects).any():
-            at = hidden.flatten().nonzero()[:, 0]
-            best = policy.words(tokens.masked_fill(hidden, PLACEHOLDER), at).max(1)
-            scores[hidden], proposed[hidden] = best.values, best.indices
-    return proposed, scores
+    suspects = [
+        at
+        for at, token in enumerate(draft)
+        if start.marks[at + 1] & (DRAFTED | LOCKED) == DRAFTED
+        and is_whole[token]
+        and not (glues_right[start.tokens[at]] or glues_left[start.tokens[at + 2]])
+        and support[token] < _UNSUPPORTED
+    ]
+    passes = in_passes(start.source, draft, suspects)
+    positions = [at for each in passes for at in each.positions]
+    opened, after = list(draft), list(draft)
+    for at, (_, token, score, _) in zip(positions, predict(passes), strict=True):
+        is_sure = min(score, support[token]) > _SURE
+        if is_sure and token not in draft and is_whole[token] and token > UNK:
+            opened[at], after[at] = PLACEHOLDER, token
+    deleted = [old != new for old, new in zip(draft, after, strict=True)]
+    return Edit(draft, deleted, opened, after) if any(deleted) else None

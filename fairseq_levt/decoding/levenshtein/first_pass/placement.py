@@ -11,6 +11,8 @@ from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class Token(NamedTuple):
+    """A token of a first pass, with its log-probability and its marks."""
+
     token: int
     score: float
     marks: int = 0
@@ -18,20 +20,16 @@ class Token(NamedTuple):
 
 
 class Path(NamedTuple):
-    """A way through a lattice."""
+    """One CTC path through a lattice."""
 
     labels: list[int]  # for each position, the token that starts there, or the blank
     scores: list[float]  # its log-probability
     total: float = 0.0  # what a search ranks it by
 
     def emissions(self) -> list[tuple[int, Token]]:
+        """Return the tokens that the path writes, each with its position."""
         steps = enumerate(zip(self.labels, self.scores, strict=True))
         return [(at, Token(label, score)) for at, (label, score) in steps if label != BLANK]
-
-
-class Written(NamedTuple):
-    tokens: list[Token]
-    total: float
 
 
 def place(
@@ -39,9 +37,10 @@ def place(
     path: Path,
     regrets: Sequence[Sequence[float]],
     subword_info: SubwordInfo,
-) -> Written | None:
-    """The `path`'s tokens with the `given` ones among them, in order; None if they do not fit.
+) -> tuple[list[Token], float] | None:
+    """Write the `given` tokens into a path, in their order.
 
+    Return the sentence and its total, or None if the tokens do not fit.
     `regrets[position]` holds what it costs there to take the blank instead of the path's label, and
     then each given token. Only a prefix, whose first token is JOINED, is tied to the start.
     """
@@ -64,11 +63,11 @@ def place(
         for position, token in zip(positions, given, strict=True)
     ]
     ordered = sorted(placed + path._replace(labels=labels).emissions())
-    return Written([token for _, token in ordered], path.total - cost)
+    return [token for _, token in ordered], path.total - cost
 
 
 def within_limit(tokens: list[Token], limit: int, subword_info: SubwordInfo) -> list[Token]:
-    """Drops the lattice's last tokens to fit the `limit`, and any that would stick to a term."""
+    """Drop the model's last tokens to fit the `limit`, and any that would stick to a term."""
     room = itertools.count(limit - sum(token.given for token in tokens), -1)
     tokens = [token for token in tokens if token.given or next(room) > 0]
     for glues, edge in (
@@ -94,7 +93,7 @@ def _is_tied(token: Token, subword_info: SubwordInfo) -> bool:
 def _cheapest_positions(
     is_tied: Sequence[bool], regrets: Sequence[Sequence[float]]
 ) -> tuple[float, tuple[int, ...]]:
-    """The least cost and its positions, by Viterbi over how many of the given tokens are placed."""
+    """Find the cheapest positions of the given tokens by Viterbi, with their total cost."""
     count = len(is_tied)
     best: list[tuple[float, tuple[int, ...]]] = [(0.0, ()), *[(math.inf, ())] * count]
     for position, costs in enumerate(regrets):

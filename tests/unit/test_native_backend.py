@@ -1,4 +1,4 @@
-"""The decoder without torch, against the plain path."""
+"""The Levenshtein Transformer's native backend, against its torch backend."""
 
 import random
 
@@ -7,29 +7,24 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import levenshtein
+from fairseq_levt.decoding.levenshtein.masking import MaskedSentence
 from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.shortlist import learn_shortlist
-from fairseq_levt.models.edits.apply import unpadded
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import pack, unpack
-from tests.networks import PIECES, SUBWORD_INFO, network
+from tests.networks import PIECES, SUBWORD_INFO, decode, network
 from tests.unit.test_fast_paths import assert_same, batch, decoder
 
 WORDS = len(PIECES)
 
 
-def light(built, arrays=(), threads=None, **settings):
+def native(built, arrays=(), threads=None, **settings):
     packed = pack(network_weights(built), int8=settings.get("int8", False)) | dict(arrays)
     options = levenshtein.FAMILY.options(**{"max_length_b": 40} | settings)
-    return levenshtein.FAMILY.light_decoder(
-        lambda: packed,
-        built.config,
-        SUBWORD_INFO,
-        options,
-        threads,
-        lambda: decoder(built, **settings),
-    )
+    model = TrainedNetwork(config=built.config, modules=None, packed=lambda int8: packed)
+    return levenshtein.FAMILY.decoder([model], SUBWORD_INFO, options, threads=threads)
 
 
 def same_for_all(tokens):
@@ -41,10 +36,9 @@ def same_for_all(tokens):
 @pytest.mark.parametrize("settings", [{}, {"unordered_terms": True}])
 def test_drafts_terms_and_prefixes(config, settings):
     built, (source, requests) = network(**config), batch(18)
-    found = light(built, **settings).decode_lists(unpadded(source), requests)
-    expected = decoder(built, plain=True, **settings).decode(source, requests)
+    found = decode(native(built, **settings), source, requests)
+    expected = decode(decoder(built, plain=True, **settings), source, requests)
     assert_same(found, expected)
-    assert [h.score for h, *_ in found] == pytest.approx([h.score for h, *_ in expected], abs=1e-3)
 
 
 @pytest.mark.parametrize("source_bos", [False, True])
@@ -54,35 +48,53 @@ def test_alignment_scores(source_bos):
         ([4, 5, 6, 7], [8, 4, 12, 9, 5], [[1], [0, 3]]),
     )
     expected = decoder(built, plain=True).alignment_scores(*question)
-    np.testing.assert_allclose(light(built).alignment_scores(*question), expected, atol=1e-4)
+    np.testing.assert_allclose(native(built).alignment_scores(*question), expected, atol=1e-4)
 
 
-def test_a_search(tmp_path):
+@pytest.mark.parametrize("nbest", [1, None])
+@pytest.mark.parametrize("settings", [{}, {"first_pass_iterations": 0, "min_length": 9}])
+def test_a_search(nbest, settings, tmp_path):
     built, (source, requests), draw = network(ctc=True), batch(18), random.Random(0)
     ngrams = Ngrams.count([draw.choices(range(4, WORDS), k=6) for _ in range(50)], 3)
     ngrams.write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
-    settings = {"candidates": 4, "nbest": 1, "ngram_model": tmp_path / "ngrams"}
-    requests[:12] = [Request()] * 12
-    found = light(built, **settings).decode_lists(unpadded(source), requests)
-    expected = decoder(built, plain=True, **settings).decode(source, requests)
-    assert [h.tokens for h, *_ in found] == [h.tokens for h, *_ in expected]
+    settings = settings | {"candidates": 4, "ngram_model": tmp_path / "ngrams"}
+    requests[:9] = [Request()] * 9
+    found = decode(native(built, **settings), source, requests, nbest)
+    assert_same(found, decode(decoder(built, plain=True, **settings), source, requests, nbest))
+    assert max(len({tuple(h.tokens) for h in ranked}) for ranked in found[9:]) > 1
+
+
+@pytest.mark.parametrize("config", [{}, {"exits": (1, 2, 2), "decoders": (1, 2, 0)}])
+@pytest.mark.parametrize("draft", [[], [8, 4, 12, 9, 5]])
+def test_edit_probabilities(config, draft):
+    built = network(**config)
+    expected = decoder(built, plain=True).edit_probabilities([4, 5, 6], draft)
+    found = native(built).edit_probabilities([4, 5, 6], draft)
+    assert found.tokens == pytest.approx(expected.tokens, abs=1e-4)
+    assert found.gaps == pytest.approx(expected.gaps, abs=1e-4)
+
+
+def test_what_the_meaning_check_reads():
+    built, source = network(ctc=True), [4 + at % 9 for at in range(30)]
+    backends = native(built).backend, decoder(built, plain=True).backend
+    np.testing.assert_allclose(*(each.first_pass_support(source) for each in backends), atol=1e-3)
+    masked = [MaskedSentence(source, [8, 4, 12, 9, 5], [0, 3]), MaskedSentence([5], [6, 7], [1])]
+    for ours, theirs in zip(*(each.predict(masked) for each in backends), strict=True):
+        assert ours[:3] == pytest.approx(theirs[:3], abs=1e-3)
 
 
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("ctc", [False, True])
 def test_a_shortlist(ctc, int8):
     built, (source, requests) = network(ctc=ctc), batch(18)
-    sources = unpadded(source)
-    whole = light(built, int8=int8).decode_lists(sources, requests)
-    assert (
-        light(built, same_for_all(range(WORDS)), int8=int8).decode_lists(sources, requests) == whole
-    )
-    short = light(built, same_for_all([5, 13]), int8=int8)
-    found = short.decode_lists(sources, requests)
-    for own, request, (best,) in zip(sources, requests, found, strict=True):
+    whole = decode(native(built, int8=int8), source, requests)
+    assert decode(native(built, same_for_all(range(WORDS)), int8=int8), source, requests) == whole
+    short = native(built, same_for_all([5, 13]), int8=int8)
+    found = decode(short, source, requests)
+    for own, request, (best,) in zip(source, requests, found, strict=True):
         terms = {token for term in request.terms for token in term}
         assert terms <= set(best.tokens) <= {3, 5, 13, *terms, *request.draft, *request.prefix}
-        assert short.decode_lists([own], [request]) == [[best]]
+        assert decode(short, own[None], [request]) == [[best]]
 
 
 def test_a_learned_shortlist_has_each_words_translation():
@@ -103,8 +115,8 @@ def test_threads_change_no_bit():
     built = network(stack={"width": 192, "ffn_width": 768, "activation": "gelu"}, ctc=True, noise=0)
     source, requests = batch(9)
     for size in (2, 9):
-        question = unpadded(source)[:size], requests[:size]
-        alone, shared = (light(built, threads=n, int8=True).decode_lists(*question) for n in (1, 3))
+        question = source[:size], requests[:size]
+        alone, shared = (decode(native(built, threads=n, int8=True), *question) for n in (1, 3))
         assert alone == shared
 
 

@@ -1,7 +1,6 @@
-"""Decoding with the fertility model: one step, of one decoder pass.
+"""The fertility model's backend, which writes a sentence in one decoder pass.
 
-This is the reference. csrc/runtime/fertility.h does the same natively, and tests hold the two
-together.
+The torch code here is the reference. csrc/runtime/fertility.h does the same natively.
 """
 
 from collections.abc import Sequence
@@ -11,24 +10,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_levt.decoding.base import Tokens
-from fairseq_levt.decoding.decoder import Decoder, Reranker
+from fairseq_levt.decoding.backend import Backend, Tokens, TokenScores
 from fairseq_levt.decoding.distributions import sample
 from fairseq_levt.decoding.fertility.options import FertilityOptions
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, Sampling
 from fairseq_levt.decoding.rows import read_hypotheses
-from fairseq_levt.decoding.start import Request, Start
+from fairseq_levt.decoding.start import Request, Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
+from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.edits.apply import unpadded
 from fairseq_levt.models.fertility import copying
 from fairseq_levt.models.fertility.network import EncodedSource, FertilityNetwork
-from fairseq_levt.models.native_weights import NamedWeights, network_weights
+from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
-from fairseq_levt.ops.runtime.packing import pack
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
 
@@ -49,7 +46,7 @@ class FertilityStep:
         self.collapses = torch.tensor(collapses, device=device)
 
     def __call__(self, encoded: EncodedSource, state: State) -> Iteration:
-        """The `state` is empty."""
+        """Write each sentence of an empty `state`."""
         counts = self.network.counts(encoded, self._classes(encoded.scores))
         counts = copying.fit_total(encoded.tokens, counts, self.options.min_length, state.limits)
         states, _ = self.network.states(encoded, counts)
@@ -69,7 +66,7 @@ class FertilityStep:
         return Iteration(filled, deleted, shown, apply.lengths(tokens), passes=1)
 
     def _classes(self, scores: Tensor) -> Tensor:
-        """`[B, S, C]` to `[B, S]`. Of a sentence's noisy copies, the first has no noise."""
+        """Choose fertilities `[B, S]` from scores `[B, S, C]`; a first candidate has no noise."""
         if not self.average:
             return scores.argmax(2)
         classes = torch.arange(scores.size(2), device=scores.device)
@@ -80,31 +77,34 @@ class FertilityStep:
         return torch.where(first[:, None], means, sample(Sampling(), scores))
 
 
-class FertilityDecoder(Decoder):
+_NOISY_NEEDS = (
+    "Noisy parallel decoding takes all of --fertility-decoding noisy, "
+    "--iter-decode-with-beam K, --iter-decode-with-external-reranker and "
+    "--path student.pt:teacher.pt; add what is missing."
+)
+
+
+class FertilityBackend(Backend):
     def __init__(
         self,
-        networks: Sequence[FertilityNetwork],
+        models: Sequence[TrainedNetwork],
         subword_info: SubwordInfo,
         options: FertilityOptions,
-        reranker: Reranker | None = None,
+        threads: int | None,
     ) -> None:
-        super().__init__(networks, subword_info, options, reranker)
-        if len(networks) > 1:
+        if len(models) > 1:
             raise LevtError("Fertility models cannot form an ensemble; give one in --path.")
-        noisy = options.fertility_decoding == "noisy"
-        if noisy != (options.candidates > 1) or (noisy and not reranker):
-            raise LevtError(
-                "Noisy parallel decoding takes all of --fertility-decoding noisy, "
-                "--iter-decode-with-beam K, --iter-decode-with-external-reranker and "
-                "--path student.pt:teacher.pt; add what is missing."
-            )
-        (self.network,) = networks
+        self.is_noisy = options.fertility_decoding == "noisy"
+        if self.is_noisy != (options.candidates > 1):
+            raise LevtError(_NOISY_NEEDS)
+        (self.network,), config = torch_networks(models, threads), models[0].config
+        super().__init__(options, config.decoder.max_positions - 2)
         self.step = FertilityStep(self.network, options, subword_info)
-        self.native = None
-        if self.can_go_native and not noisy:
-            config = self.network.config
+        self.engine = None
+        needs_torch = "--retain-iter-history" if options.history else None
+        if not self.is_noisy and (packed := native_weights(models, options, needs_torch)):
             weights = NamedWeights(
-                pack(network_weights(self.network), int8=options.int8),
+                packed,
                 config,
                 subword_info.word_bias(options.unk_penalty),
                 decoder_layers=config.decoder.layers,
@@ -117,21 +117,32 @@ class FertilityDecoder(Decoder):
                 average=self.step.average,
                 collapses=self.step.collapses.numpy(),
             )
-            self.native = Engine("fertility", weights.arrays)
+            self.engine = Engine("fertility", weights.arrays)
 
-    def _starts(self, source: Tokens, row: int, request: Request, limit: int) -> list[Start]:
+    def refusal(self, request: Request) -> str | None:
         if request.draft or request.terms or request.prefix:
-            raise SentenceError(
-                row,
+            return (
                 "the fertility model writes a whole sentence at once, so it takes no draft, "
-                "terms or prefix; use a levt_* model",
+                "terms or prefix; use a levt_* model"
             )
-        return [Start()]
+        return None
 
-    def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
-        if not self.native:
-            return refine(self.step, self.network.read(sources), state, 1, self.options)
-        integers = [len(sources)]
-        for source, limit in zip(unpadded(sources), state.limits.tolist(), strict=True):
-            integers += [len(source), *source, limit]
-        return read_hypotheses(len(sources), *self.native("copy_and_fill", integers))[0]
+    @torch.inference_mode()
+    def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
+        if self.engine:
+            request = [len(starts)]
+            for start in starts:
+                request += [len(start.source), *start.source, start.limit]
+            integers, floats = self.engine("copy_and_fill", request)
+            return by_start(read_hypotheses(len(starts), iter(integers), iter(floats)), starts)
+        rows, device = each_candidate(starts), self.step.word_bias.device
+        encoded = self.network.read(apply.source_batch([row.source for row in rows], device))
+        return by_start(refine(self.step, encoded, State.of(rows, device), 1, self.options), starts)
+
+    def score_tokens(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens], *, attention: bool = False
+    ) -> list[TokenScores]:
+        """Refuse: only a reranker can score this model's candidates."""
+        if self.is_noisy:
+            raise LevtError(_NOISY_NEEDS)
+        return super().score_tokens(sources, sentences)

@@ -1,7 +1,6 @@
-"""Decoding with the Insertion Transformer: a word in every unfinished slot, or in the best one.
+"""The Insertion Transformer's backend. A step fills every unfinished slot, or the best one.
 
-This is the reference. csrc/runtime/insertion.h does the same natively, and tests hold the two
-together.
+The torch code here is the reference. csrc/runtime/insertion.h does the same natively.
 """
 
 from collections.abc import Sequence
@@ -11,22 +10,23 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import masking
-from fairseq_levt.decoding.decoder import Decoder, Reranker
+from fairseq_levt.decoding.backend import MASKED_PASSES, Backend, Tokens, TokenScores
 from fairseq_levt.decoding.distributions import mean_probability, sample
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.insertion.options import InsertionOptions
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
-from fairseq_levt.decoding.rows import refine_rows
+from fairseq_levt.decoding.rows import refine_natively
+from fairseq_levt.decoding.start import Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
+from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.insertion.network import InsertionNetwork, SlotScores
 from fairseq_levt.models.layers.encoder import Memory
-from fairseq_levt.models.native_weights import NamedWeights, network_weights
+from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
-from fairseq_levt.ops.runtime.packing import pack
+from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
 
@@ -78,7 +78,7 @@ class InsertionStep:
         words = self._choose_words(scores.words, state, gaps)
 
         def spread(values: Tensor) -> Tensor:
-            """`[N]` to `[B, L - 1]`, with nothing in the gaps that are closed."""
+            """Spread `[N]` over `[B, L - 1]`, with minus infinity in the closed gaps."""
             everywhere = values.new_full(gaps.shape, -torch.inf).masked_scatter(gaps, values)
             return everywhere.masked_fill(state.has(JOINED)[:, 1:], -torch.inf)
 
@@ -107,7 +107,7 @@ class InsertionStep:
         return Iteration(filled, deleted, opened.tokens, apply.lengths(tokens), passes=1)
 
     def _choose_words(self, scores: Tensor, state: State, gaps: Tensor) -> Tensor:
-        """`[N]`: each slot's word, should it take one."""
+        """Return `[N]`: the word that each slot takes, if it takes one."""
         allowed = scores + self.word_bias
         for beside in (state.tokens[:, :-1], state.tokens[:, 1:]):
             penalty = allowed.new_full((len(allowed), 1), -self.options.rules.repeat_penalty)
@@ -121,37 +121,33 @@ class InsertionStep:
         return sample(sampling, allowed) if sampling else allowed.argmax(1)
 
 
-class InsertionDecoder(Decoder):
+class InsertionBackend(Backend):
     def __init__(
         self,
-        networks: Sequence[InsertionNetwork],
+        models: Sequence[TrainedNetwork],
         subword_info: SubwordInfo,
         options: InsertionOptions,
-        reranker: Reranker | None = None,
+        threads: int | None,
     ) -> None:
-        super().__init__(networks, subword_info, options, reranker)
-        self.networks = networks
-        slots_end = all(network.config.slots_end for network in networks)
+        super().__init__(options, min(model.config.decoder.max_positions for model in models) - 2)
+        self.networks = torch_networks(models, threads)
+        self.device = self.networks[0].embedding.weight.device
+        slots_end = all(model.config.slots_end for model in models)
         self.step = InsertionStep(options, subword_info, self.device, slots_end=slots_end)
-        # Every step but the last adds a word, so the length's limit is one for the steps too.
+        # Every step but the last adds a word, so the length limit also limits the steps.
         self.iterations = options.iterations(self.max_length + 1)
-        self.native = None
-        if self.can_go_native and networks[0].config.has_one_softmax and not options.sampling:
-            self.native = self._engine()
-        elif options.int8:
-            raise LevtError(
-                "--int8 does not apply to --sampling, or to a model with --slot-distribution "
-                "conditional, --vocabulary-bias or --softmaxes; drop it."
-            )
+        needs_torch = None
+        if not models[0].config.has_one_softmax:
+            needs_torch = "--slot-distribution conditional, --vocabulary-bias or --softmaxes"
+        elif options.sampling or options.history:
+            needs_torch = "--sampling or --retain-iter-history"
+        packed = native_weights(models, options, needs_torch)
+        self.engine = self._open_engine(packed, subword_info) if packed else None
 
-    def _engine(self) -> Engine:
-        (network,), options, subword_info = self.networks, self.options, self.subword_info
-        weights = NamedWeights(
-            pack(network_weights(network), int8=options.int8),
-            network.config,
-            subword_info.word_bias(options.unk_penalty),
-            decoder_layers=network.config.decoder.layers,
-        )
+    def _open_engine(self, packed: Arrays, subword_info: SubwordInfo) -> Engine:
+        config, options = self.networks[0].config, self.options
+        word_bias = subword_info.word_bias(options.unk_penalty)
+        weights = NamedWeights(packed, config, word_bias, decoder_layers=config.decoder.layers)
         weights.add(
             iterations=self.iterations,
             min_length=options.min_length,
@@ -164,29 +160,40 @@ class InsertionDecoder(Decoder):
         )
         return Engine("insertion", weights.arrays)
 
-    def _refine(self, sources: Tensor, state: State) -> list[Hypothesis]:
+    @torch.inference_mode()
+    def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
         # This model trains on sparse sentences, so it can start from the terms themselves.
-        state = replace(state, marks=state.marks & ~UNPLACED)
-        if self.native:
-            return refine_rows(self.native, state.rows(sources))
-        return refine(self.step, self._policy(sources), state, self.iterations, self.options)
+        starts = [replace(s, marks=[mark & ~UNPLACED for mark in s.marks]) for s in starts]
+        if self.engine:
+            return refine_natively(self.engine, starts)
+        rows = each_candidate(starts)
+        policy, state = self._encode([row.source for row in rows]), State.of(rows, self.device)
+        return by_start(refine(self.step, policy, state, self.iterations, self.options), starts)
 
-    def _policy(self, sources: Tensor) -> SlotPolicy:
-        return NetworkSlots(self.networks, [network.encode(sources) for network in self.networks])
-
-    def _token_scores(self, sources: Tensor, tokens: Tensor) -> Tensor:
-        policy, scores = self._policy(sources), torch.zeros(tokens.shape, device=self.device)
-        for masked in masking.masks(tokens):
+    @torch.inference_mode()
+    def score_tokens(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens], *, attention: bool = False
+    ) -> list[TokenScores]:
+        """Remove each token, and score it as the word for the slot that it leaves."""
+        policy, tokens = self._encode(sources), apply.sentences(sentences, self.device)
+        scores = torch.zeros(tokens.shape, device=self.device)
+        for turn in range(MASKED_PASSES):
+            masked = apply.is_word(tokens) & (apply.positions(tokens) % MASKED_PASSES == turn)
             # The gap after a token that stays is the slot of the masked token that follows it.
             left, move = apply.delete(tokens, masked)
             holds_masked = move(masked.roll(-1, 1), False)[:, :-1][apply.is_gap(left)]
             words = policy.slots(left).words[holds_masked]
             scores[masked] = words.gather(1, tokens[masked][:, None])[:, 0]
-        return scores
+        rows = zip(scores.tolist(), sentences, strict=True)
+        return [TokenScores(row[1 : len(sentence) + 1]) for row, sentence in rows]
 
-    def _place(
-        self, source: Tensor, sentence: list[int], term: Sequence[int], places: list[int]
-    ) -> int:
-        words = self._policy(source).slots(torch.tensor([sentence], device=self.device)).words
-        fit = words[[place - 1 for place in places]][:, list(term)].logsumexp(1)
-        return places[int(fit.argmax())]
+    @torch.inference_mode()
+    def score_gaps(
+        self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]
+    ) -> list[float]:
+        words = self._encode([source]).slots(apply.sentences([sentence], self.device)).words
+        return words[list(gaps)][:, list(term)].logsumexp(1).tolist()
+
+    def _encode(self, sources: Sequence[Tokens]) -> SlotPolicy:
+        batch = apply.source_batch(sources, self.device)
+        return NetworkSlots(self.networks, [network.encode(batch) for network in self.networks])

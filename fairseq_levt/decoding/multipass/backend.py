@@ -1,4 +1,4 @@
-"""Runs a beam search once for each pass, until each sentence halts."""
+"""The multi-pass model's backend. It runs one beam search a pass, until each sentence halts."""
 
 import functools
 import math
@@ -8,15 +8,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding.base import EditProbabilities, Tokens
-from fairseq_levt.decoding.decoder import Reranker
-from fairseq_levt.decoding.family import Member
+from fairseq_levt.decoding.backend import Backend, EditProbabilities, Tokens, TokenScores
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.multipass.network import MultipassNetwork
 from fairseq_levt.decoding.multipass.options import MultipassOptions
 from fairseq_levt.decoding.options import MAX_ITERATIONS
-from fairseq_levt.decoding.start import Request
-from fairseq_levt.errors import LevtError, SentenceError, check_range
+from fairseq_levt.decoding.start import Request, Start
+from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
+from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.edits.apply import source_batch
 from fairseq_levt.models.layers.halting import Halting, PassStates
@@ -43,25 +42,24 @@ class Pass:
 
     @functools.cached_property
     def pass_states(self) -> PassStates:
-        """The decoder's states along its own best output. The decoder is causal, so one parallel
-        pass gives those that the search had."""
+        """Return the decoder's states along its own best output.
+
+        The decoder is causal, so one parallel pass gives the states that the search had.
+        """
         outputs = self.sentences[:, 1:]
         states = self.network.states(self.sources, self.previous, shifted(outputs))
         means = [sum(h.token_scores) / len(h.token_scores) for h, *_ in self.ranked]
         return PassStates(states, outputs != PAD, states.new_tensor(means))
 
 
-class MultipassDecoder:
-    has_phases = False
+class MultipassBackend(Backend):
+    is_autoregressive = True
 
     def __init__(
-        self,
-        network: MultipassNetwork,
-        subword_info: SubwordInfo,
-        options: MultipassOptions,
-        halting: Halting | None = None,
+        self, network: MultipassNetwork, options: MultipassOptions, halting: Halting | None = None
     ) -> None:
-        self.network, self.options, self.subword_info = network, options, subword_info
+        super().__init__(options, network.max_positions()[1] - 1)
+        self.network = network
         self.device = next(network.parameters()).device
         self.depth = options.iterations(network.passes)
         check_range("--iter-decode-max-iter", self.depth, 1, MAX_ITERATIONS)
@@ -71,68 +69,61 @@ class MultipassDecoder:
     @classmethod
     def for_ensemble(
         cls,
-        models: Sequence[Member],
+        models: Sequence[TrainedNetwork],
         subword_info: SubwordInfo,
         options: MultipassOptions,
-        reranker: Reranker | None,
-    ) -> "MultipassDecoder":
+        threads: int | None,
+    ) -> "MultipassBackend":
         if len(models) > 1:
             raise LevtError("Multi-pass models cannot form an ensemble; give one in --path.")
-        return cls(models[0].network, subword_info, options, models[0].halting)
+        return cls(torch_networks(models, threads)[0], options, models[0].halting)
 
-    def decode_lists(
-        self, sources: Sequence[Sequence[int]], requests: Sequence[Request]
-    ) -> list[list[Hypothesis]]:
-        return self.decode(source_batch(sources, self.device), requests)
+    def refusal(self, request: Request) -> str | None:
+        if request.terms or request.prefix:
+            return "the multi-pass model takes no terms; use a levt_* model"
+        if len(request.draft) > self.max_length:
+            return f"its draft has {len(request.draft)} tokens; the limit is {self.max_length}"
+        return None
 
     @torch.no_grad()
-    def decode(self, sources: Tensor, requests: Sequence[Request]) -> list[list[Hypothesis]]:
-        history: list[list[list[Hypothesis]]] = [[] for _ in requests]
+    def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
+        history: list[list[list[Hypothesis]]] = [[] for _ in starts]
         hidden = None
-        for number, current in enumerate(self.passes(sources, requests), 1):
+        for number, current in enumerate(self._passes_from(starts), 1):
             for row, ranked in zip(current.rows, current.ranked, strict=True):
                 history[row].append(ranked)
             if self.halting and number < self.depth:
                 odds, hidden = self.halting(current.pass_states, hidden)
                 current.goes_on, hidden = (odds <= 0).tolist(), hidden[odds <= 0]
-        blanks = (apply.lengths(sources) == 1).tolist()
         return [
-            [Hypothesis([], [], 0, 0, score=-math.inf)]
-            if blank and not request.draft
-            else self._summary(passes, list(request.draft))
-            for passes, request, blank in zip(history, requests, blanks, strict=True)
+            self._summary(passes, start.tokens[1:-1])
+            if start.source or not start.is_empty
+            else [Hypothesis([], [], 0, 0, score=-math.inf)]
+            for passes, start in zip(history, starts, strict=True)
         ]
 
     @torch.no_grad()
-    def trace(
-        self, sources: Tensor, requests: Sequence[Request]
-    ) -> list[tuple[Tensor, PassStates]]:
-        """After each of all passes: the sentences, and what a halting policy would see."""
-        return [(each.sentences, each.pass_states) for each in self.passes(sources, requests)]
-
-    def score(self, sources: Tensor, targets: Sequence[list[int]]) -> list[Hypothesis]:
-        """As first passes."""
-        scores = self.network.first_pass_scores(sources, apply.sentences(targets, self.device))
-        rows = [row[1 : len(t) + 2] for row, t in zip(scores.tolist(), targets, strict=True)]
-        return [
-            Hypothesis(list(target), row, 1, 1, score=sum(row) / len(row))
-            for target, row in zip(targets, rows, strict=True)
-        ]
+    def trace(self, starts: Sequence[Start]) -> list[tuple[Tensor, PassStates]]:
+        """Run all passes, and return the sentences `[B, L]` and the states after each one."""
+        return [(each.sentences, each.pass_states) for each in self._passes_from(starts)]
 
     @torch.no_grad()
+    def score_tokens(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens], *, attention: bool = False
+    ) -> list[TokenScores]:
+        """Score each sentence as a first pass. The last score is that of its </s>."""
+        scored = self._as_first_passes(source_batch(sources, self.device), sentences)
+        return [TokenScores(each.token_scores) for each in scored]
+
     def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
-        (scored,) = self.score(source_batch([source], self.device), [list(draft)])
-        return EditProbabilities([-math.expm1(score) for score in scored.token_scores[:-1]])
+        ((scores, _),) = self.score_tokens([source], [draft])
+        return EditProbabilities([-math.expm1(score) for score in scores[:-1]])
 
-    def passes(self, sources: Tensor, requests: Sequence[Request]) -> Iterator[Pass]:
-        """A draft stands in for its sentence's first pass."""
-        self._check(requests)
+    def passes(self, sources: Tensor, drafts: Sequence[Tokens]) -> Iterator[Pass]:
+        """Yield each pass over the sources `[B, S]`. A draft takes the place of a first pass."""
         rows, previous = list(range(len(sources))), None
         for number in range(self.depth):
-            if number:
-                ranked = self._search(sources, previous)
-            else:
-                ranked = self._first(sources, [list(request.draft) for request in requests])
+            ranked = self._search(sources, previous) if number else self._first(sources, drafts)
             current = Pass(rows, ranked, self.network, sources, previous, [True] * len(rows))
             yield current
             going = [index for index, goes in enumerate(current.goes_on) if goes]
@@ -141,24 +132,28 @@ class MultipassDecoder:
             rows, sources = [rows[index] for index in going], sources[going]
             previous = PassStates(*(part[going] for part in current.pass_states))
 
-    def _check(self, requests: Sequence[Request]) -> None:
-        limit = self.network.max_positions()[1] - 1
-        for row, request in enumerate(requests):
-            if request.terms or request.prefix:
-                raise SentenceError(row, "the multi-pass model takes no terms; use a levt_* model")
-            if len(request.draft) > limit:
-                size = len(request.draft)
-                raise SentenceError(row, f"its draft has {size} tokens; the limit is {limit}")
+    def _passes_from(self, starts: Sequence[Start]) -> Iterator[Pass]:
+        sources = source_batch([start.source for start in starts], self.device)
+        return self.passes(sources, [start.tokens[1:-1] for start in starts])
 
-    def _first(self, sources: Tensor, drafts: list[list[int]]) -> list[list[Hypothesis]]:
+    def _as_first_passes(self, sources: Tensor, targets: Sequence[Tokens]) -> list[Hypothesis]:
+        scores = self.network.first_pass_scores(sources, apply.sentences(targets, self.device))
+        rows = [row[1 : len(t) + 2] for row, t in zip(scores.tolist(), targets, strict=True)]
+        return [
+            Hypothesis(list(target), row, 1, 1, score=sum(row) / len(row))
+            for target, row in zip(targets, rows, strict=True)
+        ]
+
+    def _first(self, sources: Tensor, drafts: Sequence[Tokens]) -> list[list[Hypothesis]]:
         given = [row for row, draft in enumerate(drafts) if draft]
         others = [row for row, draft in enumerate(drafts) if not draft]
-        scored = iter(self.score(sources[given], [drafts[row] for row in given]) if given else ())
+        written = [drafts[row] for row in given]
+        scored = iter(self._as_first_passes(sources[given], written) if given else ())
         found = iter(self._search(sources[others], None) if others else ())
         return [[next(scored)] if draft else next(found) for draft in drafts]
 
     def _summary(self, passes: list[list[Hypothesis]], draft: list[int]) -> list[Hypothesis]:
-        """The last pass's hypotheses, with the count and the history of all passes."""
+        """Return the last pass's hypotheses, with the count and the history of all passes."""
         earlier = [best for best, *_ in passes[:-1]]
         for hypothesis in passes[-1]:
             hypothesis.steps = len(passes)
@@ -170,7 +165,7 @@ class MultipassDecoder:
 
 
 def _edit(before: list[int], after: list[int]) -> Edit:
-    """A rewrite, as the fewest deletions and insertions."""
+    """Describe a rewrite as the fewest deletions and insertions."""
     old, new = (torch.tensor([row], dtype=torch.long) for row in (before, after))
     kept = align(old, new, PAD)[0]
     places = set(kept.tolist())

@@ -1,0 +1,141 @@
+"""The rules that the Levenshtein Transformer's native backend and torch backend share."""
+
+import abc
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairseq_levt.decoding.backend import Backend, EditProbabilities, Tokens, TokenScores
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.levenshtein.first_pass.meaning import check_meaning
+from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
+from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.start import Start
+from fairseq_levt.models.levenshtein.config import LevenshteinConfig
+from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.symbols import BOS, EOS
+
+
+class LevenshteinBackend(Backend):
+    """Implements `Backend` on five operations of the network, which a subclass provides."""
+
+    has_phases = has_attention = True
+    options: LevenshteinOptions
+
+    def __init__(
+        self,
+        configs: Sequence[LevenshteinConfig],
+        subword_info: SubwordInfo,
+        options: LevenshteinOptions,
+    ) -> None:
+        super().__init__(options, min(config.decoder.max_positions for config in configs) - 2)
+        self.subword_info = subword_info
+        self.has_first_pass = any(config.ctc for config in configs)
+        if not self.has_first_pass:
+            options.refuse_first_pass_options()
+
+    @abc.abstractmethod
+    def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
+        """Run the first pass where it applies, and then at most so many iterations."""
+
+    @abc.abstractmethod
+    def predict(
+        self, sentences: Sequence[MaskedSentence], *, attention: bool = False
+    ) -> list[Prediction]:
+        """Run the token policy, and return a prediction for each masked position, in order."""
+
+    @abc.abstractmethod
+    def deletion_probabilities(self, source: Tokens, sentence: Tokens) -> list[float]:
+        """Return the probability that each token should be deleted."""
+
+    @abc.abstractmethod
+    def insertion_scores(self, source: Tokens, sentence: Tokens) -> list[float]:
+        """Return the log-probability that each gap needs at least one placeholder."""
+
+    @abc.abstractmethod
+    def first_pass_support(self, source: Tokens) -> np.ndarray:
+        """Return `[V]`: each token's highest log-probability anywhere in the first pass."""
+
+    def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
+        if not self.options.check_meaning:
+            return self._refine(starts)
+        edits = [
+            check_meaning(start, self.first_pass_support, self.predict, self.subword_info)
+            for start in starts
+        ]
+        checked = [
+            replace(start, tokens=[BOS, *edit.after, EOS]) if edit else start
+            for start, edit in zip(starts, edits, strict=True)
+        ]
+        results = self._refine(checked)
+        # The replacements count as a step of their own, before all others.
+        for hypotheses, edit in zip(results, edits, strict=True):
+            for hypothesis in hypotheses:
+                if edit:
+                    hypothesis.steps += 1
+                    hypothesis.edits[:0] = [edit] if self.options.history else []
+        return results
+
+    def _refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
+        """Refine each start with the number of iterations that applies to it.
+
+        `tune` may lower that number for a first pass without terms or a prefix. A hypothesis
+        that then comes out too short gets the usual number after all.
+        """
+        usual, reduced = self.options.iterations(), self.options.iterations_after_first_pass()
+        if usual == reduced:
+            return self.iterate(starts, usual)
+
+        def iterate(rows: list[int], iterations: int) -> dict[int, list[Hypothesis]]:
+            found = self.iterate([starts[row] for row in rows], iterations) if rows else []
+            return dict(zip(rows, found, strict=True))
+
+        def is_long_enough(hypothesis: Hypothesis) -> bool:
+            return len(hypothesis.tokens) >= self.options.min_length
+
+        rows = range(len(starts))
+        results = iterate([row for row in rows if starts[row].is_empty], reduced)
+        done = {row for row, found in results.items() if all(map(is_long_enough, found))}
+        for row, found in iterate([row for row in rows if row not in done], usual).items():
+            pairs = zip(results.get(row, found), found, strict=True)
+            results[row] = [first if is_long_enough(first) else second for first, second in pairs]
+        return [results[row] for row in rows]
+
+    def score_tokens(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens], *, attention: bool = False
+    ) -> list[TokenScores]:
+        passes = [
+            in_passes(source, sentence, range(len(sentence)))
+            for source, sentence in zip(sources, sentences, strict=True)
+        ]
+        predictions = iter(self.predict(list(itertools.chain(*passes)), attention=attention))
+        results = []
+        for source, own in zip(sources, passes, strict=True):
+            by_position = {at: next(predictions) for each in own for at in each.positions}
+            ordered = [by_position[at] for at in sorted(by_position)]
+            weights = None
+            if attention:
+                weights = np.array([each.attention for each in ordered])
+                weights = weights.reshape(-1, len(source) + 1)
+            results.append(TokenScores([each.score for each in ordered], weights))
+        return results
+
+    def score_gaps(
+        self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]
+    ) -> list[float]:
+        """The model must want an insertion in the gap, and predict the term for it."""
+        wanted = np.take(self.insertion_scores(source, sentence), gaps)
+        filled = [
+            MaskedSentence(
+                source, [*sentence[:at], *term, *sentence[at:]], range(at, at + len(term))
+            )
+            for at in gaps
+        ]
+        scores = np.reshape([each.score for each in self.predict(filled)], (len(gaps), len(term)))
+        return (wanted + scores.sum(1)).tolist()
+
+    def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
+        insert = np.exp(self.insertion_scores(source, draft)).tolist()
+        return EditProbabilities.of_policies(self.deletion_probabilities(source, draft), insert)

@@ -1,0 +1,77 @@
+"""A trained network, in the forms that the backends take: torch modules, or packed weights."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.errors import LevtError, import_torch
+from fairseq_levt.models.native_weights import network_weights
+from fairseq_levt.ops.runtime.packing import Arrays, pack
+
+if TYPE_CHECKING:
+    from fairseq_levt.models.layers.halting import Halting
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedNetwork:
+    """One model of an ensemble. Each form is built only when a backend asks for it."""
+
+    config: Any  # the family's `NetworkConfig`, or None for a network of fairseq's layers
+    modules: Callable[[], tuple[Any, "Halting | None"]]  # the network and its halting policy
+    # Returns the weights for the native runtime, in int8 if asked. None if that cannot run them.
+    packed: Callable[[bool], Arrays] | None = None
+
+    @property
+    def network(self) -> Any:
+        return self.modules()[0]
+
+    @property
+    def halting(self) -> "Halting | None":
+        return self.modules()[1]
+
+
+def from_modules(network: Any, halting: "Halting | None" = None) -> TrainedNetwork:
+    """Wrap torch modules. The packed weights are a copy, which does not follow later training."""
+    weight = next(network.parameters())
+    can_pack = weight.is_cpu and weight.element_size() == 4 and not halting
+
+    @functools.cache
+    def packed(int8: bool) -> Arrays:
+        return pack(network_weights(network), int8=int8)
+
+    return TrainedNetwork(
+        config=getattr(network, "config", None),
+        modules=lambda: (network, halting),
+        packed=packed if can_pack else None,
+    )
+
+
+def native_weights(
+    models: Sequence[TrainedNetwork], options: DecodeOptions, needs_torch: str | None = None
+) -> Arrays | None:
+    """Return the weights for the native runtime, or None if decoding must run in torch.
+
+    `needs_torch` names a choice of the user's that the family's native code cannot serve.
+    """
+    packed = models[0].packed
+    if len(models) > 1:
+        needs_torch = "an ensemble"
+    elif options.plain:
+        needs_torch = "--plain-decoder"
+    elif not packed:
+        needs_torch = "a GPU, half precision or a halting policy"
+    elif not needs_torch:
+        return packed(options.int8)
+    if options.int8:
+        raise LevtError(f"--int8 does not work with {needs_torch}; drop one of them.")
+    return None
+
+
+def torch_networks(models: Sequence[TrainedNetwork], threads: int | None) -> list[Any]:
+    """Return the models as torch modules. Call this before importing a torch backend."""
+    torch = import_torch("This model, or this way of decoding,")
+    if threads:
+        torch.set_num_threads(threads)
+    return [model.network for model in models]
