@@ -21,9 +21,12 @@ if TYPE_CHECKING:
     from fairseq_levt.translation.estimation import Estimate, Tag
     from fairseq_levt.translation.loading import load
     from fairseq_levt.translation.translator import Translation, Translator
+    from fairseq_levt.translation.word_details import Alignment, Confidence
 
 __version__ = "0.2.0"
 __all__ = [
+    "Alignment",
+    "Confidence",
     "Estimate",
     "LevtError",
     "LevtLoss",
@@ -39,6 +42,8 @@ __all__ = [
 ]
 # Where each public name is defined. Its module is imported when the name is first used.
 _MODULES = {
+    "Alignment": "translation.word_details",
+    "Confidence": "translation.word_details",
     "Estimate": "translation.estimation",
     "LevtLoss": "plugin.criteria.levenshtein",
     "LevtLossConfig": "plugin.criteria.levenshtein",

@@ -1,4 +1,4 @@
-"""The `fairseq-levt` command: one module a subcommand, each with `configure` and `run`."""
+"""The `fairseq-levt` command: each subcommand is a module with `configure` and `run`."""
 
 import argparse
 import importlib
@@ -6,11 +6,10 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from fairseq_levt.errors import import_torch
 from fairseq_levt.ops import process
 from fairseq_levt.translation.registration import import_plugin
 
-# Only the chosen one is imported: torch and fairseq take seconds.
+# Only the chosen subcommand is imported, because importing torch and fairseq takes seconds.
 _COMMANDS = {
     "prepare": "Turn raw parallel text into a vocabulary and fairseq's binary data.",
     "distill": "Replace the training targets with an autoregressive teacher's translations.",
@@ -53,8 +52,6 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         if arguments[:1] == [name]:
             if name in _NEED_FAIRSEQ:
                 import_plugin(f"`fairseq-levt {name}`")
-            elif name == "explain":
-                import_torch("`fairseq-levt explain`")
             module = importlib.import_module(f"{__name__}.{name}")
             command.description = module.__doc__
             module.configure(command)

@@ -6,6 +6,7 @@ import json
 import math
 import sys
 from pathlib import Path
+from typing import Any
 
 from fairseq_levt.cli import arguments, catalogues
 from fairseq_levt.cli.outputs import check_free, is_stream, open_output
@@ -25,9 +26,10 @@ from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogue import Catalogue
 from fairseq_levt.text.lines import scan_input
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.translator import Translation
+from fairseq_levt.translation.translator import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)
+_DETAILS = ("nbest", "alignments", "confidences")  # each is a flag, and a key of the JSON output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--output", default="-", metavar="FILE", help="where to write (standard output)")
     add("--overwrite", action="store_true", help="replace an existing --output")
     add("--json", action="store_true", help="write objects with text, score, steps and cut")
+    add("--nbest", type=arguments.positive, metavar="N", help="add up to N different translations")
+    add("--alignments", action="store_true", help="add the source word of each target word")
+    add("--confidences", action="store_true", help="add a confidence for each target word")
     add_decoding(parser)
 
 
@@ -75,7 +80,7 @@ def _translate_lines(args: argparse.Namespace) -> None:
     chunks = (as_they_arrive if total is None else in_chunks)(segments, CHUNK_LINES)
     # A progress bar would tear up translations that go to the same terminal.
     shares_terminal = args.output == "-" and sys.stdout.isatty()
-    translator = LineTranslator(decoder)
+    translator = LineTranslator(decoder, Details(args.nbest, args.alignments, args.confidences))
     with open_output(args.output, overwrite=args.overwrite) as output:
         for results in translator(chunks, None if shares_terminal else total):
             for result in results:
@@ -86,6 +91,9 @@ def _translate_lines(args: argparse.Namespace) -> None:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
+    for name in _DETAILS:
+        if getattr(args, name) and not args.json:
+            raise LevtError(f"{as_flag(name)} needs --json; add that, or drop it.")
     check_decoding(args)
     for name in (args.input, args.output):
         if is_bilingual(name) and not catalogue_kind(name):
@@ -100,7 +108,7 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 
 def _count_lines(args: argparse.Namespace) -> int | None:
-    """None for a stream."""
+    """Return the number of input lines, or None for a stream."""
     total, drafts = (
         None if not name or is_stream(name) else sum(1 for _ in scan_input(name))
         for name in (args.input, args.drafts)
@@ -114,12 +122,23 @@ def _count_lines(args: argparse.Namespace) -> int | None:
 
 
 def _as_json(result: Translation | LevtError, args: argparse.Namespace) -> str:
-    translation = _BLANK if isinstance(result, LevtError) else result
-    fields = dataclasses.asdict(translation)
-    if not args.memory:
-        del fields["match"]
-    if not math.isfinite(translation.score):
-        fields["score"] = None
     if isinstance(result, LevtError):
-        fields["error"] = str(result)
+        fields = _json_fields(dataclasses.asdict(_BLANK), args)
+        fields |= {name: [] for name in _DETAILS if getattr(args, name)} | {"error": str(result)}
+    else:
+        fields = _json_fields(dataclasses.asdict(result), args)
     return json.dumps(fields, ensure_ascii=False)
+
+
+def _json_fields(translation: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:
+    """Leave out what was not asked for, and write a score of minus infinity as null."""
+    fields = {
+        name: value
+        for name, value in translation.items()
+        if value is not None or (name == "match" and args.memory)
+    }
+    if not math.isfinite(fields["score"]):
+        fields["score"] = None
+    if "nbest" in fields:
+        fields["nbest"] = [_json_fields(each, args) for each in fields["nbest"]]
+    return fields

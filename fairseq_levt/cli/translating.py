@@ -15,7 +15,7 @@ from fairseq_levt.decoding.options import DECODING_OPTIONS, DRAFTS
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import Translation, Translator
+from fairseq_levt.translation.translator import NO_DETAILS, Details, Translation, Translator
 
 CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
 
@@ -56,7 +56,9 @@ def open_decoder(
 class LineTranslator:
     """Translates the lines of one input, and keeps count of those that are refused or cut."""
 
-    def __init__(self, decoder: Translator) -> None:
+    def __init__(self, decoder: Translator, details: Details = NO_DETAILS) -> None:
+        decoder.check_details(details)
+        self._details = details
         self._decoder, self._cut = decoder, CutOutputs()
         self._lines = self._refused = 0
 
@@ -75,9 +77,8 @@ class LineTranslator:
             raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")
 
     def _translate(self, chunk: list[Segment | LevtError]) -> Iterator[Translation | LevtError]:
-        results = iter(
-            self._decoder.translate_segments([s for s in chunk if isinstance(s, Segment)])
-        )
+        segments = [item for item in chunk if isinstance(item, Segment)]
+        results = iter(self._decoder.translate_segments(segments, details=self._details))
         for item in chunk:
             self._lines += 1
             result = next(results) if isinstance(item, Segment) else item

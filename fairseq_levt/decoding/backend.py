@@ -79,6 +79,10 @@ class Backend(abc.ABC):
         """Say how likely each token and each gap of a draft is to be edited."""
         return EditProbabilities([0.0] * len(draft))
 
+    def first_pass_support(self, source: Tokens) -> np.ndarray:
+        """Return `[V]`: each token's highest log-probability anywhere in the first pass."""
+        raise NotImplementedError("A backend with a first pass must give its support.")
+
     def refusal(self, request: Request) -> str | None:
         """Return the reason why this model cannot serve a request, or None if it can."""
         return None

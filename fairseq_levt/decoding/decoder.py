@@ -26,6 +26,9 @@ _MAX_CANDIDATES_AT_ONCE = 256
 _MAX_SCORED_TOKENS = 1024
 # A token that is no less likely without a source word is still aligned to it by attention.
 _ATTENTION_ALONE = 0.5
+# In a word alignment, the log-probability of a link falls by this much from one end of the sentence
+# to the other, which decides between equal source words (Dyer et al., 2013).
+_DIAGONAL_PRIOR = 4.0
 
 
 class Decoder:
@@ -94,6 +97,44 @@ class Decoder:
             attention = whole.attention[:, list(phrase)].sum(1)
             scores.append((attention * (_ATTENTION_ALONE + loss)).tolist())
         return scores
+
+    def align_words(
+        self,
+        source: Tokens,
+        sentence: Tokens,
+        source_words: Sequence[Sequence[int]],
+        words: Sequence[Sequence[int]],
+    ) -> np.ndarray:
+        """Return `[words, source words]`: the probability that a word translates a source word.
+
+        A word is a list of positions. The probability is a product of the word's attention and of
+        a preference for the diagonal. A first pass adds how likely the word's tokens are in a
+        translation of the source word alone, which is the strongest of the three.
+        """
+        ((_, attention),) = self.backend.score_tokens([source], [sentence], attention=True)
+        assert attention is not None
+        columns = []
+        for positions in source_words:
+            column = np.log(attention[:, list(positions)].sum(1).clip(1e-6))
+            if self.backend.has_first_pass:
+                support = self.backend.first_pass_support([source[at] for at in positions])
+                column = column + support[list(sentence)]
+            columns.append([column[list(word)].mean() for word in words])
+        rows, places = ((np.arange(len(side)) + 0.5) / len(side) for side in (words, source_words))
+        scores = np.transpose(columns) - _DIAGONAL_PRIOR * abs(rows[:, None] - places)
+        probabilities = np.exp(scores - scores.max(1, keepdims=True))
+        return probabilities / probabilities.sum(1, keepdims=True)
+
+    def token_confidences(self, source: Tokens, sentence: Tokens) -> np.ndarray:
+        """Return `[L]`: how sure the model is of each token of a sentence, as a probability.
+
+        With a first pass, that is the token's highest probability there, times the probability of
+        keeping it in its context. Otherwise it is the token's probability when it is masked.
+        """
+        if not self.backend.has_first_pass:
+            return np.exp(self._own_scores([source], [sentence])[0])
+        kept = 1 - np.array(self.backend.edit_probabilities(source, sentence).tokens)
+        return kept * np.exp(self.backend.first_pass_support(source)[list(sentence)])
 
     def best_gap(self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]) -> int:
         """Choose the gap of a sentence in which a term fits best. Gap i comes before token i."""

@@ -18,10 +18,12 @@ from fairseq_levt.ops.runtime.engine import WrongWeights
 from fairseq_levt.text.sentences import join_sentences, replace_sentences, split_sentences
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, tag_words
 from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.pipeline.nbest import best_combinations
 from fairseq_levt.translation.pipeline.planning import Planner, check_segment
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
+from fairseq_levt.translation.word_details import Alignment, Confidence, SentencePair
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +32,28 @@ _FIRST_PROCESS = os.getpid()
 
 @dataclass(frozen=True)
 class Translation:
+    """The result for one segment. The last three fields are None unless they were asked for."""
+
     text: str
     score: float  # the mean log-probability of its tokens, in base e
     steps: int  # iterations that changed the sentence
     cut: bool = False  # words may be missing: it met the length limit, or its source is too long
-    match: Match | None = None  # what the memory gave as its draft
+    match: Match | None = None  # the translation memory's match that was its draft
+    nbest: "list[Translation] | None" = None  # different translations, starting with this one
+    alignments: list[Alignment] | None = None
+    confidences: list[Confidence] | None = None
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a caller wants beside the best text. `Translator.translate` explains the fields."""
+
+    nbest: int | None = None
+    alignments: bool = False
+    confidences: bool = False
+
+
+NO_DETAILS = Details()
 
 
 class Translator:
@@ -81,14 +100,20 @@ class Translator:
         terms: Sequence[Sequence[str] | None] | None = None,
         *,
         glossary: Entries | None = None,
+        nbest: int | None = None,
+        alignments: bool = False,
+        confidences: bool = False,
     ) -> list[Translation]:
-        """One result for each source, in order.
+        """Translate each source, and return the results in the same order.
 
         Args:
             sources: sentences, as plain text.
             drafts: for each source, a translation to edit, or None to start from nothing.
-            terms: for each source, target phrases that its translation must hold.
+            terms: for each source, target phrases that its translation must contain.
             glossary: entries for this call alone. They come before those that `load` was given.
+            nbest: also give up to this many different translations; `beam` must be as large.
+            alignments: also link each word of the translation to a source word.
+            confidences: also say how sure the model is of each word of the translation.
         """
         _check_lists(sources, drafts=drafts, terms=terms)
         survive_fork()
@@ -102,7 +127,8 @@ class Translator:
         translations = []
         languages, strict = self.model.languages, self.resources.strict_glossary
         own = Glossary(glossary, languages, strict=strict) if glossary else None
-        for result in self.translate_segments(list(segments), own):
+        details = Details(nbest, alignments, confidences)
+        for result in self.translate_segments(list(segments), own, details):
             if isinstance(result, SentenceError):
                 raise result
             translations.append(result)
@@ -119,12 +145,12 @@ class Translator:
         *,
         bad_threshold: float = BAD_THRESHOLD,
     ) -> list[Estimate]:
-        """For each draft, an OK or BAD tag for each word, and for each gap.
+        """Tag each word and each gap of each draft as OK or BAD.
 
         Args:
             sources: sentences, as plain text.
             drafts: their translations. A model that edits its source needs none.
-            bad_threshold: a tag is BAD past this probability.
+            bad_threshold: a tag is BAD above this probability.
         """
         _check_lists(sources, drafts=drafts)
         check_range("bad_threshold", bad_threshold, 0, 1)
@@ -144,10 +170,25 @@ class Translator:
             estimates.append(self.tag_draft(prepared, edit_probabilities, bad_threshold))
         return estimates
 
+    def check_details(self, details: Details) -> None:
+        """Refuse details that this model, or its settings, cannot give."""
+        if (nbest := details.nbest) is not None:
+            if isinstance(nbest, bool) or not isinstance(nbest, int) or nbest < 1:
+                raise LevtError(f"--nbest is {nbest!r}; give a whole number of 1 or more.")
+            if nbest > self.options.candidates:
+                raise LevtError(f"--nbest {nbest} needs a search; add --beam {nbest} or more.")
+        if (details.alignments or details.confidences) and not self.decoder.backend.has_attention:
+            flag = "--alignments" if details.alignments else "--confidences"
+            raise LevtError(f"{flag} does not apply to {self.options.family}; use a levt_* model.")
+
     def translate_segments(
-        self, segments: Sequence[Segment], glossary: Glossary | None = None
+        self,
+        segments: Sequence[Segment],
+        glossary: Glossary | None = None,
+        details: Details = NO_DETAILS,
     ) -> list[Translation | SentenceError]:
-        """For each segment, its translation or why it is refused. A `glossary` serves these."""
+        """Return each segment's translation, or the reason why it is refused."""
+        self.check_details(details)
         planner = self.planner
         if glossary:
             planner = dataclasses.replace(planner, glossaries=[glossary, *planner.glossaries])
@@ -161,20 +202,26 @@ class Translator:
             else:
                 owners += [row] * len(own)
                 prepared_segments += own
-        parts: list[list[tuple[PreparedSegment, Outcome]]] = [[] for _ in segments]
-        for row, prepared, outcomes in zip(
-            owners, prepared_segments, self.run(prepared_segments), strict=True
-        ):
-            if isinstance(outcomes, SentenceError):
-                refused[row] = SentenceError(row, outcomes.reason)
+        # Candidates often end as the same text, so a list of several needs all of them.
+        results = self.run(prepared_segments, 1 if details.nbest in (None, 1) else None)
+        sentences: list[list[PreparedSegment]] = [[] for _ in segments]
+        outcomes: list[list[list[Outcome]]] = [[] for _ in segments]
+        for row, prepared, result in zip(owners, prepared_segments, results, strict=True):
+            if isinstance(result, SentenceError):
+                refused[row] = SentenceError(row, result.reason)
             else:
-                parts[row].append((prepared, outcomes[0]))
-        return [
-            refused.get(row) or self._joined(segments[row], part) for row, part in enumerate(parts)
-        ]
+                sentences[row].append(prepared)
+                outcomes[row].append(result)
+        translations: list[Translation | SentenceError] = []
+        for row, parts in enumerate(zip(segments, sentences, outcomes, strict=True)):
+            try:
+                translations.append(refused.get(row) or self._assemble(*parts, details))
+            except SentenceError as error:
+                translations.append(SentenceError(row, error.reason))
+        return translations
 
     def best(self, prepared_segments: Sequence[PreparedSegment]) -> list[Outcome]:
-        """For a caller that cannot go on past a refusal."""
+        """Return each segment's best outcome, or raise the first refusal."""
         best = []
         for outcomes in self.run(prepared_segments):
             if isinstance(outcomes, SentenceError):
@@ -188,23 +235,19 @@ class Translator:
         return self.decoder.edit_probabilities(prepared.source, draft)
 
     def tag_draft(
-        self, prepared: PreparedSegment, edit_probabilities: EditProbabilities, threshold: float
+        self, prepared: PreparedSegment, probabilities: EditProbabilities, threshold: float
     ) -> Estimate:
-        return tag_words(
-            prepared,
-            edit_probabilities,
-            self.model.subword_info,
-            self.model.languages[1],
-            threshold,
-        )
+        """Turn the probabilities of a draft's tokens into tags for its words."""
+        language = self.model.languages[1]
+        return tag_words(prepared, probabilities, self.model.subword_info, language, threshold)
 
     def idle_warnings(self) -> list[str]:
-        """Warnings about settings and glossaries that have had no effect."""
+        """Return warnings about the settings and glossaries that have had no effect."""
         glossaries = (glossary.idle_warning() for glossary in self.planner.glossaries)
         return [*self._idle_settings, *filter(None, glossaries)]
 
     def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
-        """Nothing says which sentence a draft or a term belongs to, so those keep a line whole."""
+        """Split a segment, unless it has a draft or terms, whose sentence would be unknown."""
         if not self.splits_sentences or segment.draft or segment.terms:
             return [segment]
         check_segment(segment)
@@ -214,30 +257,64 @@ class Translator:
         spans = planner.protection.spans(source)
         return list(map(Segment, split_sentences(source, self.model.languages[0], spans)))
 
-    def _joined(
-        self, segment: Segment, sentences: list[tuple[PreparedSegment, Outcome]]
+    def _assemble(
+        self,
+        segment: Segment,
+        sentences: list[PreparedSegment],
+        outcomes: list[list[Outcome]],
+        details: Details,
     ) -> Translation:
-        texts = [outcome.text for _, outcome in sentences]
+        """Make a segment's translation, and its n-best list, of the outcomes of its sentences."""
+        translations = [
+            self._join(segment, sentences, chosen, score, details)
+            for score, chosen in best_combinations(outcomes, details.nbest or 1)
+        ]
+        if details.nbest is None:
+            return translations[0]
+        return dataclasses.replace(translations[0], nbest=translations)
+
+    def _join(
+        self,
+        segment: Segment,
+        sentences: list[PreparedSegment],
+        outcomes: list[Outcome],
+        score: float,
+        details: Details,
+    ) -> Translation:
+        """Join one outcome for each sentence of a segment."""
+        sources, texts = [s.masked.source for s in sentences], [each.text for each in outcomes]
         text = join_sentences(texts)
         if self.splits_sentences and self.model.source_is_draft:
-            sources = (prepared.masked.source for prepared, _ in sentences)
             text = replace_sentences(str(segment.source), sources, texts)
-        hypotheses = [outcome.hypothesis for _, outcome in sentences]
-        score = hypotheses[0].score
-        if len(hypotheses) > 1 and (count := sum(len(best.tokens) for best in hypotheses)):
-            score = sum(best.score * len(best.tokens) for best in hypotheses if best.tokens) / count
-        longest = self.model.longest_source
+        pairs = []
+        if details.alignments or details.confidences:
+            starts = zip(_offsets(str(segment.source), sources), _offsets(text, texts), strict=True)
+            parts = zip(sentences, texts, starts, strict=True)
+            pairs = [SentencePair(self.decoder, self.planner, *each) for each in parts]
         return Translation(
             text=text,
             score=score,
-            steps=max(best.steps for best in hypotheses),
+            steps=max(each.hypothesis.steps for each in outcomes),
             cut=any(
                 prepared.fixed_output is None
-                and may_be_cut(outcome.hypothesis, prepared.source_length, longest)
-                for prepared, outcome in sentences
+                and may_be_cut(each.hypothesis, prepared.source_length, self.model.longest_source)
+                for prepared, each in zip(sentences, outcomes, strict=True)
             ),
-            match=sentences[0][0].match if len(sentences) == 1 else None,
+            match=sentences[0].match if len(sentences) == 1 else None,
+            alignments=[a for p in pairs for a in p.alignments()] if details.alignments else None,
+            confidences=[c for p in pairs for c in p.confidences()]
+            if details.confidences
+            else None,
         )
+
+
+def _offsets(paragraph: str, sentences: list[str]) -> list[int]:
+    """Return the offset at which each sentence starts in its paragraph."""
+    offsets, done = [], 0
+    for sentence in sentences:
+        offsets.append(paragraph.index(sentence, done))
+        done = offsets[-1] + len(sentence)
+    return offsets
 
 
 def _check_lists(sources: Sequence[str], **others: Sequence[Any] | None) -> None:
@@ -251,7 +328,7 @@ def _check_lists(sources: Sequence[str], **others: Sequence[Any] | None) -> None
 
 
 def survive_fork() -> None:
-    """A forked child has none of its parent's OpenMP threads, and would wait for them forever."""
+    """Use one torch thread after a fork, since the child would wait for its parent's threads."""
     torch = sys.modules.get("torch")
     if torch and os.getpid() != _FIRST_PROCESS and torch.get_num_threads() > 1:
         torch.set_num_threads(1)

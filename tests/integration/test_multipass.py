@@ -144,7 +144,11 @@ def test_it_teaches(data, model, tmp_path):
     levt(f"distill {data} --teacher {model} --beam 1 {SHORT} --cpu --out {tmp_path / 'out'}")
     flags = f"--gen-subset train --beam 1 {SHORT} --max-tokens 4000"
     output = generate(tmp_path / "out", flags, model)
-    assert [text for (text,) in rows(output, "T")] == texts(output)
+    # An output that reaches the length limit is not distilled, and its reference is kept.
+    found = zip(rows(output, "T"), texts(output), rows(output, "P"), strict=True)
+    whole = [(target, text) for (target,), text, (scores,) in found if len(scores.split()) <= 16]
+    assert len(whole) > 300
+    assert [target for target, _ in whole] == [text for _, text in whole]
 
 
 @pytest.mark.parametrize("family", ["multipass", "levt"])

@@ -69,6 +69,17 @@ def test_an_exported_model_needs_no_torch(corpus, tmp_path):
         assert results[0].text == "zwölf"
         assert all(part in results[1].text for part in ("<b>", "Łódź", "C"))
         assert cli.main("translate {FOLDER} --cpu --beam 4 --input {corpus}/valid.en".split()) == 0
+
+        for folder in ("{FOLDER}", "{EXPORTED / "model"}"):
+            model = fairseq_levt.load(folder, device="cpu", beam=4)
+            given = ["twelve"] * 3, [None, "acht", None], [None, None, ["neun"]]
+            for result in model.translate(*given, nbest=2, alignments=True, confidences=True):
+                assert result.nbest and result.alignments and result.confidences
+            assert model.estimate(["twelve"], ["zwölf"])[0].words[0].tag == "OK"
+        with open("drafts", "w") as file:
+            print("two hundred forty seven ||| zwei hundert drei und vierzig", file=file)
+        flags = "--cpu --input drafts --check-meaning --edit-threshold 0.999999"
+        assert cli.main(f"explain {FOLDER} {{flags}}".split()) == 0
         assert not {{"torch", "fairseq"}} & sys.modules.keys()
 
         sys.modules["torch"] = None
@@ -76,6 +87,7 @@ def test_an_exported_model_needs_no_torch(corpus, tmp_path):
         """,
         tmp_path,
     )
+    assert "[-drei-] {+sieben+}" in output
     assert output.count("needs torch, which is not installed") == 1
 
 

@@ -126,5 +126,10 @@ def test_a_refusal_names_its_row_before_anything_is_decoded():
     assert not each.backend.batches
 
 
+def test_equal_source_words_are_told_apart_by_their_places():
+    words = [[0], [1]]
+    assert decoder().align_words([A, A], [A, A], words, words).argmax(1).tolist() == [0, 1]
+
+
 def test_a_token_is_aligned_to_the_phrase_that_it_depends_on():
     assert decoder().alignment_scores([A, B], [A, B], [[1]]) == [[0.25 * 0.5, 0.25 * 4.5]]

@@ -19,7 +19,7 @@ from fairseq_levt.text.symbols import BOS, EOS
 
 
 class LevenshteinBackend(Backend):
-    """Implements `Backend` on five operations of the network, which a subclass provides."""
+    """Implements `Backend` on a few operations of the network, which a subclass provides."""
 
     has_phases = has_attention = True
     options: LevenshteinOptions
@@ -53,10 +53,6 @@ class LevenshteinBackend(Backend):
     @abc.abstractmethod
     def insertion_scores(self, source: Tokens, sentence: Tokens) -> list[float]:
         """Return the log-probability that each gap needs at least one placeholder."""
-
-    @abc.abstractmethod
-    def first_pass_support(self, source: Tokens) -> np.ndarray:
-        """Return `[V]`: each token's highest log-probability anywhere in the first pass."""
 
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
         if not self.options.check_meaning:

@@ -158,7 +158,7 @@ class Planner:
     def _glossary_term(
         self, source: EncodedText, factored: list[int], glossary: Glossary, found: Found
     ) -> Term:
-        anchor = _anchor(source, factored, found.span)
+        anchor = source_positions(source, factored, found.span)
         return Term(
             found.forms,
             anchor,
@@ -194,8 +194,8 @@ def _is_all_markup(masked: MaskedSource) -> bool:
     return bool(masked.spans) and not any(isinstance(p, str) and is_word(p) for p in parts)
 
 
-def _anchor(source: EncodedText, factored: list[int], span: range) -> list[int]:
-    """The positions of these characters in the model's source, and of any term after them."""
+def source_positions(source: EncodedText, factored: list[int], span: range) -> list[int]:
+    """Return the positions of these characters in the model's source, with any term after them."""
     own = own_positions(factored)
     anchor = [own[at] for at in source.tokens_at(span)]
     following = range(anchor[-1] + 1, len(factored)) if anchor else ()
@@ -218,7 +218,7 @@ def _span_terms(masked: MaskedSource, source: EncodedText, factored: list[int]) 
             side, beside = Side.BEFORE, [word for word in spans if word.stop > place.stop][:1]
         elif span.subtype == "closing":
             side, beside = Side.AFTER, [word for word in spans if word.start < place.start][-1:]
-        anchor = _anchor(source, factored, beside[0]) if beside else []
+        anchor = source_positions(source, factored, beside[0]) if beside else []
         is_mask = stand_in != span.text
         terms.append(
             Term((stand_in,), anchor, side=side, is_phrase=not is_mask, is_expected=is_mask)
