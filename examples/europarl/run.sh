@@ -37,10 +37,6 @@ for ((shard = 2; ; shard++)); do
     folders+=:$out/data$shard
 done
 
-ngrams=$out/ngrams.safetensors
-[ -e "$ngrams" ] ||
-    fairseq-levt ngrams "$out/data1" -t fr --max-sentences 400000 --min-count 3 --out "$ngrams"
-
 # train_until NAME UPDATES FLAGS...: goes on with the run NAME, and lets its rate decay to zero.
 train_until() {
     local name=$1 updates=$2
@@ -50,11 +46,14 @@ train_until() {
         "${training[@]}" "$@" | python "$here/../progress.py" "$name" "$updates" >>"$out/$name.log"
 }
 
+ngrams=$out/ngrams.safetensors
 for updates in $stages; do
     stage=$out/stage$updates
     [ ! -d "$stage" ] || continue
     train_until levt "$updates" --arch levt_small --first-pass ctc --encoder-layers 5 --decoder-layers 2 \
         --first-pass-layers 0 --learn-terms --policy-share 0.1 --glancing-updates 6000 "${budget[@]}"
+    [ -e "$ngrams" ] || fairseq-levt ngrams "$out/data1" -t fr --order 3 --min-count 5 \
+        --max-sentences 400000 --out "$ngrams"
     fairseq-levt export "$out/levt/checkpoint_last.pt" --data "$out/data1" --int8 --shortlist \
         --ngram-model "$ngrams" --out "$stage.partial" --overwrite
     fairseq-levt tune "$stage.partial" --valid "$text/valid" --save
