@@ -18,13 +18,14 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Mapping[st
     """Write a safetensors file, with its header padded so that the data is cache-aligned."""
     import safetensors.numpy
 
-    content = safetensors.numpy.save(
-        {k: np.ascontiguousarray(v) for k, v in arrays.items()}, dict(about)
-    )
+    content = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
     end = 8 + int.from_bytes(content[:8], "little")
-    spaces = -end % _CACHE_LINE
+    # The library would write the metadata in a random order, and so change the file's checksum.
+    entries = {"__metadata__": dict(about)} | json.loads(content[8:end])
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-(8 + len(header)) % _CACHE_LINE)
     with path.open("wb") as file:
-        file.write((end - 8 + spaces).to_bytes(8, "little") + content[8:end] + b" " * spaces)
+        file.write(len(header).to_bytes(8, "little") + header)
         file.write(memoryview(content)[end:])
 
 

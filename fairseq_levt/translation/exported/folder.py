@@ -17,6 +17,7 @@ from fairseq_levt.models.config import StackConfig
 from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.translation.exported.checksums import compute_checksums, verify_checksums
 from fairseq_levt.translation.exported.model_card import model_card
 from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
 from fairseq_levt.translation.loaded_model import LoadedModel
@@ -64,13 +65,14 @@ def write_model(
         "halting": model.halting is not None,
         "network": dataclasses.asdict(model.network.config),
     }
-    _write_json(folder / CONFIG, config)
     _write_json(
         folder / VOCABULARY, {"source": model.source.symbols, "target": model.target.symbols}
     )
     write_weights(folder / WEIGHTS, model, shortlist or {}, int8=int8)
     if model.tokenizer:
         shutil.copyfile(model.tokenizer.path, folder / model.tokenizer.path.name)
+    config["checksums"] = compute_checksums(_files_in_use(folder, config))
+    _write_json(folder / CONFIG, config)
     (folder / CARD).write_text(model_card(model), encoding="utf-8")
 
 
@@ -94,7 +96,11 @@ def store_decoding(folder: Path, settings: Settings) -> None:
     """Add to the decoding defaults in a folder's config.json."""
     config = read_config(folder)
     target = Vocabulary(_read_json(folder / VOCABULARY)["target"])
-    config["decoding"] |= _store_files(settings, folder, target)
+    stored = _store_files(settings, folder, target)
+    config["decoding"] |= stored
+    # The other files keep their checksums, so that any damage to them is still found.
+    written = [folder / _OPTION_FILES[name] for name in settings if stored[name] != settings[name]]
+    config["checksums"] = config.get("checksums", {}) | compute_checksums(written)
     _write_json(partial := folder / f".{CONFIG}.partial", config)
     partial.replace(folder / CONFIG)
 
@@ -113,6 +119,12 @@ def _store_files(settings: Settings, folder: Path, target: Vocabulary) -> dict[s
     return {**settings, **dict.fromkeys(files, _IN_FOLDER)}
 
 
+def _files_in_use(folder: Path, config: dict[str, Any]) -> list[Path]:
+    """List the weights, and the tokeniser and the options' files that `config` names."""
+    options = [_OPTION_FILES[k] for k, value in config["decoding"].items() if value == _IN_FOLDER]
+    return [folder / name for name in (WEIGHTS, config["tokenizer"], *options) if name]
+
+
 def _open_model(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
     assert family.config and family.network
     symbols = _read_json(folder / VOCABULARY)
@@ -121,6 +133,7 @@ def _open_model(folder: Path, config: dict[str, Any], family: Family, device: An
         raise LevtError(f"{folder / VOCABULARY} belongs to another model; copy the whole folder.")
     if config["tokenizer"] not in (None, *TOKENIZER_FILES):
         raise ValueError(f"no tokenizer is named {config['tokenizer']}")
+    verify_checksums(_files_in_use(folder, config), config.get("checksums", {}))
     tokenizer = config["tokenizer"] and open_tokenizer(folder / config["tokenizer"], source)
     settings: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in config["network"].items()

@@ -1,6 +1,8 @@
 """Writes an exported model's weights, and reads them for the native runtime or for torch."""
 
+import dataclasses
 import functools
+import json
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,9 @@ def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bo
         )
     halting = network_weights(model.halting) if model.halting else {}
     arrays = _with_prefix(_NETWORK, network) | _with_prefix(_HALTING, halting) | dict(shortlist)
-    write_arrays(path, arrays, {"format": "pt"})
+    # The arrays' shapes do not show every setting, such as the number of heads.
+    settings = json.dumps(dataclasses.asdict(model.network.config))
+    write_arrays(path, arrays, {"format": "pt", "network": settings})
 
 
 class StoredWeights:
