@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from fairseq_levt.ops import process
+from fairseq_levt.ops import process, threads
 from fairseq_levt.translation.registration import import_plugin
 
 # Only the chosen subcommand is imported, because importing torch and fairseq takes seconds.
@@ -33,6 +33,7 @@ _NEED_FAIRSEQ = {"prepare", "distill", "drafts", "average", "export", "convert",
 def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     process.silence_dependencies()
+    threads.limit_command_to_quota()
     try:
         args = _parse(list(sys.argv[1:] if arguments is None else arguments))
         args.run(args)

@@ -12,18 +12,12 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
 from fairseq_levt.errors import LevtError
+from fairseq_levt.ops.threads import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _function: Callable[[Any], Any]  # what this process runs, if it is a worker
-
-
-def usable_cores() -> int:
-    """Count the cores that this process may run on, which `taskset` can limit."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

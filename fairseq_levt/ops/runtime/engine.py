@@ -4,7 +4,6 @@ import array
 import ctypes
 import functools
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.ops.library import built_library
+from fairseq_levt.ops.threads import default_threads
 
 # A longer request runs in a thread of its own, so that Python can hear Ctrl-C meanwhile.
 _QUICK_INTEGERS = 256
@@ -55,14 +55,6 @@ def _helper(process: int) -> ThreadPoolExecutor:
 
 def instruction_set() -> str:
     return str(_library().levt_kernels().decode())
-
-
-def default_threads() -> int:
-    """torch's number, in a program that has torch."""
-    if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
-        return int(get_num_threads())
-    wanted = os.environ.get("OMP_NUM_THREADS", "")
-    return int(wanted) if wanted.isdecimal() and int(wanted) else len(os.sched_getaffinity(0))
 
 
 class Engine:
