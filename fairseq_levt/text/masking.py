@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
-from fairseq_levt.text.spans import KIND_OF, STRAY_MASK, Protection, Span, mask_of
+from fairseq_levt.text.spans import KIND_OF, STRAY_MASK, ProtectedRange, Protection, Span, mask_of
 from fairseq_levt.text.words import rough_words
 
 # Either the text between two spans, or the index of a span.
@@ -19,9 +19,15 @@ class MaskedSource:
     Otherwise it is the span's own text.
     """
 
-    def __init__(self, source: str, protection: Protection, trained: Protection) -> None:
+    def __init__(
+        self,
+        source: str,
+        protection: Protection,
+        trained: Protection,
+        given: Sequence[ProtectedRange] = (),
+    ) -> None:
         self.source, self.protection, self.trained = source, protection, trained
-        self.spans = protection.spans(source) if protection else []
+        self.spans = protection.spans(source, given) if protection or given else []
         seen: dict[str, int] = collections.defaultdict(int)
         self.stand_ins = []
         for span in self.spans:

@@ -16,7 +16,7 @@ _ROUNDS = 5
 
 def restore(source: MaskedSource, output: str) -> str:
     """Replace the stand-ins in `output` by their spans, adding missing and dropping extra ones."""
-    if not source.protection:
+    if not (source.protection or source.spans):
         return output
     between, order = _parse(source, output)
     for number in sorted(set(range(len(source.spans))) - set(order)):
@@ -138,6 +138,7 @@ def _space_as_in(source: str, spans: Sequence[Span], between: list[str]) -> None
 
 def _without_inventions(source: MaskedSource, spans: Sequence[Span], between: list[str]) -> str:
     """Join the texts and spans, removing any new text that would be read as a protected span."""
+    by_pattern = source.protection.spans(source.source)
     for attempt in range(_ROUNDS):
         text, placed = between[0], []
         for span, after in zip(spans, between[1:], strict=True):
@@ -148,7 +149,9 @@ def _without_inventions(source: MaskedSource, spans: Sequence[Span], between: li
         hidden = [
             slot
             for slot, place in enumerate(placed)
-            if place not in seen and spans[slot].subtype != OWN_PATTERN
+            if place not in seen
+            and spans[slot].subtype != OWN_PATTERN
+            and spans[slot] in by_pattern
         ]
         foreign = [range(*place) for place in seen if place not in placed]
         if not hidden and not foreign:

@@ -60,6 +60,22 @@ _KIND_OF_SIGN = {
 _SIGN = regex.compile(rf"[{''.join(_KIND_OF_SIGN)}\d{MASKS[0]}-{MASKS[-1]}]")
 
 
+class ProtectedRange(NamedTuple):
+    """Characters of a source that the caller wants copied, such as the markup of a document.
+
+    The subtype says how the range behaves:
+
+    - `opening` and `closing` enclose words. They pair up as brackets do, and stay nested.
+    - `code`, `url`, `field`, `number` and `lone` each take the place of a word, and may move.
+    - `unnumbered` is a format field that must also keep its order among its like.
+    - `symbol` is no part of the sentence. The model does not see it, and it stays by its word.
+    """
+
+    start: int
+    end: int
+    subtype: str = "lone"
+
+
 class Span(NamedTuple):
     start: int
     end: int
@@ -122,8 +138,16 @@ class Protection:
             return False
         return bool(self.patterns) if subtype == OWN_PATTERN else KIND_OF[subtype] in self.kinds
 
-    def spans(self, text: str) -> list[Span]:
+    def spans(self, text: str, given: Iterable[ProtectedRange] = ()) -> list[Span]:
         """Find the protected spans of a text, from left to right and without overlap."""
+        if given:
+            own = [Span(a, b, s.replace("symbol", "lone"), text[a:b]) for a, b, s in given]
+            free = (
+                span
+                for span in self.spans(text)
+                if not any(span.start < other.end and other.start < span.end for other in own)
+            )
+            return sorted([*own, *free])
         named = self._named_expression(text)
         if not (self.patterns or named):
             return []

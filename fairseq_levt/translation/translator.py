@@ -32,7 +32,7 @@ _FIRST_PROCESS = os.getpid()
 
 @dataclass(frozen=True)
 class Translation:
-    """The result for one segment. The last three fields are None unless they were asked for."""
+    """The result for one segment. The last four fields are None unless they were asked for."""
 
     text: str
     score: float  # the mean log-probability of its tokens, in base e
@@ -42,6 +42,7 @@ class Translation:
     nbest: "list[Translation] | None" = None  # different translations, starting with this one
     alignments: list[Alignment] | None = None
     confidences: list[Confidence] | None = None
+    protected: list[range] | None = None  # where each of `Segment.protected` is in the text
 
 
 @dataclass(frozen=True)
@@ -248,14 +249,15 @@ class Translator:
 
     def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
         """Split a segment, unless it has a draft or terms, whose sentence would be unknown."""
-        if not self.splits_sentences or segment.draft or segment.terms:
+        if not self.splits_sentences or segment.draft or segment.terms or segment.protected:
             return [segment]
         check_segment(segment)
         source = str(segment.source)
         if planner.find_match(source):
             return [segment]
         spans = planner.protection.spans(source)
-        return list(map(Segment, split_sentences(source, self.model.languages[0], spans)))
+        sentences = split_sentences(source, self.model.languages[0], spans)
+        return [dataclasses.replace(segment, source=sentence) for sentence in sentences]
 
     def _assemble(
         self,
@@ -300,12 +302,24 @@ class Translator:
                 and may_be_cut(each.hypothesis, prepared.source_length, self.model.longest_source)
                 for prepared, each in zip(sentences, outcomes, strict=True)
             ),
+            protected=_places(segment, text) if segment.protected else None,
             match=sentences[0].match if len(sentences) == 1 else None,
             alignments=[a for p in pairs for a in p.alignments()] if details.alignments else None,
             confidences=[c for p in pairs for c in p.confidences()]
             if details.confidences
             else None,
         )
+
+
+def _places(segment: Segment, text: str) -> list[range]:
+    """Find each of the segment's protected ranges in its translation."""
+    places = []
+    for start, end, _ in segment.protected:
+        if (at := text.find(str(segment.source)[start:end])) < 0:
+            raise SentenceError(0, "its translation lacks a protected range")
+        places.append(range(at, at + end - start))
+        text = text[:at] + "\0" * (end - start) + text[at + end - start :]
+    return places
 
 
 def _offsets(paragraph: str, sentences: list[str]) -> list[int]:

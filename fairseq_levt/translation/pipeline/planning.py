@@ -47,7 +47,7 @@ class Planner:
     def __call__(self, segment: Segment) -> PreparedSegment:
         """A `SentenceError` has row 0."""
         check_segment(segment)
-        masked, source = self._source(segment.source)
+        masked, source = self._source(segment)
         if len(source.tokens) > self.max_source:
             reason = f"it has {len(source.tokens)} tokens; the limit is {self.max_source}"
             raise SentenceError(0, reason)
@@ -102,9 +102,10 @@ class Planner:
     def _exact(self, source: str) -> Match | None:
         return self.memory.exact(source) if self.memory else None
 
-    def _source(self, given: str | Tokens) -> tuple[MaskedSource, EncodedText]:
-        if isinstance(given, str):
-            masked = MaskedSource(given, self.protection, self.trained)
+    def _source(self, segment: Segment) -> tuple[MaskedSource, EncodedText]:
+        if isinstance(given := segment.source, str):
+            protection = self.protection if segment.protection is None else segment.protection
+            masked = MaskedSource(given, protection, self.trained, segment.protected)
             return masked, self._spell(masked.text)
         encoded = EncodedText.of_tokens(given, self.source.vocabulary)
         masked = MaskedSource(encoded.text, self.protection, self.trained)

@@ -8,6 +8,7 @@ from fairseq_levt.files.memory import Match
 from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.phrases import Same
+from fairseq_levt.text.spans import ProtectedRange, Protection
 
 
 class Tokens(list[int]):
@@ -16,12 +17,16 @@ class Tokens(list[int]):
 
 @dataclass(frozen=True)
 class Segment:
-    """One line of a user's text."""
+    """A user's text with all that is known about it: a line, a paragraph or a catalogue entry."""
 
     source: str | Tokens
     draft: str | Tokens | None = None
     terms: Sequence[str | Tokens] | None = None
     prefix: Sequence[int] = ()
+    protected: Sequence[ProtectedRange] = ()  # in order, and without overlap
+    protection: Protection | None = None  # replaces the translator's patterns for this segment
+    is_wrapped: bool = False  # a single line break is only a space in running prose
+    context: str | None = None  # chooses among a memory's translations of the same source
 
 
 class Side(enum.Enum):
