@@ -12,8 +12,6 @@ from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.soap import Soap
 from fairseq_levt.plugin.flags import flag
 
-_DECAY_SHARE = 0.5
-
 
 @dataclass
 class SoapConfig(FairseqDataclass):  # type: ignore[misc]
@@ -35,8 +33,8 @@ class SoapOptimizer(FairseqOptimizer):  # type: ignore[misc]
 
 @dataclass
 class TrapezoidConfig(FairseqDataclass):  # type: ignore[misc]
-    warmup_updates: Optional[int] = flag(None, "the rate rises over these (a tenth, at most 100)")
-    decay_updates: Optional[int] = flag(None, "the rate falls to zero over the last so many (half)")
+    warmup_updates: Optional[int] = flag(None, "length of the rise (a tenth, at most 100)")
+    cooldown_updates: Optional[int] = flag(None, "length of the final fall to zero (half the run)")
     max_update: int = II("optimization.max_update")
     lr: list[float] = II("optimization.lr")
 
@@ -51,13 +49,13 @@ class TrapezoidSchedule(FairseqLRScheduler):  # type: ignore[misc]
             raise LevtError("--lr-scheduler trapezoid needs --max-update, where its decay ends.")
         self.peak, self.end = cfg.lr[0], cfg.max_update
         self.warmup = min(self.end // 10, 100) if cfg.warmup_updates is None else cfg.warmup_updates
-        self.decay = self.end * _DECAY_SHARE if cfg.decay_updates is None else cfg.decay_updates
+        self.cooldown = self.end / 2 if cfg.cooldown_updates is None else cfg.cooldown_updates
         check_range("--warmup-updates", self.warmup, 0, 1e12)
-        check_range("--decay-updates", self.decay, 0, 1e12)
+        check_range("--cooldown-updates", self.cooldown, 0, 1e12)
 
     def step_update(self, num_updates: int) -> float:
         rising = (num_updates + 1) / (self.warmup + 1)
-        falling = max(self.end - num_updates, 0) / max(self.decay, 1)
+        falling = max(self.end - num_updates, 0) / max(self.cooldown, 1)
         rate = self.peak * min(rising, 1, falling)
         self.optimizer.set_lr(rate)
         return rate

@@ -5,6 +5,8 @@ import shlex
 import pytest
 import torch
 from fairseq import options
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.optim.lr_scheduler import build_lr_scheduler
 
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses.candidates import OutputLayer
@@ -44,6 +46,12 @@ def test_the_defaults_follow_from_the_architecture():
     assert base.lr < small.lr
     assert base.max_tokens > small.max_tokens
     assert parsed("--arch levt_base --encoder-embed-dim 256").lr == small.lr
+
+
+def test_a_criterions_decay_leaves_the_learning_rate_alone():
+    flags = "--arch transformer --criterion scheduled_sampling --max-update 100 --decay-updates 7"
+    schedule = build_lr_scheduler(convert_namespace_to_omegaconf(parsed(flags)).lr_scheduler, None)
+    assert schedule.cooldown == 50
 
 
 def test_a_given_flag_wins():
