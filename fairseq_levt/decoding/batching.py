@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 
 def by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
-    """Rows of similar length, longest first."""
+    """Yield batches of the indices of sentences with similar lengths, longest first."""
     order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
     start = 0
     while start < len(order):

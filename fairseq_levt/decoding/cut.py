@@ -1,4 +1,4 @@
-"""Telling the user when words may be missing from an output."""
+"""Detects outputs that may be truncated, and words the warning about them."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,14 @@ _FAR_LONGER = 1.5
 
 
 def may_be_cut(hypothesis: Hypothesis, source_length: int, longest_source: int | None) -> bool:
-    """`longest_source` is the length of the longest source in training, if that is known."""
+    """Whether an output met its length limit, or its source is far longer than any in training."""
     is_unfamiliar = bool(longest_source and source_length > _FAR_LONGER * longest_source)
     return hypothesis.met_limit or is_unfamiliar
 
 
 @dataclass
 class CutOutputs:
-    """Counts them, for one warning at the end of a run."""
+    """Counts the outputs that may be truncated, for one warning at the end of a run."""
 
     count: int = 0
     first_line: int = 0

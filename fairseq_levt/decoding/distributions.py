@@ -1,4 +1,4 @@
-"""Drawing from log-probabilities, and averaging an ensemble's."""
+"""Samples from log-probabilities, and averages those of an ensemble."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ def mean_probability(each: Sequence[Tensor]) -> Tensor:
 
 
 def sample(sampling: Sampling, scores: Tensor) -> Tensor:
-    """Draws from log-probabilities `[..., C]`."""
+    """Sample a class `[...]` from log-probabilities `[..., C]`."""
     probabilities = (scores / sampling.temperature).softmax(-1).flatten(0, -2)
     if not sampling.top_k and sampling.top_p == 1:
         return draw(probabilities).view(scores.shape[:-1])

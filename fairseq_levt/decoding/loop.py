@@ -15,14 +15,14 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.text.symbols import PAD
 
 
-class Bound(Protocol):
-    """A model of any family, bound to a batch of sources."""
+class Encoded(Protocol):
+    """A model of any family that has encoded a batch of sources."""
 
     def select(self, rows: Tensor) -> Any:
-        """The same for the sources `rows`."""
+        """Keep only the sources with the numbers `rows`."""
 
 
-P = TypeVar("P", bound=Bound)
+P = TypeVar("P", bound=Encoded)
 Step = Callable[[P, State], Iteration]
 
 
@@ -34,10 +34,9 @@ def refine(
     options: DecodeOptions,
     first: Step[P] | None = None,
 ) -> list[Hypothesis]:
-    """Runs at most `iterations` steps on each row. Finished rows leave the batch.
-    A `first` step, if given, takes the place of the first one.
+    """Run at most `iterations` steps on each sentence. Finished sentences leave the batch.
 
-    The loop itself waits for the device once an iteration.
+    `first`, if given, replaces the first step. The loop waits for the GPU once an iteration.
     """
     results = [Hypothesis([], [], steps=0, passes=0) for _ in range(len(state.tokens))]
     active = results
@@ -84,7 +83,7 @@ def refine(
 
 
 def read_edits(before: State, iteration: Iteration) -> list[Edit]:
-    before, _ = term_placement.set_aside(before)  # They are not in the sentence yet.
+    before, _ = term_placement.set_aside(before)  # Unplaced terms are not in the sentence yet.
     tensors = (before.tokens, iteration.deleted, iteration.opened, iteration.state.tokens)
     return [
         Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new))

@@ -1,4 +1,4 @@
-"""What a sentence's tokens carry with them through edits."""
+"""The bit flags that each token keeps through edits. They enforce terms and prefixes."""
 
 from typing import Final
 

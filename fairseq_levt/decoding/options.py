@@ -151,7 +151,7 @@ class DecodeOptions:
         keyword="beam",
         fairseq="iter_decode_with_beam",
         between=(1, _MAX_CANDIDATES),
-        families=("levenshtein", "insertion", "fertility", "multipass"),
+        families=("levenshtein", "fertility", "multipass"),
         storable=True,
     )
     unk_penalty: float = option(
@@ -315,7 +315,8 @@ class DecodeOptions:
             if not (declared := DECODING_OPTIONS.get(name)):
                 raise LevtError(f"There is no decoding option '{name}'; check its spelling.")
             values[name] = declared.field_value(value)
-            if name not in cls.supported and values[name] != declared.default:
+            counts_samples = name == "candidates" and given.get("sampling")
+            if not (name in cls.supported or values[name] == declared.default or counts_samples):
                 raise LevtError(f"{declared.flag} does not apply to {cls.family}; drop it.")
         options = cls(**values)
         DECODING_OPTIONS.check_prerequisites(given, stored)

@@ -1,4 +1,4 @@
-"""Terms without a draft: translate from nothing, and place each term in the first fill.
+"""Places terms when there is no draft and no first pass: they replace the first placeholders.
 
 Starting from the terms alone is simpler, but a model seldom trains on so sparse a sentence, and a
 term that it puts at the wrong distance from its neighbours can never move.
@@ -20,7 +20,7 @@ Term = list[tuple[int, int]]  # tokens with their marks
 
 
 def set_aside(state: State) -> tuple[State, list[list[Term]]]:
-    """Empties the rows that hold unplaced terms, and returns each row's terms."""
+    """Empty the rows that hold unplaced terms, and return each row's terms."""
     lifted = apply.is_word(state.tokens) & state.has(UNPLACED).any(1, keepdim=True)
     terms: list[list[Term]] = [[] for _ in state.tokens]
     rows = lifted.nonzero()[:, 0].tolist()
@@ -34,13 +34,13 @@ def set_aside(state: State) -> tuple[State, list[list[Term]]]:
 
 
 def make_room(counts: Tensor, terms: list[list[Term]]) -> Tensor:
-    """Raises the one count of each emptied row in `[B, G]` to the length of its terms."""
+    """Raise the first placeholder count of each row in `[B, G]` to the length of its terms."""
     needed = counts.new_tensor([[sum(map(len, own))] for own in terms])
     return torch.maximum(counts, apply.widen(needed, counts.size(1), 0))
 
 
 def place(state: State, scores: Tensor, terms: Sequence[list[Term]]) -> State:
-    """Writes the terms over placeholders. `scores` `[N, V]` has a row for each placeholder."""
+    """Write the terms over placeholders. `scores` `[N, V]` has a row for each placeholder."""
     tokens, marks = state.tokens.clone(), state.marks.clone()
     each_row = scores.split((tokens == PLACEHOLDER).sum(1).tolist())
     for row, (own, row_scores) in enumerate(zip(terms, each_row, strict=True)):
@@ -52,7 +52,7 @@ def place(state: State, scores: Tensor, terms: Sequence[list[Term]]) -> State:
 
 
 def best_slots(scores: list[list[list[float]]]) -> list[int]:
-    """Each term's first slot, in order and without overlap, for the highest total.
+    """Choose each term's first slot, in order and without overlap, to maximise the total score.
 
     `scores[term][slot][i]` is the log-probability of the term's token i in that slot.
     """

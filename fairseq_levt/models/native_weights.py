@@ -53,8 +53,7 @@ class NamedWeights:
                 self.arrays[name + part] = self.arrays[table + part]
 
     def _add_stack(self, prefix: str, config: StackConfig, layers: int, positions: int) -> None:
-        table = _sinusoids(max(positions, 32), config.width)
-        from_end = (table[:positions] - table[:32].mean(0))[:, ::-1] * config.end_positions
+        from_start, from_end = position_tables(config, positions)
         self.add(
             prefix,
             width=config.width,
@@ -68,7 +67,7 @@ class NamedWeights:
             gelu=config.activation == "gelu",
             hides_self=config.hides_self,
             positional_attention=config.positional_attention,
-            from_start=self.arrays.get(f"{prefix}positions.from_start", table[:positions]),
+            from_start=self.arrays.get(f"{prefix}positions.from_start", from_start),
             from_end=from_end,
         )
 
@@ -90,9 +89,13 @@ def network_weights(module: Any) -> dict[str, np.ndarray]:
     return {name: np.array(weight.detach().numpy()) for name, weight in weights.items()}
 
 
-def _sinusoids(count: int, width: int) -> np.ndarray:
-    """Compute `layers.embedding.sinusoids` with numpy."""
-    half = width // 2
+def position_tables(config: StackConfig, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return sinusoidal embeddings `[count, D]` of positions from the start, and from the end."""
+    half = config.width // 2
     rates = np.exp(np.arange(half, dtype=np.float32) * np.float32(-math.log(10000) / (half - 1)))
-    angles = np.arange(2, count + 2, dtype=np.float32)[:, None] * rates
-    return np.concatenate([np.sin(angles), np.cos(angles)], 1)
+    angles = np.arange(2, max(count, 32) + 2, dtype=np.float32)[:, None] * rates  # as in fairseq
+    table = np.concatenate([np.sin(angles), np.cos(angles)], 1)
+    # Flipping puts the high frequencies in the channels where the other table hardly changes.
+    # Centring keeps the low frequencies from adding a constant offset.
+    from_end = (table[:count] - table[:32].mean(0))[:, ::-1] * config.end_positions
+    return table[:count], from_end

@@ -2,16 +2,15 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
 
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.plugin.checkpoints.network_flags import Flags, network_flags
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.checkpoints.settings import architecture_of, family_flags
 from fairseq_levt.plugin.defaults import peek_flags
 from fairseq_levt.plugin.models.architectures import SIZES
-from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.translation.exported.folder import read_model
 from fairseq_levt.translation.opening import locate
 
@@ -41,17 +40,13 @@ def inherited_flags(arguments: list[str]) -> list[str]:
     ]
 
 
-def _exported_flags(folder: Path) -> Flags:
+def _exported_flags(folder: Path) -> dict[str, Any]:
     model = read_model(folder, "cpu")
     assert model.config
-    (name,) = (
-        name
-        for name, kind in MODEL_REGISTRY.items()
-        if issubclass(kind, FamilyModel) and kind.family is model.family
-    )
+    kind = next(k for k in MODEL_REGISTRY.values() if getattr(k, "family", None) is model.family)
     return {
-        "arch": _nearest_preset(name, model.config.encoder.width),
-        **network_flags(model.config),
+        "arch": _nearest_preset(kind.name, model.config.encoder.width),
+        **kind.network_flags(model.config),
         "draft_lang": model.languages[0] if model.source_is_draft else None,
     }
 
@@ -66,7 +61,7 @@ def _nearest_preset(name: str, width: int) -> str:
     return min(distances, key=distances.__getitem__, default=name)
 
 
-def _checkpoint_flags(path: Path) -> Flags:
+def _checkpoint_flags(path: Path) -> dict[str, Any]:
     state = read_checkpoint(path)
     cfg = state["cfg"]
     if not (found := family_flags(cfg.model)):

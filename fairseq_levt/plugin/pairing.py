@@ -9,6 +9,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.models.nat import FairseqNATModel
 
 from fairseq_levt.errors import LevtError, as_flag
+from fairseq_levt.plugin.checkpoints.settings import architecture_of
 from fairseq_levt.plugin.criteria.base import FamilyCriterion
 from fairseq_levt.plugin.criteria.halting import HaltingLoss
 from fairseq_levt.plugin.generation_flags import changed_task_flags
@@ -48,16 +49,12 @@ def check_command_line(args: Any) -> None:
 
 def model_class(model_cfg: Any) -> type:
     """Return the class of the model that a configuration names, or `object` if it is unknown."""
-    return ARCH_MODEL_REGISTRY.get(_architecture(model_cfg), object)
-
-
-def _architecture(model_cfg: Any) -> str | None:
-    return getattr(model_cfg, "_name", None) or getattr(model_cfg, "arch", None)
+    return ARCH_MODEL_REGISTRY.get(architecture_of(model_cfg), object)
 
 
 def check_architecture(model_cfg: Any) -> None:
     """Refuse fairseq's own non-autoregressive models, which need their own task."""
-    name = _architecture(model_cfg)
+    name = architecture_of(model_cfg)
     if issubclass(model_class(model_cfg), FairseqNATModel):
         raise LevtError(
             f"fairseq's built-in {name} does not work with --task levt; train a levt_* "
@@ -128,7 +125,7 @@ def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
         )
     if not task_cfg.eval_bleu and (idle := changed_task_flags(task_cfg)):
         raise LevtError(f"{as_flag(idle[0])} affects only decoding; drop it or add --eval-bleu.")
-    has_reward = hasattr(getattr(criterion, "cfg", None), "reward") or hasattr(criterion, "reward")
+    has_reward = getattr(criterion, "has_reward", False)
     if task_cfg.bleu_tokenizer and (
         task_cfg.eval_tokenized_bleu or not (task_cfg.eval_bleu or has_reward)
     ):

@@ -33,7 +33,7 @@ from fairseq_levt.text.encoder import TextEncoder
 class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     draft_lang: Optional[str] = flag(None, "start from the drafts with this suffix, such as mt")
     hold_out: Optional[str] = flag(None, "do not train on this fold, such as 1/4, for `drafts`")
-    bleu_tokenizer: Optional[str] = flag(None, "one of sacreBLEU's (the target language's)")
+    bleu_tokenizer: Optional[str] = flag(None, "a sacreBLEU tokeniser (default: by the language)")
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
     products: str = flag("float", "int8 trains this package's layers in 8 bits on a CPU with AVX2")

@@ -11,7 +11,6 @@ from fairseq_levt.plugin.models.rnn import reversed_words
 from tests.commands import (
     MODEL,
     TEACHER_FLAGS,
-    assert_trains,
     generate,
     interactive,
     levt,
@@ -19,6 +18,7 @@ from tests.commands import (
     texts,
     train,
 )
+from tests.training_effects import assert_changes_the_weights
 
 RNN_FLAGS = (
     "--arch rnn_seq2seq_tiny --criterion label_smoothed_cross_entropy --dropout 0 "
@@ -89,8 +89,10 @@ def test_the_rnn_teaches_and_reranks(data, rnn, tmp_path):
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_fine_tunes_and_decodes(criterion, model, task, data, teacher, rnn, tmp_path, logged):
     base = teacher if model == "transformer" else rnn
-    flags = f"--criterion {criterion} --task {task} --finetune-from-model {base} --max-tokens 100"
-    path = assert_trains(data, tmp_path, flags, MODELS[model], logged)
+    # Unlike Adam, plain SGD does not magnify differences in rounding.
+    shared = f"--task {task} --finetune-from-model {base} --max-tokens 100 --optimizer sgd --lr 0.5"
+    flags, model = f"--criterion {criterion}", f"{MODELS[model]} --label-smoothing 0.1"
+    path = assert_changes_the_weights(data, tmp_path, flags, model, logged, shared)
     assert len(texts(generate(data, "--beam 1 --max-len-b 5", path))) == 21
 
 

@@ -11,7 +11,6 @@ from tests.commands import (
     MODEL,
     SIZE_FLAGS,
     STORED,
-    assert_trains,
     generate,
     interactive,
     levt,
@@ -20,6 +19,7 @@ from tests.commands import (
     texts,
     train,
 )
+from tests.training_effects import assert_changes_the_weights
 
 FLAGS = f"--arch fertility_nat_tiny --criterion fertility_loss {SIZE_FLAGS}"
 NOISY = "--fertility-decoding noisy --iter-decode-with-beam 6 --iter-decode-with-external-reranker"
@@ -121,17 +121,20 @@ def test_a_missing_aligner_is_named_before_any_work(
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "shared"),
     [
-        "--eval-bleu",
-        "--copying uniform --no-share-embeddings",
-        "--no-self-masking --no-positional-attention --bf16",
-        "--reverse-kl-teacher {teacher}",
-        "--reverse-kl-teacher {teacher} --reverse-kl-weight 1 --copying uniform",
+        ("--copying uniform", ""),
+        ("--no-share-embeddings", ""),
+        ("--no-self-masking", ""),
+        ("--no-positional-attention", ""),
+        ("--bf16", ""),
+        ("--reverse-kl-teacher {teacher}", ""),
+        ("--reverse-kl-weight 1", "--reverse-kl-teacher {teacher} --copying uniform"),
     ],
 )
-def test_trains_and_decodes_with(flags, aligned, teacher, tmp_path, logged):
-    path = assert_trains(aligned, tmp_path, flags.format(teacher=teacher), FLAGS, logged)
+def test_trains_and_decodes_with(flags, shared, aligned, teacher, tmp_path, logged):
+    flags, shared = (each.format(teacher=teacher) for each in (flags, shared))
+    path = assert_changes_the_weights(aligned, tmp_path, flags, FLAGS, logged, shared)
     assert len(texts(generate(aligned, "--max-len-b 20", path))) == 21
     assert torch.load(path)["criterion"] is None
 

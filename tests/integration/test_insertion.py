@@ -6,7 +6,6 @@ import fairseq_levt
 from fairseq_levt import LevtError
 from tests.commands import (
     SIZE_FLAGS,
-    assert_trains,
     generate,
     interactive,
     levt,
@@ -15,6 +14,7 @@ from tests.commands import (
     texts,
     train,
 )
+from tests.training_effects import assert_changes_the_weights
 
 FLAGS = f"--arch insertion_tiny --criterion insertion_loss {SIZE_FLAGS}"
 
@@ -25,19 +25,31 @@ def model(data, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "shared"),
     [
-        "--tree-temperature 0.5 --eval-bleu",
-        "--insertion-draws 3 --insertion-subsets grown --equal-slots",
-        "--insertion-order uniform --slot-distribution conditional",
-        "--insertion-order left_to_right --finalization sequence",
-        "--vocabulary-bias --softmaxes 3 --no-share-embeddings",
-        "--softmaxes 2 --slot-distribution conditional --finalization sequence --bf16",
+        ("--tree-temperature 0.5", ""),
+        ("--insertion-draws 3", ""),
+        ("--insertion-subsets grown", "--insertion-draws 3"),
+        ("--equal-slots", ""),
+        ("--insertion-order uniform", ""),
+        ("--insertion-order left_to_right", "--finalization sequence"),
+        ("--finalization sequence", ""),
+        ("--slot-distribution conditional", ""),
+        ("--softmaxes 3", ""),
+        ("--vocabulary-bias", "--softmaxes 3"),
+        ("--no-share-embeddings", ""),
+        ("--bf16", "--softmaxes 2 --slot-distribution conditional --finalization sequence"),
     ],
 )
-def test_trains_and_decodes_with(flags, data, tmp_path, logged):
-    path = assert_trains(data, tmp_path, flags, FLAGS, logged)
+def test_trains_and_decodes_with(flags, shared, data, tmp_path, logged):
+    path = assert_changes_the_weights(data, tmp_path, flags, FLAGS, logged, shared)
     assert len(texts(generate(data, "--max-len-b 12", path))) == 21
+
+
+def test_validation_bleu_is_that_of_generate(data, model, tmp_path, logged):
+    path = train(data, tmp_path, f"--eval-bleu --finetune-from-model {model}", FLAGS)
+    bleu = float(logged("valid")[-1]["valid_bleu"])
+    assert f"BLEU = {bleu:.2f}" in generate(data, "--gen-subset valid --scoring sacrebleu", path)
 
 
 def test_both_commands_and_python_agree(data, corpus, model):

@@ -7,16 +7,13 @@ import torch
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.decoding.multipass.backend import MultipassBackend
-from fairseq_levt.decoding.multipass.options import MultipassOptions
-from fairseq_levt.decoding.multipass.roll_in import own_states
+from fairseq_levt.decoding.multipass import MultipassBackend, MultipassOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.plugin.checkpoints.loading import load_model
-from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossFlags
+from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossFlags, own_states
 from tests.commands import (
     EDIT_FLAGS,
     SIZE_FLAGS,
-    assert_trains,
     generate,
     interactive,
     levt,
@@ -26,6 +23,7 @@ from tests.commands import (
     train,
 )
 from tests.networks import decode
+from tests.training_effects import assert_changes_the_weights
 
 FLAGS = f"--arch multipass_tiny --criterion multipass_loss {SIZE_FLAGS}"
 HALTING = "--halting --criterion halting_loss --max-update 8 --lr 0.05 --disable-validation"
@@ -47,16 +45,19 @@ def batch(task, size=12):
 
 @pytest.mark.parametrize(
     "flags",
-    [
-        "--passes 1",
-        "--passes 2 --draft-lang mt --no-share-embeddings",
-        "--bf16",
-        """--eval-bleu --eval-bleu-args '{"beam": 2, "max_len_b": 5}'""",
-    ],
+    ["--passes 1", "--draft-lang mt", "--draft-temperature 1", "--no-share-embeddings", "--bf16"],
 )
 def test_trains_and_decodes_with(flags, data, tmp_path, logged):
-    path = assert_trains(data, tmp_path, flags, FLAGS, logged)
+    path = assert_changes_the_weights(data, tmp_path, flags, FLAGS, logged)
     assert len(texts(generate(data, "--max-len-b 5 --beam 2", path))) == 21
+
+
+def test_validation_bleu_follows_its_arguments(data, model, tmp_path, logged):
+    search = """--eval-bleu --eval-bleu-args '{"beam": 2, "max_len_b": 5}'"""
+    path = train(data, tmp_path, f"{search} --finetune-from-model {model}", FLAGS)
+    bleu = float(logged("valid")[-1]["valid_bleu"])
+    flags = "--gen-subset valid --scoring sacrebleu --beam 2 --max-len-b 5"
+    assert f"BLEU = {bleu:.2f}" in generate(data, flags, path)
 
 
 def test_the_reference_does_not_leak(data, model):

@@ -1,4 +1,3 @@
-import functools
 import operator
 import types
 
@@ -21,12 +20,9 @@ from tests.commands import (
     texts,
     train,
 )
+from tests.training_effects import has_same_weights, reference_run, weights
 
 BY_BLEU = "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
-
-
-def weights(path):
-    return torch.load(path, weights_only=True)["model"]
 
 
 def test_learns_and_logs_each_head(data, tmp_path, logged):
@@ -63,19 +59,8 @@ def test_validation_bleu_follows_the_weights_and_is_sacrebleu(data, tmp_path, lo
     )
 
 
-@pytest.fixture(scope="module")
-def reference_run(data, tmp_path_factory):
-    """Return the checkpoint of a training with some flags, which runs only once."""
-    return functools.cache(lambda flags: train(data, tmp_path_factory.mktemp("reference"), flags))
-
-
-def has_same_weights(first_path, second_path):
-    first, second = weights(first_path), weights(second_path)
-    return first.keys() == second.keys() and all(first[key].equal(second[key]) for key in first)
-
-
-def test_the_same_flags_give_the_same_weights(data, tmp_path, reference_run):
-    assert has_same_weights(train(data, tmp_path), reference_run(""))
+def test_the_same_flags_give_the_same_weights(data, tmp_path):
+    assert has_same_weights(train(data, tmp_path), reference_run(data, ""))
 
 
 REWARD = "--criterion levt_reward --reward"
@@ -129,9 +114,7 @@ REWARD = "--criterion levt_reward --reward"
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_trains_and_decodes_with(
-    flags, other_flags, expected, data, tmp_path, logged, reference_run, monkeypatch
-):
+def test_trains_and_decodes_with(flags, other_flags, expected, data, tmp_path, logged, monkeypatch):
     """The flags give other weights than `other_flags`, and the run has the `expected` values."""
     run, encode = types.SimpleNamespace(), LevenshteinNetwork.encode
 
@@ -145,7 +128,7 @@ def test_trains_and_decodes_with(
     run.optimizer = torch.load(path, weights_only=True)["optimizer_history"][-1]["optimizer_name"]
     assert {name: operator.attrgetter(name)(run) for name in expected} == expected
     if other_flags is not None:
-        assert not has_same_weights(path, reference_run(other_flags))
+        assert not has_same_weights(path, reference_run(data, other_flags))
     assert len(texts(generate(data, "--max-len-b 20", path))) == 21
 
 

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import insertion
-from fairseq_levt.decoding.insertion.backend import InsertionStep
-from fairseq_levt.decoding.insertion.options import InsertionOptions
+from fairseq_levt.decoding.insertion import InsertionOptions, InsertionStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.start import Request

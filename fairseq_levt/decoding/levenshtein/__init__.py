@@ -47,6 +47,7 @@ FAMILY = Family(
     network=_network,
     options=LevenshteinOptions,
     backend=_backend,
+    takes_ensembles=True,
     runs_without_torch=True,
     reads_shortlist=True,
 )

@@ -14,7 +14,7 @@ from fairseq_levt.text.symbols import PAD
 
 
 def pass_states(policy: NetworkPolicy, state: State) -> PassStates:
-    """The deletion head's states, which are what judges a finished sentence. One decoder pass."""
+    """Run the decoder once, and return the deletion head's states for the halting policy."""
     states = policy.networks[0].states(Head.DELETION, state.tokens, policy.memories[0])
     words = apply.is_word(state.tokens).sum(1).clamp(min=1)
     return PassStates(states, state.tokens != PAD, state.scores.sum(1) / words)
@@ -34,10 +34,10 @@ class HaltingPolicy:
 
 
 def with_halting(step: Step[NetworkPolicy]) -> Step[HaltingPolicy]:
-    def step_and_ask(bound: HaltingPolicy, state: State) -> Iteration:
-        result = step(bound.policy, state)
-        seen = pass_states(bound.policy, result.state)
-        odds, bound.hidden = bound.halting(seen, bound.hidden)
+    def step_and_ask(current: HaltingPolicy, state: State) -> Iteration:
+        result = step(current.policy, state)
+        seen = pass_states(current.policy, result.state)
+        odds, current.hidden = current.halting(seen, current.hidden)
         return replace(result, halted=odds > 0, passes=result.passes + 1)
 
     return step_and_ask

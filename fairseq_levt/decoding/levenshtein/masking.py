@@ -1,4 +1,4 @@
-"""The questions that the token policy is asked about masked tokens, and its answers."""
+"""The input and the output of the token policy when it predicts masked tokens."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

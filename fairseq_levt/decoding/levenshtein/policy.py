@@ -1,4 +1,4 @@
-"""The three policies as decoding sees them: bound to a batch of sources."""
+"""The deletion, placeholder and token policies, for a batch of encoded sources."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,21 +18,21 @@ class Policy(Protocol):
     """Takes `[B, L]` sentences and returns float32 log-probabilities."""
 
     def select(self, rows: Tensor) -> "Policy":
-        """The policy for the sources `rows`, which may repeat."""
+        """Return the policy for the sources `rows`, which may repeat."""
 
     def deletion(self, tokens: Tensor) -> Tensor:
-        """`[B, L, 2]`: keep, delete."""
+        """Return `[B, L, 2]`, for keeping and for deleting each token."""
 
     def placeholders(self, tokens: Tensor) -> Tensor:
-        """`[B, L - 1, C]`: how many to insert in each gap."""
+        """Return `[B, L - 1, C]`, for each number of placeholders in each gap."""
 
     def words(self, tokens: Tensor, at: Tensor | None) -> Tensor:
-        """`[N, V]` for the flat positions `at` `[N]`, or for all `B * L`."""
+        """Return `[N, V]` for the flat positions `at` `[N]`, or for all `B * L`."""
 
 
 @dataclass(frozen=True)
 class NetworkPolicy:
-    """One network, or the mean of several networks' probabilities."""
+    """Implements `Policy` with one network, or with the mean probabilities of an ensemble."""
 
     networks: Sequence[LevenshteinNetwork]
     memories: Sequence[Memory]
@@ -48,7 +48,7 @@ class NetworkPolicy:
     def with_lattices(
         cls, networks: Sequence[LevenshteinNetwork], sources: Tensor
     ) -> tuple["NetworkPolicy", Lattices]:
-        """`encode`, and the first pass of those networks that have one."""
+        """Encode the sources, and run the first pass of each network that has one."""
         memories, states, heads = [], [], []
         for network in networks:
             if network.config.ctc:
@@ -79,7 +79,7 @@ class NetworkPolicy:
         return self._mean(Head.TOKEN, tokens, logits)
 
     def attention(self, tokens: Tensor) -> Tensor:
-        """`[B, L, S]`: where the first network's last layer looks, over fairseq's source tokens."""
+        """Return the source attention `[B, L, S]` of the first network's last layer."""
         layers: list[Tensor] = []
         network = self.networks[0]
         network.states(Head.TOKEN, tokens, self.memories[0], attention=layers)

@@ -19,7 +19,7 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, PLACEHOLDER
 
-# Log-probabilities [..., C] to a class [...]. A search draws with one, instead of taking the best.
+# Chooses a class [...] from log-probabilities [..., C]. Sampling passes one to replace the argmax.
 Choice = Callable[[Tensor], Tensor]
 
 
@@ -35,9 +35,8 @@ class LevenshteinStep:
         self.options = options
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
-        self.is_digits = torch.tensor(
-            subword_info.is_digits, device=device
-        )  # These may well repeat, as in 4711.
+        # Digits may well repeat, as in 4711.
+        self.is_digits = torch.tensor(subword_info.is_digits, device=device)
         self.guard = TermGuard(subword_info, device)
         self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
 
@@ -65,7 +64,7 @@ class LevenshteinStep:
     def delete(
         self, scores: Tensor, state: State, choose: Choice | None = None
     ) -> tuple[State, Tensor]:
-        """Applies the deletion policy's `scores` `[B, L, 2]`. Also returns what it deleted."""
+        """Delete by the policy's `scores` `[B, L, 2]`. Also return a mask of the deleted tokens."""
         confidence = scores[..., 1].exp()
         if self.repeat_odds:
             suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
@@ -81,12 +80,11 @@ class LevenshteinStep:
     # Placeholders
 
     def placeholder_counts(self, scores: Tensor, state: State) -> Tensor:
-        """`[B, L - 1]` from the placeholder policy's `scores` `[B, L - 1, C]`."""
+        """Return each gap's count `[B, L - 1]`, from the policy's `scores` `[B, L - 1, C]`."""
         return self.fit(self.choose_counts(self.count_scores(scores, state), state), state)
 
     def count_scores(self, scores: Tensor, state: State) -> Tensor:
-        """The `scores` with the penalty, and with all of the probability on zero where nothing
-        may be inserted."""
+        """Apply the EOS penalty to `scores`, and force a count of 0 in the closed gaps."""
         inserts = torch.arange(scores.size(-1), device=scores.device) > 0
         scores = torch.where(inserts, scores, scores - self.options.eos_penalty).log_softmax(-1)
         thresholds = state.thresholds[:, None]
@@ -95,13 +93,13 @@ class LevenshteinStep:
         return scores.masked_fill(closed, 0).masked_fill(closed & inserts, -torch.inf)
 
     def choose_counts(self, scores: Tensor, state: State) -> Tensor:
-        """`[B, L - 1]` from `count_scores`."""
+        """Take the mode or a quantile `[B, L - 1]` of each gap's `count_scores`."""
         if self.options.rules.mode_counts:
             return scores.argmax(-1)
         return (scores.exp().cumsum(-1) < self._quantiles(state)[..., None]).sum(-1)
 
     def fit(self, counts: Tensor, state: State) -> Tensor:
-        """Keeps each sentence within its limits: the last gap makes up for a shortfall."""
+        """Fit `counts` to the length limits. A sentence that is too short grows at its end."""
         words = apply.lengths(state.tokens)[:, None] - 2
         shortfall = (self.options.min_length - words - counts.sum(1, keepdim=True)).clamp(min=0)
         last_gap = (apply.positions(counts) == words) & self._open_gaps(state)
@@ -116,8 +114,7 @@ class LevenshteinStep:
     def write_words(
         self, scores: Tensor, at: Tensor, state: State, choose: Choice | None = None
     ) -> State:
-        """Applies the token policy's `scores` `[N, V]` to those of the flat positions `at` `[N]`
-        that hold placeholders."""
+        """Fill the placeholders among the flat positions `at` `[N]`, by `scores` `[N, V]`."""
         allowed = scores + self.word_bias
         for shift in (1, -1):
             # A placeholder's neighbour may be another; that points at <s>, which is forbidden.
@@ -135,7 +132,7 @@ class LevenshteinStep:
         return replace(state, tokens=write(state.tokens, words), scores=write(state.scores, chosen))
 
     def _quantiles(self, state: State) -> Tensor:
-        """`[B, 1]`. A draft has its threshold instead, and leans neither way."""
+        """Return each sentence's quantile `[B, 1]`. Drafts use the median, and their threshold."""
         return torch.where(state.thresholds > 0, 0.5, self.options.rules.quantile)[:, None]
 
     def _open_gaps(self, state: State) -> Tensor:
@@ -143,5 +140,5 @@ class LevenshteinStep:
 
 
 def placeholder_positions(state: State) -> Tensor:
-    """`[N]`, counted through the whole batch. Waits for the device."""
+    """Return the flat positions `[N]` of all placeholders. This waits for the GPU."""
     return (state.tokens == PLACEHOLDER).flatten().nonzero()[:, 0]

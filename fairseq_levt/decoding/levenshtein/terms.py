@@ -1,4 +1,4 @@
-"""Keeps the Levenshtein Transformer's edits from gluing anything to a term."""
+"""Keeps the Levenshtein Transformer's edits from joining a subword to a term."""
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +16,7 @@ class TermGuard:
         self.glues_right = torch.tensor(subword_info.glues_right, device=device)
 
     def glued_by_deleting(self, state: State, deleted: Tensor) -> Tensor:
-        """`[B, L]`: pieces of words that the deletions would leave stuck to a term."""
+        """Mark the subwords `[B, L]` that the deletions would leave joined to a term."""
 
         def touches(glues: Tensor, stays: Tensor, edge: Tensor) -> Tensor:
             nearest = torch.where(stays, apply.positions(stays), 0).cummax(1).values
@@ -31,7 +31,7 @@ class TermGuard:
         return after | before.flip(1)
 
     def glued_by_filling(self, state: State, at: Tensor) -> Tensor:
-        """`[N, V]`: the words that would stick to a term, at the flat positions `at` `[N]`."""
+        """Mark the tokens `[N, V]` that would join a term at the flat positions `at` `[N]`."""
         after_term = F.pad(state.has(TERM_END)[:, :-1], (1, 0)).flatten()[at, None]
         before_term = F.pad(state.has(TERM_START)[:, 1:], (0, 1)).flatten()[at, None]
         return (after_term & self.glues_left) | (before_term & self.glues_right)

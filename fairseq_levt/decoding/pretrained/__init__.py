@@ -8,11 +8,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fairseq_levt.decoding.family import Family
-from fairseq_levt.decoding.pretrained.backend import PretrainedBackend
+from fairseq_levt.decoding.pretrained.backend import PretrainedBackend, PretrainedOptions
 from fairseq_levt.decoding.pretrained.native import NativeReader
-from fairseq_levt.decoding.pretrained.options import PretrainedOptions
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
-from fairseq_levt.errors import LevtError
 from fairseq_levt.models.pretrained.config import PretrainedConfig
 from fairseq_levt.text.subword_info import SubwordInfo
 
@@ -32,8 +30,6 @@ def _backend(
     options: PretrainedOptions,
     threads: int | None,
 ) -> PretrainedBackend:
-    if len(models) > 1:
-        raise LevtError("levt_pretrained takes no ensemble; give one model in --path.")
     config = models[0].config
     if packed := native_weights(models, options):
         return PretrainedBackend(

@@ -1,7 +1,7 @@
-"""The pretrained editor's backend. A `Reader` runs the network, in torch or natively."""
+"""The pretrained editor's options and backend. A `Reader` runs the network."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fairseq_levt.decoding.backend import (
 )
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.marks import DRAFTED, ORIGIN_SHIFT
-from fairseq_levt.decoding.pretrained.options import PretrainedOptions
+from fairseq_levt.decoding.options import ITERATIONS, DecodeOptions
 from fairseq_levt.decoding.pretrained.proposals import Proposal, Proposer
 from fairseq_levt.decoding.pretrained.reading import Reader, log_sigmoid, log_softmax
 from fairseq_levt.decoding.start import Request, Start
@@ -22,8 +22,17 @@ from fairseq_levt.models.pretrained.config import Gap, PretrainedConfig
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 
-_GROUP = 16  # sentences that are read together
-_SHARPNESS = 20  # turns the cosines of states into something like attention
+_GROUP = 16  # sentences that go through the network together
+_SHARPNESS = 20  # scales the cosines of states before the softmax that stands in for attention
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainedOptions(DecodeOptions):
+    family_name = "pretrained"
+    family = "the pretrained Levenshtein Transformer"
+    # These are lower than for other models: an edit's probability is a product over its tokens.
+    safe_threshold = 0.5
+    thresholds = (1.0, 0.8, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15)
 
 
 class PretrainedBackend(Backend):
@@ -98,7 +107,7 @@ class PretrainedBackend(Backend):
         results = [Hypothesis([], [], steps=0, passes=0) for _ in sentences]
         seen = [{tuple(sentence.tokens)} for sentence in sentences]
         active = [row for row, sentence in enumerate(sentences) if sentence.limit]
-        for _ in range(self.options.iterations(10)):
+        for _ in range(self.options.iterations(ITERATIONS)):
             if not active:
                 break
             batch, going_on = [sentences[row] for row in active], []
@@ -141,9 +150,9 @@ def _apply(sentence: Start, proposals: list[Proposal]) -> Edit:
     before, opened = list(sentence.tokens), list(sentence.tokens)
     deleted = [False] * len(before)
     for proposal in reversed(proposals):
-        struck = slice(proposal.gap.left + 1, proposal.gap.right)
-        deleted[struck] = [True] * (struck.stop - struck.start)
-        opened[struck] = [PLACEHOLDER] * proposal.count
-        sentence.tokens[struck], sentence.scores[struck] = proposal.tokens, proposal.scores
-        sentence.marks[struck] = [0] * proposal.count
+        span = slice(proposal.gap.left + 1, proposal.gap.right)
+        deleted[span] = [True] * (span.stop - span.start)
+        opened[span] = [PLACEHOLDER] * proposal.count
+        sentence.tokens[span], sentence.scores[span] = proposal.tokens, proposal.scores
+        sentence.marks[span] = [0] * proposal.count
     return Edit(before[1:-1], deleted[1:-1], opened[1:-1], sentence.tokens[1:-1])

@@ -33,16 +33,16 @@ class TorchReading:
 
     @torch.inference_mode()
     def count_logits(self, gaps: Sequence[Gap]) -> np.ndarray:
-        return self.network.count_logits(*self._described(gaps)).cpu().numpy()
+        return self.network.count_logits(*self._features(gaps)).cpu().numpy()
 
     @torch.inference_mode()
     def word_logits(
         self, gaps: Sequence[Gap], counts: Sequence[int]
     ) -> tuple[np.ndarray, np.ndarray]:
         sizes = torch.tensor(counts, device=self.device)
-        logits, gate = self.network.word_logits(self.read, *self._described(gaps), sizes)
+        logits, gate = self.network.word_logits(self.read, *self._features(gaps), sizes)
         return logits.cpu().numpy(), gate.cpu().numpy()
 
-    def _described(self, gaps: Sequence[Gap]) -> tuple[Tensor, Tensor]:
+    def _features(self, gaps: Sequence[Gap]) -> tuple[Tensor, Tensor]:
         places = torch.tensor(gaps, device=self.device)
         return self.network.gap_features(self.read, places), places

@@ -1,4 +1,4 @@
-"""`PretrainedNetwork` on the native runtime. csrc/api/pretrained.cpp is the other side."""
+"""Runs `PretrainedNetwork` in the native runtime. csrc/api/pretrained.cpp is the other side."""
 
 from collections.abc import Sequence
 
@@ -80,8 +80,8 @@ class NativeReading:
         return self.x[self.firsts[row] + 1 : sentence.start], self.x[sentence][1:-1]
 
     def count_logits(self, gaps: Sequence[Gap]) -> np.ndarray:
-        struck = [min(gap.right - gap.left - 1, MAX_DELETED) for gap in gaps]
-        prior = self.reader.weights["count_prior"][struck]
+        deleted = [min(gap.right - gap.left - 1, MAX_DELETED) for gap in gaps]
+        prior = self.reader.weights["count_prior"][deleted]
         return self.reader.project("count_head", self._features(gaps), COUNTS) + prior
 
     def word_logits(
@@ -91,8 +91,8 @@ class NativeReading:
         for (row, left, _), count in zip(gaps, counts, strict=True):
             places += range(self.starts[row] + left + 1, self.starts[row] + left + 1 + count)
             groups += [count, self.firsts[row], self.lengths[row]]
-        hints = reader.project("hint", self._features(gaps), reader.width).repeat(counts, 0)
-        vectors = reader.weights["placeholder"] + GAP_FEATURE_SCALE * hints
+        features = reader.project("hint", self._features(gaps), reader.width).repeat(counts, 0)
+        vectors = reader.weights["placeholder"] + GAP_FEATURE_SCALE * features
         x = reader.inputs(vectors, np.array(places), np.ones(len(places), int))
         reader.engine.in_place("query", [len(gaps), *groups, len(self.x)], [x, self.keys_values])
         logits = reader.project("words", x, reader.config.target_vocabulary)

@@ -41,7 +41,7 @@ class Proposal:
 class Proposer:
     def __init__(self, subword_info: SubwordInfo, min_length: int) -> None:
         self.min_length = min_length
-        self.subword_info, self.likeness = subword_info, SpellingSimilarity(subword_info)
+        self.subword_info, self.similarity = subword_info, SpellingSimilarity(subword_info)
         self.unwritable = subword_info.forbidden | np.array(subword_info.is_foreign)
         self.unwritable[UNK] = True
         self.continues = np.array(subword_info.continues)
@@ -57,45 +57,33 @@ class Proposer:
         proposals = [
             proposal
             for (gap, score), scores in zip(candidates.items(), counts, strict=True)
-            for proposal in self._counted(sentences[gap.row], gap, score, scores)
+            for proposal in self._with_counts(sentences[gap.row], gap, score, scores)
         ]
         unfilled = [proposal for proposal in proposals if proposal.count]
         for first in range(0, len(unfilled), _FILLED_AT_ONCE):
             self._fill(reading, sentences, unfilled[first : first + _FILLED_AT_ONCE])
         return [
-            _chosen(sentence, self.min_length, [each for each in proposals if each.gap.row == row])
+            _accept(sentence, self.min_length, [each for each in proposals if each.gap.row == row])
             for row, sentence in enumerate(sentences)
         ]
 
-    def word_logits(
-        self,
-        reading: Reading,
-        gaps: Sequence[Gap],
-        counts: Sequence[int],
-        struck: Sequence[Sequence[int]],
-    ) -> np.ndarray:
-        """Return the logits `[M, V]` of all placeholders, as training computes them."""
-        logits, gate = reading.word_logits(gaps, counts)
-        alike = self.likeness(struck, counts)
-        return np.where(alike < 0, -np.inf, logits + SIMILARITY_SCALE * gate * alike)
-
-    def _counted(
+    def _with_counts(
         self, sentence: Start, gap: Gap, score: float, scores: np.ndarray
     ) -> Iterator[Proposal]:
         """Yield a proposal for each likely count, by its log-probability in `scores` `[COUNTS]`."""
-        struck, length = gap.right - gap.left - 1, len(sentence.tokens) - 2
+        removed, length = gap.right - gap.left - 1, len(sentence.tokens) - 2
         is_open = not sentence.marks[gap.right] & JOINED
         if sentence.threshold:
             likeliest = np.argsort(-scores[: COUNTS if is_open else 1], kind="stable")
-            counts = [c for c in likeliest.tolist()[: _COUNTS_TRIED + 1] if c or struck]
+            counts = [c for c in likeliest.tolist()[: _COUNTS_TRIED + 1] if c or removed]
             counts = [c for c in counts if score + scores[c] > math.log(sentence.threshold)]
         else:
-            fewest = min(self.min_length, sentence.limit, COUNTS - 1) if length == struck else 0
+            fewest = min(self.min_length, sentence.limit, COUNTS - 1) if length == removed else 0
             counts = [(fewest + int(scores[fewest:].argmax())) * is_open]
         for count in counts[:_COUNTS_TRIED]:
-            if count or (struck and not self._fuses(sentence, gap)):
+            if count or (removed and not self._fuses(sentence, gap)):
                 # A draft's edit that does not fit is left out whole, later on.
-                room = count if sentence.threshold else max(1, sentence.limit - length + struck)
+                room = count if sentence.threshold else max(1, sentence.limit - length + removed)
                 yield Proposal(gap, min(count, room), score + float(scores[count]))
 
     def _fuses(self, sentence: Start, gap: Gap) -> bool:
@@ -109,8 +97,11 @@ class Proposer:
         self, reading: Reading, sentences: Sequence[Start], proposals: list[Proposal]
     ) -> None:
         gaps, counts = [each.gap for each in proposals], [each.count for each in proposals]
-        struck = [sentences[row].tokens[left + 1 : right] for row, left, right in gaps]
-        rows = iter(log_softmax(self.word_logits(reading, gaps, counts, struck)))
+        removed = [sentences[row].tokens[left + 1 : right] for row, left, right in gaps]
+        logits, gate = reading.word_logits(gaps, counts)
+        similarity = self.similarity(removed, counts)
+        logits = np.where(similarity < 0, -np.inf, logits + SIMILARITY_SCALE * gate * similarity)
+        rows = iter(log_softmax(logits))
         for proposal in proposals:
             sentence, (_, left, right) = sentences[proposal.gap.row], proposal.gap
             for place, scores in enumerate(itertools.islice(rows, proposal.count)):
@@ -137,14 +128,14 @@ def _gaps(row: int, sentence: Start, logits: np.ndarray) -> Iterator[tuple[Gap, 
     for left in range(len(deleted) - 1):
         weakest, right = 0.0, left + 1
         while weakest > floor:
-            # The tokens of a run stand or fall together, so its weakest speaks for all.
+            # A run is deleted as a whole, so it is as likely as its least likely deletion.
             score = weakest + kept[left] + kept[right]
             if score > floor if sentence.threshold else min(kept[left], kept[right]) >= floor:
                 yield Gap(row, left, right), score
             weakest, right = min(weakest, deleted[right]), right + 1
 
 
-def _chosen(sentence: Start, min_length: int, proposals: list[Proposal]) -> list[Proposal]:
+def _accept(sentence: Start, min_length: int, proposals: list[Proposal]) -> list[Proposal]:
     """Accept the surest proposals first, as long as the sentence stays within its limits."""
     floor = math.log(sentence.threshold) if sentence.threshold else -math.inf
     chosen, length = list[Proposal](), len(sentence.tokens) - 2

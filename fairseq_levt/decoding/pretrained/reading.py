@@ -10,7 +10,7 @@ from fairseq_levt.models.pretrained.config import Gap
 
 
 class Reading(Protocol):
-    """One pass over some sentences. Gaps come sorted by row."""
+    """The result of one pass over a batch. Its methods take gaps that are sorted by row."""
 
     deletion_logits: list[np.ndarray]  # [L] for each sentence, with its boundaries
 
@@ -26,7 +26,7 @@ class Reading(Protocol):
         """Return each placeholder's logits `[M, V]`, and its weight of similarity `[M, 1]`."""
 
 
-# From sources without boundaries, and sentences with theirs.
+# Runs one pass, on sources without <s> and </s> and on sentences with them.
 Reader = Callable[[Sequence[Tokens], Sequence[Sequence[int]]], Reading]
 
 

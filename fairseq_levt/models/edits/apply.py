@@ -79,7 +79,7 @@ def trim(tokens: Tensor) -> Tensor:
 
 
 def widen(values: Tensor, width: int, fill: float = PAD) -> Tensor:
-    """Pads or cuts `[B, L]` to `[B, width]`."""
+    """Pad or cut `[B, L]` to `[B, width]`."""
     spare = width - values.size(1)
     return F.pad(values, (0, spare), value=fill) if spare else values
 
@@ -115,9 +115,7 @@ def sentences(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tens
 
 def source_batch(sources: Sequence[Sequence[int]], device: torch.device) -> Tensor:
     """Make a batch of sources `[B, S]` from lists of tokens, adding `</s>` and right padding."""
-    width = max(map(len, sources))
-    rows = [[*source, EOS, *[PAD] * (width - len(source))] for source in sources]
-    return torch.tensor(rows, device=device)
+    return sentences(sources, device)[:, 1:].contiguous()
 
 
 def copies(like: Tensor, count: int) -> Tensor:

@@ -14,7 +14,7 @@ from fairseq_levt.models.losses.rewards import Reward
 # Maps a context [B, S] and outputs [B, T] to a score [B, T] for each prefix of the outputs.
 PrefixScorer = Callable[[Tensor, Tensor], Tensor]
 # Scales a discriminator's probability to the range of the other rewards.
-_BELIEF_SCALE = 10.0
+_PROBABILITY_SCALE = 10.0
 
 
 class Samples(NamedTuple):
@@ -74,4 +74,4 @@ class ByDiscriminator:
         odds = self.scorer(samples.sources.repeat(2, 1), both)
         fake, real = odds.gather(1, apply.lengths(both)[:, None] - 1)[:, 0].chunk(2)
         loss = (F.softplus(fake) + F.softplus(-real)) @ samples.drawn.any(1).float()
-        return Values(torch.sigmoid(fake.detach())[:, None] * _BELIEF_SCALE, loss)
+        return Values(torch.sigmoid(fake.detach())[:, None] * _PROBABILITY_SCALE, loss)

@@ -1,21 +1,12 @@
 """Turns tokens into a stack's input."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.dropout import Dropout
 from fairseq_levt.models.layers.layout import Layout
-
-
-def sinusoids(count: int, width: int) -> Tensor:
-    """Return sinusoidal position embeddings `[count, width]`, counted from 2 as in fairseq."""
-    half = width // 2
-    rates = torch.exp(torch.arange(half) * (-math.log(10000) / (half - 1)))
-    angles = torch.arange(2, count + 2)[:, None] * rates
-    return torch.cat([angles.sin(), angles.cos()], 1)
+from fairseq_levt.models.native_weights import position_tables
 
 
 def token_table(vocabulary: int, width: int) -> nn.Embedding:
@@ -37,14 +28,11 @@ class Positions(nn.Module):
         super().__init__()
         self.scale = config.width**0.5 if config.scale_embedding else 1.0
         self.dropout = Dropout(config.dropout)
-        table = sinusoids(config.max_positions, config.width)
+        from_start, from_end = map(torch.tensor, position_tables(config, config.max_positions))
         if config.learned_positions:
-            self.from_start = nn.Parameter(table.clone())
+            self.from_start = nn.Parameter(from_start)
         else:
-            self.register_buffer("from_start", table, persistent=False)
-        # Flipping puts the high frequencies in the channels where the other table hardly changes.
-        # Centring keeps the low frequencies from adding a constant offset.
-        from_end = (table - sinusoids(32, config.width).mean(0)).flip(1) * config.end_positions
+            self.register_buffer("from_start", from_start, persistent=False)
         self.register_buffer("from_end", from_end, persistent=False)
 
     def forward(self, vectors: Tensor, layout: Layout) -> Tensor:

@@ -25,7 +25,7 @@ _COPIED = (
 
 
 def convert_checkpoint(path: Path) -> dict[str, Any]:
-    """Returns a checkpoint for `--task levt`, without the optimizer's state."""
+    """Return a checkpoint for `--task levt`, without the optimizer's state."""
     state = read_checkpoint(path)
     if "decoder.embed_word_del.weight" not in state["model"]:
         raise LevtError(f"{path} is not a levenshtein_transformer checkpoint; nothing to convert.")

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
-from fairseq_levt.plugin.checkpoints.network_flags import network_flags
 from fairseq_levt.plugin.checkpoints.settings import check_same_settings, refuse_differences
 from fairseq_levt.plugin.models.base import FREE_FLAGS, FamilyModel
 from fairseq_levt.translation.exported.folder import read_model
@@ -38,8 +37,9 @@ def exported_state(folder: Path, trainer: Any) -> dict[str, Any]:
     free = FREE_FLAGS | {"edits_only"}
     if exported.config.encoder.learned_positions or exported.config.decoder.learned_positions:
         free -= {"max_source_positions", "max_target_positions"}
-    theirs = {k: v for k, v in network_flags(exported.config).items() if k not in free}
-    refuse_differences(theirs, network_flags(model.network.config), folder, is_finetuning=True)
+    theirs = {k: v for k, v in model.network_flags(exported.config).items() if k not in free}
+    ours = model.network_flags(model.network.config)
+    refuse_differences(theirs, ours, folder, is_finetuning=True)
     weights = exported.network.state_dict(prefix="network.")
     if exported.halting:
         weights |= exported.halting.state_dict(prefix="halting.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,7 @@ BITS = 1 / math.log(2)
 class LossFlags(FairseqDataclass):  # type: ignore[misc]
     """The flags of every criterion that has a cross-entropy."""
 
-    label_smoothing: float = flag(0.1, "label smoothing of the words")
+    label_smoothing: float = flag(0.1, "label smoothing of the tokens")
     sentence_avg: bool = II("optimization.sentence_avg")
 
 
@@ -37,7 +37,7 @@ class RewardFlags(FairseqDataclass):  # type: ignore[misc]
     """The flags of every criterion that has a policy gradient."""
 
     reward: str = flag("bleu", "distance (minus the edit distance), bleu, chrf or bleu+chrf")
-    reward_samples: int = flag(4, "samples for each sentence; they are each other's baseline")
+    reward_samples: int = flag(4, "how many samples to draw for each sentence")
 
 
 @dataclass
@@ -68,6 +68,7 @@ class Criterion(FairseqCriterion):  # type: ignore[misc]
     """
 
     count = "ntokens"
+    has_reward = False  # so --bleu-tokenizer applies to it
 
     def __init__(self, cfg: LossFlags | None, task: Any) -> None:
         super().__init__(task)
@@ -85,20 +86,26 @@ class Criterion(FairseqCriterion):  # type: ignore[misc]
         # and then train on those.
         with without_cast_cache():
             loss, log = self.loss(model, sample)
-        log |= {key: sample[key] for key in ("ntokens", "nsentences")} | {"loss": loss.detach()}
+        sizes = {key: sample[key] for key in ("ntokens", "nsentences")}
+        # The log shows the loss in the same unit with or without --sentence-avg.
+        log = mean("loss", BITS * loss.detach(), sample[type(self).count]) | sizes | log
         return loss, sample[self.count], log
 
     def check_model(self, model: Any) -> None:
         """Refuse flags that do not apply to this model. The task calls this before training."""
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
-        """Return the loss of one batch and its statistics, each summed over the batch."""
+        """Return the loss, summed over a batch, and the statistics to log, made with `mean`."""
         raise NotImplementedError
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
         """Add up the statistics of all workers, and log their means."""
-        log_mean(logging_outputs, "loss", "loss", cls.count, BITS)
+        keys = dict.fromkeys(key for log in logging_outputs for key in log)
+        for name in (key.removesuffix("_total") for key in keys if key.endswith("_total")):
+            total = float(sum(log.get(f"{name}_total", 0) for log in logging_outputs))
+            count = float(sum(log.get(f"{name}_count", 0) for log in logging_outputs))
+            metrics.log_scalar(name, total / max(count, 1), count, round=3)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
@@ -131,24 +138,15 @@ def without_cast_cache() -> Iterator[None]:
         torch.set_autocast_cache_enabled(was_enabled)
 
 
-def head_sums(heads: Mapping[str, HeadLoss]) -> Log:
-    """Return the statistics of each named head, in the form that `log_heads` reads."""
-    return {
-        f"{name}_{key}": getattr(sums, key)
-        for name, sums in heads.items()
-        for key in ("nll", "correct", "decisions")
-    }
+def mean(name: str, total: Tensor | float, count: Tensor | int) -> Log:
+    """Return the statistics that log `total / count` as `name`, over all workers and batches."""
+    return {f"{name}_total": total, f"{name}_count": count}
 
 
-def log_heads(logs: list[Log], names: Iterable[str]) -> None:
-    """Log the loss in bits and the accuracy of each named head."""
-    for name in names:
-        log_mean(logs, f"{name}_loss", f"{name}_nll", f"{name}_decisions", BITS)
-        log_mean(logs, f"{name}_accuracy", f"{name}_correct", f"{name}_decisions")
-
-
-def log_mean(logs: list[Log], name: str, total: str, count: str, scale: float = 1.0) -> None:
-    """Log as `name` the sum of the statistic `total` divided by the sum of `count`."""
-    if any(total in log for log in logs):
-        value, weight = (float(sum(log.get(key, 0) for log in logs)) for key in (total, count))
-        metrics.log_scalar(name, scale * value / max(weight, 1), weight, round=3)
+def head_means(heads: Mapping[str, HeadLoss]) -> Log:
+    """Return the statistics that log the loss in bits and the accuracy of each named head."""
+    log: Log = {}
+    for name, head in heads.items():
+        log |= mean(f"{name}_loss", BITS * head.nll, head.decisions)
+        log |= mean(f"{name}_accuracy", head.correct, head.decisions)
+    return log

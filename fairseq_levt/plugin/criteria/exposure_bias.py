@@ -22,7 +22,6 @@ from fairseq_levt.models.exposure_bias.network import PrefixScorer
 from fairseq_levt.models.exposure_bias.schedules import DECAYS, Schedule
 from fairseq_levt.models.exposure_bias.sequence_level import SequenceObjective
 from fairseq_levt.models.losses.autoregressive import cross_entropy, picked, shifted
-from fairseq_levt.models.losses.rewards import Reward
 from fairseq_levt.plugin import patches
 from fairseq_levt.plugin.criteria.base import (
     BITS,
@@ -31,7 +30,7 @@ from fairseq_levt.plugin.criteria.base import (
     LossFlags,
     TemperedRewardFlags,
     check_reward_flags,
-    log_mean,
+    mean,
     task_reward,
 )
 from fairseq_levt.plugin.flags import changed, flag
@@ -44,8 +43,8 @@ _RAML_RATE = 0.03
 @dataclass
 class ScheduleFlags(LossFlags):
     decay: str = flag("inverse_sigmoid", "linear, exponential or inverse_sigmoid")
-    decay_updates: int = flag(10000, "the updates in which the reference's share falls")
-    least_reference: float = flag(0.5, "the share that it falls to")
+    decay_updates: int = flag(10000, "over how many updates the reference's share falls")
+    least_reference: float = flag(0.5, "the reference's share at the end of the decay")
 
 
 class ExposureCriterion(Criterion):
@@ -75,19 +74,14 @@ class ExposureCriterion(Criterion):
     ) -> tuple[Tensor, Log]:
         scores = model.scores(shifted(states))
         nll = -picked(scores.detach(), labels).sum()
-        return cross_entropy(scores, labels, self.smoothing).sum(), {"nll": nll}
-
-    def reward(self, name: str) -> Reward:
-        return task_reward(name, self.task)
+        log = mean("nll_loss", BITS * nll, apply.lengths(labels).sum())
+        return cross_entropy(scores, labels, self.smoothing).sum(), log
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
         super().reduce_metrics(logging_outputs)
-        log_mean(logging_outputs, "nll_loss", "nll", "ntokens", BITS)
-        if any("nll" in log for log in logging_outputs):
+        if any("nll_loss_total" in log for log in logging_outputs):
             metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
-        for name in ("reference_share", "reward", "violations"):
-            log_mean(logging_outputs, name, name, "nsentences")
 
 
 class ScheduledCriterion(ExposureCriterion):
@@ -106,7 +100,7 @@ class ScheduledCriterion(ExposureCriterion):
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         loss, log = super().loss(model, sample)
         if self.training:
-            log["reference_share"] = self.share * sample["nsentences"]
+            log |= mean("reference_share", self.share * sample["nsentences"], sample["nsentences"])
         return loss, log
 
 
@@ -131,6 +125,8 @@ class OracleFlags(ScheduleFlags):
 class OracleWords(ScheduledCriterion):
     """Replaces some decoder inputs by the model's best words or best-BLEU beam candidate."""
 
+    has_reward = True
+
     def __init__(self, cfg: OracleFlags, task: Any) -> None:
         super().__init__(cfg, task)
         check_choice("--oracle-level", cfg.oracle_level, ("word", "sentence"))
@@ -139,7 +135,7 @@ class OracleWords(ScheduledCriterion):
         unused = "oracle_beam" if cfg.oracle_level == "word" else "gumbel_noise"
         if unused in changed(cfg, OracleFlags):
             raise LevtError(f"{as_flag(unused)} does not apply to this --oracle-level; drop it.")
-        self.cfg, self.bleu = cfg, self.reward("bleu")
+        self.cfg, self.bleu = cfg, task_reward("bleu", task)
 
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
         own = roll_in.sampled_positions(targets, self.share)
@@ -153,7 +149,7 @@ class OracleWords(ScheduledCriterion):
 
 @dataclass
 class RamlFlags(LossFlags):
-    raml_temperature: Optional[float] = flag(None, "by default, the one that changes 3%% of words")
+    raml_temperature: Optional[float] = flag(None, "the default changes 3%% of the tokens")
 
 
 @register_criterion("reward_augmented", dataclass=RamlFlags)
@@ -174,19 +170,21 @@ class RewardAugmented(ExposureCriterion):
 
 @dataclass
 class PolicyGradientFlags(ScheduleFlags, TemperedRewardFlags):
-    least_reference: float = flag(0.0, "the share that it falls to")
+    least_reference: float = flag(0.0, "the reference's share at the end of the decay")
     action_value: str = flag("metric", "metric, critic or discriminator")
-    cross_entropy_weight: float = flag(0.2, "of the reference's tokens after the prefix")
+    cross_entropy_weight: float = flag(0.2, "weight of the cross-entropy after the prefix")
 
 
 @register_criterion("sequence_policy_gradient", dataclass=PolicyGradientFlags)
 class SequencePolicyGradient(ScheduledCriterion):
+    has_reward = True
+
     def __init__(self, cfg: PolicyGradientFlags, task: Any) -> None:
         super().__init__(cfg, task)
         check_choice("--action-value", cfg.action_value, ("metric", "critic", "discriminator"))
         check_reward_flags(cfg)
         check_range("--cross-entropy-weight", cfg.cross_entropy_weight, 0, 100)
-        reward = self.reward(cfg.reward)
+        reward = task_reward(cfg.reward, task)
         value: ValueEstimator = by_metric
         if cfg.action_value != "metric":
             # The critic or discriminator. fairseq trains and stores a criterion's submodules.
@@ -211,14 +209,14 @@ class SequencePolicyGradient(ScheduledCriterion):
         longest = model.model.max_decoder_positions() - 1
         limits = (apply.lengths(targets) * 3 // 2 + 4).clamp(max=longest)
         loss, reward = self.sequences(model, model.sources, targets, self.share, limits)
-        return loss, {"reward": reward}
+        return loss, mean("reward", reward, len(targets))
 
 
 @dataclass
 class BeamMarginFlags(LossFlags):
     training_beam: int = flag(5, "the beam that the reference must stay on")
-    margin: float = flag(1.0, "by how many nats")
-    cross_entropy_weight: float = flag(0.2, "how much cross-entropy to keep beside the margin")
+    margin: float = flag(1.0, "by how many nats the reference must beat the other hypotheses")
+    cross_entropy_weight: float = flag(0.2, "weight of the cross-entropy beside the margin loss")
 
 
 @register_criterion("beam_search_optimization", dataclass=BeamMarginFlags)
@@ -237,4 +235,4 @@ class BeamSearchOptimization(ExposureCriterion):
 
     def objective(self, model: FairseqAutoregressive, targets: Tensor) -> tuple[Tensor, Log]:
         loss, violations = self.margins(model, targets)
-        return loss, {"violations": violations}
+        return loss, mean("violations", violations, len(targets))

@@ -19,9 +19,8 @@ from fairseq_levt.plugin.criteria.base import (
     FamilyCriterion,
     Log,
     LossFlags,
-    head_sums,
-    log_heads,
-    log_mean,
+    head_means,
+    mean,
 )
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models import autoregressive
@@ -30,8 +29,8 @@ from fairseq_levt.text.symbols import PAD
 
 @dataclass
 class FertilityLossFlags(LossFlags):
-    reverse_kl_teacher: Optional[str] = flag(None, "also follow the reverse KL to this model")
-    reverse_kl_weight: float = flag(0.25, "its share of the loss")
+    reverse_kl_teacher: Optional[str] = flag(None, "add the reverse KL to this checkpoint")
+    reverse_kl_weight: float = flag(0.25, "the reverse KL's share of the loss")
 
 
 @register_criterion("fertility_loss", dataclass=FertilityLossFlags)
@@ -57,17 +56,12 @@ class FertilityLoss(FamilyCriterion):
         encoded = network.read(sample["net_input"]["src_tokens"])
         counts = _labelled_counts(network, encoded, sample)
         heads = likelihood(network, encoded, sample["target"], counts, self.smoothing)
-        loss, log = heads["count"].loss + heads["token"].loss, head_sums(heads)
+        loss, log = heads["count"].loss + heads["token"].loss, head_means(heads)
         if not self.reverse_kl:
             return loss, log
         kl_loss, divergence = self.reverse_kl(network, encoded, counts)
-        return torch.lerp(loss, kl_loss, self.weight), log | {"reverse_kl": divergence}
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        super().reduce_metrics(logging_outputs)
-        log_heads(logging_outputs, ("count", "token"))
-        log_mean(logging_outputs, "reverse_kl", "reverse_kl", "ntokens", BITS)
+        log |= mean("reverse_kl", BITS * divergence, sample["ntokens"])
+        return torch.lerp(loss, kl_loss, self.weight), log
 
 
 def _labelled_counts(

@@ -16,7 +16,7 @@ from fairseq_levt.plugin.criteria.base import (
     Log,
     RewardFlags,
     check_reward_flags,
-    log_mean,
+    mean,
     task_reward,
 )
 from fairseq_levt.plugin.data.dataset import draft_requests
@@ -28,7 +28,7 @@ _LEVENSHTEIN_PASSES = 4
 
 @dataclass
 class HaltingFlags(RewardFlags):
-    reward_samples: int = flag(16, "depths drawn for each sentence; each other's baseline")
+    reward_samples: int = flag(16, "how many numbers of passes to draw for each sentence")
     pass_cost: float = flag(0.0, "taken off the reward for each pass; 0.1 is one BLEU point")
     halting_passes: Optional[int] = flag(None, "the most passes: --passes, or 4 for levt_*")
 
@@ -37,7 +37,7 @@ class HaltingFlags(RewardFlags):
 class HaltingLoss(FamilyCriterion):
     arch = "multipass_base"
     count = "nsentences"
-    takes_drafts = True
+    takes_drafts = has_reward = True
 
     def __init__(self, cfg: HaltingFlags, task: Any) -> None:
         super().__init__(None, task)
@@ -69,12 +69,10 @@ class HaltingLoss(FamilyCriterion):
             lambda: depth_scores(model.halting, [pass_states for _, pass_states in trace])
         )
         chances = scores.detach().exp()
-        log = {"reward": (chances * rewards).sum(), "passes": (chances * passes).sum()}
+        expected = {"loss": -net, "reward": rewards, "passes": passes}
+        log: Log = {}
+        for name, values in expected.items():
+            log |= mean(name, (chances * values).sum(), len(targets))
         estimate = halting_loss(scores, net, self.cfg.reward_samples)
         # The loss's value is minus the expected reward, so the best policy has the lowest loss.
         return estimate - estimate.detach() - (chances * net).sum(), log
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        for name in ("loss", "reward", "passes"):
-            log_mean(logging_outputs, name, name, "nsentences")

@@ -9,21 +9,15 @@ from torch import Tensor
 from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.models.edits.apply import from_fairseq
 from fairseq_levt.models.insertion.loss import ORDERS, SUBSETS, InsertionObjective
-from fairseq_levt.plugin.criteria.base import (
-    BITS,
-    FamilyCriterion,
-    Log,
-    LossFlags,
-    log_mean,
-)
+from fairseq_levt.plugin.criteria.base import BITS, FamilyCriterion, Log, LossFlags, mean
 from fairseq_levt.plugin.flags import flag
 
 
 @dataclass
 class InsertionLossFlags(LossFlags):
     insertion_order: str = flag("tree", "tree, uniform or left_to_right")
-    tree_temperature: float = flag(1.0, "the lower, the more the tree loss wants the middle word")
-    insertion_draws: int = flag(1, "how many subsets of each sentence learn a step")
+    tree_temperature: float = flag(1.0, "a lower value favours each span's middle word more")
+    insertion_draws: int = flag(1, "how many subsequences of each target to train on")
     insertion_subsets: str = flag("random", "random, or grown as in parallel decoding")
     equal_slots: bool = flag(False, "weigh all slots of a batch alike, not all sentences")
 
@@ -58,9 +52,4 @@ class InsertionLoss(FamilyCriterion):
         network, sources = model.network, sample["net_input"]["src_tokens"]
         targets = from_fairseq(sample["target"])
         loss, nll = model(lambda: self.objective(network, network.encode(sources), targets))
-        return loss, {"nll": nll}
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        super().reduce_metrics(logging_outputs)
-        log_mean(logging_outputs, "slot_loss", "nll", "nsentences", BITS)
+        return loss, mean("slot_loss", BITS * nll, len(targets))

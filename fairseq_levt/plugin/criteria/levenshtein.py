@@ -5,7 +5,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from fairseq.criterions import register_criterion
@@ -41,9 +41,8 @@ from fairseq_levt.plugin.criteria.base import (
     LossFlags,
     TemperedRewardFlags,
     check_reward_flags,
-    head_sums,
-    log_heads,
-    log_mean,
+    head_means,
+    mean,
     task_reward,
 )
 from fairseq_levt.plugin.flags import changed, flag
@@ -60,12 +59,12 @@ class LevtLossConfig(LossFlags):
     )
     draft_dropout: float = flag(0.1, "how often a draft is hidden, to learn to translate as well")
     roll_in_own_output: float = flag(0.25, "how often insertion learns on the model's own output")
-    glancing: float = flag(0.5, "placeholders, or a first pass's positions, shown for each mistake")
-    glancing_updates: int = flag(2000, "over these, a first pass's glancing falls by two fifths")
+    glancing: float = flag(0.5, "how many target tokens are revealed for each wrong guess")
+    glancing_updates: int = flag(2000, "updates over which a first pass's glancing falls by 40%%")
     roll_in_first_pass: float = flag(0.5, "how often the policies learn on the first pass's output")
     paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
-    candidates: int = flag(0, "train on the batch's own tokens and so many random others (all)")
-    policy_share: float = flag(1.0, "the share of a batch that teaches the policies, beside drafts")
+    candidates: int = flag(0, "random tokens in a sampled softmax; 0 uses the whole vocabulary")
+    policy_share: float = flag(1.0, "the share of the pairs without drafts that train the policies")
     max_update: int = II("optimization.max_update")
 
 
@@ -73,6 +72,15 @@ _ONLY_WITH_FIRST_PASS = ("glancing_updates", "roll_in_first_pass", "candidates",
 _ONLY_WITHOUT_FIRST_PASS = ("roll_in_beta", "roll_in_own_output", "paper_roll_in")
 _RANGES = {"glancing_updates": (1, 1e12), "candidates": (0, 1e12), "policy_share": (0.001, 1)}
 _FULL_SOFTMAX_SHARE = 0.1  # This last share of the updates ignores --candidates.
+
+
+class _Imitation(NamedTuple):
+    """The imitation loss of a batch, and what a reward can reuse from computing it."""
+
+    loss: Tensor
+    log: Log
+    memory: Memory
+    initial: Tensor  # [B, L] the sentences that decoding would start from
 
 
 @register_criterion("levt_loss", dataclass=LevtLossConfig)
@@ -137,7 +145,6 @@ class LevtLoss(FamilyCriterion, Hooks):
                 raise LevtError(f"{as_flag(name)} {need} --first-pass ctc; change one of the two.")
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
-        """Return the loss of one batch and its statistics, each summed over the batch."""
         targets = from_fairseq(sample["target"])
         drafts = from_fairseq(sample["draft"]) if "draft" in sample else None
         network, sources = model.network, sample["net_input"]["src_tokens"]
@@ -149,16 +156,10 @@ class LevtLoss(FamilyCriterion, Hooks):
             )
         initial = self.imitation.roll_in.initial(targets, drafts)
         batch = TrainingBatch(from_fairseq(sources & TOKEN_BITS), targets, model.updates)
-
-        def objective() -> tuple[Tensor, Log]:
-            if network.config.ctc:
-                return self._with_first_pass(network, sources, batch, initial)
-            memory = network.encode(sources)
-            imitate = replace(self.imitation, hooks=self._hooks(network))
-            imitation, log = _sum_heads(imitate(network, memory, batch, initial))
-            return self._total_loss(imitation, log, network, memory, initial, targets)
-
-        return model(objective)
+        imitate = self._with_first_pass if network.config.ctc else self._without_first_pass
+        return model(
+            lambda: self._total_loss(imitate(network, sources, batch, initial), network, targets)
+        )
 
     def _hooks(self, network: LevenshteinNetwork) -> Hooks:
         """Return the hooks to call. Only a user's are checked, since checks wait for the GPU."""
@@ -167,9 +168,17 @@ class LevtLoss(FamilyCriterion, Hooks):
         config = network.config
         return CheckedHooks(self, config.target_vocabulary, config.decoder.max_positions)
 
+    def _without_first_pass(
+        self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, initial: Tensor
+    ) -> _Imitation:
+        """Compute the losses of the three policies, as in the paper."""
+        memory = network.encode(sources)
+        imitate = replace(self.imitation, hooks=self._hooks(network))
+        return _Imitation(*_sum_heads(imitate(network, memory, batch, initial)), memory, initial)
+
     def _with_first_pass(
         self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, drafts: Tensor
-    ) -> tuple[Tensor, Log]:
+    ) -> _Imitation:
         """Add the CTC loss of the first pass to the losses of the policies that edit its output."""
         targets, updates = batch.targets, batch.updates
         memory, upsampled = network.encode_and_upsample(sources)
@@ -185,10 +194,10 @@ class LevtLoss(FamilyCriterion, Hooks):
         else:
             inputs = memory, batch, first.sentences, drafts
         imitation, log = _sum_heads(edit(network, output, *inputs))
-        log |= head_sums({"first_pass": first.sums}) | {"too_long": first.too_long}
+        log = head_means({"first_pass": first.sums}) | log
+        log |= mean("too_long", first.too_long, len(targets))
         initial = apply.choose(apply.lengths(drafts) > 2, drafts, first.sentences)
-        imitation = imitation + first.sums.loss
-        return self._total_loss(imitation, log, network, memory, initial, targets)
+        return _Imitation(imitation + first.sums.loss, log, memory, initial)
 
     def _output_layer(
         self, network: LevenshteinNetwork, sources: Tensor, targets: Tensor, updates: int
@@ -202,22 +211,9 @@ class LevtLoss(FamilyCriterion, Hooks):
         return OutputLayer.sample(network.token_head.weight, required, samples)
 
     def _total_loss(
-        self,
-        imitation: Tensor,
-        log: Log,
-        network: LevenshteinNetwork,
-        memory: Memory,
-        initial: Tensor,
-        targets: Tensor,
+        self, imitation: _Imitation, network: LevenshteinNetwork, targets: Tensor
     ) -> tuple[Tensor, Log]:
-        """Return the loss to train on. Decoding would start from `initial` `[B, L]`."""
-        return imitation, log
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        super().reduce_metrics(logging_outputs)
-        log_heads(logging_outputs, ("first_pass", *(head.name.lower() for head in Head)))
-        log_mean(logging_outputs, "too_long", "too_long", "nsentences")
+        return imitation.loss, imitation.log
 
 
 def _rows_for_policies(drafts: Tensor, share: float) -> Tensor:
@@ -230,7 +226,7 @@ def _rows_for_policies(drafts: Tensor, share: float) -> Tensor:
 
 def _sum_heads(heads: dict[Head, HeadLoss]) -> tuple[Tensor, Log]:
     """Return the sum of the policies' losses, and the statistics of each."""
-    log = head_sums({head.name.lower(): sums for head, sums in heads.items()})
+    log = head_means({head.name.lower(): sums for head, sums in heads.items()})
     return torch.stack([sums.loss for sums in heads.values()]).sum(), log
 
 
@@ -246,6 +242,8 @@ class LevtRewardConfig(LevtLossConfig, TemperedRewardFlags):
 class LevtReward(LevtLoss):
     """Fine-tunes with a reward for sampled edits, beside a share of the imitation loss."""
 
+    has_reward = True
+
     def __init__(self, cfg: LevtRewardConfig, task: Any) -> None:
         super().__init__(cfg, task)
         check_reward_flags(cfg)
@@ -260,18 +258,8 @@ class LevtReward(LevtLoss):
         )
 
     def _total_loss(
-        self,
-        imitation: Tensor,
-        log: Log,
-        network: LevenshteinNetwork,
-        memory: Memory,
-        initial: Tensor,
-        targets: Tensor,
+        self, imitation: _Imitation, network: LevenshteinNetwork, targets: Tensor
     ) -> tuple[Tensor, Log]:
-        loss, reward = self.trajectories(network, memory, initial, targets)
-        return loss + self.imitation_weight * imitation, log | {"reward": reward}
-
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        super().reduce_metrics(logging_outputs)
-        log_mean(logging_outputs, "reward", "reward", "nsentences")
+        loss, reward = self.trajectories(network, imitation.memory, imitation.initial, targets)
+        log = imitation.log | mean("reward", reward, len(targets))
+        return loss + self.imitation_weight * imitation.loss, log

@@ -52,7 +52,7 @@ class CheckpointTeacher:
 
 
 def without_flawed_outputs(teacher: CheckpointTeacher, max_length: int) -> Teacher:
-    """Drops the outputs that reach `max_length` tokens, that hold `<unk>`, or that are empty."""
+    """Drop the outputs that reach `max_length` tokens, that hold `<unk>`, or that are empty."""
 
     def checked(output: Output) -> Output:
         if isinstance(output, Dropped):

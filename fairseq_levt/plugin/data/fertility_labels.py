@@ -24,7 +24,7 @@ def write(folder: Path, split: str, source: str, target: str, rows: Iterable[lis
 
 
 def align(folder: Path, splits: Sequence[str], source: str, target: str) -> None:
-    """Aligns the tokens of the prepared `splits`, all together."""
+    """Align the tokens of the prepared `splits`, all together."""
     sources, targets = (
         [
             data_utils.load_indexed_dataset(str(folder / f"{split}.{source}-{target}.{side}"))

@@ -6,8 +6,8 @@ from typing import Any, Optional
 from fairseq.dataclass import FairseqDataclass
 from omegaconf import II
 
-from fairseq_levt.errors import LevtError
-from fairseq_levt.models.config import StackConfig
+from fairseq_levt.errors import LevtError, check_choice
+from fairseq_levt.models.config import NetworkConfig, StackConfig
 from fairseq_levt.models.layers.transformer import ACTIVATIONS
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
@@ -68,7 +68,7 @@ class BackboneFlags(TransformerFlags):
 
 
 def apply_preset(size: str, args: Any) -> None:
-    """Fills in the sizes that the user left out. `args` is a namespace or a Hydra config."""
+    """Fill in the sizes that the user left out. `args` is a namespace or a Hydra config."""
     for side in ("encoder", "decoder"):
         for name, value in zip(SIZE_FLAGS, SIZES[size], strict=True):
             if getattr(args, f"{side}_{name}", None) is None:
@@ -101,6 +101,32 @@ def backbone_settings(cfg: BackboneFlags, task: Any) -> dict[str, Any]:
         "target_vocabulary": len(target.vocabulary),
         "share_source_embedding": shares_source,
         "share_output_embedding": shares_output,
+    }
+
+
+def backbone_flags(config: NetworkConfig) -> dict[str, Any]:
+    """Invert `backbone_settings`: return the flags that give this config, except dropout."""
+    flags: dict[str, Any] = {}
+    for side, stack in (("encoder", config.encoder), ("decoder", config.decoder)):
+        flags |= {
+            f"{side}_layers": stack.layers,
+            f"{side}_embed_dim": stack.width,
+            f"{side}_ffn_embed_dim": stack.ffn_width,
+            f"{side}_attention_heads": stack.heads,
+            f"{side}_normalize_after": not stack.pre_norm,
+            f"{side}_learned_pos": stack.learned_positions,
+        }
+    return flags | {
+        "activation_fn": config.decoder.activation,
+        "no_scale_embedding": not config.decoder.scale_embedding,
+        "no_end_positions": not config.decoder.end_positions,
+        "no_neighbour_heads": not config.decoder.neighbour_heads,
+        "share_decoder_input_output_embed": (
+            config.share_output_embedding and not config.share_source_embedding
+        ),
+        "no_share_embeddings": not config.share_output_embedding,
+        "max_source_positions": config.encoder.max_positions - 1,
+        "max_target_positions": config.decoder.max_positions - 1,
     }
 
 
@@ -137,8 +163,7 @@ def stack_config(cfg: TransformerFlags, side: str) -> StackConfig:
             "give positive sizes, "
             f"and an even --{side}-embed-dim that --{side}-attention-heads divides."
         )
-    if cfg.activation_fn not in ACTIVATIONS:
-        raise LevtError(f"--activation-fn is {cfg.activation_fn}; choose relu or gelu.")
+    check_choice("--activation-fn", cfg.activation_fn, list(ACTIVATIONS))
     return StackConfig(
         layers=layers,
         width=width,

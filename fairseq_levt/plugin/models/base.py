@@ -15,7 +15,7 @@ from fairseq_levt.decoding.family import Family
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.layers.halting import Halting
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.plugin.models.architectures import apply_preset
+from fairseq_levt.plugin.models.architectures import apply_preset, backbone_flags
 
 FORMAT_VERSION = 1
 ANOTHER_DICTIONARY = (
@@ -43,6 +43,11 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
     @classmethod
     def create(cls, cfg: Any, task: Any) -> "FamilyModel":
         raise NotImplementedError
+
+    @classmethod
+    def network_flags(cls, config: Any) -> dict[str, Any]:
+        """Invert `create`, so that an exported model, which stores no flags, can be fine-tuned."""
+        return backbone_flags(config)
 
     @classmethod
     def adopt_data(cls, cfg: Any, task: Any) -> None:

@@ -24,7 +24,7 @@ class FertilityFlags(BackboneFlags):
     copying: str = flag("fertility", "fertility, or uniform: spread over a predicted length")
     no_self_masking: bool = flag(False, "let a decoder position attend to itself")
     no_positional_attention: bool = flag(False, "leave out each layer's positional attention")
-    encoder_from: Optional[str] = flag(None, "start the encoder from this Transformer's")
+    encoder_from: Optional[str] = flag(None, "copy the encoder of this Transformer checkpoint")
 
 
 @register_model("fertility_nat", dataclass=FertilityFlags)
@@ -50,6 +50,21 @@ class FertilityModel(FamilyModel):
         model.network = FertilityNetwork(replace(config, encoder=encoder, decoder=decoder))
         model.encoder_from = cfg.encoder_from
         return model
+
+    @classmethod
+    def network_flags(cls, config: Any) -> dict[str, Any]:
+        encoder, decoder = config.encoder, config.decoder
+        has_teachers_encoder = (
+            encoder.end_positions != decoder.end_positions
+            or encoder.neighbour_heads != decoder.neighbour_heads
+        )
+        return super().network_flags(config) | {
+            "copying": "uniform" if config.uniform else "fertility",
+            "no_self_masking": not decoder.hides_self,
+            "no_positional_attention": not decoder.positional_attention,
+            # Here the flag only selects the encoder's shape: fine-tuning does not open the file.
+            "encoder_from": "set" if has_teachers_encoder else None,
+        }
 
     @classmethod
     def fixed_settings(cls, flags: Any) -> dict[str, Any]:

@@ -43,5 +43,14 @@ class InsertionModel(FamilyModel):
         model.network = InsertionNetwork(config)
         return model
 
+    @classmethod
+    def network_flags(cls, config: Any) -> dict[str, Any]:
+        return super().network_flags(config) | {
+            "finalization": "slot" if config.slots_end else "sequence",
+            "slot_distribution": "conditional" if config.conditional else "joint",
+            "vocabulary_bias": config.vocabulary_bias,
+            "softmaxes": config.softmaxes,
+        }
+
 
 register_sizes("insertion")

@@ -35,7 +35,7 @@ class LevtModelConfig(BackboneFlags):
     halting: bool = flag(False, "add a policy that stops refinement; halting_loss trains it")
     first_pass: Optional[str] = flag(None, "ctc: a CTC pass writes what the policies then refine")
     first_pass_layers: Optional[int] = flag(
-        None, "its own decoder layers (--decoder-layers); 0 shares the token head's"
+        None, "the first pass's layers (default: --decoder-layers); 0 shares the token head's"
     )
     learn_terms: bool = flag(False, "learn to use a glossary's terms, and to copy names")
     learn_matches: bool = flag(False, "learn to edit the matches of `prepare --matches`")
@@ -69,6 +69,22 @@ class LevtModel(FamilyModel):
         model = cls()
         model.network = LevenshteinNetwork(config)
         return model
+
+    @classmethod
+    def network_flags(cls, config: Any) -> dict[str, Any]:
+        deletion, placeholder, _ = config.decoders
+        exits_early = set(config.exits) != {config.decoder.layers}
+        return super().network_flags(config) | {
+            "source_bos": config.source_bos,
+            "early_exit": ",".join(map(str, config.exits)) if exits_early else None,
+            "no_share_discriminator": deletion == 1 and placeholder != 1,
+            "no_share_maskpredictor": placeholder > deletion,
+            "share_discriminator_maskpredictor": deletion == placeholder == 1,
+            "first_pass": "ctc" if config.ctc else None,
+            "first_pass_layers": config.ctc_layers if config.ctc else None,
+            "learn_terms": config.learns_terms,
+            "learn_matches": config.learns_matches,
+        }
 
     @classmethod
     def fixed_settings(cls, flags: Any) -> dict[str, Any]:

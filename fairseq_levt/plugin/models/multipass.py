@@ -10,8 +10,7 @@ from torch import Tensor
 
 from fairseq_levt.decoding import multipass
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.multipass.network import Search
-from fairseq_levt.decoding.multipass.options import MultipassOptions
+from fairseq_levt.decoding.multipass import MultipassOptions, Search
 from fairseq_levt.errors import check_range
 from fairseq_levt.models.layers.halting import PassStates
 from fairseq_levt.plugin.flags import flag

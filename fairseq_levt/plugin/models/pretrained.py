@@ -26,12 +26,12 @@ from fairseq_levt.plugin.models.base import FamilyModel
 
 @dataclass
 class PretrainedFlags(FairseqDataclass):  # type: ignore[misc]
-    sentence_alone: bool = flag(False, "read no source, where the source is the draft")
-    pretrained_layers: Optional[int] = flag(None, "keep only so many layers, from the lowest (all)")
+    sentence_alone: bool = flag(False, "read only the draft, which must be the source")
+    pretrained_layers: Optional[int] = flag(None, "keep only the lowest N layers (default: all)")
     adapter_rank: Optional[int] = flag(
-        None, "the rank of what the layers learn; 0 trains all their weights (16)"
+        None, "the rank of the LoRA adapters; 0 trains all weights instead (default: 16)"
     )
-    freeze_layers: int = flag(0, "do not train so many layers, from the lowest")
+    freeze_layers: int = flag(0, "do not train the lowest N layers")
     random_weights: bool = flag(False, "take only the pretrained model's shape and vocabulary")
     dropout: float = flag(0.1, "dropout on embeddings and on each block's output")
     pretrained_shape: Optional[str] = flag(None, "set from the data, for checkpoints to keep")
@@ -52,7 +52,7 @@ class PretrainedModel(FamilyModel):
             raise LevtError(
                 f"--sentence-alone edits the source; add --draft-lang {task.cfg.source_lang}."
             )
-        cfg.pretrained_shape = _read_start(task.folder)[1]["shape"]
+        cfg.pretrained_shape = _read_pretrained(task.folder)[1]["shape"]
         cfg.edits_only = bool(task.cfg.draft_lang) or getattr(cfg, "edits_only", False)
 
     @classmethod
@@ -84,15 +84,27 @@ class PretrainedModel(FamilyModel):
         )
         model = cls()
         model.network, model.flags, model.folder = PretrainedNetwork(config), cfg, task.folder
-        model.choose_what_learns()
+        model.freeze_and_add_adapters()
         return model
+
+    @classmethod
+    def network_flags(cls, config: Any) -> dict[str, Any]:
+        stack = config.decoder
+        shape = {name: getattr(stack, name) for name in ("layers", "width", "ffn_width", "heads")}
+        shape |= {"positions": config.positions, "norm_epsilon": config.norm_epsilon}
+        return {
+            "pretrained_layers": stack.layers,
+            "pretrained_shape": json.dumps(shape),
+            "sentence_alone": config.sentence_alone,
+            "edits_only": config.edits_only,
+        }
 
     @classmethod
     def fixed_settings(cls, flags: Any) -> dict[str, Any]:
         names = ("sentence_alone", "pretrained_layers", "pretrained_shape")
         return {name: getattr(flags, name) for name in names} | {"adapter_rank": _rank(flags)}
 
-    def choose_what_learns(self) -> None:
+    def freeze_and_add_adapters(self) -> None:
         """Freeze the weights that are not trained, and add the adapters."""
         network, count, rank = self.network, self.flags.freeze_layers, _rank(self.flags)
         # A corpus has only some of the pieces, and training those would move them from the rest.
@@ -123,7 +135,7 @@ class PretrainedModel(FamilyModel):
     def start_training(self) -> None:
         if self.flags.random_weights:
             return
-        stored, own = _read_start(self.folder)[0], self.network.state_dict()
+        stored, own = _read_pretrained(self.folder)[0], self.network.state_dict()
         if len(stored["word_bias"]) != len(own["word_bias"]):
             raise LevtError(
                 f"{PRETRAINED_FILE} does not fit the dictionary; prepare the data again."
@@ -140,7 +152,7 @@ def _rank(flags: PretrainedFlags) -> int:
     return flags.adapter_rank
 
 
-def _read_start(folder: Path) -> Any:
+def _read_pretrained(folder: Path) -> Any:
     if not (folder / PRETRAINED_FILE).is_file():
         raise LevtError(
             f"{folder} holds no pretrained model; make it with `fairseq-levt prepare --pretrained`."

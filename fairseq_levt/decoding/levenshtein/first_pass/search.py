@@ -1,4 +1,4 @@
-"""The likeliest sentences of a lattice, by a prefix beam search."""
+"""Finds the most likely sentences of a CTC lattice, by a prefix beam search."""
 
 import itertools
 from pathlib import Path as File
@@ -17,7 +17,7 @@ _CHOICES = 8  # tokens that each position offers
 
 
 class PrefixSearch:
-    """It runs on the CPU, wherever the lattice was made."""
+    """Calls the compiled search, which runs on the CPU even if the lattice is on a GPU."""
 
     def __init__(self, options: LevenshteinOptions, subword_info: SubwordInfo) -> None:
         load_kernels("cpu")
@@ -30,7 +30,7 @@ class PrefixSearch:
     def __call__(
         self, scores: Tensor, bias: Tensor, lengths: list[int], count: int
     ) -> list[list[Path]]:
-        """The `count` best for each lattice; the best stands in where there are fewer.
+        """Return the `count` best paths of each lattice. If there are fewer, repeat the best.
 
         `scores` `[N, V]` holds the lattices one after another, and `bias` `[V]` is added to it.
         """

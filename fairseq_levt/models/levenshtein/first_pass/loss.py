@@ -88,9 +88,8 @@ def _greedy_paths(states: Tensor, output: OutputLayer, present: Tensor) -> tuple
     """Return the best path `[B, T]` for `states` `[B, T, D]`, without and with a blank penalty."""
     packed = states[present]
     words = output.likeliest_words(packed)
-    blank_margin = (packed * (output.vectors(words.new_tensor(BLANK)) - output.vectors(words))).sum(
-        1
-    )
+    blank = output.vectors(words.new_tensor(BLANK))
+    blank_margin = (packed * (blank - output.vectors(words))).sum(1)
     blanks = torch.full_like(present, BLANK, dtype=torch.long)
     guess, decoded = (
         blanks.masked_scatter(present, words.masked_fill(blank_margin > penalty, BLANK))

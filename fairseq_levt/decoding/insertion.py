@@ -1,28 +1,30 @@
-"""The Insertion Transformer's backend. A step fills every unfinished slot, or the best one.
+"""Decodes with the Insertion Transformer (Stern et al., 2019).
 
-The torch code here is the reference. csrc/runtime/insertion.h does the same natively.
+A step inserts a token into every unfinished slot, or only into the best one. The torch code here is
+the reference, and csrc/runtime/insertion.h does the same natively.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.backend import MASKED_PASSES, Backend, Tokens, TokenScores
 from fairseq_levt.decoding.distributions import mean_probability, sample
+from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.insertion.options import InsertionOptions
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
+from fairseq_levt.decoding.options import DecodeOptions, Search
 from fairseq_levt.decoding.rows import refine_natively
 from fairseq_levt.decoding.start import Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.insertion.network import InsertionNetwork, SlotScores
+from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
 from fairseq_levt.models.layers.encoder import Memory
 from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
@@ -31,20 +33,23 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
 
 
-class SlotPolicy(Protocol):
-    def select(self, rows: Tensor) -> "SlotPolicy": ...
+@dataclass(frozen=True, kw_only=True)
+class InsertionOptions(DecodeOptions):
+    family_name = "insertion"
+    family = "the Insertion Transformer"
 
-    def slots(self, tokens: Tensor) -> SlotScores: ...
+    def searches(self, config: Any) -> list[Search]:
+        return [Search({}, {"eos_penalty": tuple(halves / 2 for halves in range(11))})]
 
 
 @dataclass(frozen=True)
-class NetworkSlots:
-    """One network, or the mean of several networks' probabilities."""
+class SlotPolicy:
+    """Scores the slots of sentences, with one network or the mean of an ensemble."""
 
     networks: Sequence[InsertionNetwork]
     memories: Sequence[Memory]
 
-    def select(self, rows: Tensor) -> "NetworkSlots":
+    def select(self, rows: Tensor) -> "SlotPolicy":
         return replace(self, memories=[memory.select(rows) for memory in self.memories])
 
     def slots(self, tokens: Tensor) -> SlotScores:
@@ -196,4 +201,14 @@ class InsertionBackend(Backend):
 
     def _encode(self, sources: Sequence[Tokens]) -> SlotPolicy:
         batch = apply.source_batch(sources, self.device)
-        return NetworkSlots(self.networks, [network.encode(batch) for network in self.networks])
+        return SlotPolicy(self.networks, [network.encode(batch) for network in self.networks])
+
+
+FAMILY = Family(
+    name="insertion",
+    config=InsertionConfig,
+    network=InsertionNetwork,
+    options=InsertionOptions,
+    backend=InsertionBackend,
+    takes_ensembles=True,
+)

@@ -1,21 +1,22 @@
-"""The fertility model's backend, which writes a sentence in one decoder pass.
+"""Decodes with the non-autoregressive Transformer with fertilities (Gu et al., 2018).
 
-The torch code here is the reference. csrc/runtime/fertility.h does the same natively.
+It writes a sentence in one decoder pass. The torch code here is the reference, and
+csrc/runtime/fertility.h does the same natively.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_levt.decoding.backend import Backend, Tokens, TokenScores
+from fairseq_levt.decoding.backend import Backend
 from fairseq_levt.decoding.distributions import sample
-from fairseq_levt.decoding.fertility.options import FertilityOptions
+from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
-from fairseq_levt.decoding.options import PAPER_RULES, Sampling
+from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Sampling
 from fairseq_levt.decoding.rows import read_hypotheses
 from fairseq_levt.decoding.start import Request, Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
@@ -23,11 +24,17 @@ from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.fertility import copying
-from fairseq_levt.models.fertility.network import EncodedSource, FertilityNetwork
+from fairseq_levt.models.fertility.network import EncodedSource, FertilityConfig, FertilityNetwork
 from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
+
+
+@dataclass(frozen=True, kw_only=True)
+class FertilityOptions(DecodeOptions):
+    family_name = "fertility"
+    family = "the fertility model"
 
 
 class FertilityStep:
@@ -77,13 +84,6 @@ class FertilityStep:
         return torch.where(first[:, None], means, sample(Sampling(), scores))
 
 
-_NOISY_NEEDS = (
-    "Noisy parallel decoding takes all of --fertility-decoding noisy, "
-    "--iter-decode-with-beam K, --iter-decode-with-external-reranker and "
-    "--path student.pt:teacher.pt; add what is missing."
-)
-
-
 class FertilityBackend(Backend):
     def __init__(
         self,
@@ -92,17 +92,21 @@ class FertilityBackend(Backend):
         options: FertilityOptions,
         threads: int | None,
     ) -> None:
-        if len(models) > 1:
-            raise LevtError("Fertility models cannot form an ensemble; give one in --path.")
-        self.is_noisy = options.fertility_decoding == "noisy"
-        if self.is_noisy != (options.candidates > 1):
-            raise LevtError(_NOISY_NEEDS)
+        is_noisy = options.fertility_decoding == "noisy"
+        if is_noisy != (options.candidates > 1):
+            raise LevtError(
+                "Noisy parallel decoding takes all of --fertility-decoding noisy, "
+                "--iter-decode-with-beam K, --iter-decode-with-external-reranker and "
+                "--path student.pt:teacher.pt; add what is missing."
+            )
         (self.network,), config = torch_networks(models, threads), models[0].config
         super().__init__(options, config.decoder.max_positions - 2)
         self.step = FertilityStep(self.network, options, subword_info)
         self.engine = None
         needs_torch = "--retain-iter-history" if options.history else None
-        if not self.is_noisy and (packed := native_weights(models, options, needs_torch)):
+        if is_noisy:
+            needs_torch = "noisy parallel decoding"
+        if packed := native_weights(models, options, needs_torch):
             weights = NamedWeights(
                 packed,
                 config,
@@ -139,10 +143,11 @@ class FertilityBackend(Backend):
         encoded = self.network.read(apply.source_batch([row.source for row in rows], device))
         return by_start(refine(self.step, encoded, State.of(rows, device), 1, self.options), starts)
 
-    def score_tokens(
-        self, sources: Sequence[Tokens], sentences: Sequence[Tokens], *, attention: bool = False
-    ) -> list[TokenScores]:
-        """Refuse: only a reranker can score this model's candidates."""
-        if self.is_noisy:
-            raise LevtError(_NOISY_NEEDS)
-        return super().score_tokens(sources, sentences)
+
+FAMILY = Family(
+    name="fertility",
+    config=FertilityConfig,
+    network=FertilityNetwork,
+    options=FertilityOptions,
+    backend=FertilityBackend,
+)

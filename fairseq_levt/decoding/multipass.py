@@ -1,23 +1,26 @@
-"""The multi-pass model's backend. It runs one beam search a pass, until each sentence halts."""
+"""Decodes with the adaptive multi-pass decoder (Geng et al., 2018).
+
+Each pass is a beam search that attends to the pass before, until a sentence halts. The plugin
+builds the network from fairseq's layers.
+"""
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairseq_levt.decoding.backend import Backend, EditProbabilities, Tokens, TokenScores
+from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
-from fairseq_levt.decoding.multipass.network import MultipassNetwork
-from fairseq_levt.decoding.multipass.options import MultipassOptions
-from fairseq_levt.decoding.options import MAX_ITERATIONS
+from fairseq_levt.decoding.options import MAX_ITERATIONS, DecodeOptions
 from fairseq_levt.decoding.start import Request, Start
 from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
-from fairseq_levt.errors import LevtError, check_range
+from fairseq_levt.errors import check_range
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.edits.apply import source_batch
 from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.ops import align
@@ -25,9 +28,40 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD, PLACEHOLDER
 
 
+@dataclass(frozen=True, kw_only=True)
+class MultipassOptions(DecodeOptions):
+    family_name = "multipass"
+    family = "the multi-pass model"
+
+    # This model uses fairseq's beam search, so fairseq's commands pass all their flags on to it.
+    search_flags: Any = None
+
+
+# Takes sources [B, S] and the previous pass's states, and returns ranked hypotheses for each.
+Search = Callable[[Tensor, PassStates | None], list[list[Hypothesis]]]
+
+
+class MultipassNetwork(Protocol):
+    """An autoregressive Transformer that also attends to its own previous pass."""
+
+    passes: int  # the depth that it was trained for
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
+
+    def max_positions(self) -> tuple[int, int]: ...
+
+    def states(self, sources: Tensor, previous: PassStates | None, inputs: Tensor) -> Tensor:
+        """Run one pass with teacher forcing on `inputs` `[B, T]`. Return states `[B, T, D]`."""
+
+    def first_pass_scores(self, sources: Tensor, sentences: Tensor) -> Tensor:
+        """Return the log-probability `[B, L]` of each token of `sentences` `[B, L]`."""
+
+    def beam_search(self, options: Any) -> Search: ...
+
+
 @dataclass
 class Pass:
-    """One pass over the sentences that have not halted. Its reader sets `goes_on`."""
+    """One pass over the sentences that have not halted. Clear `goes_on` to halt one."""
 
     rows: list[int]
     ranked: list[list[Hypothesis]]
@@ -66,18 +100,6 @@ class MultipassBackend(Backend):
         self.halting = None if options.force_max_iterations else halting
         self._search = network.beam_search(options)
 
-    @classmethod
-    def for_ensemble(
-        cls,
-        models: Sequence[TrainedNetwork],
-        subword_info: SubwordInfo,
-        options: MultipassOptions,
-        threads: int | None,
-    ) -> "MultipassBackend":
-        if len(models) > 1:
-            raise LevtError("Multi-pass models cannot form an ensemble; give one in --path.")
-        return cls(torch_networks(models, threads)[0], options, models[0].halting)
-
     def refusal(self, request: Request) -> str | None:
         if request.terms or request.prefix:
             return "the multi-pass model takes no terms; use a levt_* model"
@@ -112,7 +134,7 @@ class MultipassBackend(Backend):
         self, sources: Sequence[Tokens], sentences: Sequence[Tokens], *, attention: bool = False
     ) -> list[TokenScores]:
         """Score each sentence as a first pass. The last score is that of its </s>."""
-        scored = self._as_first_passes(source_batch(sources, self.device), sentences)
+        scored = self._as_first_passes(apply.source_batch(sources, self.device), sentences)
         return [TokenScores(each.token_scores) for each in scored]
 
     def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
@@ -133,7 +155,7 @@ class MultipassBackend(Backend):
             previous = PassStates(*(part[going] for part in current.pass_states))
 
     def _passes_from(self, starts: Sequence[Start]) -> Iterator[Pass]:
-        sources = source_batch([start.source for start in starts], self.device)
+        sources = apply.source_batch([start.source for start in starts], self.device)
         return self.passes(sources, [start.tokens[1:-1] for start in starts])
 
     def _as_first_passes(self, sources: Tensor, targets: Sequence[Tokens]) -> list[Hypothesis]:
@@ -171,3 +193,18 @@ def _edit(before: list[int], after: list[int]) -> Edit:
     places = set(kept.tolist())
     opened = [token if place in places else PLACEHOLDER for place, token in enumerate(after)]
     return Edit(before, (kept < 0).tolist(), opened, after)
+
+
+def _backend(
+    models: Sequence[TrainedNetwork], _: SubwordInfo, options: MultipassOptions, threads: int | None
+) -> Backend:
+    return MultipassBackend(torch_networks(models, threads)[0], options, models[0].halting)
+
+
+FAMILY = Family(
+    name="multipass",
+    config=None,
+    network=None,
+    options=MultipassOptions,
+    backend=_backend,
+)
