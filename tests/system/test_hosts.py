@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 
-from tests.commands import EXPORTED, MODEL, PLUGIN, ROOT, STORED, finish, start
+from tests.commands import EXPORTED, MODEL, PLUGIN, STORED, finish, start
 
 FOLDER = EXPORTED / "first_pass"
 
@@ -203,27 +203,3 @@ def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path):
     assert output.endswith("fairseq-levt: interrupted.\n")
     assert "Traceback" not in output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["big.de", "big.en"]
-
-
-def test_a_family_touches_only_the_files_that_the_docs_list():
-    """Checked on the fertility model's network, loss, decoder and options. Only it has labels of
-    its own in the data, which the docs name apart."""
-    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
-    listed = re.findall(
-        r"^\| `([\w/.]+)` \|", page.split("## A new family")[1].split("##")[0], re.M
-    )
-    package = ROOT / "fairseq_levt"
-    for family, signs in {
-        "insertion": r"families\.insertion|import insertion|insertion_decoding",
-        "fertility": r"families\.fertility|import fertility$|fertility_decoding|Copier",
-    }.items():
-        touched = {
-            str(path.relative_to(package))
-            for path in package.rglob("*")
-            if path.suffix in (".py", ".h", ".cpp")
-            and re.search(signs, path.read_text("utf-8"), re.M)
-            and package / "families" / family not in path.parents
-        }
-        assert touched <= {name.replace("NAME", family) for name in listed}
-        assert len(touched) >= 3
-    assert len(listed) <= 5

@@ -10,6 +10,7 @@ import pytest
 import fairseq_levt
 
 ROOT = Path(fairseq_levt.__file__).parent
+ARCHITECTURE = ROOT.parent / "docs" / "architecture.md"
 ORDER = ["text", "files", "ops", "models", "decoding", "translation", "plugin", "cli"]
 # What every package may take from the top level.
 SHARED = {"errors", "__version__"}
@@ -49,6 +50,34 @@ def test_a_package_imports_only_earlier_ones(package):
 
 def test_errors_imports_nothing_of_the_package():
     assert not [name for name in imported_names(ROOT / "errors.py") if "fairseq_levt" in name]
+
+
+@pytest.mark.parametrize("family", ["insertion", "fertility"])
+def test_only_a_familys_own_files_import_it(family):
+    own = re.compile(rf"fairseq_levt\.(decoding|models)\.{family}\b")
+    importers = {
+        path.relative_to(ROOT).as_posix()
+        for path in ROOT.rglob("*.py")
+        if path.parent != ROOT / "models" / family and any(map(own.match, imported_names(path)))
+    }
+    section = ARCHITECTURE.read_text("utf-8").split("## A new family")[1].split("##")[0]
+    listed = re.findall(r"^\| `([\w/]+\.py)`", section, re.MULTILINE)
+    assert importers
+    assert importers <= {name.replace("NAME", family) for name in listed}
+
+
+def test_the_architecture_page_names_only_files_and_code_that_exist():
+    names = set(re.findall(r"`([\w./]+)`", ARCHITECTURE.read_text("utf-8")))
+    paths = {name for name in names if re.search(r"/|\.py$", name)}
+    missing = {
+        name
+        for name in paths
+        if "NAME" not in name and not ((ROOT / name).exists() or (ROOT.parent / name).exists())
+    }
+    source = "\n".join(path.read_text("utf-8") for path in ROOT.rglob("*.py"))
+    words = set(re.findall(r"\w+", source))
+    missing |= {name for name in names - paths if not words.issuperset(name.split("."))}
+    assert not missing
 
 
 def test_each_folder_says_what_it_holds():
