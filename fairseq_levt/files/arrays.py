@@ -5,8 +5,10 @@ import math
 import mmap
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from fairseq_levt.errors import LevtError
 
@@ -16,8 +18,6 @@ _CACHE_LINE = 64
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Mapping[str, str]) -> None:
     """Write a safetensors file, with its header padded so that the data is cache-aligned."""
-    import safetensors.numpy
-
     content = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
     end = 8 + int.from_bytes(content[:8], "little")
     # The library would write the metadata in a random order, and so change the file's checksum.
@@ -34,21 +34,23 @@ def map_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     try:
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # The library checks that the header's shapes and offsets cover the file exactly.
+        with safetensors.safe_open(path, "numpy") as checked:
+            about = checked.metadata() or {}
         start = 8 + int.from_bytes(content[:8], "little")
         header = json.loads(content[8:start])
-        about = header.pop("__metadata__", {})
-        return {
-            name: np.frombuffer(
-                content,
-                _TYPES[entry["dtype"]],
-                math.prod(entry["shape"]),
-                start + entry["data_offsets"][0],
-            ).reshape(entry["shape"])
-            for name, entry in header.items()
-        }, about
+        header.pop("__metadata__", None)
+        return {name: _view(content, start, entry) for name, entry in header.items()}, about
     except OSError as error:
         raise LevtError(f"Cannot read {path} ({error.strerror}); check the path.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, OverflowError):
         raise LevtError(
             f"Cannot read {path} (it is cut short or damaged); copy it again."
         ) from None
+
+
+def _view(content: mmap.mmap, start: int, entry: Mapping[str, Any]) -> np.ndarray:
+    """Return an array of the file. It is a copy only if another writer has left it unaligned."""
+    count, offset = math.prod(entry["shape"]), start + entry["data_offsets"][0]
+    array = np.frombuffer(content, _TYPES[entry["dtype"]], count, offset).reshape(entry["shape"])
+    return array if array.flags.aligned else array.copy()

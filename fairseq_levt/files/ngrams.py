@@ -119,10 +119,12 @@ class Ngrams:
         arrays, about = map_arrays(path)
         if about.get("kind") != _FORMAT:
             raise LevtError(f"{path} is not a file that `fairseq-levt ngrams` wrote.")
-        keys, weights = arrays["keys"], arrays["weights"]
-        if about["vocabulary"] != vocabulary.digest().hex() or weights.shape != (len(keys), 2):
+        if about.get("vocabulary") != vocabulary.digest().hex():
             raise LevtError(f"{path} has another vocabulary than the model; count its own data.")
-        return cls(keys, weights, int(about["order"]))
+        orders = [str(order) for order in range(1, MAX_ORDER + 1)]
+        if about.get("order") not in orders or not _is_table(arrays):
+            raise LevtError(f"Cannot read {path} (its table is damaged); copy it again.")
+        return cls(arrays["keys"], arrays["weights"], int(about["order"]))
 
     def write(self, path: Path, vocabulary_digest: bytes) -> None:
         """Store the table as a safetensors file, which `read` maps into memory."""
@@ -148,6 +150,20 @@ class Ngrams:
             probabilities = direct + backoff * probabilities
             term_sizes = abs(direct) + backoff * term_sizes
         return probabilities, term_sizes
+
+
+def _is_table(arrays: dict[str, np.ndarray]) -> bool:
+    """Tell whether a file's `arrays` have the types, shapes and values that the search needs."""
+    if arrays.keys() != {"keys", "weights"}:
+        return False
+    keys, weights = arrays["keys"], arrays["weights"]
+    return bool(
+        (keys.dtype, keys.ndim) == (np.int64, 1)
+        and (weights.dtype, weights.shape) == (np.float32, (len(keys), 2))
+        and (keys[:-1] < keys[1:]).all()
+        and np.isfinite(weights).all()
+        and (weights[:, _BACKOFF] > 0).all()
+    )
 
 
 @functools.lru_cache(maxsize=1)

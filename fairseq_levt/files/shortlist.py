@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,18 @@ def learn_shortlist(
         "shortlist.tokens": np.array([token for own in lists for token in own], np.int32),
         "shortlist.starts": np.cumsum([0, *map(len, lists)], dtype=np.int32),
     }
+
+
+def is_shortlist(arrays: Mapping[str, np.ndarray], sizes: tuple[int, int]) -> bool:
+    """Tell whether stored `arrays` are a shortlist for two vocabularies of these `sizes`."""
+    if arrays.keys() != {"shortlist.tokens", "shortlist.starts"}:
+        return False
+    tokens, starts = arrays["shortlist.tokens"], arrays["shortlist.starts"]
+    return bool(
+        tokens.dtype == starts.dtype == np.int32
+        and starts.shape == (sizes[0] + 2,)
+        and starts[0] == 0
+        and tokens.shape == (starts[-1],)
+        and (starts[:-1] <= starts[1:]).all()
+        and ((tokens >= 0) & (tokens < sizes[1])).all()
+    )

@@ -155,10 +155,10 @@ def test_a_damaged_file_is_named(name, damage, copy):
         ({"format_version": 3}, "upgrade fairseq-levt"),
         ({"family": "os.path"}, "upgrade fairseq-levt"),
         ({"library_name": "transformers"}, "another library"),
-        ({"network": {}}, "is damaged"),
+        ({"network": {}}, "`network.encoder` is missing"),
         ({"decoding": {"edit_threshold": 7}}, "bad decoding default"),
-        ({"decoding": {"edit_threshold": "high"}}, "bad decoding default.*give a number"),
-        ({"decoding": {"edit_treshold": 0.9}}, "no decoding option 'edit_treshold'"),
+        ({"decoding": {"edit_threshold": "high"}}, "decoding.edit_threshold.*give a number"),
+        ({"decoding": {"edit_treshold": 0.9}}, "edit_treshold` is unknown.*`edit_threshold`"),
         ({"vocabulary_digest": ""}, "belongs to another model"),
     ],
 )

@@ -14,6 +14,7 @@ from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.shortlist import learn_shortlist
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import pack, unpack
+from fairseq_levt.translation.exported.shapes import weight_shapes
 from tests.networks import PIECES, SUBWORD_INFO, decode, network
 from tests.unit.test_fast_paths import assert_same, batch, decoder
 
@@ -123,7 +124,7 @@ def test_threads_change_no_bit():
 @pytest.mark.parametrize(("int8", "slack"), [(False, 0), (True, 0.005)])
 def test_packing_can_be_undone(int8, slack):
     built = network(ctc=True, learns_terms=True, share_output_embedding=False)
-    found = unpack(pack(network_weights(built), int8=int8))
+    found = unpack(pack(network_weights(built), int8=int8), weight_shapes(built.config))
     for name, weight in built.named_parameters():
-        restored = torch.tensor(found[name][..., : weight.size(-1)])
+        restored = torch.tensor(found[name])
         torch.testing.assert_close(restored, weight, atol=slack * weight.abs().max().item(), rtol=0)

@@ -1,10 +1,13 @@
 """Weights in the layout that the kernels read. docs/deployment.md gives it."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 Arrays = Mapping[str, np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
+Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's type and shape
 PANEL = 16  # columns of a matrix that are stored together
 _QUAD = 4  # int8 values that the kernels multiply at once
 _TABLES = ("embedding", "encoder.embedding", "token_head")
@@ -12,7 +15,7 @@ _ROLES = "encoder.roles"
 
 
 def pack(weights: Arrays, *, int8: bool) -> dict[str, np.ndarray]:
-    """From a network's weights, with each tied one under its first name alone."""
+    """Pack a network's weights, which have each tied one under its first name alone."""
     packed = {}
     for key, weight in weights.items():
         name = key.removesuffix(".weight")
@@ -26,24 +29,54 @@ def pack(weights: Arrays, *, int8: bool) -> dict[str, np.ndarray]:
     return packed | pack_linear("token_head", head, None, int8=int8)
 
 
-def unpack(packed: Arrays) -> dict[str, np.ndarray]:
-    """In float32. A matrix that was int8 keeps the columns that filled its last quad."""
+def unpack(packed: Arrays, shapes: Shapes) -> dict[str, np.ndarray]:
+    """Return the float32 weights that were packed. They have these `shapes`, without padding."""
     weights = {}
-    for key, array in packed.items():
-        name, _, part = key.rpartition(".")
-        if part == "rows":
-            weights[f"{name}.weight"] = _scaled(array, packed.get(f"{name}.row_scales"))
-        elif part == "panels" and name != "token_head":
-            rows = array.swapaxes(1, 2).reshape(len(array) * PANEL, -1)
-            rows = _scaled(rows, packed.get(f"{name}.scales"))
-            weights[f"{name}.weight"] = rows[: len(packed[f"{name}.bias"])]
-        elif part not in ("panels", "scales", "row_scales", "sums") and name != "token_head":
-            weights[key] = array
-    return weights | {key: packed[key] for key in packed.keys() & {"token_head.weight"}}
+    for key, shape in shapes.items():
+        name = key.removesuffix(".weight")
+        if key in packed:
+            weight = packed[key]
+        elif f"{name}.rows" in packed:
+            weight = _scaled(packed[f"{name}.rows"], packed.get(f"{name}.row_scales"))
+        else:
+            panels = packed[f"{name}.panels"]
+            rows = panels.swapaxes(1, 2).reshape(len(panels) * PANEL, -1)
+            weight = _scaled(rows, packed.get(f"{name}.scales"))
+        weights[key] = weight[tuple(map(slice, shape))]
+    return weights
 
 
-def fits(unpacked: np.ndarray, shape: tuple[int, ...]) -> bool:
-    return unpacked.shape in (shape, (*shape[:-1], shape[-1] + -shape[-1] % _QUAD))
+def plain_layout(shapes: Shapes) -> Layout:
+    return {name: ("float32", shape) for name, shape in shapes.items()}
+
+
+def packed_layout(shapes: Shapes, *, int8: bool) -> Layout:
+    """Describe the arrays that `pack` makes of weights with these `shapes`."""
+    layout: Layout = {}
+    for key, shape in shapes.items():
+        name = key.removesuffix(".weight")
+        if len(shape) != 2 or name == key:
+            layout[key] = "float32", shape
+        elif name in _TABLES and int8:
+            layout[f"{name}.rows"] = "int8", (shape[0], _QUAD * math.ceil(shape[1] / _QUAD))
+            layout[f"{name}.row_scales"] = "float32", shape[:1]
+        elif name in (*_TABLES, _ROLES):
+            layout[f"{name}.rows"] = "float32", shape
+        else:
+            layout |= _linear_layout(name, *shape, int8=int8)
+    return layout | _linear_layout("token_head", *shapes["embedding.weight"], int8=int8)
+
+
+def _linear_layout(name: str, outputs: int, inputs: int, *, int8: bool) -> Layout:
+    panels = math.ceil(outputs / PANEL)
+    layout: Layout = {f"{name}.bias": ("float32", (outputs,))}
+    if not int8:
+        return layout | {f"{name}.panels": ("float32", (panels, inputs, PANEL))}
+    return layout | {
+        f"{name}.panels": ("int8", (panels, math.ceil(inputs / _QUAD), PANEL, _QUAD)),
+        f"{name}.scales": ("float32", (panels * PANEL,)),
+        f"{name}.sums": ("int32", (panels * PANEL,)),
+    }
 
 
 def _scaled(rows: np.ndarray, scales: np.ndarray | None) -> np.ndarray:

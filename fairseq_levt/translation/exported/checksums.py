@@ -1,5 +1,6 @@
 """Checksums of an exported model's binary files, which reveal an incomplete or mixed-up copy."""
 
+import os
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from fairseq_levt.errors import LevtError
 
 _BLOCK_BYTES = 1 << 20
+_END_BYTES = 256  # Neither weights nor n-grams nor a tokeniser end with so many zeros.
 
 
 def compute_checksums(paths: Iterable[Path]) -> dict[str, str]:
@@ -15,22 +17,33 @@ def compute_checksums(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def verify_checksums(paths: Iterable[Path], expected: Mapping[str, str]) -> None:
-    """Refuse a file that differs from its `expected` checksum. Older exports have none."""
+    """Refuse a file that differs from its `expected` checksum.
+
+    Older exports have no checksums. For them, this finds only the zeros of an interrupted copy.
+    """
     for path in paths:
-        if path.name in expected and _checksum(path) != expected[path.name]:
-            raise LevtError(
-                f"{path} does not match its entry under `checksums` in config.json, so it is "
-                "damaged or belongs to another export; copy the whole folder again."
-            )
+        try:
+            if path.name in expected and _checksum(path) != expected[path.name]:
+                raise LevtError(
+                    f"{path} does not match its entry under `checksums` in config.json, so it is "
+                    "damaged or belongs to another export; copy the whole folder again."
+                )
+            if path.name not in expected and _ends_with_zeros(path):
+                raise LevtError(f"{path} ends with zeros, so it is damaged; copy it again.")
+        except OSError as error:
+            raise LevtError(f"Cannot read {path} ({error.strerror}); copy it again.") from None
 
 
 def _checksum(path: Path) -> str:
     """Compute a CRC-32. Every load reads the whole file, and SHA-256 would take longer."""
     checksum = 0
-    try:
-        with path.open("rb") as file:
-            while block := file.read(_BLOCK_BYTES):
-                checksum = zlib.crc32(block, checksum)
-    except OSError as error:
-        raise LevtError(f"Cannot read {path} ({error.strerror}); copy it again.") from None
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
     return f"crc32:{checksum:08x}"
+
+
+def _ends_with_zeros(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _END_BYTES))
+        return file.read() == bytes(_END_BYTES)

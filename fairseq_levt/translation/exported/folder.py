@@ -1,5 +1,6 @@
 """Writes and reads the folder of an exported model. docs/deployment.md describes its format."""
 
+import collections
 import dataclasses
 import json
 import re
@@ -13,12 +14,13 @@ from fairseq_levt.decoding.options import DECODING_OPTIONS, Settings
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES, open_tokenizer
-from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.checksums import compute_checksums, verify_checksums
 from fairseq_levt.translation.exported.model_card import model_card
+from fairseq_levt.translation.exported.schema import BadSetting, check_config, quoted
 from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
 from fairseq_levt.translation.loaded_model import LoadedModel
 
@@ -36,8 +38,8 @@ _OPTION_FILES = {
 FILE_NAMES = (CONFIG, WEIGHTS, *_OPTION_FILES.values(), VOCABULARY, CARD, *TOKENIZER_FILES)
 MODEL_FILES = re.compile("|".join(map(re.escape, FILE_NAMES)))
 _IN_FOLDER = "in this folder"  # what config.json holds as the value of such an option
+_SYMBOL = re.compile(r"[^\ud800-\udfff]*")  # JSON can hold surrogates, which are not text.
 _LIBRARY = "fairseq-levt"
-_UPGRADE = "comes from a later release; upgrade fairseq-levt."
 
 
 def write_model(
@@ -65,6 +67,7 @@ def write_model(
         "halting": model.halting is not None,
         "network": dataclasses.asdict(model.network.config),
     }
+    check_config(json.loads(json.dumps(config)), model.family)  # Write only what will open.
     _write_json(
         folder / VOCABULARY, {"source": model.source.symbols, "target": model.target.symbols}
     )
@@ -79,17 +82,13 @@ def write_model(
 def read_model(folder: Path, device: Any) -> LoadedModel:
     """Open an exported model for a `device`, which is a torch device or the name of one."""
     config = read_config(folder)
-    family = find_family(str(config.get("family")))
-    if family is None or family.network is None:
-        raise LevtError(f"{folder} holds a '{config.get('family')}' model, which {_UPGRADE}")
     try:
+        family = find_family(str(config.get("family")))
+        if family is None or family.network is None:
+            raise BadSetting.of("family", config.get("family"), "check it, or upgrade fairseq-levt")
         return _open_model(folder, config, family, device)
-    except LevtError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise LevtError(
-            f"{folder} is damaged ({type(error).__name__}: {error}); copy or export it again."
-        ) from None
+    except BadSetting as error:
+        raise LevtError(f"{folder / CONFIG}: {error}") from None
 
 
 def store_decoding(folder: Path, settings: Settings) -> None:
@@ -121,32 +120,29 @@ def _store_files(settings: Settings, folder: Path, target: Vocabulary) -> dict[s
 
 def _files_in_use(folder: Path, config: dict[str, Any]) -> list[Path]:
     """List the weights, and the tokeniser and the options' files that `config` names."""
-    options = [_OPTION_FILES[k] for k, value in config["decoding"].items() if value == _IN_FOLDER]
+    options = [v for k, v in _OPTION_FILES.items() if config["decoding"].get(k) == _IN_FOLDER]
     return [folder / name for name in (WEIGHTS, config["tokenizer"], *options) if name]
 
 
 def _open_model(folder: Path, config: dict[str, Any], family: Family, device: Any) -> LoadedModel:
-    assert family.config and family.network
-    symbols = _read_json(folder / VOCABULARY)
-    source, target = Vocabulary(symbols["source"]), Vocabulary(symbols["target"])
-    if _digest(source, target) != config["vocabulary_digest"]:
-        raise LevtError(f"{folder / VOCABULARY} belongs to another model; copy the whole folder.")
-    if config["tokenizer"] not in (None, *TOKENIZER_FILES):
-        raise ValueError(f"no tokenizer is named {config['tokenizer']}")
+    shape = check_config(config, family)
+    source, target = _read_vocabularies(folder / VOCABULARY, config["vocabulary_digest"], shape)
+    if not config["tokenizer"] and target.has_pieces:
+        advice = f"a vocabulary of pieces needs {' or '.join(map(quoted, TOKENIZER_FILES))}"
+        raise BadSetting.of("tokenizer", None, advice)
+    try:
+        protection = Protection.from_json(config.get("protect"))
+    except LevtError as error:
+        raise BadSetting(f"`protect` has a bad value: {error}") from None
     verify_checksums(_files_in_use(folder, config), config.get("checksums", {}))
     tokenizer = config["tokenizer"] and open_tokenizer(folder / config["tokenizer"], source)
-    settings: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in config["network"].items()
-    }
-    settings.update((side, StackConfig(**settings[side])) for side in ("encoder", "decoder"))
-    shape = family.config(**settings)
     weights = StoredWeights(folder / WEIGHTS, family, shape, device, has_halting=config["halting"])
-    is_light = str(device).partition(":")[0] == "cpu" and not config["halting"]
-    model = LoadedModel(
+    runs_natively = str(device).partition(":")[0] == "cpu" and not config["halting"]
+    return LoadedModel(
         family=family,
         config=shape,
         modules=weights.modules,
-        packed=weights.packed if is_light else None,
+        packed=weights.packed if runs_natively else None,
         languages=(config["source_language"], config["target_language"]),
         source=source,
         target=target,
@@ -154,17 +150,38 @@ def _open_model(folder: Path, config: dict[str, Any], family: Family, device: An
         max_source=shape.encoder.max_positions - 2,
         longest_source=config["longest_source"],
         source_is_draft=config["source_is_draft"],
-        protection=Protection.from_json(config.get("protect")),
+        protection=protection,
         decoding={
             name: folder / _OPTION_FILES[name] if value == _IN_FOLDER else value
             for name, value in config["decoding"].items()
         },
     )
-    try:
-        model.options({})
-    except LevtError as error:
-        raise LevtError(f"{folder / CONFIG} has a bad decoding default: {error}") from None
-    return model
+
+
+def _read_vocabularies(path: Path, digest: str, shape: NetworkConfig) -> list[Vocabulary]:
+    content, vocabularies = _read_json(path), []
+    for side in ("source", "target"):
+        symbols = content.get(side) if isinstance(content, dict) else None
+        if not (isinstance(symbols, list) and all(map(_is_symbol, symbols))):
+            raise LevtError(f"{path} has no proper list of {side} symbols; copy it again.")
+        vocabularies.append(Vocabulary(symbols))
+    if _digest(*vocabularies) != digest:
+        raise LevtError(
+            f"{path} belongs to another model, according to `vocabulary_digest` in {CONFIG}; "
+            "copy the whole folder."
+        )
+    for key, vocabulary in zip(
+        ("source_vocabulary", "target_vocabulary"), vocabularies, strict=True
+    ):
+        if (size := getattr(shape, key)) != len(vocabulary):
+            raise BadSetting.of(
+                f"network.{key}", size, f"{path.name} has {len(vocabulary)} symbols"
+            )
+    return vocabularies
+
+
+def _is_symbol(symbol: Any) -> bool:
+    return isinstance(symbol, str) and _SYMBOL.fullmatch(symbol) is not None
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -176,9 +193,15 @@ def read_config(folder: Path) -> dict[str, Any]:
         )
     config = _read_json(folder / CONFIG)
     if not isinstance(config, dict) or config.get("library_name") != _LIBRARY:
-        raise LevtError(f"{folder} holds another library's model; give one of fairseq-levt's.")
-    if config.get("format_version") not in range(1, FORMAT_VERSION + 1):
-        raise LevtError(f"{folder} {_UPGRADE}")
+        raise LevtError(
+            f"{folder} holds another library's model, according to `library_name` in its {CONFIG}; "
+            "give one of fairseq-levt's."
+        )
+    if (version := config.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        raise LevtError(
+            f"{folder / CONFIG}: `format_version` is {quoted(version)}, but this release reads "
+            f"1 to {FORMAT_VERSION}; check it, or upgrade fairseq-levt."
+        )
     return config
 
 
@@ -188,9 +211,18 @@ def _digest(source: Vocabulary, target: Vocabulary) -> str:
 
 def _read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+        # NaN is read as a string, so that the schema refuses it by its key.
+        return json.loads(path.read_bytes(), parse_constant=str, object_pairs_hook=_without_repeats)
+    except (OSError, ValueError, RecursionError) as error:
         raise LevtError(f"Cannot read {path} ({error}); mend it, or copy it again.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a JSON object, and refuse a repeated key, whose first value would be ignored."""
+    for key, count in collections.Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"it has the key {quoted(key)} twice")
+    return dict(pairs)
 
 
 def _write_json(path: Path, content: Any) -> None:

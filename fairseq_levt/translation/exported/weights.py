@@ -3,18 +3,37 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.errors import LevtError, import_torch
 from fairseq_levt.files.arrays import map_arrays, write_arrays
+from fairseq_levt.files.shortlist import is_shortlist
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.native_weights import network_weights
-from fairseq_levt.ops.runtime.packing import Arrays, fits, is_int8, pack, unpack
+from fairseq_levt.ops.runtime.packing import (
+    Arrays,
+    Layout,
+    is_int8,
+    pack,
+    packed_layout,
+    plain_layout,
+    unpack,
+)
+from fairseq_levt.translation.exported.schema import BadSetting, quoted, setting
+from fairseq_levt.translation.exported.shapes import dotted, settings_shown_by, weight_shapes
 from fairseq_levt.translation.loaded_model import LoadedModel, check_finite
 
 _NETWORK, _HALTING, _SHORTLIST = "network.", "halting.", "shortlist."
+# How messages name the properties of a config that follow from several keys.
+_DERIVED = {
+    "all_layers": "the number of decoder layers from `network.exits`, `decoders` and `ctc_layers`",
+    "has_factors": "`network.learns_terms` or `learns_matches`",
+}
 
 
 def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bool) -> None:
@@ -35,20 +54,62 @@ def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bo
 
 
 class StoredWeights:
-    """A memory-mapped file of weights. `packed` and `modules` convert it on first use."""
+    """A memory-mapped file of weights that fits its config.
+
+    `packed` and `modules` convert it on first use.
+    """
 
     def __init__(
         self, path: Path, family: Family, config: NetworkConfig, device: Any, *, has_halting: bool
     ) -> None:
         self.path, self.family, self.config = path, family, config
         self.device, self.has_halting = device, has_halting
-        self.arrays, _ = map_arrays(path)
-        check_finite({k: v for k, v in self.arrays.items() if v.dtype.kind == "f"}, path)
+        arrays, about = map_arrays(path)
+        self.network, self.halting = (_without_prefix(p, arrays) for p in (_NETWORK, _HALTING))
+        self.shortlist = {k: v for k, v in arrays.items() if not k.startswith((_NETWORK, _HALTING))}
+        self.is_packed = family.runs_without_torch and "token_head.panels" in self.network
+        self._check_settings(about)
+        if family.runs_without_torch:  # `_build` checks the others, before anything reads them.
+            shapes, int8 = weight_shapes(config), is_int8(self.network)
+            layout = packed_layout(shapes, int8=int8) if self.is_packed else plain_layout(shapes)
+            self._check_layout(self.network, layout)
+        sizes = config.source_vocabulary, config.target_vocabulary
+        if self.shortlist and not (family.reads_shortlist and is_shortlist(self.shortlist, sizes)):
+            raise self._mismatch_error("its shortlist is damaged")
+        check_finite({k: v for k, v in arrays.items() if v.dtype.kind == "f"}, path)
         self.packed, self.modules = functools.cache(self._pack), functools.cache(self._build)
 
-    def _mismatch_error(self) -> LevtError:
+    def _check_settings(self, about: Mapping[str, str]) -> None:
+        """Compare the config with the settings that the file records, and that its shapes show."""
+        try:
+            recorded = dotted(json.loads(about.get("network", "{}")))
+        except (ValueError, AttributeError):
+            raise self._mismatch_error("its header is damaged") from None
+        known = dotted(dataclasses.asdict(self.config))
+        shown = settings_shown_by({k: v.shape for k, v in self.network.items()}, self.config)
+        recorded = {key: value for key, value in recorded.items() if key in known}
+        comparisons = [("`halting`", self.has_halting, bool(self.halting))] + [
+            (_DERIVED.get(key, f"`network.{key}`"), setting(self.config, key), stored)
+            for key, stored in (*recorded.items(), *shown.items())
+        ]
+        for key, value, stored in comparisons:
+            if value != (tuple(stored) if isinstance(stored, list) else stored):
+                raise BadSetting(
+                    f"{key} is {quoted(value)}, but {quoted(stored)} in {self.path.name}, which "
+                    "does not fit the config; undo the change, or copy the whole folder."
+                )
+
+    def _check_layout(self, arrays: Arrays, expected: Layout) -> None:
+        """Require exactly the `expected` arrays, each with its type and shape."""
+        found = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
+        for name in sorted(found.keys() | expected.keys()):
+            if found.get(name) != expected.get(name):
+                has, wants = (_described(layout.get(name)) for layout in (found, expected))
+                raise self._mismatch_error(f"{quoted(name)} is {has}, and should be {wants}")
+
+    def _mismatch_error(self, reason: str) -> LevtError:
         return LevtError(
-            f"{self.path} does not fit the config.json beside it; copy the whole folder."
+            f"{self.path} does not fit the config.json beside it ({reason}); copy the whole folder."
         )
 
     def _pack(self, int8: bool) -> Arrays:
@@ -56,15 +117,12 @@ class StoredWeights:
 
         They are copied only if the file is of format 1, or if `int8` is asked of float32 weights.
         """
-        network = _without_prefix(_NETWORK, self.arrays)
-        try:
-            if "token_head.panels" not in network:
-                network = pack(network, int8=int8)
-            elif int8 and not is_int8(network):
-                network = pack(unpack(network), int8=True)
-        except (LookupError, ValueError):
-            raise self._mismatch_error() from None
-        return network | _with_prefix(_SHORTLIST, _without_prefix(_SHORTLIST, self.arrays))
+        if self.is_packed and (is_int8(self.network) or not int8):
+            return self.network | self.shortlist
+        return pack(self._unpacked(), int8=int8) | self.shortlist
+
+    def _unpacked(self) -> Arrays:
+        return unpack(self.network, weight_shapes(self.config)) if self.is_packed else self.network
 
     def _build(self) -> tuple[Any, Any]:
         """Return the network and any halting policy as torch modules."""
@@ -76,21 +134,25 @@ class StoredWeights:
         with torch.random.fork_rng(devices=[]):
             network = self.family.network(self.config)
             halting = Halting(self.config.decoder.width) if self.has_halting else None
-        for prefix, module in ((_NETWORK, network), (_HALTING, halting)):
-            parameters = dict(module.named_parameters()) if module else {}
-            found = unpack(_without_prefix(prefix, self.arrays))
+        for module, arrays in ((network, self._unpacked()), (halting, self.halting)):
+            if module is None:
+                continue
+            parameters = dict(module.named_parameters())
+            shapes = {name: tuple(weight.shape) for name, weight in parameters.items()}
+            self._check_layout(arrays, plain_layout(shapes))
             for name, weight in parameters.items():
-                if name not in found or not fits(found[name], tuple(weight.shape)):
-                    raise self._mismatch_error()
-                weight.detach().copy_(torch.tensor(found[name][..., : weight.size(-1)]))
-            if module:
-                module.eval().to(self.device)
+                weight.detach().copy_(torch.tensor(arrays[name]))
+            module.eval().to(self.device)
         return network, halting
 
 
-def _with_prefix(prefix: str, arrays: Arrays) -> dict[str, Any]:
+def _described(entry: tuple[str, tuple[int, ...]] | None) -> str:
+    return f"{entry[0]} {list(entry[1])}" if entry else "absent"
+
+
+def _with_prefix(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def _without_prefix(prefix: str, arrays: Arrays) -> dict[str, Any]:
+def _without_prefix(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
     return {k.removeprefix(prefix): array for k, array in arrays.items() if k.startswith(prefix)}
