@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fairseq_levt.errors import LevtError
 from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer
 from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
@@ -16,6 +17,9 @@ def find_tokenizer(folder: Path) -> Path | None:
 def open_tokenizer(path: Path, vocabulary: Vocabulary) -> BaseTokenizer:
     if path.name == TOKENIZER_FILE:
         return PretrainedTokenizer(path, vocabulary.symbols)
-    tokenizer = Tokenizer(path)
-    tokenizer.check_fits(vocabulary)
+    try:
+        tokenizer = Tokenizer(path)
+        tokenizer.check_fits(vocabulary)
+    except UnicodeDecodeError:  # SentencePiece does not check that its pieces are text.
+        raise LevtError(f"Cannot read {path} (it is damaged); copy it again.") from None
     return tokenizer

@@ -140,6 +140,12 @@ def test_the_zeros_of_an_interrupted_copy_are_found_without_a_checksum(fast):
     assert "model.safetensors ends with zeros" in refusal(fast)
 
 
+def test_a_tokeniser_with_a_piece_that_is_not_text_is_refused(fast):
+    content = (fast / "spm.model").read_bytes()
+    (fast / "spm.model").write_bytes(content.replace(b"seven", b"s\xaeven"))
+    assert "spm.model (it is damaged)" in refusal(fast)
+
+
 def test_a_first_pass_needs_one_width(tmp_path):
     model = dataclasses.replace(text_model(), tokenizer=None)
     built = network(vocabulary=len(model.target), encoder=WIDE, ctc=True)
