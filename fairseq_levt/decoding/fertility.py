@@ -121,7 +121,7 @@ class FertilityBackend(Backend):
                 average=self.step.average,
                 collapses=self.step.collapses.numpy(),
             )
-            self.engine = Engine("fertility", weights.arrays)
+            self.engine = Engine("fertility", weights.arrays, threads)
 
     def refusal(self, request: Request) -> str | None:
         if request.draft or request.terms or request.prefix:

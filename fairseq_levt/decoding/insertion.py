@@ -147,9 +147,11 @@ class InsertionBackend(Backend):
         elif options.sampling or options.history:
             needs_torch = "--sampling or --retain-iter-history"
         packed = native_weights(models, options, needs_torch)
-        self.engine = self._open_engine(packed, subword_info) if packed else None
+        self.engine = self._open_engine(packed, subword_info, threads) if packed else None
 
-    def _open_engine(self, packed: Arrays, subword_info: SubwordInfo) -> Engine:
+    def _open_engine(
+        self, packed: Arrays, subword_info: SubwordInfo, threads: int | None
+    ) -> Engine:
         config, options = self.networks[0].config, self.options
         word_bias = subword_info.word_bias(options.unk_penalty)
         weights = NamedWeights(packed, config, word_bias, decoder_layers=config.decoder.layers)
@@ -163,7 +165,7 @@ class InsertionBackend(Backend):
             glues_left=subword_info.glues_left,
             glues_right=subword_info.glues_right,
         )
-        return Engine("insertion", weights.arrays)
+        return Engine("insertion", weights.arrays, threads)
 
     @torch.inference_mode()
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:

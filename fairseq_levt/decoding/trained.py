@@ -9,6 +9,7 @@ from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.errors import LevtError, import_torch
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import Arrays, pack
+from fairseq_levt.ops.threads import set_torch_threads
 
 if TYPE_CHECKING:
     from fairseq_levt.models.layers.halting import Halting
@@ -71,7 +72,6 @@ def native_weights(
 
 def torch_networks(models: Sequence[TrainedNetwork], threads: int | None) -> list[Any]:
     """Return the models as torch modules. Call this before importing a torch backend."""
-    torch = import_torch("This model, or this way of decoding,")
-    if threads:
-        torch.set_num_threads(threads)
+    import_torch("This model, or this way of decoding,")
+    set_torch_threads(threads)
     return [model.network for model in models]

@@ -19,7 +19,7 @@ from fairseq import checkpoint_utils, options
 from fairseq.file_io import PathManager
 from fairseq.tasks import FairseqTask
 
-from fairseq_levt.ops import process
+from fairseq_levt.ops import process, threads
 from fairseq_levt.plugin import defaults, finetuning, pairing, training_patches, training_process
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
 from fairseq_levt.plugin.models.architectures import undo_tpu
@@ -81,6 +81,7 @@ def _review_command_lines() -> None:
 def _patch_process() -> None:
     process.silence_dependencies()
     process.report_mistakes_in_one_line()
+    threads.limit_command_to_quota()
     if running_command() in ("train", "hydra-train", "hydra_train"):
         training_process.keep_freed_memory()
         training_process.stop_idle_threads_spinning()
