@@ -20,6 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoints", type=Path, nargs="+", metavar="CHECKPOINT", help="of one run")
     add("--data", type=Path, required=True, metavar="DIR", help="the data that it trained on")
+    needed = "language, if neither the checkpoint nor the data shows it"
+    add("-s", "--source-lang", metavar="LANG", help=f"the source {needed}")
+    add("-t", "--target-lang", metavar="LANG", help=f"the target {needed}")
     add_output(parser, "MODEL", "the folder to write")
     add("--int8", action="store_true", dest="store_int8", help="store and use 8-bit weights")
     add("--shortlist", action="store_true", help="score only likely target words, which is faster")
@@ -27,8 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    direction = args.source_lang, args.target_lang
+    if any(direction) and not all(direction):
+        raise LevtError("-s and -t go together; give both.")
     with staged(args.out, overwrite=args.overwrite, folder=EXPORTED_MODEL) as folder:
-        model = open_checkpoints(args.checkpoints, args.data, "cpu")
+        model = open_checkpoints(
+            args.checkpoints, args.data, "cpu", direction if all(direction) else None
+        )
         model = dataclasses.replace(model, decoding={**model.decoding, **given_settings(args)})
         # Building a translator checks the settings. It opens an n-gram model only for a search.
         Translator(model, {"candidates": 2} if args.ngram_model else {})

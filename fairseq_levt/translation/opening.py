@@ -90,9 +90,11 @@ def open_model(name: str | os.PathLike[str], data: Path | None, device: str) -> 
     return open_checkpoints([path], data, device)
 
 
-def open_checkpoints(paths: Sequence[Path], data: Path, device: str) -> LoadedModel:
-    """One model with their mean weights."""
+def open_checkpoints(
+    paths: Sequence[Path], data: Path, device: str, direction: tuple[str, str] | None = None
+) -> LoadedModel:
+    """Open one model with the checkpoints' mean weights. `direction` names its two languages."""
     loading = import_plugin("Opening a checkpoint", "checkpoints.loading")
     import torch
 
-    return loading.load_edit_model(paths, data, torch.device(device))
+    return loading.load_edit_model(paths, data, torch.device(device), direction)

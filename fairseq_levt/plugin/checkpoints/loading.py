@@ -26,9 +26,20 @@ def load_model(
     return _build(read_checkpoint(checkpoint), checkpoint, data, device, draft_lang)
 
 
-def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.device) -> LoadedModel:
-    """Load a model of one of this package's families, averaging the checkpoints' weights."""
-    task, model = _build(mean_checkpoint(checkpoints), checkpoints[0], data, device, None)
+def load_edit_model(
+    checkpoints: Sequence[Path],
+    data: Path,
+    device: torch.device,
+    direction: tuple[str, str] | None = None,
+) -> LoadedModel:
+    """Load a model of one of this package's families, averaging the checkpoints' weights.
+
+    `direction` gives the source and target languages, for a checkpoint that does not store them.
+    """
+    state = mean_checkpoint(checkpoints)
+    if direction:
+        state["task_state"] = {"languages": direction} | (state.get("task_state") or {})
+    task, model = _build(state, checkpoints[0], data, device, None)
     if not isinstance(model, FamilyModel):
         raise LevtError(
             f"{checkpoints[0]} holds a {type(model).__name__}; use fairseq-generate for it."
@@ -36,6 +47,8 @@ def load_edit_model(checkpoints: Sequence[Path], data: Path, device: torch.devic
     if task.tgt_dict.vocabulary.has_pieces and not task.prepared_tokenizer:
         raise LevtError(f"{data} has no {' or '.join(TOKENIZER_FILES)}; copy the tokeniser there.")
     languages = (task.cfg.source_lang, task.cfg.target_lang)
+    if direction and direction != languages:
+        raise LevtError(f"This model translates {' to '.join(languages)}; drop -s and -t.")
     trained = from_modules(model.network, model.halting)
     return LoadedModel(
         family=model.family,
@@ -67,6 +80,15 @@ def open_data(data: Path, draft_lang: str | None, stored: Sequence[str] | None =
     languages = data_utils.infer_language_pair(str(data)) if data.is_dir() else (None, None)
     if stored and (None in languages or set(stored) == set(languages)):
         languages = stored
+    dictionaries = {path.name for path in data.glob("dict.*.txt")}
+    # The task's own messages advise -s and -t, which most of the callers do not have.
+    if dictionaries and None in languages:
+        raise LevtError(
+            f"{data} has no splits to show its languages; give the whole data folder, "
+            "or run `fairseq-levt export` with -s and -t, and use the exported model."
+        )
+    if dictionaries and (missing := {f"dict.{name}.txt" for name in languages} - dictionaries):
+        raise LevtError(f"{data} has no {min(missing)}; give the data of the model's languages.")
     cfg = LevtTaskConfig(
         data=str(data),
         source_lang=languages[0],
