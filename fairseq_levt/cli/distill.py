@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from fairseq_levt.cli.arguments import add_device, positive
-from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, staged
+from fairseq_levt.cli.outputs import PREPARED_DATA, add_output, check_free, open_output, staged
 from fairseq_levt.cli.parts import in_parts, run_digest
 from fairseq_levt.errors import LevtError, MissingFile, as_flag
 from fairseq_levt.files import prepared
@@ -139,8 +139,8 @@ def _distill_text(args: argparse.Namespace) -> None:
     def write(stored: Iterator[str | int]) -> None:
         outputs = list(stored)
         texts = [output if isinstance(output, str) else "" for output in outputs]
-        with staged(args.out, overwrite=args.overwrite) as file:
-            file.write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
+        with open_output(str(args.out), overwrite=args.overwrite) as file:
+            file.writelines(f"{text}\n".encode() for text in texts)
         dropped = [output for output in outputs if isinstance(output, int)]
         note = f" {len(dropped)} are left blank: {describe(dropped)}." if dropped else ""
         print(f"Wrote {args.out}, with {len(texts)} lines.{note}")

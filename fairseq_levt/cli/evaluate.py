@@ -10,7 +10,7 @@ from collections.abc import Sized
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
-from fairseq_levt.cli.outputs import check_free, is_stream, open_output
+from fairseq_levt.cli.outputs import check_free, check_not_input, is_stream, open_output
 from fairseq_levt.cli.segments import in_chunks, read_segments
 from fairseq_levt.cli.translating import (
     CHUNK_LINES,
@@ -23,7 +23,7 @@ from fairseq_levt.cli.translating import (
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.bilingual import is_bilingual
-from fairseq_levt.text.lines import scan_input, without_ending
+from fairseq_levt.text.lines import scan_input, shown_name, without_ending, without_gzip
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.evaluation import Report, Speed, evaluate
 from fairseq_levt.translation.pipeline.resources import Resources
@@ -82,7 +82,7 @@ def _evaluate_file(args: argparse.Namespace) -> None:
     references = _read_references(args.reference, args.translations, outputs)
     drafts = _read(args.drafts) if args.drafts else [""] * len(outputs)
     _check_parallel(args.translations, outputs, args.drafts, drafts)
-    suffix = Path(args.reference[0].removesuffix(".gz")).suffix.lstrip(".")
+    suffix = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
     tokenizer = bleu_tokenizer(args.target_lang or suffix, args.bleu_tokenizer)
     _print(evaluate(outputs, references, [draft.strip() for draft in drafts], tokenizer), args)
 
@@ -100,11 +100,10 @@ def _refuse_model_flags(args: argparse.Namespace) -> None:
 
 def _evaluate_model(args: argparse.Namespace) -> None:
     _check_model_flags(args)
-    segments = list(
-        read_segments(
-            args.input, args.drafts, as_json=args.json_input, with_terms=bool(args.constraints)
-        )
+    lines = read_segments(
+        args.input, args.drafts, as_json=args.json_input, with_terms=bool(args.constraints)
     )
+    segments = [line.segment for line in lines]
     references = _read_references(args.reference, args.input, segments)
     decoder = open_decoder(args, Resources.from_flags(args), splits_sentences=args.split_sentences)
     tokenizer = bleu_tokenizer(args.target_lang or decoder.model.languages[1], args.bleu_tokenizer)
@@ -118,6 +117,8 @@ def _evaluate_model(args: argparse.Namespace) -> None:
 
     outputs = list(map(as_line, results))
     if args.output:
+        if any(isinstance(result, LevtError) or result.cut for result in results):
+            check_not_input(args.output, [args.input, args.drafts])
         with open_output(args.output, overwrite=args.overwrite) as file:
             file.writelines(f"{line}\n".encode() for line in outputs)
     drafts = [
@@ -165,11 +166,11 @@ def _read(name: str | Path) -> list[str]:
 def _read_references(names: list[str], scored_name: str, scored: Sized) -> list[tuple[str, ...]]:
     """Return each line's references. Each file must have as many lines as `scored`."""
     if not len(scored):
-        raise LevtError(f"{_shown(scored_name)} is empty; give some lines to score.")
+        raise LevtError(f"{shown_name(scored_name)} is empty; give some lines to score.")
     files = list(map(_read, names))
     for name, lines in zip(names, files, strict=True):
         if not any(map(str.strip, lines)):
-            raise LevtError(f"{_shown(name)} has no text; give a reference for each line.")
+            raise LevtError(f"{shown_name(name)} has no text; give a reference for each line.")
         _check_parallel(scored_name, scored, name, lines)
     return list(zip(*files, strict=True))
 
@@ -177,13 +178,9 @@ def _read_references(names: list[str], scored_name: str, scored: Sized) -> list[
 def _check_parallel(name: str, lines: Sized, other_name: str, other_lines: Sized) -> None:
     if len(lines) != len(other_lines):
         raise LevtError(
-            f"{_shown(name)} has {len(lines)} lines but {_shown(other_name)} has "
+            f"{shown_name(name)} has {len(lines)} lines but {shown_name(other_name)} has "
             f"{len(other_lines)}; parallel files need one line for each sentence."
         )
-
-
-def _shown(name: str) -> str:
-    return "standard input" if name == "-" else name
 
 
 def _print(report: Report, args: argparse.Namespace) -> None:

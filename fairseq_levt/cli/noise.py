@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 from pathlib import Path
 
-from fairseq_levt.cli.outputs import add_output, staged
+from fairseq_levt.cli.outputs import add_output, open_output
 from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.lines import read_lines
@@ -48,11 +48,9 @@ def run(args: argparse.Namespace) -> None:
     learned = list(itertools.islice(lines, _LINES_LEARNED))
     noise = Noise(learned, args.language, rates, args.seed)
     count = changed = 0
-    with (
-        staged(args.out, overwrite=args.overwrite) as path,
-        path.open("w", encoding="utf-8") as file,
-    ):
+    with open_output(str(args.out), overwrite=args.overwrite) as file:
         for line in itertools.chain(learned, lines):
-            print(draft := noise(line), file=file)
+            draft = noise(line)
+            file.write(f"{draft}\n".encode())
             count, changed = count + 1, changed + (draft != line)
     print(f"Wrote {args.out}: {changed} of its {count} lines have errors.")

@@ -3,17 +3,20 @@
 import argparse
 import contextlib
 import errno
+import gzip
 import io
 import os
 import re
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import DATA_FILE
+from fairseq_levt.text.lines import is_gzip
 from fairseq_levt.translation.exported.folder import MODEL_FILES
 
 
@@ -24,6 +27,7 @@ class FolderKind(NamedTuple):
 
 PREPARED_DATA = FolderKind("prepared data", DATA_FILE)
 EXPORTED_MODEL = FolderKind("part of an exported model", MODEL_FILES)
+_OTHER_COMPRESSIONS = (".7z", ".bz2", ".lz4", ".lzma", ".xz", ".zip", ".zst")
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, description: str) -> None:
@@ -33,6 +37,8 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, description: str) 
 
 def check_free(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> None:
     """Raise an error if writing to `path` would replace something that it must not."""
+    if not folder and path.suffix.lower() in _OTHER_COMPRESSIONS:
+        raise LevtError(f"Cannot write {path.suffix} files; end the name in .gz to compress it.")
     if not path.exists():
         return
     if path.is_dir() != bool(folder):
@@ -66,9 +72,34 @@ def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> 
                 raise
             raise LevtError(f"Cannot write {path}: {error.strerror}; free some space.") from None
         check_free(path, overwrite=overwrite, folder=folder)
-        if folder and path.exists():
-            path.rename(Path(stage, "old"))
+        if path.exists():
+            _copy_permissions(path, draft)
+            if folder:
+                path.rename(Path(stage, "old"))
         draft.replace(path)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Give a replacement the mode of what it replaces, and its owner and group where allowed."""
+    for child in new.iterdir() if new.is_dir() else ():
+        if (old / child.name).exists():
+            _copy_permissions(old / child.name, child)
+    status = old.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.chown(new, owner, group)
+    shutil.copymode(old, new)
+
+
+def check_not_input(output: str, inputs: Iterable[str | Path | None]) -> None:
+    """Refuse to replace an input file, under any name, by an output that lacks some of its text."""
+    for name in () if is_stream(output) else filter(None, inputs):
+        with contextlib.suppress(OSError):
+            if os.path.samefile(sys.stdin.fileno() if name == "-" else name, output):
+                raise LevtError(
+                    f"{output} is left unchanged, because some of its text was refused or may be "
+                    "cut, and would be lost; give --output another file."
+                )
 
 
 def is_stream(name: str | Path) -> bool:
@@ -79,15 +110,23 @@ def is_stream(name: str | Path) -> bool:
 
 @contextlib.contextmanager
 def open_output(name: str, *, overwrite: bool) -> Iterator[BinaryIO]:
-    """Opens a stream, or a file that appears once it is whole. `-` is standard output."""
+    """Open a stream, or a file that appears once it is whole.
+
+    `-` is standard output, and a name that ends in `.gz` is compressed.
+    """
     if name == "-":
         yield sys.stdout.buffer
-    elif is_stream(name):
-        with open(name, "wb") as stream:
-            yield stream
-    else:
-        with staged(Path(name), overwrite=overwrite) as path, path.open("wb") as file:
-            yield file
+        return
+    with contextlib.ExitStack() as stack:
+        path = Path(name)
+        if not is_stream(name):
+            path = stack.enter_context(staged(path, overwrite=overwrite))
+        file: BinaryIO = stack.enter_context(path.open("wb"))
+        if is_gzip(name):
+            # Without a name or a time in the header, equal texts give equal files.
+            packed = gzip.GzipFile("", "wb", fileobj=file, mtime=0)
+            file = cast(BinaryIO, stack.enter_context(packed))
+        yield file
 
 
 def save_checkpoint(state: Any, path: Path) -> None:

@@ -1,62 +1,80 @@
 """The input of `fairseq-levt translate`: plain lines or JSON Lines, as they arrive."""
 
+import difflib
 import itertools
 import json
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import scan_input, split_terms, without_ending
 from fairseq_levt.translation.pipeline.segment import Segment
 
 T = TypeVar("T")
+_JSON_KEYS = ("source", "draft", "terms")
 _JSON_FORM = 'write {"source": "...", "draft": "...", "terms": ["..."]}'
 _PAUSE_SECONDS = 0.002  # A writer that is silent for this long may be waiting for its answer.
 
 
+class InputLine(NamedTuple):
+    segment: Segment | LevtError  # or why the line is refused
+    other_keys: Mapping[str, Any] = {}  # of its JSON object, which pass through to the output
+
+
 def read_segments(
     name: str, drafts: Path | None, *, as_json: bool, with_terms: bool
-) -> Iterator[Segment | LevtError]:
-    """Each line's segment, or why it is refused."""
+) -> Iterator[InputLine]:
+    """Read each line's source, with its draft and terms."""
     draft_lines = scan_input(drafts) if drafts else None
     for number, line in enumerate(scan_input(name), 1):
         draft = next(draft_lines, None) if draft_lines else ""
         if draft is None:
             raise LevtError(f"{drafts} ends before line {number}; give a draft for each line.")
         if isinstance(line, LevtError):
-            yield line
+            yield InputLine(line)
         elif isinstance(draft, LevtError):
-            yield draft
+            yield InputLine(draft)
         elif as_json:
             yield _from_json(number, line)
         else:
             source, terms = split_terms(line) if with_terms else (without_ending(line), [])
-            yield Segment(source, without_ending(draft) if draft.strip() else None, terms)
+            draft = without_ending(draft) if draft.strip() else None
+            yield InputLine(Segment(source, draft, terms))
     if draft_lines and next(draft_lines, None) is not None:
         raise LevtError(f"{drafts} has more lines than the input; give a draft for each line.")
 
 
-def _from_json(number: int, line: str) -> Segment | LevtError:
+def _from_json(number: int, line: str) -> InputLine:
     if not line.strip():
-        return Segment("")
+        return InputLine(Segment(""))
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError):
         fields = None
-    if not isinstance(fields, dict) or "source" not in fields:
+    fields = fields if isinstance(fields, dict) else {}
+    others = {key: fields.pop(key) for key in list(fields) if key not in _JSON_KEYS}
+    if "source" not in fields:
         reason = "it is not a JSON object with a source"
-    elif unknown := sorted(fields.keys() - {"source", "draft", "terms"}):
-        reason = f"it has the unknown key {unknown[0]!r}"
+    elif misspelt := _misspelt(others, [key for key in _JSON_KEYS if key not in fields]):
+        reason = misspelt
     elif not isinstance(fields.get("terms"), list | None):
         reason = "its terms are not a list"
     elif not isinstance(fields.get("draft"), str | None):
         reason = "its draft is not text"
     else:
-        return Segment(**fields)
-    return LevtError(f"Line {number} is refused: {reason}; {_JSON_FORM}.")
+        return InputLine(Segment(**fields), others)
+    return InputLine(LevtError(f"Line {number} is refused: {reason}; {_JSON_FORM}."), others)
+
+
+def _misspelt(others: Mapping[str, Any], missing: list[str]) -> str | None:
+    """Name a key such as `drafts`, which would be ignored silently if it passed through."""
+    for key in others:
+        if meant := difflib.get_close_matches(key.lower(), missing, cutoff=0.85):
+            return f"its key {key!r} looks like a misspelling of {meant[0]!r}"
+    return None
 
 
 def in_chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:

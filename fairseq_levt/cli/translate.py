@@ -1,16 +1,18 @@
 """Translate or edit text, with one line out for each line in; or fill a PO or XLIFF file."""
 
 import argparse
+import collections
 import dataclasses
 import json
 import math
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from fairseq_levt.cli import arguments, catalogues
-from fairseq_levt.cli.outputs import check_free, is_stream, open_output
-from fairseq_levt.cli.segments import as_they_arrive, in_chunks, read_segments
+from fairseq_levt.cli.outputs import check_free, check_not_input, is_stream, open_output
+from fairseq_levt.cli.segments import InputLine, as_they_arrive, in_chunks, read_segments
 from fairseq_levt.cli.translating import (
     CHUNK_LINES,
     LineTranslator,
@@ -24,8 +26,9 @@ from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogue import Catalogue
-from fairseq_levt.text.lines import scan_input
+from fairseq_levt.text.lines import is_gzip, scan_input, without_gzip
 from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)
@@ -74,19 +77,31 @@ def _translate_lines(args: argparse.Namespace) -> None:
     total = _count_lines(args)
     resources = Resources.from_flags(args)
     decoder = open_decoder(args, resources, splits_sentences=args.split_sentences)
-    segments = read_segments(
+    lines = read_segments(
         args.input, args.drafts, as_json=args.json_input, with_terms=bool(args.constraints)
     )
-    chunks = (as_they_arrive if total is None else in_chunks)(segments, CHUNK_LINES)
+    waiting: collections.deque[InputLine] = collections.deque()
+
+    def segments() -> Iterator[list[Segment | LevtError]]:
+        for chunk in (as_they_arrive if total is None else in_chunks)(lines, CHUNK_LINES):
+            waiting.extend(chunk)
+            yield [line.segment for line in chunk]
+
     # A progress bar would tear up translations that go to the same terminal.
     shares_terminal = args.output == "-" and sys.stdout.isatty()
     translator = LineTranslator(decoder, Details(args.nbest, args.alignments, args.confidences))
+    is_whole = True
     with open_output(args.output, overwrite=args.overwrite) as output:
-        for results in translator(chunks, None if shares_terminal else total):
+        for results in translator(segments(), None if shares_terminal else total):
             for result in results:
-                line = _as_json(result, args) if args.json else as_line(result)
-                output.write(f"{line}\n".encode())
+                line = waiting.popleft()
+                text = _as_json(result, line.other_keys, args) if args.json else as_line(result)
+                # JSON input may hold half of a surrogate pair, which this writes as its escape.
+                output.write(f"{text}\n".encode(errors="backslashreplace"))
+                is_whole &= isinstance(result, Translation) and not result.cut
             output.flush()
+        if not is_whole:
+            check_not_input(args.output, [args.input, args.drafts])
     translator.finish()
 
 
@@ -95,10 +110,12 @@ def _check_flags(args: argparse.Namespace) -> None:
         if getattr(args, name) and not args.json:
             raise LevtError(f"{as_flag(name)} needs --json; add that, or drop it.")
     check_decoding(args)
-    for name in (args.input, args.output):
+    if is_gzip(args.input) and is_bilingual(without_gzip(args.input)):
+        raise LevtError(f"{args.input} is a compressed catalogue or memory; unpack it.")
+    for name in (args.input, without_gzip(args.output)):
         if is_bilingual(name) and not catalogue_kind(name):
             raise LevtError(f"{name} is a memory, which has nothing to fill; give it to --memory.")
-    if catalogue_kind(args.output) not in (None, catalogue_kind(args.input)):
+    if catalogue_kind(without_gzip(args.output)) not in (None, catalogue_kind(args.input)):
         raise LevtError(f"The output has the format of {args.input}; name it with the same ending.")
     if args.output == "-":
         if args.overwrite:
@@ -121,13 +138,21 @@ def _count_lines(args: argparse.Namespace) -> int | None:
     return total
 
 
-def _as_json(result: Translation | LevtError, args: argparse.Namespace) -> str:
+def _as_json(
+    result: Translation | LevtError, other_keys: Mapping[str, Any], args: argparse.Namespace
+) -> str:
     if isinstance(result, LevtError):
         fields = _json_fields(dataclasses.asdict(_BLANK), args)
         fields |= {name: [] for name in _DETAILS if getattr(args, name)} | {"error": str(result)}
     else:
         fields = _json_fields(dataclasses.asdict(result), args)
-    return json.dumps(fields, ensure_ascii=False)
+    passed = {}
+    for key, value in other_keys.items():
+        name = key
+        while name in fields or name == "error" or (name != key and name in other_keys):
+            name = f"input_{name}"
+        passed[name] = value
+    return json.dumps(passed | fields, ensure_ascii=False)
 
 
 def _json_fields(translation: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:

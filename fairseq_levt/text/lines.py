@@ -1,5 +1,6 @@
 """Reads and cleans the lines of users' text files. Only a line feed ends a line."""
 
+import contextlib
 import gzip
 import re
 import sys
@@ -72,12 +73,33 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
 
 def scan_input(name: str | Path) -> Iterator[str | LevtError]:
     """Run `scan_lines` on a file, which may be gzipped, or on standard input for `-`."""
+    with open_input(name) as stream:
+        yield from scan_lines(stream, shown_name(name))
+
+
+def shown_name(name: str | Path) -> str:
+    """Return what messages call an input."""
+    return "standard input" if name == "-" else str(name)
+
+
+def is_gzip(name: str | Path) -> bool:
+    return str(name).lower().endswith(".gz")
+
+
+def without_gzip(name: str | Path) -> str:
+    """Remove `.gz` from a file's name, so that its suffix tells the format of its content."""
+    return str(name)[: -len(".gz")] if is_gzip(name) else str(name)
+
+
+@contextlib.contextmanager
+def open_input(name: str | Path) -> Iterator[BinaryIO]:
+    """Open a file, which may be gzipped, or standard input for `-`."""
     if name == "-":
-        yield from scan_lines(sys.stdin.buffer, "standard input")
+        yield sys.stdin.buffer
         return
     try:
-        with (gzip.open if str(name).endswith(".gz") else open)(name, "rb") as stream:
-            yield from scan_lines(cast(BinaryIO, stream), str(name))
+        with (gzip.open if is_gzip(name) else open)(name, "rb") as stream:
+            yield cast(BinaryIO, stream)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise LevtError(f"{name} is cut short or is not a gzip file; copy it again.") from None
     except OSError as error:
