@@ -5,7 +5,8 @@ matrix's shorter side is rotated, which costs three small products an update. Ve
 long as a vocabulary, get plain Adam.
 """
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -19,11 +20,23 @@ _REFRESH_INTERVAL = 20  # updates between new eigenbases
 _LONGEST_SIDE = 4096
 
 
+@contextlib.contextmanager
+def _bfloat16_products() -> Iterator[None]:
+    """Let a CPU that has bfloat16 instructions round the operands of float32 products."""
+    setting: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, setting.fp32_precision = setting.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        setting.fp32_precision = before
+
+
 class Soap(torch.optim.Optimizer):
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
+    @_bfloat16_products()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:

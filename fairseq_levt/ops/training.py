@@ -18,7 +18,7 @@ from fairseq_levt.ops.library import load_kernels
 
 _SCHEMAS = {
     "int8_product": "Tensor a, Tensor b, Tensor? bias, bool dithers, bool relu, bool adds, "
-    "Tensor(a!) y",
+    "bool avx512, Tensor(a!) y",
     "softmax_rows": "Tensor(a!) logits, Tensor(b!) log_sums",
     "attention": "Tensor queries, Tensor keys, Tensor values, Tensor spans, bool neighbour_heads, "
     "Tensor(a!) weights, Tensor(b!) mixed",
@@ -37,6 +37,11 @@ _enabled = ContextVar("fast_kernels", default=False)
 def is_supported() -> bool:
     has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     return has_avx2 and platform.machine() == "x86_64"
+
+
+@functools.cache
+def has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 @contextlib.contextmanager
@@ -75,7 +80,8 @@ def int8_product(
     if a.size(1) != len(b) or not len(b) or y.shape != (len(a), b.size(1)) or y.stride(1) != 1:
         raise ValueError(f"Cannot multiply the shapes {list(a.shape)} and {list(b.shape)}.")
     a, b = (x if 1 in x.stride() else x.contiguous() for x in (a, b))
-    torch.ops.fairseq_levt.int8_product.default(a, b, bias, dither, relu, add_to is not None, y)
+    adds = add_to is not None
+    torch.ops.fairseq_levt.int8_product.default(a, b, bias, dither, relu, adds, has_avx512(), y)
     return y
 
 

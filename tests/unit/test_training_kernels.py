@@ -1,5 +1,7 @@
 """The CPU's training kernels, against torch's own operations."""
 
+from unittest import mock
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -44,6 +46,17 @@ def test_a_product_is_close_and_writes_only_its_output(
     ).all()
     y.fill_(1)
     assert frame.eq(1).all()
+
+
+@pytest.mark.skipif(not training.has_avx512(), reason="needs AVX-512")
+@given(SIZES, SIZES, SIZES, st.booleans(), st.booleans(), st.booleans())
+def test_avx512_and_avx2_give_the_same_product(rows, depth, columns, flip_a, flip_b, relu):
+    a = laid_out(torch.randn(rows, depth), flip_a)
+    b = laid_out(torch.randn(depth, columns), flip_b)
+    bias = torch.randn(columns)
+    wide = training.int8_product(a, b, bias, relu=relu)
+    with mock.patch.object(training, "has_avx512", return_value=False):
+        torch.testing.assert_close(training.int8_product(a, b, bias, relu=relu), wide)
 
 
 @pytest.mark.parametrize("flip_a", [False, True])

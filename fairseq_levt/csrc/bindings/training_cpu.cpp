@@ -11,6 +11,8 @@
 #include "training/attention.h"
 #include "training/int8_product.h"
 #include "training/softmax.h"
+#include "training/tile_avx2.h"
+#include "training/tile_vnni.h"
 
 namespace {
 
@@ -32,9 +34,11 @@ struct OnThreads {
 };
 
 void product(const Tensor& a, const Tensor& b, std::optional<Tensor> bias, bool dithers, bool relu,
-             bool adds, const Tensor& y) {
+             bool adds, bool avx512, const Tensor& y) {
   const Output out{matrix_of(y), bias ? bias->const_data_ptr<float>() : nullptr, adds, relu};
-  int8_product(OnThreads(), matrix_of(a), matrix_of(b), dithers, out);
+  const auto multiply = avx512 && VnniTile::is_supported() ? int8_product<VnniTile, OnThreads>
+                                                           : int8_product<Avx2Tile, OnThreads>;
+  multiply(OnThreads(), matrix_of(a), matrix_of(b), dithers, out);
 }
 
 void softmax_rows(const Tensor& logits, const Tensor& log_sums) {
