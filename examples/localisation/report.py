@@ -9,6 +9,7 @@ from sacrebleu.metrics import TER
 
 import fairseq_levt
 from fairseq_levt.files.bilingual import read_pairs
+from fairseq_levt.text.drafts import mask_match
 from fairseq_levt.text.lines import clean, read_lines
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.restoring import restore
@@ -37,8 +38,11 @@ def main() -> None:
         return fairseq_levt.load(args.model, **settings).translate(sources)
 
     def with_spans_swapped(source: str, match: fairseq_levt.Match | None) -> str:
+        if not match:
+            return ""
         masked = MaskedSource(source, model.protection, model.protection)
-        return restore(masked, masked.mask_match(match.source, match.target)[1]) if match else ""
+        _, draft = mask_match(masked, match.source, match.target)
+        return restore(masked, draft.text, draft).text
 
     edited = translate(memory=args.memory)
     if args.unmatched:

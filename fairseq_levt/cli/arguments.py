@@ -81,6 +81,12 @@ def add_all_options(parser: argparse.ArgumentParser) -> None:
         choices=["ordered", "unordered"],
         help="read terms after each line's tabs",
     )
+    parser.add_argument(
+        "--split-sentences",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="translate a paragraph one sentence at a time, which is the default",
+    )
     add_options(parser, "decoding", DECODING_OPTIONS, _STORED_DEFAULTS)
     add_options(parser, "glossary, translation memory and protected spans", RESOURCE_OPTIONS)
 

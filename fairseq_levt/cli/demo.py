@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
 def show_real_text() -> None:
     """Translate a paragraph, correct a draft and enforce a term, with the packaged model."""
-    model = fairseq_levt.load("en-fr", split_sentences=True)
+    model = fairseq_levt.load("en-fr")
     paragraph, corrected, free, constrained = model.translate(
         [PARAGRAPH, SOURCE, TERM_SOURCE, TERM_SOURCE],
         drafts=[None, DRAFT, None, None],

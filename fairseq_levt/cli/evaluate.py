@@ -18,7 +18,7 @@ from fairseq_levt.cli.translating import (
     add_decoding,
     as_line,
     check_decoding,
-    open_decoder,
+    open_translator,
 )
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
@@ -26,7 +26,6 @@ from fairseq_levt.files.bilingual import is_bilingual
 from fairseq_levt.text.lines import scan_input, shown_name, without_ending, without_gzip
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.evaluation import Report, Speed, evaluate
-from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Translation
 
@@ -105,7 +104,7 @@ def _evaluate_model(args: argparse.Namespace) -> None:
     )
     segments = [line.segment for line in lines]
     references = _read_references(args.reference, args.input, segments)
-    decoder = open_decoder(args, Resources.from_flags(args), splits_sentences=args.split_sentences)
+    decoder = open_translator(args)
     tokenizer = bleu_tokenizer(args.target_lang or decoder.model.languages[1], args.bleu_tokenizer)
 
     translator, start = LineTranslator(decoder), time.perf_counter()

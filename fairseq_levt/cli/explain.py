@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
     bad_threshold = BAD_THRESHOLD if args.bad_threshold is None else args.bad_threshold
     check_range("--bad-threshold", bad_threshold, 0, 1)
     settings = arguments.given_settings(args) | {"history": True}
-    decoder = Translator(arguments.chosen_model(args), settings, Resources.from_flags(args))
+    model, resources = arguments.chosen_model(args), Resources.from_flags(args)
+    decoder = Translator(model, settings, resources, splits_sentences=args.split_sentences)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     reports, refused, cut = [], 0, CutOutputs()
     for number, line in enumerate(scan_input(args.input), 1):

@@ -19,7 +19,7 @@ from fairseq_levt.cli.translating import (
     add_decoding,
     as_line,
     check_decoding,
-    open_decoder,
+    open_translator,
 )
 from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
@@ -27,7 +27,6 @@ from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogue import Catalogue
 from fairseq_levt.text.lines import is_gzip, scan_input, without_gzip
-from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Details, Translation
 
@@ -60,9 +59,7 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     for name in ("drafts", "json_input", "json", "constraints"):
         if getattr(args, name):
             raise LevtError(f"{as_flag(name)} does not apply to a catalogue; drop it.")
-    resources = Resources.from_flags(args)
-    resources = dataclasses.replace(resources, protect=f"{args.protect or ''},{kind.protects}")
-    decoder = open_decoder(args, resources, splits_sentences=True)
+    decoder = open_translator(args)
     catalogue = kind(Path(args.input), decoder.model.languages)
     tally = catalogues.fill(catalogue, decoder)
     with open_output(args.output, overwrite=args.overwrite) as output:
@@ -75,8 +72,7 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
 
 def _translate_lines(args: argparse.Namespace) -> None:
     total = _count_lines(args)
-    resources = Resources.from_flags(args)
-    decoder = open_decoder(args, resources, splits_sentences=args.split_sentences)
+    decoder = open_translator(args)
     lines = read_segments(
         args.input, args.drafts, as_json=args.json_input, with_terms=bool(args.constraints)
     )

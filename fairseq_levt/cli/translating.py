@@ -24,7 +24,6 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--drafts", type=Path, metavar="FILE", help="a draft for each line; a blank one is none")
     add("--json-input", action="store_true", help="read objects with source, draft and terms")
-    add("--split-sentences", action="store_true", help="translate a paragraph by its sentences")
     add(
         "--threads",
         type=arguments.positive,
@@ -37,19 +36,16 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
 def check_decoding(args: argparse.Namespace) -> None:
     if args.json_input and (args.drafts or args.constraints):
         raise LevtError("--json-input carries its own drafts and terms; drop the other flag.")
-    if args.split_sentences and args.drafts:
-        raise LevtError("--split-sentences cannot tell which sentence a draft is for; drop one.")
 
 
-def open_decoder(
-    args: argparse.Namespace, resources: Resources, *, splits_sentences: bool
-) -> Translator:
+def open_translator(args: argparse.Namespace) -> Translator:
+    resources = Resources.from_flags(args)
     settings = arguments.given_settings(args, input_has_terms=args.json_input)
     model = arguments.chosen_model(args)
     if not (args.drafts or args.json_input or args.memory or model.source_is_draft):
         DECODING_OPTIONS.refuse_if_needing(DRAFTS, settings, "--drafts or --memory")
     return Translator(
-        model, settings, resources, splits_sentences=splits_sentences, threads=args.threads
+        model, settings, resources, splits_sentences=args.split_sentences, threads=args.threads
     )
 
 

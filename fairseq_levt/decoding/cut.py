@@ -29,5 +29,5 @@ class CutOutputs:
         return (
             f"{self.count} of the outputs may be cut, first that of line {self.first_line}: each "
             "met the length limit, or has a source far longer than any in training. Raise "
-            "--max-len-b, or split paragraphs, as `fairseq-levt translate --split-sentences` does."
+            "--max-len-b, or shorten the sentences; `fairseq-levt translate` splits paragraphs."
         )

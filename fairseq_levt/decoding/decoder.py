@@ -13,9 +13,10 @@ import numpy as np
 from fairseq_levt.decoding.backend import MASKED_PASSES, Backend, EditProbabilities, Tokens
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.options import MAX_TERMS
+from fairseq_levt.decoding.options import MAX_TERMS, USUAL_LENGTH
 from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
 from fairseq_levt.errors import SentenceError
+from fairseq_levt.text.source_factors import own_positions
 from fairseq_levt.text.subword_info import SubwordInfo
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ Reranker = Callable[[Sequence[Tokens], Sequence[Tokens]], list[list[float]]]
 # These bound memory: the candidates that a search refines at once, and the tokens scored at once.
 _MAX_CANDIDATES_AT_ONCE = 256
 _MAX_SCORED_TOKENS = 1024
+_ROOM_TO_EDIT = 20  # tokens that a long draft may always gain
 # A token that is no less likely without a source word is still aligned to it by attention.
 _ATTENTION_ALONE = 0.5
 # In a word alignment, the log-probability of a link falls by this much from one end of the sentence
@@ -142,10 +144,13 @@ class Decoder:
             return gaps[-1]
         return gaps[int(np.argmax(self.backend.score_gaps(source, sentence, term, gaps)))]
 
-    def length_limit(self, source_length: int) -> int:
-        """Return the most tokens that an output may have."""
-        wanted = self.options.max_length_a * source_length + self.options.max_length_b
-        return min(int(wanted), self.backend.max_length)
+    def length_limit(self, source: Tokens, draft: Tokens = ()) -> int:
+        """Return the most tokens that an output may have. A source's hints do not count."""
+        length = max(1, len(own_positions(source)))
+        least = self.options.max_length_b
+        if least is None:
+            least = max(USUAL_LENGTH, 2 * length, len(draft) + length // 2 + _ROOM_TO_EDIT)
+        return min(int(self.options.max_length_a * length + least), self.backend.max_length)
 
     # Starting
 
@@ -154,14 +159,14 @@ class Decoder:
         if reason := self._refusal(request):
             raise SentenceError(row, reason)
         options = self.options
-        limit = 0 if request.is_blank else self.length_limit(len(request.source))
+        limit = 0 if request.is_blank else self.length_limit(request.source, request.draft)
 
         def check_fit(length: int) -> None:
             if length > limit and not self.backend.is_autoregressive:
                 raise SentenceError(
                     row,
                     f"its draft, prefix and terms take {length} tokens, but the limit is {limit}; "
-                    "shorten them, or raise --max-len-a or --max-len-b",
+                    "shorten them, or raise --max-len-b",
                 )
 
         def choose_gap(sentence: Tokens, term: Tokens, gaps: Sequence[int]) -> int:

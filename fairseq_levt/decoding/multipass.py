@@ -4,7 +4,6 @@ Each pass is a beam search that attends to the pass before, until a sentence hal
 builds the network from fairseq's layers.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.ops import align
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD, PLACEHOLDER
 
@@ -74,7 +74,7 @@ class Pass:
     def sentences(self) -> Tensor:
         return apply.sentences([best.tokens for best, *_ in self.ranked], self.sources.device)
 
-    @functools.cached_property
+    @cached
     def pass_states(self) -> PassStates:
         """Return the decoder's states along its own best output.
 

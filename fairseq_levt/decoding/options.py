@@ -12,6 +12,7 @@ from fairseq_levt.models.levenshtein.config import BLANK_PENALTY
 
 ITERATIONS = 10  # the Levenshtein Transformer's default
 MAX_ITERATIONS = 1000
+USUAL_LENGTH = 200  # tokens; fairseq's default length limit
 MAX_TERMS = 64
 _MAX_CANDIDATES = 100
 
@@ -121,9 +122,9 @@ class DecodeOptions:
         fairseq="max_len_a",
         between=(0, 1e6),
     )
-    max_length_b: int = option(
-        200,
-        "limit each output to this many tokens",
+    max_length_b: int | None = option(
+        None,
+        f"limit each output to this many tokens (default: {USUAL_LENGTH}, more for long input)",
         keyword="max_length",
         fairseq="max_len_b",
         between=(0, 1e9),

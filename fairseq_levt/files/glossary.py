@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.glossary_files import read_entries
-from fairseq_levt.text.phrases import Same, Words, overlap
+from fairseq_levt.text.phrases import Same, Words
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.stems import are_forms, fold, stemmer
 
 # For each source phrase: its term, several accepted ones, or None for "do not translate".
 Entries = Mapping[str, str | Sequence[str] | None]
 _NOT_PROSE = Protection.of("code,tags,urls,fields")
-_LONGEST_ACRONYM = 2  # `US` and `IT` must not match `us` and `it`.
+_LONGEST_ACRONYM = 2  # `IT` must not match `ITS`.
 
 
 class Found(NamedTuple):
@@ -69,14 +69,15 @@ class Glossary:
                     forms = forms or (sentence[span.start : span.stop],)
                     rank = (-len(phrase), looseness, word != phrase.words[0], at)
                     candidates.append((rank, Found(span, forms, looseness == 2)))
-        markup = [range(s.start, s.end) for s in _NOT_PROSE.spans(sentence)] if candidates else []
+        # For each offset: 1 inside a URL or the like, where no phrase may start or end.
+        inside, taken = bytearray(len(sentence) + 1), bytearray(len(sentence))
+        for markup in _NOT_PROSE.spans(sentence) if candidates else ():
+            inside[markup.start + 1 : markup.end] = [1] * (len(markup.text) - 1)
         chosen: list[Found] = []
         for _, found in sorted(candidates, key=lambda candidate: candidate[0]):
-            span = found.span
-            cuts = (
-                overlap(span, m) and (m.start < span.start or span.stop < m.stop) for m in markup
-            )
-            if not any(cuts) and not any(overlap(span, other.span) for other in chosen):
+            start, end = found.span.start, found.span.stop
+            if not (inside[start] or inside[end] or any(taken[start:end])):
+                taken[start:end] = [1] * (end - start)
                 chosen.append(found)
         self.sentences += bool(words)
         self.matches += len(chosen)
@@ -92,11 +93,17 @@ class Glossary:
         )
 
     def _same_but_for_inflection(self, wanted: str, word: str) -> bool:
-        return not _is_acronym(wanted) and are_forms(wanted, word, self._source_stem)
+        may_inflect = not _is_acronym(wanted) and _has_its_capitals(wanted, word)
+        return may_inflect and are_forms(wanted, word, self._source_stem)
 
 
 def _same_but_for_case(wanted: str, word: str) -> bool:
-    return not _is_acronym(wanted) and fold(wanted) == fold(word)
+    return _has_its_capitals(wanted, word) and fold(wanted) == fold(word)
+
+
+def _has_its_capitals(wanted: str, word: str) -> bool:
+    """Whether a word has each capital of a phrase's word, since `May` is not `may`."""
+    return not any(a.isupper() and b.islower() for a, b in zip(wanted, word, strict=False))
 
 
 def _is_acronym(word: str) -> bool:

@@ -7,7 +7,7 @@ import logging
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,11 +22,12 @@ from fairseq_levt.files.memory_index import ALPHABET, Index
 from fairseq_levt.text.lines import clean, plain_spaced
 from fairseq_levt.text.masking import outline
 from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.words import without_invisibles
 
 logger = logging.getLogger(__name__)
 
 MATCH_THRESHOLD = 0.6
-_CACHE_VERSION = 1  # Raise this when the way of reading or comparing segments changes.
+_CACHE_VERSION = 2  # Raise this when the way of reading or comparing segments changes.
 _WORTH_CACHING = 1000  # A memory with fewer segments is not cached.
 
 
@@ -35,6 +36,10 @@ class Match:
     source: str
     target: str
     similarity: float  # 1 minus the normalised word edit distance, with protected spans masked
+
+    def is_for(self, source: str) -> bool:
+        """Whether its source is this one, apart from spacing and invisible characters."""
+        return _comparable(self.source) == _comparable(source)
 
 
 class Memory:
@@ -47,9 +52,11 @@ class Memory:
         return len(self.index.rows)
 
     @classmethod
-    def of(cls, pairs: Iterable[tuple[str, str]], protection: Protection) -> "Memory":
-        text, ends, sequences, digests = bytearray(), [0], [], []
-        for source, target in pairs:
+    def of(cls, pairs: Iterable[Sequence[str]], protection: Protection) -> "Memory":
+        """Index pairs of a source and a target. A third string is the pair's context."""
+        text, ends, sequences, digests, contexts = bytearray(), [0], [], [], []
+        for source, target, *context in pairs:
+            contexts.append(_digest("".join(context)))
             for side in (source, target):
                 text += side.encode()
                 ends.append(len(text))
@@ -60,6 +67,7 @@ class Memory:
             "text": np.frombuffer(text, np.uint8),
             "ends": np.array(ends),
             "by_digest": by_digest,
+            "contexts": np.array(contexts, np.int64)[by_digest],
             "digests": np.array(digests, np.int64)[by_digest],
         }
         return cls({**arrays, **Index.of(sequences).arrays}, protection)
@@ -92,13 +100,16 @@ class Memory:
         text = self.arrays["text"]
         return text[start:middle].tobytes().decode(), text[middle:end].tobytes().decode()
 
-    def exact(self, source: str) -> Match | None:
-        """Return the last translation of exactly this source, ignoring spacing, or None."""
-        at = self.arrays["digests"].searchsorted(_digest(source), "right") - 1
-        if at < 0:
+    def exact(self, source: str, context: str | None = None) -> Match | None:
+        """Return the last translation of exactly this source, in this `context` if there is one."""
+        digests, digest = self.arrays["digests"], _digest(source)
+        first, stop = digests.searchsorted(digest), digests.searchsorted(digest, "right")
+        if first == stop:
             return None
+        (alike,) = np.nonzero(self.arrays["contexts"][first:stop] == _digest(context or ""))
+        at = first + alike[-1] if len(alike) else stop - 1
         match = Match(*self.pair(self.arrays["by_digest"][at]), similarity=1.0)
-        return match if _comparable(match.source) == _comparable(source) else None
+        return match if match.is_for(source) else None
 
     def nearest(self, source: str, threshold: float, skipped: int = -1) -> Match | None:
         """Return the best fuzzy match other than row `skipped`. Character overlap breaks ties."""
@@ -126,7 +137,7 @@ class Memory:
 
 def sequence_of(source: str, protection: Protection) -> str:
     """Hash each word to one character. Two words collide once in about a million pairs."""
-    source = clean(source)
+    source = clean(without_invisibles(source))
     return "".join(map(_code, outline(source, protection.spans(source) if protection else [])))
 
 
@@ -136,7 +147,7 @@ def _code(word: str) -> str:
 
 
 def _comparable(source: str) -> str:
-    return plain_spaced(clean(source))
+    return plain_spaced(clean(without_invisibles(source)))
 
 
 def _digest(source: str) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from fairseq import utils
+from rapidfuzz.distance import LCSseq
 from torch import Tensor
 
 from fairseq_levt.errors import LevtError
@@ -49,7 +50,7 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
         trained=task.protection,
         pretokenise=words.encode if words else str,
     )
-    planner = Resources.from_flags(task.cfg).added_to(planner)
+    planner = Resources.from_flags(task.cfg).added_to(planner, usual_kinds=())
     if words and planner.protection:
         raise LevtError("--tokenizer would cut protected spans apart; drop it.")
     return planner
@@ -79,7 +80,7 @@ def holds_masks(sample: dict[str, Any]) -> bool:
 
 
 def without_protection(planner: Planner) -> Planner:
-    return dataclasses.replace(planner, protection=Protection())
+    return dataclasses.replace(planner, protection=Protection(), named=Protection())
 
 
 def show_unmasked(sample: dict[str, Any]) -> None:
@@ -99,7 +100,31 @@ def with_text(result: dict[str, Any], text: str, text_encoder: TextEncoder) -> d
     )
     if is_same and (is_marked or not text):
         return result
-    return result | {"tokens": torch.tensor([*spell_exactly(text, text_encoder), EOS])}
+    spelled = [*spell_exactly(text, text_encoder), EOS]
+    return result | {"tokens": torch.tensor(spelled)} | _moved_details(result, spelled)
+
+
+def _moved_details(result: dict[str, Any], tokens: list[int]) -> dict[str, Any]:
+    """Give each of the new `tokens` the score and the alignment of the old one that it replaces."""
+    old = result["tokens"].tolist()
+    origins = [
+        min(block.src_start + step, max(block.src_start, block.src_end - 1), len(old) - 1)
+        for block in LCSseq.opcodes(old, tokens)
+        for step in range(block.dest_end - block.dest_start)
+    ]
+    scores, links = result["positional_scores"], result.get("alignment")
+    moved = {
+        "positional_scores": scores[origins]
+        if len(scores) == len(old)
+        else torch.zeros(len(tokens))
+    }
+    if isinstance(links, list) and links:
+        rows = [links[min(origin, len(links) - 1)] for origin in origins[:-1]]
+        is_hard = isinstance(links[0], tuple)
+        return moved | {
+            "alignment": [(row[0], at) for at, row in enumerate(rows)] if is_hard else rows
+        }
+    return moved
 
 
 def restore_spans(
@@ -110,11 +135,13 @@ def restore_spans(
     for hypotheses, segment in zip(results, segments_of(sample, None, None), strict=True):
         source, text_encoder = segment.source, planner.target
         text = source if isinstance(source, str) else planner.source.vocabulary.text(source)
-        masked = MaskedSource(text, planner.protection, planner.trained.with_all_masks())
+        languages = planner.source.language, planner.target.language
+        trained = planner.trained.with_all_masks()
+        masked = MaskedSource(text, planner.protection, trained, languages=languages)
         outputs = (text_encoder.vocabulary.text(each["tokens"].tolist()) for each in hypotheses)
         restored.append(
             [
-                with_text(each, restore(masked, output), text_encoder)
+                with_text(each, restore(masked, output).text, text_encoder)
                 for each, output in zip(hypotheses, outputs, strict=True)
             ]
         )

@@ -6,8 +6,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import LCSseq
 
+from fairseq_levt.text.alphabet import Alphabet
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.pieces import on_one_line
@@ -17,6 +19,7 @@ from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import is_unspaced, writes_spaces
 
 _LONGEST_WORD = 100  # The time to split a word into subwords grows with the square of this.
+_CACHED_WORDS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -31,21 +34,21 @@ class EncodedText:
     def of_tokens(cls, tokens: Sequence[int], vocabulary: Vocabulary) -> "EncodedText":
         return cls(on_one_line("".join(vocabulary.surfaces(tokens))).strip(" "), tokens, vocabulary)
 
-    @functools.cached_property
+    @cached
     def ends(self) -> list[int]:
         """Return the character offset at which each token ends. Spaces go with the next token."""
         spaced = self.vocabulary.surfaces(self.tokens)
-        surfaces = ["".join(surface.split()) for surface in spaced]
-        written, wanted = "".join(surfaces), "".join(self.text.split())
-        moved = list(range(len(written) + 1))
-        for block in Levenshtein.opcodes(written, wanted) if written != wanted else ():
-            for at in range(block.src_start + 1, block.src_end):
-                moved[at] = min(block.dest_start + at - block.src_start, block.dest_end)
-            moved[block.src_end] = block.dest_end
-        moved[0], moved[-1] = 0, len(wanted)
+        written, wanted = "".join(spaced).split(), self.text.split()
+        if len(written) != len(wanted):
+            written, wanted = ["".join(written)], ["".join(wanted)]
+        moved = [0]  # how many characters of the text the first n of the tokens' characters cover
+        for ours, theirs in zip(written, wanted, strict=True):
+            start = moved[-1]
+            moved += [start + count for count in _covered(ours, theirs)]
         places = [at for at, character in enumerate(self.text) if not character.isspace()]
+        counts = itertools.accumulate(len("".join(surface.split())) for surface in spaced)
         ends = [0]
-        for surface, count in zip(spaced, itertools.accumulate(map(len, surfaces)), strict=True):
+        for surface, count in zip(spaced, counts, strict=True):
             passed = moved[count]
             end = places[passed - 1] + 1 if passed else 0
             if surface.isspace() and passed < len(places):  # This token is the space itself.
@@ -53,7 +56,7 @@ class EncodedText:
             ends.append(max(end, ends[-1]))
         return ends[1:]
 
-    @functools.cached_property
+    @cached
     def chunks(self) -> list[str]:
         """Return the part of the text that each token covers. Trailing spaces are left out."""
         return [self.text[start:end] for start, end in itertools.pairwise([0, *self.ends])]
@@ -66,7 +69,26 @@ class EncodedText:
         return range(first, min(bisect.bisect_left(self.ends, span.stop) + 1, len(self.tokens)))
 
 
+def _covered(written: str, wanted: str) -> list[int]:
+    """Say how many characters of a `wanted` word are covered by each prefix of its tokens' text.
+
+    What the tokens do not spell belongs to the unknown token among them, or to the one before.
+    """
+    if written == wanted:
+        return list(range(1, len(written) + 1))
+    covered, done, passed = [0], 0, 0
+    sides = ([character.lower() for character in word] for word in (written, wanted))
+    for start, other, size in LCSseq.editops(*sides).as_matching_blocks():
+        covered += [min(passed + step, other) for step in range(1, start - done + 1)]
+        covered[-1] = other if start else 0
+        covered += range(other + 1, other + size + 1)
+        done, passed = start + size, other + size
+    return covered[1:]
+
+
 class TextEncoder:
+    """Turns one language's text into tokens."""
+
     def __init__(
         self,
         vocabulary: Vocabulary,
@@ -77,9 +99,21 @@ class TextEncoder:
         """Set up one language's encoding. `encode` replaces the tokenizer, if it is given."""
         self.vocabulary, self.tokenizer, self.language = vocabulary, tokenizer, language
         self.encode = encode
+        self._can_read_word = functools.lru_cache(_CACHED_WORDS)(self._is_readable)
+
+    @cached
+    def alphabet(self) -> Alphabet:
+        return Alphabet(self.vocabulary, self.language)
+
+    def can_read(self, text: str) -> bool:
+        """Whether the model knows every character and subword of a text."""
+        return all(map(self._can_read_word, text.split()))
 
     def __call__(self, text: str) -> EncodedText:
-        return EncodedText(text, self._tokens(text, starts_word=True), self.vocabulary)
+        return EncodedText(text, self.tokens(text), self.vocabulary)
+
+    def tokens(self, text: str) -> list[int]:
+        return self._tokens(text, starts_word=True)
 
     def term(self, text: str) -> EncodedText:
         """Encode a term in the form that it has inside a sentence."""
@@ -98,8 +132,12 @@ class TextEncoder:
             return ""
         return " " if writes_spaces(self.language) else ""
 
+    def _is_readable(self, word: str) -> bool:
+        return self.alphabet.knows(word) and UNK not in self.tokens(word)
+
     def _tokens(self, text: str, *, starts_word: bool) -> list[int]:
         vocabulary = self.vocabulary
+        text = text if text.isascii() else self.alphabet.plain(text)
         if self.encode:
             symbols = [symbol for symbol in self.encode(clean(text)).split(" ") if symbol]
         elif self.tokenizer:

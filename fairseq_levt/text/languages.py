@@ -1,10 +1,20 @@
 """The names of languages, from the Unicode locale data in Babel."""
 
+import contextlib
 import functools
 import re
+from typing import TYPE_CHECKING
+
+import regex
 
 from fairseq_levt.text.words import base_language
 
+if TYPE_CHECKING:
+    import babel
+
+_SAME_LANGUAGE = {"no": "nb", "iw": "he", "in": "id", "ji": "yi", "tl": "fil", "mo": "ro"}
+_SCRIPT_MODIFIERS = {"latin": "Latn", "cyrillic": "Cyrl"}  # as in gettext's `sr@latin`
+_SCRIPTS_OF = {"Hans": ["Han"], "Hant": ["Han"], "Jpan": ["Han", "Hira", "Kana"], "Kore": ["Hang"]}
 _LOCALE = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,4}){0,2}")
 
 
@@ -14,9 +24,49 @@ def english_name(language: str) -> str:
 
 
 def are_different_languages(first: str, second: str) -> bool:
-    """Whether both are real language codes, and differ in more than their regions."""
-    are_codes = english_name(first) and english_name(second)
-    return bool(are_codes) and base_language(first) != base_language(second)
+    """Whether both are real language codes, and differ in their languages or their scripts."""
+    return bool(english_name(first) and english_name(second)) and not is_like(first, second)
+
+
+def is_like(first: str, second: str) -> bool:
+    """Whether one locale serves for the other: `pt_BR` for `pt`, but not `zh_TW` for `zh_CN`."""
+    bases = [base_language(code) for code in (first, second)]
+    if len({_SAME_LANGUAGE.get(base, base) for base in bases}) > 1:
+        return False
+    is_open = any(code.lower() == base for code, base in zip((first, second), bases, strict=True))
+    return is_open or _script_code(first) == _script_code(second)
+
+
+@functools.cache
+def locale_of(language: str) -> "babel.Locale | None":
+    """Return Babel's data for a language code, or None if it has none."""
+    import babel
+
+    for code in (language.partition("@")[0].replace("-", "_"), base_language(language)):
+        with contextlib.suppress(ValueError, babel.UnknownLocaleError):
+            return babel.Locale.parse(code)
+    return None
+
+
+def script_of(language: str) -> regex.Pattern[str] | None:
+    """Return a pattern for the letters of a language's script, or None if that is not known."""
+    if not (code := _script_code(language)):
+        return None
+    return regex.compile("|".join(rf"\p{{scx={name}}}" for name in _SCRIPTS_OF.get(code, [code])))
+
+
+def _script_code(language: str) -> str | None:
+    """Return the ISO 15924 code of the script that a locale names, or is usually written in."""
+    from babel.core import get_global
+
+    locale, _, modifier = language.partition("@")
+    base, *others = locale.replace("-", "_").split("_")
+    named = [part.title() for part in others if len(part) == 4 and part.isalpha()]
+    if script := _SCRIPT_MODIFIERS.get(modifier) or next(iter(named), None):
+        return script
+    likely = get_global("likely_subtags")
+    full = likely.get("_".join([base.lower(), *map(str.upper, others)])) or likely.get(base.lower())
+    return full.split("_")[1] if full else None
 
 
 def language_named(heading: str, languages: tuple[str, str]) -> str | None:
@@ -39,9 +89,4 @@ def language_named(heading: str, languages: tuple[str, str]) -> str | None:
 
 @functools.cache
 def _names_in(language: str) -> dict[str, str]:
-    import babel
-
-    try:
-        return dict(babel.Locale.parse(language).languages)
-    except (ValueError, babel.UnknownLocaleError):
-        return {}
+    return dict(locale.languages) if (locale := locale_of(language)) else {}

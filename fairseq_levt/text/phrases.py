@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from fairseq_levt.text.words import word_spans
+from fairseq_levt.text.words import without_invisibles, word_spans
 
 # Tests whether a word of a phrase matches a word of a text.
 Same = Callable[[str, str], bool]
@@ -14,10 +14,7 @@ class Words:
 
     def __init__(self, text: str) -> None:
         self.spans = word_spans(text)
-        self.words = [
-            unicodedata.normalize("NFC", text[span.start : span.stop]).replace("\u2019", "'")
-            for span in self.spans
-        ]
+        self.words = [_normalised(text[span.start : span.stop]) for span in self.spans]
 
     def __len__(self) -> int:
         return len(self.words)
@@ -46,6 +43,10 @@ class Words:
 
     def _is_apart(self, word: int) -> bool:
         return self.spans[word - 1].stop < self.spans[word].start
+
+
+def _normalised(word: str) -> str:
+    return unicodedata.normalize("NFC", without_invisibles(word)).replace("\u2019", "'")
 
 
 def capitalised(text: str) -> str:

@@ -3,7 +3,7 @@
 import regex
 from rapidfuzz.distance import Levenshtein
 
-_WORD = regex.compile(r"\w+(?:[.']\w+)*|\S")
+_WORD = regex.compile(r"\w+://\S*[\w/]|\w+(?:[.'@]\w+)*|\S")
 _IDENTIFIER = regex.compile(r".+[\p{Lu}\d_.]|[\d_]")
 _MARKS = "*_\"'"
 _MAX_WORDS = 3

@@ -1,185 +1,340 @@
-"""Restores a source's protected spans in an output: each once, unchanged, in a valid order."""
+"""Restores a source's protected spans in an output, and checks the result.
 
-import collections
-import re
-from collections.abc import Iterator, Sequence
+Each span must appear once, unchanged and in a valid order. Terms are not touched.
+"""
 
-from fairseq_levt.text.masking import MaskedSource, close_gap, split
-from fairseq_levt.text.spans import ANY_MASK, KIND_OF, OWN_PATTERN, Span
-from fairseq_levt.text.words import is_unspaced, word_edges
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import regex
+
+from fairseq_levt.errors import SentenceError
+from fairseq_levt.text.casing import Case, in_case
+from fairseq_levt.text.diffs import Diff
+from fairseq_levt.text.drafts import MaskedDraft
+from fairseq_levt.text.masking import MaskedSource, close_gap
+from fairseq_levt.text.nesting import in_valid_order
+from fairseq_levt.text.placing import Aligner, Slot, diagonal, find_places
+from fairseq_levt.text.spans import (
+    ANY_MASK,
+    KIND_OF,
+    NUMBER,
+    OWN_PATTERN,
+    STRAY_MASK,
+    ProtectedRange,
+    gaps_between,
+)
+from fairseq_levt.text.words import word_edges
 
 # Next to a span of each kind, these characters would start another span or break the format.
 _SYNTAX = {"code": "`", "tags": "<>&", "fields": "%{}"}
-_TAG_NAME = re.compile(r"[\w:.-]+")
-_ROUNDS = 5
+_KINDS_WITH_SYNTAX = (*_SYNTAX, "urls")
+_MASKS = regex.compile(f"{ANY_MASK.pattern}+")
+_NUMBER = regex.compile(NUMBER)
+_BEFORE_A_NUMBER = regex.compile(r"(?r)(?:\d[.,]?|[\p{Latin}\p{Greek}\p{Cyrillic}])\Z")
+_AFTER_A_NUMBER = regex.compile(r"[.,]?(?=\d)")
+_ROUNDS = 5  # Removing a false span can make another out of its neighbours.
+_NO_DRAFT = MaskedDraft("")
 
 
-def restore(source: MaskedSource, output: str) -> str:
-    """Replace the stand-ins in `output` by their spans, adding missing and dropping extra ones."""
-    if not (source.protection or source.spans):
-        return output
-    between, order = _parse(source, output)
-    for number in sorted(set(range(len(source.spans))) - set(order)):
-        _insert(source, between, order, number)
-    order = _in_valid_order(source.spans, order)
-    spans = [source.spans[number] for number in order]
-    plain = "".join(part for part in split(source.source, source.spans) if isinstance(part, str))
-    syntax = {c for span in spans for c in _SYNTAX.get(KIND_OF[span.subtype], "") if c not in plain}
-    between = [text.translate(dict.fromkeys(map(ord, syntax))) for text in between]
-    _space_as_in(source.source, spans, between)
-    return _without_inventions(source, spans, between)
+class Restored(NamedTuple):
+    text: str
+    places: dict[int, range]  # of the source's spans, by their indices
 
 
-def find_stand_ins(source: MaskedSource, text: str) -> dict[int, range]:
-    """Return the character range of each stand-in that `text` contains, by span index."""
-    waiting = collections.defaultdict(list)
-    for number, stand_in in reversed(list(enumerate(source.stand_ins))):
-        waiting[stand_in].append(number)
-    if not waiting:
-        return {}
-    found, edges = {}, word_edges(text)
-    for match in re.finditer("|".join(map(re.escape, sorted(waiting, key=len)[::-1])), text):
-        is_part_of_word = match[0][0].isalnum() and not edges.issuperset(match.span())
-        if waiting[match[0]] and not is_part_of_word:
-            found[waiting[match[0]].pop()] = range(*match.span())
-    return found
+@dataclass
+class _Fixed:
+    """A span or a term in the output, with the free text that follows it."""
+
+    number: int | None  # the span's index, or None for a term
+    text: str
+    after: str = ""
+    is_the_models: bool = False  # the model chose its place and the spaces around it
+    is_whole_term: bool = False  # a term that the model did not join to another word
 
 
-def _parse(source: MaskedSource, output: str) -> tuple[list[str], list[int]]:
-    """Split an output at its stand-ins. Return the texts between them, and the span indices."""
-    found = find_stand_ins(source, output)
-    ends = [0, *(at for span in found.values() for at in (span.start, span.stop)), len(output)]
-    between = []
-    for start, stop in zip(ends[::2], ends[1::2], strict=True):
-        text, *others = ANY_MASK.split(f"\0{output[start:stop]}\0")
-        for after in others:
-            text = close_gap(text, after)
-        between.append(text[1:-1])
-    between[0] = between[0] if output[:1].isspace() else between[0].lstrip(" ")
-    between[-1] = between[-1] if output[-1:].isspace() else between[-1].rstrip(" ")
-    return between, list(found)
+def restore(
+    masked: MaskedSource,
+    output: str,
+    draft: MaskedDraft | None = None,
+    *,
+    terms: Sequence[range] = (),
+    align: Aligner = diagonal,
+    case: Case = Case.ORDINARY,
+    junk: Sequence[str] = (),
+) -> Restored:
+    """Replace the stand-ins of an output by their spans, add missing spans, and drop false ones.
 
+    Args:
+        masked: the source.
+        output: the model's text, with stand-ins.
+        draft: what the model edited, which tells where hidden spans go.
+        terms: the characters of the output that terms own.
+        align: aligns the source's words with the output's, to place missing spans.
+        case: that of the result.
+        junk: strings to remove, unless the user wrote them.
 
-def _insert(source: MaskedSource, between: list[str], order: list[int], number: int) -> None:
-    """Insert a missing span after the previous one, at its relative position in the source."""
-    slot = order.index(number - 1) + 1 if number else 0
-    start = source.spans[number - 1].end if number else 0
-    end = min((source.spans[k].start for k in order if k > number), default=len(source.source))
-    span, text = source.spans[number], between[slot]
-    share = (span.start - start) / max(1, end - start - len(span.text))
-    gaps = [at for at, c in enumerate(text) if c == " " or is_unspaced(c)]
-    at = min(
-        [0, *gaps, len(text.rstrip(".!?:")), len(text)], key=lambda g: abs(g - share * len(text))
-    )
-    before, after = text[:at], text[at:]
-    if (before or slot) and not is_unspaced(before[-1:]) and not before.endswith(" "):
-        before += " "
-    if after[:1].isalnum() and not is_unspaced(after):
-        after = " " + after
-    between[slot : slot + 1] = [before, after]
-    order.insert(slot, number)
-
-
-def _in_valid_order(spans: Sequence[Span], order: list[int]) -> list[int]:
-    """Put unnumbered format fields in the source's order, and also tags if badly nested."""
-    subtypes: list[tuple[str, ...]] = [("unnumbered",)]
-    if not _is_well_nested(spans, order):
-        subtypes.append(("opening", "closing"))
-    for group in subtypes:
-        members = iter(sorted(number for number in order if spans[number].subtype in group))
-        order = [next(members) if spans[number].subtype in group else number for number in order]
-    return order
-
-
-def _is_well_nested(spans: Sequence[Span], order: list[int]) -> bool:
-    """Whether paired tags nest as in the source, and unpaired tags keep their order."""
-    partners = dict(_pairs(spans))
-
-    def parents(numbers: Sequence[int]) -> dict[int, int | None] | None:
-        stack: list[int] = []
-        found: dict[int, int | None] = {}
-        for number in (n for n in numbers if spans[n].subtype in ("opening", "closing")):
-            if number in partners and (not stack or stack.pop() != partners[number]):
-                return None
-            found[number] = stack[-1] if stack else None
-            if number in partners.values():
-                stack.append(number)
-        return found
-
-    paired = {*partners, *partners.values()}
-    single = [n for n in order if spans[n].subtype in ("opening", "closing") and n not in paired]
-    return single == sorted(single) and parents(order) == parents(range(len(spans)))
-
-
-def _pairs(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
-    """Yield the index of each closing tag with that of its opening tag."""
-    stack: list[tuple[list[str], int]] = []
-    for number, span in enumerate(spans):
-        name = _TAG_NAME.findall(span.text.lower())[:1]
-        if span.subtype == "opening":
-            stack.append((name, number))
-        while span.subtype == "closing" and any(name == other for other, _ in stack):
-            other, opening = stack.pop()
-            if other == name:
-                yield number, opening
-                break
-
-
-def _space_as_in(source: str, spans: Sequence[Span], between: list[str]) -> None:
-    """Remove the space on the inner side of a tag, if the source has none there."""
-    for slot, span in enumerate(spans):
-        before, after = between[slot], between[slot + 1]
-        if span.subtype == "opening" and not source[span.end : span.end + 1].isspace():
-            if before.endswith(" ") or not before:
-                between[slot + 1] = after.lstrip(" ")
-        elif span.subtype == "closing" and not source[span.start - 1 : span.start].isspace():
-            between[slot] = before if after[:1].isalnum() else before.rstrip(" ")
-
-
-def _without_inventions(source: MaskedSource, spans: Sequence[Span], between: list[str]) -> str:
-    """Join the texts and spans, removing any new text that would be read as a protected span."""
-    by_pattern = source.protection.spans(source.source)
+    Raises:
+        SentenceError: if the result would still be wrong.
+    """
+    is_plain = not (masked.spans or masked.named or ANY_MASK.search(output))
+    if is_plain and case is Case.ORDINARY and not any(each in output for each in junk):
+        return Restored(output, {})
+    draft = draft or _NO_DRAFT
+    gaps = gaps_between(masked.spans, len(masked.source))
+    users_text = "\0".join([*(masked.source[start:end] for start, end in gaps), draft.text])
+    parts = _parts(masked, output, draft, terms, align, users_text)
+    junk = [each for each in junk if each not in users_text]
+    unwanted = regex.compile("|".join([_MASKS.pattern, *map(regex.escape, junk)]))
+    for part in parts:
+        part.after = _without(unwanted, part.after)
+    _put_in_valid_order(masked, parts)
     for attempt in range(_ROUNDS):
-        text, placed = between[0], []
-        for span, after in zip(spans, between[1:], strict=True):
-            placed.append((len(text), len(text) + len(span.text)))
-            text += span.text + after
-        seen = [(span.start, span.end) for span in source.protection.spans(text)]
-        # A user's pattern may look at a span's surroundings, which a translation changes.
-        hidden = [
-            slot
-            for slot, place in enumerate(placed)
-            if place not in seen
-            and spans[slot].subtype != OWN_PATTERN
-            and spans[slot] in by_pattern
-        ]
-        foreign = [range(*place) for place in seen if place not in placed]
-        if not hidden and not foreign:
-            return text
-        if hidden and not attempt:
-            _set_apart(between, hidden)
+        _space_as_in_source(masked, parts)
+        _keep_terms_whole(parts)
+        hidden, false = _faults(masked, parts, users_text)
+        if not (hidden or false or _remove_stray_syntax(masked, parts, users_text)):
+            break
+        _mend(parts, hidden, false if attempt or not hidden else [])
+    if not output[:1].isspace():
+        parts[0].after = parts[0].after.lstrip(" ")
+    if not output[-1:].isspace():
+        parts[-1].after = parts[-1].after.rstrip(" ")
+    for part in parts:
+        part.after = in_case(part.after, case, masked.languages[1])
+    return _checked(masked, parts, draft, users_text)
+
+
+def _parts(
+    masked: MaskedSource,
+    output: str,
+    draft: MaskedDraft,
+    terms: Sequence[range],
+    align: Aligner,
+    users_text: str,
+) -> list[_Fixed]:
+    """Split an output at its terms and at a slot for each span. The first part has only text."""
+    found = masked.find_stand_ins(output, terms)
+    written = {k: output[place.start : place.stop] for k, place in found.items()}
+    spelled = {k: text for k, text in written.items() if text in masked.spellings[k]}
+    spelled = {k: text for k, text in spelled.items() if text != masked.spans[k].text}
+    spelled = {**spelled, **draft.spellings}
+    slots = _carried(masked, draft, output, [*found.values(), *terms])
+    missing = set(range(len(masked.spans))) - found.keys() - slots.keys() - draft.optional
+
+    # A number that the user never wrote is the model's attempt at one that is missing.
+    lost = sorted(k for k in missing if masked.spans[k].subtype == "number")
+    strays = _stray_numbers(masked, output, [*found.values(), *terms], users_text, bool(lost))
+    found |= dict(zip(lost, strays, strict=False))
+    dropped = strays[len(lost) :]
+    owned = [*terms, *dropped]
+    slots |= find_places(masked, output, missing - found.keys(), found, owned, align)
+
+    listed: list[tuple[Slot, _Fixed | None]] = [(Slot(place), None) for place in dropped]
+    for number, slot in [*slots.items(), *((k, Slot(place)) for k, place in found.items())]:
+        text = spelled.get(number, masked.spellings[number][0])
+        listed.append((slot, _Fixed(number, text, is_the_models=number in found)))
+    edges = word_edges(output) if terms else set()
+    for place in terms:
+        is_whole = {place.start, place.stop} <= edges
+        term = _Fixed(None, output[place.start : place.stop], is_whole_term=is_whole)
+        listed.append((Slot(place), term))
+    rank = {number: at for at, number in enumerate(draft.hidden)}
+
+    def position(entry: tuple[Slot, _Fixed | None]) -> tuple[int, int, int, int]:
+        (place, _, _), part = entry
+        number = part.number or 0 if part else 0
+        is_trailing = number in masked.margins[1] and number not in rank
+        side = is_trailing - (number in masked.margins[0] and number not in rank)
+        return place.start, len(place), side, rank.get(number, number)
+
+    parts, done = [_Fixed(None, "")], 0
+    for slot, part in sorted(listed, key=position):
+        parts[-1].after += output[done : slot.place.start] + slot.before
+        if part:
+            part.after = slot.after
+            parts.append(part)
+        else:
+            parts[-1].after += STRAY_MASK  # It is removed as a false mask is.
+        done = max(done, slot.place.stop)
+    parts[-1].after += output[done:]
+    return parts
+
+
+def _carried(
+    masked: MaskedSource, draft: MaskedDraft, output: str, owned: Sequence[range]
+) -> dict[int, Slot]:
+    """Move the draft's hidden spans to the same words of the output."""
+    if not draft.hidden:
+        return {}
+    diff, slots, done = Diff(draft.text, output), {}, 0
+    inside = {at: place for place in owned for at in place[1:]}
+    for number, old in draft.hidden.items():
+        follows_space = not draft.text[max(old.start - 1, 0) : old.start].strip()
+        subtype = masked.spans[number].subtype
+        with_next = subtype == "opening" or (follows_space and subtype != "closing")
+        at = diff.moved(old.start, goes_with_next=with_next)
+        if at in inside:
+            at = inside[at].start if with_next else inside[at].stop
+        at = max(at, done)
+        done = at + (bool(old) and output[at : at + 1] == " ")
+        slots[number] = Slot(range(at, done))
+    return slots
+
+
+def _stray_numbers(
+    masked: MaskedSource, output: str, owned: Sequence[range], users_text: str, any_is_lost: bool
+) -> list[range]:
+    """Find the numbers that the model invented or repeated.
+
+    While all the source's numbers are there, another may be right, as `2` is for `two`.
+    """
+    own = {
+        form
+        for span, forms in zip(masked.spans, masked.spellings, strict=True)
+        for form in forms
+        if span.subtype == "number"
+    }
+    is_strict = any_is_lost or masked.is_strict("number")
+    if not (own or is_strict):
+        return []
+    free = list(output)
+    for place in owned:
+        free[place.start : place.stop] = "\0" * len(place)
+    allowed = set(_NUMBER.findall(users_text))
+    return [
+        range(*number.span())
+        for number in _NUMBER.finditer("".join(free))
+        if number[0] not in allowed and (is_strict or number[0] in own)
+    ]
+
+
+def _put_in_valid_order(masked: MaskedSource, parts: list[_Fixed]) -> None:
+    spans = [part for part in parts if part.number is not None]
+    texts = {part.number: part.text for part in spans if part.number is not None}
+    for part, number in zip(spans, in_valid_order(masked.spans, list(texts)), strict=True):
+        part.number, part.text = number, texts[number]
+
+
+def _space_as_in_source(masked: MaskedSource, parts: list[_Fixed]) -> None:
+    """Remove spaces on the inner side of a tag, and part a number from what would change it."""
+    source = masked.source
+    for previous, part in itertools.pairwise(parts):
+        if part.number is None:
             continue
-        starts = [0, *(end for _, end in placed)]
-        between = [
-            _outside(foreign, start, part) for start, part in zip(starts, between, strict=True)
-        ]
-        _set_apart(between, hidden)
-    return source.source
+        span, before = masked.spans[part.number], previous.after
+        if span.subtype == "number":
+            is_joined = _BEFORE_A_NUMBER.search(previous.text[-2:] + before[-2:])
+            if is_joined and not _BEFORE_A_NUMBER.search(
+                source[max(span.start - 2, 0) : span.start]
+            ):
+                previous.after += " "
+            joint = _AFTER_A_NUMBER.match(part.after)
+            if joint and not _AFTER_A_NUMBER.match(source, span.end):
+                part.after = f"{joint[0]} {part.after[joint.end() :]}"
+        elif not part.is_the_models:
+            continue
+        elif span.subtype == "opening" and not source[span.end : span.end + 1].isspace():
+            if before.endswith(" ") or not before:
+                part.after = part.after.lstrip(" ")
+        elif span.subtype == "closing" and not source[span.start - 1 : span.start].isspace():
+            previous.after = before if part.after[:1].isalnum() else before.rstrip(" ")
 
 
-def _set_apart(between: list[str], slots: list[int]) -> None:
-    for slot in slots:
-        if (between[slot] or slot) and not between[slot][-1:].isspace():
-            between[slot] += " "
-        after = between[slot + 1]
-        if (after or slot + 2 < len(between)) and not after[:1].isspace():
-            between[slot + 1] = f" {after}"
+def _keep_terms_whole(parts: list[_Fixed]) -> None:
+    """Put a space between a term and a word that a removal has joined to it."""
+    if not any(part.is_whole_term for part in parts):
+        return
+    text, places = _joined(parts)
+    edges = word_edges(text)
+    for previous, part, place in zip(parts, parts[1:], places[1:], strict=False):
+        if part.is_whole_term and place.start not in edges and not previous.after.endswith(" "):
+            previous.after += " "
+        if part.is_whole_term and place.stop not in edges:
+            part.after = f" {part.after}"
 
 
-def _outside(spans: Sequence[range], start: int, text: str) -> str:
-    """Remove the character ranges `spans` from a `text` that begins at the offset `start`."""
-    for span in reversed(spans):
-        first, stop = max(span.start - start, 0), span.stop - start
-        if stop > 0 and first < len(text):
-            text = close_gap(f"\0{text[:first]}", f"{text[stop:]}\0")[1:-1]
-    return text
+def _joined(parts: Sequence[_Fixed]) -> tuple[str, list[range]]:
+    places, length = [], 0
+    for part in parts:
+        places.append(range(length, length + len(part.text)))
+        length += len(part.text) + len(part.after)
+    return "".join(part.text + part.after for part in parts), places
+
+
+def _faults(
+    masked: MaskedSource, parts: Sequence[_Fixed], users_text: str
+) -> tuple[list[int], list[range]]:
+    """Read the spans of the joined parts, as a program that uses the translation would.
+
+    Returns:
+        The parts that their neighbours make unreadable, and the characters of false spans.
+    """
+    text, places = _joined(parts)
+    expected, settled, owned = {}, [], set[int]()
+    for at, (part, place) in enumerate(zip(parts, places, strict=True)):
+        span = None if part.number is None else masked.spans[part.number]
+        if span and not span.is_given and KIND_OF[span.subtype] in _KINDS_WITH_SYNTAX:
+            expected[place] = at
+        elif span and (span.is_given or span.subtype == OWN_PATTERN):
+            settled.append(ProtectedRange(place.start, place.stop))
+        else:
+            owned.update(place)
+    false = []
+    for span in masked.protection.spans(text, settled):
+        place = range(span.start, span.end)
+        if span.is_given or expected.pop(place, None) or span.subtype == "number":
+            continue
+        is_the_users = span.text in users_text or owned.issuperset(place)
+        if masked.is_strict(span.subtype) and not is_the_users:
+            false.append(place)
+    return list(expected.values()), false
+
+
+def _remove_stray_syntax(masked: MaskedSource, parts: list[_Fixed], users_text: str) -> bool:
+    """Remove signs such as a lone `%` from a text with fields. Return whether there were any."""
+    kinds = {KIND_OF[span.subtype] for span in masked.spans if not span.is_given}
+    signs = {ord(c): None for kind in kinds for c in _SYNTAX.get(kind, "") if c not in users_text}
+    old = [part.after for part in parts]
+    for part in parts:
+        part.after = part.after.translate(signs)
+    return old != [part.after for part in parts]
+
+
+def _mend(parts: list[_Fixed], hidden: Sequence[int], false: Sequence[range]) -> None:
+    """Remove the free characters of the `false` spans, and put spaces around the `hidden` parts."""
+    doomed = {at for place in false for at in place}
+    for part, place in zip(parts, _joined(parts)[1], strict=True):
+        marked = (STRAY_MASK if at in doomed else c for at, c in enumerate(part.after, place.stop))
+        part.after = _without(_MASKS, "".join(marked))
+    for at in hidden:
+        previous, part = parts[at - 1], parts[at]
+        if (previous.text or previous.after) and not previous.after[-1:].isspace():
+            previous.after += " "
+        if (part.after or at + 1 < len(parts)) and not part.after[:1].isspace():
+            part.after = f" {part.after}"
+
+
+def _without(unwanted: regex.Pattern[str], text: str) -> str:
+    """Remove the matches of a pattern from the text between two parts."""
+    return functools.reduce(close_gap, unwanted.split(f"\0{text}\0"))[1:-1]
+
+
+def _checked(
+    masked: MaskedSource, parts: Sequence[_Fixed], draft: MaskedDraft, users_text: str
+) -> Restored:
+    """Join the parts, or refuse them if they break any rule for spans."""
+    text, places = _joined(parts)
+    found = {p.number: at for p, at in zip(parts, places, strict=True) if p.number is not None}
+    for number, span in enumerate(masked.spans):
+        place = found.get(number)
+        is_right = place and text[place.start : place.stop] in masked.spellings[number]
+        if not is_right and (place or number not in draft.optional):
+            raise SentenceError(0, f"its translation would lose {span.text[:40]!r}")
+    is_in_order = in_valid_order(masked.spans, list(found)) == list(found)
+    if not is_in_order or any(_faults(masked, parts, users_text)):
+        raise SentenceError(0, "its translation would damage a tag, a field, a URL or some code")
+    return Restored(text, found)

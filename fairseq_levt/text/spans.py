@@ -1,7 +1,7 @@
 """Finds protected spans: text that must not be translated, such as tags and format fields."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,8 +12,16 @@ from fairseq_levt.errors import LevtError
 _LETTER = r"\p{Latin}\p{Greek}\p{Cyrillic}_"
 _TAG_NAME = r"[A-Za-z][\w:.-]*+"
 _ATTRIBUTES = r"""(?:\s++[\w:.@-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>]++))?)*+\s*+"""
-_PRINTF = r"[-+#0']*(?:\*|\d+)?(?:\.(?:\*|\d+))?(?:hh|ll|[hlLqjzt])?[diouxXeEfFgGaAcCsSpr@]"
-_FORMAT_SPEC = r"(?:![rsa])?(?::(?:[^{}]|\{\w*\})*)?"
+_VOID_TAG = r"(?i:br|hr|img|wbr)\b"
+_COMMENT = r"<!--(?:[^<-]|<(?!!--)|-(?!->))*+-->"
+_PRINTF = (
+    r"[-+#0']*(?:\*|\d+)?(?:\.(?:\*|\d+))?"
+    r"(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[diouxXeEfFgGaAcCsSpr@])"
+)
+_PERCENTAGE = r"(?<=\d)%\p{L}{2}"  # `20%off` has no field
+_BETWEEN_PERCENTS = rf"%(?!{_PRINTF}%)[A-Za-z_]\w++%"  # Symfony's `%count%`
+_FORMAT_SPEC = r"(?:![rsa])?(?::(?:[^{}]|\{\w*\})*|, ?(?:number|date|time)\b[^{}]*)?"
+NUMBER = r"\d++(?:[.,]\d++|[\u00a0\u202f]\d{3}(?!\d))*+"
 # Each kind of span that a user can name has subtypes. If two match at one place, the first wins.
 _PATTERNS = {
     "code": {
@@ -21,24 +29,31 @@ _PATTERNS = {
         r"|(?:(?::[A-Za-z][\w+.-]*+){1,3}:)?`[^`]+`_{0,2}"
     },
     "tags": {
-        "opening": rf"<{_TAG_NAME}{_ATTRIBUTES}(?<!/)>",
+        "opening": rf"<(?!{_VOID_TAG}){_TAG_NAME}{_ATTRIBUTES}(?<!/)>",
         "closing": rf"</{_TAG_NAME}\s*>",
-        "lone": rf"<{_TAG_NAME}{_ATTRIBUTES}/?>|<!--[\s\S]*?-->|&(?:\w+|#\d+|#[xX]\p{{AHex}}+);",
+        "lone": rf"<{_TAG_NAME}{_ATTRIBUTES}/?>|{_COMMENT}|&(?:\w+|#\d+|#[xX]\p{{AHex}}+);",
     },
     "urls": {
         "url": r"(?:(?<![A-Za-z])[a-z]{2,9}://|\bwww\.)(?:[!#-&*-;=?-Z_a-z~\p{Latin}]|\([\w%]*\))+"
         r"(?<![.,;:!?*])|(?<![\w.+-])[A-Za-z0-9][\w.+-]*+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
     },
     "fields": {
-        "unnumbered": rf"%{_PRINTF}|\{{{_FORMAT_SPEC}\}}",
-        "field": rf"%(?:\d+\$|\([\w. -]+\)){_PRINTF}|%%|%\d\b|\{{\{{[^{{}}]*\}}\}}"
-        rf"|[$%]?\{{\w[\w.\[\]]*{_FORMAT_SPEC}\}}",
+        "unnumbered": rf"(?!{_PERCENTAGE}|{_BETWEEN_PERCENTS})%{_PRINTF}|\{{{_FORMAT_SPEC}\}}",
+        "field": rf"%(?:\d+\$|\([\w. -]+\)){_PRINTF}|%%|%L?\d\b|\{{\{{[^{{}}]*\}}\}}"
+        rf"|[$%]?\{{\w[\w.\[\]]*{_FORMAT_SPEC}\}}|{_BETWEEN_PERCENTS}"
+        r"|(?<![\w$])\$[A-Za-z_][A-Za-z0-9_]++",
     },
-    "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,])\d++(?:[.,]\d++)*+(?![{_LETTER}])"},
+    "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,]){NUMBER}(?![{_LETTER}])"},
 }
 KINDS = tuple(_PATTERNS)
 OWN_PATTERN = "pattern"  # the kind and subtype of spans found by --protect-pattern
-KIND_OF = {OWN_PATTERN: OWN_PATTERN} | {s: kind for kind, own in _PATTERNS.items() for s in own}
+# No pattern finds these: a word or a symbol that the model cannot read, and a line break.
+CARRIED = ("word", "symbol", "break")
+TAGS = ("opening", "closing")
+KIND_OF = {
+    **{subtype: kind for kind, own in _PATTERNS.items() for subtype in own},
+    **{subtype: subtype for subtype in (OWN_PATTERN, *CARRIED)},
+}
 
 # A model sees a span as a mask: one private-use character that encodes its subtype and number.
 # Prepared vocabularies contain the masks, so this order must not change.
@@ -55,7 +70,7 @@ _KIND_OF_SIGN = {
     **dict.fromkeys("`", "code"),
     **dict.fromkeys("<&", "tags"),
     **dict.fromkeys("/@", "urls"),
-    **dict.fromkeys("%{", "fields"),
+    **dict.fromkeys("%{$", "fields"),
 }
 _SIGN = regex.compile(rf"[{''.join(_KIND_OF_SIGN)}\d{MASKS[0]}-{MASKS[-1]}]")
 
@@ -81,6 +96,20 @@ class Span(NamedTuple):
     end: int
     subtype: str
     text: str
+    is_given: bool = False  # it was a `ProtectedRange`, which a pattern may not find
+
+    @classmethod
+    def at(cls, text: str, start: int, end: int, subtype: str, *, is_given: bool = False) -> "Span":
+        return cls(start, end, subtype, text[start:end], is_given)
+
+
+def gaps_between(spans: Iterable[Span | ProtectedRange], length: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of the text before each span, and of the text after the last."""
+    done = 0
+    for span in spans:
+        yield done, span.start
+        done = span.end
+    yield done, length
 
 
 def mask_of(subtype: str, number: int) -> str:
@@ -100,8 +129,10 @@ class Protection:
         """Parse --protect, as a list or a comma-separated string, and --protect-pattern."""
         names = kinds.replace(",", " ").split() if isinstance(kinds, str) else list(kinds or ())
         for name in names:
-            if name not in (*KINDS, "all"):
-                raise LevtError(f"--protect has {name}; choose from {', '.join(KINDS)}, or all.")
+            if name not in (*KINDS, "all") and names != ["none"]:
+                raise LevtError(
+                    f"--protect has {name}; choose from {', '.join(KINDS)}, or give all or none."
+                )
         try:
             if pattern is not None and regex.compile(pattern).match(""):
                 raise LevtError("--protect-pattern matches empty text; use + in place of *.")
@@ -139,20 +170,23 @@ class Protection:
         return bool(self.patterns) if subtype == OWN_PATTERN else KIND_OF[subtype] in self.kinds
 
     def spans(self, text: str, given: Iterable[ProtectedRange] = ()) -> list[Span]:
-        """Find the protected spans of a text, from left to right and without overlap."""
-        if given:
-            own = [Span(a, b, s.replace("symbol", "lone"), text[a:b]) for a, b, s in given]
-            free = (
-                span
-                for span in self.spans(text)
-                if not any(span.start < other.end and other.start < span.end for other in own)
-            )
-            return sorted([*own, *free])
+        """Return the `given` ranges and the spans between them, from left to right."""
+        if not given:
+            return self._found(text)
+        spans = [Span.at(text, *each, is_given=True) for each in given]
+        for start, end in list(gaps_between(spans, len(text))):
+            for span in self._found(text[start:end]):
+                spans.append(span._replace(start=start + span.start, end=start + span.end))
+        return sorted(spans)
+
+    def _found(self, text: str) -> list[Span]:
         named = self._named_expression(text)
         if not (self.patterns or named):
             return []
         found: list[Span] = []
-        coming = [pattern.search(text) for pattern in (*self._own_expressions, named) if pattern]
+        # The user's patterns are compiled separately, so that their flags and groups still work.
+        patterns = (*map(regex.compile, self.patterns), named)
+        coming = [pattern.search(text) for pattern in patterns if pattern]
         while any(coming):
             first = min(filter(None, coming), key=lambda match: match.start())
             is_named = first.re is named
@@ -173,15 +207,10 @@ class Protection:
     def _named_expression(self, text: str) -> regex.Pattern[str] | None:
         """Return an expression for only those kinds of span that the text may contain."""
         signs = _SIGN.findall(text) + ["/"] * ("www." in text)
-        if not signs:
+        if not (signs and self):
             return None
         likely = {_KIND_OF_SIGN.get(sign, "numbers") for sign in signs}
         return _expression_of(tuple(kind for kind in self.kinds if kind in likely))
-
-    @functools.cached_property
-    def _own_expressions(self) -> list[regex.Pattern[str]]:
-        """Compile the user's patterns separately, so that their flags and groups still work."""
-        return [regex.compile(pattern) for pattern in self.patterns]
 
 
 @functools.cache

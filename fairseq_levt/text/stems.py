@@ -1,7 +1,6 @@
 """Compares words regardless of case and inflection, with the Snowball stemmers."""
 
 import functools
-import threading
 import unicodedata
 from collections.abc import Callable
 
@@ -25,12 +24,11 @@ def stemmer(language: str) -> Stem:
     name = english_name(language).lower().partition(" ")[0]
     if name not in snowballstemmer.algorithms():
         return fold
-    snowball, one_at_a_time = snowballstemmer.stemmer(name), threading.Lock()
 
     @functools.lru_cache(1 << 16)
     def stem(word: str) -> str:
-        with one_at_a_time:
-            return str(snowball.stemWord(fold(word)))
+        # A stemmer has state, and a lock around a shared one could hang a forked child.
+        return str(snowballstemmer.stemmer(name).stemWord(fold(word)))
 
     return stem
 

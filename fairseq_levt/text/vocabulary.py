@@ -1,10 +1,10 @@
 """Maps between a model's symbols and their token indices."""
 
 import codecs
-import functools
 import hashlib
 from collections.abc import Iterable, Sequence
 
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, join_pieces
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.words import extends_a_word, is_unspaced, is_word
@@ -71,7 +71,7 @@ class Vocabulary:
                     break
         return encoded[0] or [UNK]
 
-    @functools.cached_property
+    @cached
     def _bytes(self) -> list[bytes]:
         def written(symbol: str) -> bytes:
             if not self.has_pieces:
@@ -81,7 +81,7 @@ class Vocabulary:
 
         return [*[b""] * UNK, UNKNOWN.encode(), *map(written, self.symbols[UNK + 1 :])]
 
-    @functools.cached_property
+    @cached
     def _word_parts(self) -> tuple[list[bool], list[bool]]:
         """Tell for each token whether a word can go on after it, and whether it continues one."""
         if not self.has_pieces:

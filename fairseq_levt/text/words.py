@@ -20,11 +20,22 @@ _ELISION = regex.compile(r"(?i)\b(?:[cdjlmnst]|\p{L}*(?:qu|ll)|un)['\u2019](?=\p
 _POSSESSIVE = regex.compile(r"(?i)(?<=\p{L})['\u2019]s\b")
 # Unicode separates the signs of `C++` and `C#` from the letter.
 _SIGNS_OF_A_NAME = regex.compile(r"(?<=\p{L})(?:\+\+|#)(?!\w)")
+# The joiners, and a zero-width space in a script without spaces, are part of the spelling.
+_INVISIBLE = regex.compile(
+    r"(?V1)[\p{Default_Ignorable_Code_Point}--[\u200b-\u200d\p{Mongolian}]]"
+    rf"|(?<![{_UNSPACED_SCRIPTS}])\u200b|(?<=\p{{Latin}})[\u200c\u200d]"
+)
+
+
+def without_invisibles(text: str) -> str:
+    """Remove soft hyphens, direction marks and other characters that have no shape."""
+    return text if text.isascii() else _INVISIBLE.sub("", text)
 
 
 def word_edges(text: str) -> set[int]:
     """Return the character offsets of word boundaries, where a term may start or end."""
     text = text.replace("\u202f", " ")  # Unicode sees no boundary at this French space.
+    text = text.replace("\u200b", "\u2060")  # An invisible space does not part a word.
     edges = {0, len(text), *(edge.start() for edge in _EDGE.finditer(text))}
     if "'" in text or "\u2019" in text:
         edges.update(elision.end() for elision in _ELISION.finditer(text))
@@ -64,7 +75,7 @@ def rough_words(text: str) -> list[str]:
 
 def base_language(language: str) -> str:
     """Remove the region from a language code: `pt_BR` and `PT-br` become `pt`."""
-    return language.replace("-", "_").partition("_")[0].lower()
+    return language.replace("-", "_").replace("@", "_").partition("_")[0].lower()
 
 
 def writes_spaces(language: str) -> bool:

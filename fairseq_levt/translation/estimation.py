@@ -27,9 +27,13 @@ class Estimate:
 
 
 def unmasking(prepared: PreparedSegment) -> dict[int, str]:
-    """For `str.translate`: each mask's own text."""
-    pairs = zip(prepared.masked.stand_ins[::-1], prepared.masked.spans[::-1], strict=True)
-    return {ord(mask): span.text for mask, span in pairs if mask != span.text}
+    """Return a table for `str.translate` that replaces each mask by its span."""
+    masked, draft = prepared.masked, prepared.masked_draft
+    return {
+        ord(masked.stand_ins[k]): (draft and draft.spellings.get(k)) or masked.spellings[k][0]
+        for k in reversed(range(len(masked.spans)))
+        if masked.is_masked(k)
+    }
 
 
 def tag_words(
@@ -39,7 +43,7 @@ def tag_words(
     language: str,
     threshold: float,
 ) -> Estimate:
-    """A word is as doubtful as its worst piece, or as the worst gap between its pieces."""
+    """Tag words and gaps. A word is as doubtful as its worst subword, or the worst gap in it."""
     assert edit_probabilities.gaps
 
     def tag(text: str, probability: float) -> Tag:
@@ -67,7 +71,7 @@ def tag_words(
 def _words(
     prepared: PreparedSegment, subword_info: SubwordInfo, language: str
 ) -> list[tuple[str, range]]:
-    """Each word, and its tokens' positions. Spaces part words, as in the shared tasks."""
+    """Return each word with its tokens' positions. As in WMT's tasks, spaces separate words."""
     if not (draft := prepared.draft):
         return []
     if writes_spaces(language):

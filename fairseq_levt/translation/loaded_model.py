@@ -1,6 +1,5 @@
 """A trained model with its vocabularies and defaults, from a checkpoint or an exported folder."""
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.options import DecodeOptions, Settings
 from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.errors import LevtError
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -33,7 +33,7 @@ class LoadedModel(TrainedNetwork):
     decoding: Settings = field(default_factory=dict)  # the defaults that it stores
     protection: Protection = field(default_factory=Protection)  # the spans it has masks for
 
-    @functools.cached_property
+    @cached
     def subword_info(self) -> SubwordInfo:
         return SubwordInfo(self.target.symbols)
 

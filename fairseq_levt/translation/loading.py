@@ -26,7 +26,7 @@ def load(
     *,
     device: "str | torch.device | None" = None,
     threads: int | None = None,
-    split_sentences: bool = False,
+    split_sentences: bool = True,
     **options: Any,
 ) -> Translator:
     """Open a model for translating and editing.
@@ -40,7 +40,7 @@ def load(
         data_dir: for a checkpoint file, the folder of prepared data that holds its vocabulary.
         device: where to decode. The default is a GPU if there is one.
         threads: how many threads to decode with. The default is one for each core.
-        split_sentences: translate a paragraph one sentence at a time.
+        split_sentences: translate a paragraph one sentence at a time, and keep its line breaks.
     """
     if unknown := sorted(options.keys() - _KEYWORDS.keys()):
         raise _unknown_keyword(unknown[0])

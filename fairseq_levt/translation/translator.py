@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fairseq_levt.decoding.backend import EditProbabilities
 from fairseq_levt.decoding.cut import may_be_cut
@@ -15,14 +15,16 @@ from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import Match
 from fairseq_levt.ops.runtime.engine import WrongWeights
-from fairseq_levt.text.sentences import join_sentences, replace_sentences, split_sentences
+from fairseq_levt.text.spans import Protection
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, tag_words
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.nbest import best_combinations
-from fairseq_levt.translation.pipeline.planning import Planner, check_segment
+from fairseq_levt.translation.pipeline.paragraphs import Paragraph, split_paragraph
+from fairseq_levt.translation.pipeline.planning import Planner
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
+from fairseq_levt.translation.pipeline.term_owners import choose_sentences
 from fairseq_levt.translation.word_details import Alignment, Confidence, SentencePair
 
 logger = logging.getLogger(__name__)
@@ -57,6 +59,13 @@ class Details:
 NO_DETAILS = Details()
 
 
+class Decoded(NamedTuple):
+    """One sentence with its finished outcomes, best first."""
+
+    prepared: PreparedSegment
+    outcomes: list[Outcome]
+
+
 class Translator:
     """Translates and edits text with one model. `fairseq_levt.load` makes one."""
 
@@ -66,7 +75,7 @@ class Translator:
         settings: Settings,
         resources: Resources | None = None,
         *,
-        splits_sentences: bool = False,
+        splits_sentences: bool = True,
         threads: int | None = None,
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
@@ -108,7 +117,7 @@ class Translator:
         """Translate each source, and return the results in the same order.
 
         Args:
-            sources: sentences, as plain text.
+            sources: sentences or paragraphs, as plain text.
             drafts: for each source, a translation to edit, or None to start from nothing.
             terms: for each source, target phrases that its translation must contain.
             glossary: entries for this call alone. They come before those that `load` was given.
@@ -159,7 +168,11 @@ class Translator:
         estimates = []
         if drafts is None and not self.model.source_is_draft:
             raise LevtError("This model judges translations; give one for each source, as drafts.")
-        planner = dataclasses.replace(self.planner, memory=None)  # It would fill an empty draft.
+        # A memory would fill an empty draft, and a hidden span would get no tag.
+        protection = self.planner.trained | self.planner.named
+        planner = dataclasses.replace(
+            self.planner, memory=None, protection=protection, named=Protection(), hides_spans=False
+        )
         for row, source in enumerate(sources):
             try:
                 prepared = planner(Segment(source, None if drafts is None else drafts[row]))
@@ -193,33 +206,58 @@ class Translator:
         planner = self.planner
         if glossary:
             planner = dataclasses.replace(planner, glossaries=[glossary, *planner.glossaries])
-        refused: dict[int, SentenceError] = {}
-        owners, prepared_segments = [], []
-        for row, segment in enumerate(segments):
-            try:
-                own = list(map(planner, self._sentences(planner, segment)))
-            except SentenceError as error:
-                refused[row] = SentenceError(row, error.reason)
-            else:
-                owners += [row] * len(own)
-                prepared_segments += own
+        paragraphs = self.paragraphs(segments, planner)
         # Candidates often end as the same text, so a list of several needs all of them.
-        results = self.run(prepared_segments, 1 if details.nbest in (None, 1) else None)
-        sentences: list[list[PreparedSegment]] = [[] for _ in segments]
-        outcomes: list[list[list[Outcome]]] = [[] for _ in segments]
-        for row, prepared, result in zip(owners, prepared_segments, results, strict=True):
-            if isinstance(result, SentenceError):
-                refused[row] = SentenceError(row, result.reason)
-            else:
-                sentences[row].append(prepared)
-                outcomes[row].append(result)
+        decoded = self.decode(paragraphs, planner, 1 if details.nbest in (None, 1) else None)
         translations: list[Translation | SentenceError] = []
-        for row, parts in enumerate(zip(segments, sentences, outcomes, strict=True)):
+        for row, (paragraph, sentences) in enumerate(zip(paragraphs, decoded, strict=True)):
             try:
-                translations.append(refused.get(row) or self._assemble(*parts, details))
+                if isinstance(sentences, SentenceError):
+                    raise sentences
+                assert isinstance(paragraph, Paragraph)
+                translations.append(self._assemble(paragraph, sentences, details))
             except SentenceError as error:
                 translations.append(SentenceError(row, error.reason))
         return translations
+
+    def paragraphs(
+        self, segments: Sequence[Segment], planner: Planner
+    ) -> list[Paragraph | SentenceError]:
+        """Split each segment into sentences, and give each of its terms to one of them."""
+        paragraphs: list[Paragraph | SentenceError] = []
+        for segment in segments:
+            try:
+                splits = self.splits_sentences
+                paragraph = split_paragraph(segment, planner) if splits else Paragraph([segment])
+                paragraphs.append(self._with_terms(paragraph, planner))
+            except SentenceError as error:
+                paragraphs.append(error)
+        return paragraphs
+
+    def decode(
+        self, paragraphs: Sequence[Paragraph | SentenceError], planner: Planner, nbest: int | None
+    ) -> list[list[Decoded] | SentenceError]:
+        """Decode the sentences of all paragraphs together. One refusal refuses its paragraph."""
+        planned: list[list[PreparedSegment] | SentenceError] = []
+        for paragraph in paragraphs:
+            try:
+                if isinstance(paragraph, SentenceError):
+                    raise paragraph
+                planned.append(list(map(planner, paragraph.sentences)))
+            except SentenceError as error:
+                planned.append(error)
+        every = [prepared for own in planned if isinstance(own, list) for prepared in own]
+        results = iter(self.run(every, nbest))
+        decoded: list[list[Decoded] | SentenceError] = []
+        for own in planned:
+            if isinstance(own, SentenceError):
+                decoded.append(own)
+                continue
+            found = [next(results) for _ in own]
+            refusal = next((each for each in found if isinstance(each, SentenceError)), None)
+            outcomes = (each for each in found if isinstance(each, list))
+            decoded.append(refusal or list(map(Decoded, own, outcomes)))
+        return decoded
 
     def best(self, prepared_segments: Sequence[PreparedSegment]) -> list[Outcome]:
         """Return each segment's best outcome, or raise the first refusal."""
@@ -247,29 +285,29 @@ class Translator:
         glossaries = (glossary.idle_warning() for glossary in self.planner.glossaries)
         return [*self._idle_settings, *filter(None, glossaries)]
 
-    def _sentences(self, planner: Planner, segment: Segment) -> list[Segment]:
-        """Split a segment, unless it has a draft or terms, whose sentence would be unknown."""
-        if not self.splits_sentences or segment.draft or segment.terms or segment.protected:
-            return [segment]
-        check_segment(segment)
-        source = str(segment.source)
-        if planner.find_match(source):
-            return [segment]
-        spans = planner.protection.spans(source)
-        sentences = split_sentences(source, self.model.languages[0], spans)
-        return [dataclasses.replace(segment, source=sentence) for sentence in sentences]
+    def _with_terms(self, paragraph: Paragraph, planner: Planner) -> Paragraph:
+        """Translate a paragraph without its terms, to see which sentence each belongs to."""
+        if len(paragraph.sentences) == 1 or not paragraph.terms:
+            return (
+                paragraph.with_terms([0] * len(paragraph.terms)) if paragraph.terms else paragraph
+            )
+        (decoded,) = self.decode([paragraph], planner, 1)
+        if isinstance(decoded, SentenceError):
+            raise decoded
+        terms = [planner.target.term(term.strip()) for term in paragraph.terms]
+        sentences = [each.prepared for each in decoded]
+        best = [each.outcomes[0] for each in decoded]
+        return paragraph.with_terms(choose_sentences(self.decoder, terms, sentences, best))
 
     def _assemble(
-        self,
-        segment: Segment,
-        sentences: list[PreparedSegment],
-        outcomes: list[list[Outcome]],
-        details: Details,
+        self, paragraph: Paragraph, decoded: list[Decoded], details: Details
     ) -> Translation:
         """Make a segment's translation, and its n-best list, of the outcomes of its sentences."""
+        sentences = [each.prepared for each in decoded]
+        combinations = best_combinations([each.outcomes for each in decoded], details.nbest or 1)
         translations = [
-            self._join(segment, sentences, chosen, score, details)
-            for score, chosen in best_combinations(outcomes, details.nbest or 1)
+            self._join(paragraph, sentences, chosen, score, details)
+            for score, chosen in combinations
         ]
         if details.nbest is None:
             return translations[0]
@@ -277,32 +315,32 @@ class Translator:
 
     def _join(
         self,
-        segment: Segment,
+        paragraph: Paragraph,
         sentences: list[PreparedSegment],
         outcomes: list[Outcome],
         score: float,
         details: Details,
     ) -> Translation:
         """Join one outcome for each sentence of a segment."""
-        sources, texts = [s.masked.source for s in sentences], [each.text for each in outcomes]
-        text = join_sentences(texts)
-        if self.splits_sentences and self.model.source_is_draft:
-            text = replace_sentences(str(segment.source), sources, texts)
+        text, offsets = paragraph.join([each.text for each in outcomes])
+        parts = list(
+            zip(sentences, outcomes, zip(paragraph.starts, offsets, strict=True), strict=True)
+        )
         pairs = []
         if details.alignments or details.confidences:
-            starts = zip(_offsets(str(segment.source), sources), _offsets(text, texts), strict=True)
-            parts = zip(sentences, texts, starts, strict=True)
             pairs = [SentencePair(self.decoder, self.planner, *each) for each in parts]
+        protected = [
+            range(offset + outcome.places[number].start, offset + outcome.places[number].stop)
+            for prepared, outcome, (_, offset) in parts
+            for number, span in enumerate(prepared.masked.spans)
+            if span.is_given
+        ]
         return Translation(
             text=text,
             score=score,
             steps=max(each.hypothesis.steps for each in outcomes),
-            cut=any(
-                prepared.fixed_output is None
-                and may_be_cut(each.hypothesis, prepared.source_length, self.model.longest_source)
-                for prepared, each in zip(sentences, outcomes, strict=True)
-            ),
-            protected=_places(segment, text) if segment.protected else None,
+            cut=any(map(self.may_be_cut, sentences, outcomes)),
+            protected=protected or None,
             match=sentences[0].match if len(sentences) == 1 else None,
             alignments=[a for p in pairs for a in p.alignments()] if details.alignments else None,
             confidences=[c for p in pairs for c in p.confidences()]
@@ -310,25 +348,13 @@ class Translator:
             else None,
         )
 
-
-def _places(segment: Segment, text: str) -> list[range]:
-    """Find each of the segment's protected ranges in its translation."""
-    places = []
-    for start, end, _ in segment.protected:
-        if (at := text.find(str(segment.source)[start:end])) < 0:
-            raise SentenceError(0, "its translation lacks a protected range")
-        places.append(range(at, at + end - start))
-        text = text[:at] + "\0" * (end - start) + text[at + end - start :]
-    return places
-
-
-def _offsets(paragraph: str, sentences: list[str]) -> list[int]:
-    """Return the offset at which each sentence starts in its paragraph."""
-    offsets, done = [], 0
-    for sentence in sentences:
-        offsets.append(paragraph.index(sentence, done))
-        done = offsets[-1] + len(sentence)
-    return offsets
+    def may_be_cut(self, prepared: PreparedSegment, outcome: Outcome) -> bool:
+        """Whether words may be missing from a sentence's translation."""
+        if prepared.fixed_output is not None:
+            return False
+        is_lost = bool(prepared.source) and not outcome.text.strip()
+        length, longest = prepared.source_length, self.model.longest_source
+        return is_lost or may_be_cut(outcome.hypothesis, length, longest)
 
 
 def _check_lists(sources: Sequence[str], **others: Sequence[Any] | None) -> None:

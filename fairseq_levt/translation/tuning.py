@@ -65,11 +65,7 @@ class Validation:
     @functools.cached_property
     def drafts(self) -> list[str]:
         """The text of each segment's draft, before any editing."""
-        return [
-            prepared.fixed_output
-            or (restore(prepared.masked, prepared.draft.text) if prepared.draft else "")
-            for prepared in self.prepared_segments
-        ]
+        return list(map(_draft_text, self.prepared_segments))
 
     def _decode(self, settings: Settings) -> tuple[list[str], float]:
         """Return the outputs and the mean number of passes. No draft exceeds the length limit."""
@@ -77,11 +73,11 @@ class Validation:
             len(prepared.draft.tokens) if prepared.draft else 0
             for prepared in self.prepared_segments
         )
-        limit = max(self.model.options(settings).max_length_b, longest)
+        limit = self.model.options(settings).max_length_b
         try:
-            outcomes = Translator(self.model, {**settings, "max_length_b": limit}).best(
-                self.prepared_segments
-            )
+            outcomes = Translator(
+                self.model, {**settings, "max_length_b": limit and max(limit, longest)}
+            ).best(self.prepared_segments)
         except SentenceError as error:
             raise error.at_line(error.row + 1) from None
         passes = sum(outcome.hypothesis.passes for outcome in outcomes) / len(outcomes)
@@ -92,6 +88,13 @@ class Validation:
             counts = list(map(count_edits, self.drafts, outputs, self.references))
             return CorpusScore(counts, lambda totals: EditScore.of_counts(*totals).f_half)
         return self.metrics.bleu(outputs) if self.metric == "bleu" else -self.metrics.ter(outputs)
+
+
+def _draft_text(prepared: PreparedSegment) -> str:
+    text = prepared.fixed_output or (prepared.draft.text if prepared.draft else "")
+    if prepared.is_exact or not text:
+        return text
+    return restore(prepared.masked, text, prepared.masked_draft).text
 
 
 @dataclass(frozen=True, kw_only=True)

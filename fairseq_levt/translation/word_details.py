@@ -13,9 +13,10 @@ from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.source_factors import without_factors
+from fairseq_levt.text.spans import Span
 from fairseq_levt.text.words import word_spans
 from fairseq_levt.translation.pipeline.planning import Planner, source_positions
+from fairseq_levt.translation.pipeline.running import Outcome
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
 
 
@@ -57,15 +58,22 @@ class SentencePair:
         decoder: Decoder,
         planner: Planner,
         prepared: PreparedSegment,
-        text: str,
+        outcome: Outcome,
         offsets: tuple[int, int],
     ) -> None:
-        """`offsets` say where the sentence starts in the segment, and `text` in the output."""
-        self.decoder, self.prepared = decoder, prepared
-        source = prepared.masked
-        target = MaskedSource(text, source.protection, source.trained)
-        self.source = EncodedText(
-            source.text, without_factors(prepared.source), planner.source.vocabulary
+        """`offsets` say where the sentence starts in the segment, and its text in the output."""
+        self.decoder, self.prepared, self.source = decoder, prepared, prepared.encoded
+        source, text = prepared.masked, outcome.text
+        spans = [
+            Span.at(text, place.start, place.stop, source.spans[number].subtype)
+            for number, place in outcome.places.items()
+        ]
+        target = MaskedSource(
+            text,
+            source.protection,
+            source.trained,
+            spans=source.protection.spans(text) if prepared.is_exact else spans,
+            can_read=planner.target.can_read,
         )
         self.target = planner.target(target.text)
         if (length := len(self.target.tokens)) > (limit := decoder.backend.max_length):
@@ -75,11 +83,12 @@ class SentencePair:
 
     def alignments(self) -> list[Alignment]:
         """Align each target word. A protected span is aligned to the span that it copies."""
-        links, unused = [], list(self.source_spans)
+        links, unused = [], dict(enumerate(self.source_spans))
         for span in self.target_spans:
-            if original := next((each for each in unused if each.text == span.text), None):
-                unused.remove(original)
-                links.append(Alignment(*original[:3], *span[:3], 1.0))
+            forms = self.prepared.masked.spellings
+            number = next((k for k in unused if span.text in forms[k]), None)
+            if number is not None and span.text.strip():
+                links.append(Alignment(*unused.pop(number)[:3], *span[:3], 1.0))
         if self.source_words and self.target_words:
             source = self.prepared.source
             probabilities = self.decoder.align_words(
@@ -95,7 +104,7 @@ class SentencePair:
 
     def confidences(self) -> list[Confidence]:
         """Multiply the confidences of each word's tokens. A protected span is always certain."""
-        found = [Confidence(*span[:3], 1.0) for span in self.target_spans]
+        found = [Confidence(*span[:3], 1.0) for span in self.target_spans if span.text.strip()]
         if self.target_words:
             tokens = self.decoder.token_confidences(self.prepared.source, self.target.tokens)
             for word in self.target_words:

@@ -1,10 +1,11 @@
 """Packs a padded batch into its real tokens, so that only attention sees padding."""
 
-import functools
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from fairseq_levt.text.caching import cached
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Layout:
             packed = blank.index_copy_(0, self.index, packed)
         return packed.unflatten(0, self.present.shape)
 
-    @functools.cached_property
+    @cached
     def spans(self) -> Tensor:
         """Return `[B, 2]` with each sentence's first packed row and its number of tokens."""
         lengths = self.present.sum(1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fairseq_levt.files.memory import Memory
 from fairseq_levt.files.prepared import MATCH_SIDES, UNMASKED
+from fairseq_levt.text.drafts import mask_draft, mask_match
 from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.spans import Protection
@@ -39,15 +40,16 @@ class Preparation:
         texts = self._masked(source, row) + (list(row) if self.protection else [])
         if self.memory:
             match = self.memory.nearest(row[0], _TRAINING_THRESHOLD, own_match)
-            sides = source.mask_match(match.source, match.target) if match else ("", "")
-            texts += [self._spaced(sides[0]), sides[1]]
+            old, draft = mask_match(source, match.source, match.target) if match else ("", None)
+            texts += [self._spaced(old), draft.text if draft else ""]
         return texts, [span.subtype for span in source.spans]
 
     def _masked(self, source: MaskedSource, row: Sequence[str]) -> list[str]:
-        return [self._spaced(source.text), *map(source.mask_draft, row[1:])]
+        return [self._spaced(source.text), *(mask_draft(source, text).text for text in row[1:])]
 
     def _source(self, text: str) -> MaskedSource:
-        return MaskedSource(text, self.protection, self.protection)
+        languages = self.languages[0], self.languages[1]
+        return MaskedSource(text, self.protection, self.protection, languages=languages)
 
     def _spaced(self, source: str) -> str:
         """Replace a source's no-break spaces by plain ones, unless the source is the draft."""

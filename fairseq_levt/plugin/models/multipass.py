@@ -11,6 +11,7 @@ from torch import Tensor
 from fairseq_levt.decoding import multipass
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.multipass import MultipassOptions, Search
+from fairseq_levt.decoding.options import USUAL_LENGTH
 from fairseq_levt.errors import check_range
 from fairseq_levt.models.layers.halting import PassStates
 from fairseq_levt.plugin.flags import flag
@@ -59,8 +60,8 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
     def beam_search(self, options: MultipassOptions) -> Search:
         flags = options.search_flags or argparse.Namespace(
             beam=options.candidates,
-            max_len_a=options.max_length_a,
-            max_len_b=options.max_length_b,
+            max_len_a=options.max_length_a + 2 * (options.max_length_b is None),
+            max_len_b=USUAL_LENGTH if options.max_length_b is None else options.max_length_b,
             min_len=options.min_length,
             unkpen=options.unk_penalty,
             lenpen=options.length_penalty,

@@ -1,11 +1,11 @@
-"""Turns a decoded sentence's history into spans of text."""
+"""Reports how a segment was decoded: each iteration's edits, as spans of text."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.hypothesis import Edit
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.memory import Match
@@ -13,8 +13,11 @@ from fairseq_levt.text.lines import clean
 from fairseq_levt.text.spans import ANY_MASK
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
-from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, unmasking
-from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, Tag, unmasking
+from fairseq_levt.translation.pipeline.nbest import best_combinations
+from fairseq_levt.translation.pipeline.paragraphs import Paragraph
+from fairseq_levt.translation.pipeline.running import Outcome
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
 from fairseq_levt.translation.translator import Translator
 
 Action = Literal["keep", "delete", "insert"]
@@ -59,9 +62,71 @@ def explain(
     terms: list[str],
     bad_threshold: float = BAD_THRESHOLD,
 ) -> Report:
-    """The `decoder` must keep history."""
-    prepared = decoder.planner(Segment(source, draft, terms))
-    ((best, output),) = decoder.best([prepared])
+    """Translate a segment as `translate` does, and report its edits.
+
+    The translator must keep history. Step n of the report holds step n of every sentence.
+    """
+    (paragraph,) = decoder.paragraphs([Segment(source, draft, terms)], decoder.planner)
+    (decoded,) = decoder.decode([paragraph], decoder.planner, 1)
+    if isinstance(decoded, SentenceError):
+        raise decoded
+    assert isinstance(paragraph, Paragraph)
+    reports = [
+        _explain_sentence(
+            decoder, each.prepared, each.outcomes[0], str(own.draft or ""), bad_threshold
+        )
+        for own, each in zip(paragraph.sentences, decoded, strict=True)
+    ]
+    if len(reports) == 1:
+        return reports[0]
+    ((score, _),) = best_combinations([each.outcomes for each in decoded], 1)
+    drafts = [report.draft or "" for report in reports]
+    return Report(
+        source=clean(source),
+        draft=paragraph.join(drafts)[0] if any(drafts) else None,
+        terms=[term for report in reports for term in report.terms],
+        text=paragraph.join([report.text for report in reports])[0],
+        score=score if math.isfinite(score) else None,
+        steps=[_joint_step(reports, n) for n in range(max(len(r.steps) for r in reports))],
+        draft_words=[word for report in reports for word in report.draft_words],
+        cut=any(report.cut for report in reports),
+        quality=_joint_quality([report.quality for report in reports]),
+    )
+
+
+def _joint_step(reports: Sequence[Report], number: int) -> Step:
+    """Join one step of each sentence. A sentence that has no such step keeps its text."""
+    spans, texts = list[Span](), []
+    for report in reports:
+        text = report.steps[-1].text if report.steps else report.text
+        step = (
+            report.steps[number] if number < len(report.steps) else Step([Span("keep", text)], text)
+        )
+        first, *rest = step.spans
+        spans += [Span(first.action, " " * bool(spans) + first.text), *rest]
+        texts.append(step.text)
+    return Step(spans, " ".join(texts))
+
+
+def _joint_quality(estimates: Sequence[Estimate | None]) -> Estimate | None:
+    """Join the sentences' tags, if all have some. Of two gaps that meet, the worse counts."""
+    words, gaps = list[Tag](), list[Tag]()
+    for estimate in estimates:
+        if estimate is None:
+            return None
+        joint = max([*gaps[-1:], estimate.gaps[0]], key=lambda tag: tag.bad_probability)
+        words, gaps = words + estimate.words, [*gaps[:-1], joint, *estimate.gaps[1:]]
+    return Estimate(words, gaps)
+
+
+def _explain_sentence(
+    decoder: Translator,
+    prepared: PreparedSegment,
+    outcome: Outcome,
+    draft: str,
+    bad_threshold: float,
+) -> Report:
+    source, (best, output, _) = prepared.masked.source, outcome
     subword_info, unmasked = decoder.decoder.subword_info, unmasking(prepared)
 
     def text(tokens: Sequence[int]) -> str:
@@ -101,7 +166,7 @@ def explain(
         score=best.score if best.tokens else None,
         steps=steps,
         draft_words=draft_words,
-        cut=may_be_cut(best, prepared.source_length, decoder.model.longest_source),
+        cut=decoder.may_be_cut(prepared, outcome),
         match=prepared.match,
         quality=quality,
     )

@@ -1,10 +1,9 @@
-"""Makes a sentence hold its glossary terms and its protected spans.
+"""Puts missing glossary terms into a sentence.
 
-A missing term takes the place of the word that rests most on the term's source word.
+A term takes the place of the word that is most strongly aligned to the term's source words.
 """
 
 import itertools
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import regex
@@ -12,11 +11,11 @@ import regex
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.phrases import Words, capitalised, overlap
-from fairseq_levt.text.restoring import find_stand_ins
 from fairseq_levt.text.source_factors import own_positions, without_factors
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import is_unspaced, is_word
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Side, Term
+from fairseq_levt.translation.pipeline.ownership import OutputOwners
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Term
 
 # Below this much of `Decoder.alignment_scores`, no word is taken to translate the source word.
 _COUNTERPART = 0.1
@@ -24,50 +23,21 @@ _NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phras
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
 
 
-@dataclass
-class Fitted:
-    """The ranges are of characters."""
-
-    sentence: EncodedText
-    terms: list[range] = field(default_factory=list)
-    spans: list[range] = field(default_factory=list)
-    missing: list[Term] = field(default_factory=list)
-
-
 class _Change(NamedTuple):
     old: range
     text: str
-    term: Term
     before: str = ""
     after: str = ""
 
 
-def find_missing_terms(
-    prepared: PreparedSegment, sentence: EncodedText, *, is_draft: bool
-) -> Fitted:
-    """What the sentence holds and lacks. A draft may inflect a term, and use it only once."""
-    if not (prepared.glossary_terms or prepared.spans):
-        return Fitted(sentence)
-    present = find_stand_ins(prepared.masked, sentence.text)
-    lost = [term for number, term in enumerate(prepared.spans) if number not in present]
-    fitted, words = Fitted(sentence, [], list(present.values()), lost), Words(sentence.text)
-    for term in prepared.glossary_terms:
-        same = term.same if is_draft or term.inflects else None
-        places = (place for form in term.forms for place in words.find(Words(form), same))
-        taken = fitted.spans if is_draft else fitted.spans + fitted.terms
-        free = [place for place in places if not any(overlap(place, other) for other in taken)]
-        fitted.terms += free if is_draft else free[:1]
-        if not free:
-            fitted.missing.append(term)
-    return fitted
-
-
 class Fitter:
+    """Edits the text of a sentence, so that it holds its terms within its length limit."""
+
     def __init__(self, decoder: Decoder, text_encoder: TextEncoder) -> None:
         self.decoder, self.text_encoder = decoder, text_encoder
 
-    def __call__(self, prepared: PreparedSegment, fitted: Fitted) -> Fitted:
-        """The same sentence, with nothing missing."""
+    def __call__(self, prepared: PreparedSegment, fitted: OutputOwners) -> OutputOwners:
+        """Return the same sentence with its missing terms put in."""
         sentence = fitted.sentence
         words = Words(sentence.text)
         user_terms = [
@@ -87,23 +57,21 @@ class Fitter:
             for own in alignment_scores
         ]
         changes: dict[int, _Change] = {}
-        # The surest choose first, and tags last, since they go around what the others put in.
+        # The term with the surest alignment chooses first.
         for number in sorted(range(len(scores)), key=lambda k: -max(scores[k], default=0)):
             term = fitted.missing[number]
-            # A model that knows masks has left this one out, and not written a word for it.
-            if term.side is Side.INSTEAD and not (term.is_expected and term in prepared.spans):
-                old = _counterpart(term, sentence.text, words, candidates, scores[number], taken)
-                if old:
-                    taken.append(old)
-                    changes[number] = _replacement(prepared, term, sentence.text, old)
+            if old := _counterpart(term, sentence.text, words, candidates, scores[number], taken):
+                taken.append(old)
+                changes[number] = _replacement(term, sentence.text, old)
         for number, term in enumerate(fitted.missing):
             if number not in changes:
-                beside = _beside(term, candidates, scores[number], taken)
-                changes[number] = beside or self._insertion(prepared, term, sentence, taken)
-        return self._apply(prepared, fitted, [changes[number] for number in sorted(changes)])
+                changes[number] = self._insertion(prepared, term, sentence, taken)
+        return self._apply(fitted, [changes[number] for number in sorted(changes)])
 
-    def shortened(self, prepared: PreparedSegment, fitted: Fitted, limit: int) -> Fitted:
-        """Drops the last of the model's own words, until the terms that are to come fit too."""
+    def shortened(
+        self, prepared: PreparedSegment, fitted: OutputOwners, limit: int
+    ) -> OutputOwners:
+        """Drop the last of the model's own words, until the terms that are to come fit too."""
         while True:
             text, words = fitted.sentence.text, Words(fitted.sentence.text)
             user_terms = [next(words.find(Words(term.text)), None) for term in prepared.user_terms]
@@ -120,10 +88,8 @@ class Fitter:
             last = free[-1]
             gap = " " * (text[last.stop : last.stop + 1].strip() != "")
             start = len(text[: last.start].rstrip())
-            nothing = _Change(
-                range(start, last.stop), "", Term(("",), ()), before=gap * bool(start)
-            )
-            fitted = self._apply(prepared, fitted, [nothing])
+            nothing = _Change(range(start, last.stop), "", before=gap * bool(start))
+            fitted = self._apply(fitted, [nothing])
 
     def _insertion(
         self, prepared: PreparedSegment, term: Term, sentence: EncodedText, taken: list[range]
@@ -142,20 +108,17 @@ class Fitter:
         at = at or len(sentence.text) - len(sentence.text.lstrip())
         before, after = sentence.text[:at], sentence.text[at:]
         if before.strip():
-            return _Change(range(at, at), form, term, self.text_encoder.space_between(before, form))
-        return _Change(range(at, at), form, term, "", self.text_encoder.space_between(form, after))
+            return _Change(range(at, at), form, self.text_encoder.space_between(before, form))
+        return _Change(range(at, at), form, "", self.text_encoder.space_between(form, after))
 
-    def _apply(self, prepared: PreparedSegment, fitted: Fitted, changes: list[_Change]) -> Fitted:
+    def _apply(self, fitted: OutputOwners, changes: list[_Change]) -> OutputOwners:
         old, text, done = fitted.sentence.text, "", 0
-        # At one offset, a tag closes before a term goes in, and then another opens.
-        rank = {Side.AFTER: 0, Side.INSTEAD: 1, Side.BEFORE: 2}
-        changes = sorted(changes, key=lambda c: (c.old.start, len(c.old), rank[c.term.side]))
-        terms, spans, shifts = list[range](), list[range](), []
+        changes = sorted(changes, key=lambda c: (c.old.start, len(c.old)))
+        terms, shifts = list[range](), []
         for change in changes:
             text += old[done : change.old.start] + change.before
             if change.text:
-                place = range(len(text), len(text) + len(change.text))
-                (spans if change.term in prepared.spans else terms).append(place)
+                terms.append(range(len(text), len(text) + len(change.text)))
             text += change.text + change.after
             done = change.old.stop
             shifts.append((done, len(text) - done))
@@ -166,13 +129,13 @@ class Fitter:
 
         text += old[done:]
         sentence = self.text_encoder(text if old.strip() else text.strip())
-        return Fitted(
-            sentence, [*map(moved, fitted.terms), *terms], [*map(moved, fitted.spans), *spans]
+        return OutputOwners(
+            sentence, [*map(moved, fitted.terms), *terms], list(map(moved, fitted.spans))
         )
 
 
 def _candidates(sentence: EncodedText, words: Words) -> list[range]:
-    """The words that a term may replace. Without spaces, that is a token less its particles."""
+    """Return the words that a term may replace. Without spaces: tokens, less their particles."""
 
     def group(span: range) -> object:
         first = sentence.text[span.start]
@@ -193,7 +156,7 @@ def _counterpart(
     scores: list[float],
     taken: list[range],
 ) -> range | None:
-    """The characters that translate the term's source words: best of all, the term inflected."""
+    """Find the characters that translate the term's source words. Its own inflection wins."""
 
     def is_free(place: range) -> bool:
         return not any(overlap(place, other) for other in taken)
@@ -220,24 +183,9 @@ def _counterpart(
     return range(candidates[first].start, candidates[last].stop)
 
 
-def _replacement(prepared: PreparedSegment, term: Term, text: str, old: range) -> _Change:
+def _replacement(term: Term, text: str, old: range) -> _Change:
     form = term.forms[0]
     starts_sentence = not is_word(text[: old.start]) and text[old.start].isupper()
-    if starts_sentence and form.islower() and term not in prepared.spans:
+    if starts_sentence and form.islower():
         form = capitalised(form)
-    return _Change(old, form, term)
-
-
-def _beside(
-    term: Term, candidates: list[range], scores: list[float], taken: list[range]
-) -> _Change | None:
-    """Puts a tag against its word."""
-    if term.side is Side.INSTEAD or not (candidates and term.anchor):
-        return None
-    word = candidates[max(range(len(scores)), key=scores.__getitem__)]
-    while wider := [
-        p for p in taken if overlap(p, word) and (p.start < word.start or word.stop < p.stop)
-    ]:
-        word = range(min(word.start, wider[0].start), max(word.stop, wider[0].stop))
-    at = word.start if term.side is Side.BEFORE else word.stop
-    return _Change(range(at, at), term.forms[0], term)
+    return _Change(old, form)

@@ -1,5 +1,6 @@
-"""From a user's segment to a job: all that is looked up before the model runs."""
+"""Prepares a segment for the model: masks it, looks up terms and matches, and tokenises it."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,12 +8,13 @@ from dataclasses import dataclass, field
 from fairseq_levt.errors import SentenceError, check_range
 from fairseq_levt.files.glossary import Found, Glossary
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Match, Memory
+from fairseq_levt.text.casing import Case, in_ordinary_case
+from fairseq_levt.text.drafts import MaskedDraft, mask_draft, mask_match, source_as_draft
 from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.lines import MAX_LINE_BYTES, plain_spaced
-from fairseq_levt.text.masking import MaskedSource, split
-from fairseq_levt.text.phrases import Words, overlap
+from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.phrases import Words
 from fairseq_levt.text.placeables import swap_placeables
-from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.source_factors import (
     Factor,
     TermAnnotation,
@@ -20,14 +22,20 @@ from fairseq_levt.text.source_factors import (
     with_differences,
     with_terms,
 )
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.spans import Protection, gaps_between
 from fairseq_levt.text.symbols import FACTOR_SHIFT, UNK
 from fairseq_levt.text.words import is_word
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Side, Term, Tokens
+from fairseq_levt.translation.pipeline.ownership import divide_source
+from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Term, Tokens
+
+_LONGEST_COPY = 10  # tokens
+Phrases = list[tuple[Glossary, Found]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Planner:
+    """Makes a `PreparedSegment` of a `Segment`, for one model and one user's resources."""
+
     source: TextEncoder
     target: TextEncoder
     max_source: int
@@ -35,7 +43,9 @@ class Planner:
     learns_terms: bool = False
     learns_matches: bool = False
     trained: Protection = field(default_factory=Protection)  # what the model has masks for
-    protection: Protection = field(default_factory=Protection)  # that, and what the user adds
+    named: Protection = field(default_factory=Protection)  # what the user asked to protect
+    protection: Protection = field(default_factory=Protection)  # both, and the default kinds
+    hides_spans: bool = True  # otherwise the model sees every word of the source and the draft
     glossaries: Sequence[Glossary] = ()  # the first has the first claim on a word
     memory: Memory | None = None
     match_threshold: float = MATCH_THRESHOLD
@@ -45,86 +55,171 @@ class Planner:
         check_range("--match-threshold", self.match_threshold, 0.01, 1)
 
     def __call__(self, segment: Segment) -> PreparedSegment:
-        """A `SentenceError` has row 0."""
+        """Prepare a segment, or raise a `SentenceError` with row 0."""
         check_segment(segment)
-        masked, source = self._source(segment)
-        if len(source.tokens) > self.max_source:
-            reason = f"it has {len(source.tokens)} tokens; the limit is {self.max_source}"
-            raise SentenceError(0, reason)
         user_terms = [term for given in segment.terms or () if (term := self._term(given)).tokens]
-        draft, factored = self._draft(masked, segment), list(source.tokens)
-        found = self._look_up(masked, source, user_terms)
-        match = None if draft or segment.prefix else self.find_match(masked.source)
-        fixed_output, differences = None, list[int]()
-        if match:
-            old, translation = masked.mask_match(match.source, match.target)
-            old, translation = swap_placeables(old, translation, masked.text)
-            draft, old_tokens = self.target(self.pretokenise(translation)), self._spell(old).tokens
-            if match == self._exact(masked.source) and not user_terms:
-                fixed_output = match.target
-            elif (
-                old_tokens == source.tokens and UNK not in old_tokens and not (user_terms or found)
-            ):
-                fixed_output = restore(masked, translation)
-            elif len(old_tokens) <= self.max_source:
-                differences = with_differences(factored, old_tokens, source.vocabulary)
-                factored = (
-                    self._if_it_fits(differences, factored) if self.learns_matches else factored
-                )
-        elif not (draft or user_terms or segment.prefix) and _is_all_markup(masked):
-            fixed_output = masked.source.strip()
-        elif not draft and self.source_is_draft:
-            draft = self._draft(masked, Segment("", segment.source))
-        if self.learns_terms and found:
-            glosses = [self._gloss(source, each) for _, each in found]
-            encoded = [gloss for gloss in glosses if UNK not in gloss.term]
-            factored = self._if_it_fits(with_terms(factored, encoded), factored)
-        return PreparedSegment(
-            source=factored,
-            source_length=len(source.tokens),
-            masked=masked,
-            draft=draft if draft and draft.tokens else None,
-            user_terms=user_terms,
-            glossary_terms=[self._glossary_term(source, factored, *each) for each in found],
-            spans=_span_terms(masked, source, factored),
-            prefix=segment.prefix,
-            match=match,
-            differences=differences,
-            sees_differences=self.learns_matches,
-            fixed_output=fixed_output,
-        )
+        prepared, phrases = self._read(segment, user_terms)
+        prepared = self._with_draft(prepared, segment, has_terms=bool(user_terms or phrases))
+        if prepared.fixed_output is None and prepared.source_length > self.max_source:
+            reason = f"it has {prepared.source_length} tokens; the limit is {self.max_source}"
+            raise SentenceError(0, reason)
+        return self._with_glossary_terms(prepared, phrases) if phrases else prepared
 
-    def find_match(self, source: str) -> Match | None:
+    def find_match(self, segment: Segment) -> Match | None:
+        """Return the memory's best match for a segment, if it is close enough."""
+        source = str(segment.source)
         if self.memory is None or not source.strip():
             return None
-        return self._exact(source) or self.memory.nearest(source, self.match_threshold)
+        exact = self.memory.exact(source, segment.context)
+        return exact or self.memory.nearest(source, self.match_threshold)
 
-    def _exact(self, source: str) -> Match | None:
-        return self.memory.exact(source) if self.memory else None
+    def _read(
+        self, segment: Segment, user_terms: list[EncodedText]
+    ) -> tuple[PreparedSegment, Phrases]:
+        """Mask and tokenise a source. Also return its glossary phrases, in the masked text."""
+        given = segment.source
+        tokens = (
+            None if isinstance(given, str) else EncodedText.of_tokens(given, self.source.vocabulary)
+        )
+        text = tokens.text if tokens else str(given)
+        # A model that edits its source keeps what it cannot read by itself. Text that one of
+        # fairseq's tokenisers splits is left as fairseq has it.
+        carries = self.hides_spans and not (tokens or self.source_is_draft or self.source.encode)
+        can_read = self.source.can_read if carries else None
+        spans, phrases = divide_source(
+            text,
+            self.protection.spans(text, segment.protected),
+            self.glossaries,
+            [term.text for term in user_terms],
+            can_read,
+        )
+        masked = MaskedSource(
+            text,
+            self.protection,
+            self.trained,
+            spans=spans,
+            named=self.named,
+            languages=(self.source.language, self.target.language),
+            can_read=(self._can_copy if carries else bool) if self.hides_spans else None,
+        )
+        shown, case = masked.text, Case.ORDINARY
+        if carries:
+            shown, case = in_ordinary_case(shown, self.source.tokens, masked.places)
+        encoded = (
+            tokens
+            if tokens and not spans
+            else self._encode_source(masked.text, masked.without_gaps(shown))
+        )
+        prepared = PreparedSegment(
+            source=list(encoded.tokens),
+            encoded=encoded,
+            masked=masked,
+            is_text=tokens is None,
+            case=case,
+            user_terms=user_terms,
+            prefix=segment.prefix,
+            sees_differences=self.learns_matches,
+        )
+        return prepared, self._usable(prepared, phrases)
 
-    def _source(self, segment: Segment) -> tuple[MaskedSource, EncodedText]:
-        if isinstance(given := segment.source, str):
-            protection = self.protection if segment.protection is None else segment.protection
-            masked = MaskedSource(given, protection, self.trained, segment.protected)
-            return masked, self._spell(masked.text)
-        encoded = EncodedText.of_tokens(given, self.source.vocabulary)
-        masked = MaskedSource(encoded.text, self.protection, self.trained)
-        return masked, self._spell(masked.text) if masked.spans else encoded
+    def _can_copy(self, span: str) -> bool:
+        """Whether a model without masks may be shown a span. It would misspell a long one."""
+        return self.source.can_read(span) and len(self.source.tokens(span)) <= _LONGEST_COPY
 
-    def _spell(self, source: str) -> EncodedText:
-        """As `prepare` does, it reads a source's no-break spaces as plain ones."""
-        tokens = self.source(source if self.source_is_draft else plain_spaced(source)).tokens
-        return EncodedText(source, tokens, self.source.vocabulary)
+    def _encode_source(self, text: str, shown: str) -> EncodedText:
+        """Encode a `text` as it is `shown`. As in `prepare`, no-break spaces become plain ones."""
+        tokens = self.source.tokens(shown if self.source_is_draft else plain_spaced(shown))
+        return EncodedText(text, tokens, self.source.vocabulary)
 
-    def _draft(self, masked: MaskedSource, segment: Segment) -> EncodedText | None:
-        if isinstance(segment.draft, Tokens):
-            encoded = EncodedText.of_tokens(segment.draft, self.target.vocabulary)
-            draft = self.target(masked.mask_draft(encoded.text)) if self.protection else encoded
-        elif segment.draft:
-            draft = self.target(self.pretokenise(masked.mask_draft(segment.draft)))
-        else:
-            return None
-        return draft if draft.tokens else None
+    def _usable(self, prepared: PreparedSegment, phrases: Phrases) -> Phrases:
+        """Move phrases to the masked text, and drop those whose term the user also typed."""
+        usable = []
+        for glossary, found in phrases:
+            forms = tuple(map(self.pretokenise, found.forms))
+            span = prepared.masked.shown(found.span)
+            is_typed = any(term.text in forms for term in prepared.user_terms)
+            if not is_typed and prepared.encoded.tokens_at(span):
+                usable.append((glossary, found._replace(span=span, forms=forms)))
+        return usable
+
+    def _with_draft(
+        self, prepared: PreparedSegment, segment: Segment, *, has_terms: bool
+    ) -> PreparedSegment:
+        """Add the user's draft, or a match, or the source itself, or an output that is known."""
+        masked, given = prepared.masked, segment.draft
+        if isinstance(given, Tokens):
+            tokens = EncodedText.of_tokens(given, self.target.vocabulary)
+            if given and not (masked.spans or masked.named):
+                return dataclasses.replace(prepared, draft=tokens)
+            given = tokens.text
+        if given and given.strip():
+            return self._with_text_draft(prepared, mask_draft(masked, given))
+        if not segment.prefix:
+            if match := self.find_match(dataclasses.replace(segment, source=masked.source)):
+                return self._with_match(prepared, match, has_terms=has_terms)
+            if not has_terms and (prepared.is_text or masked.spans) and _has_no_words(masked):
+                return self._as_a_copy(prepared)
+        if self.source_is_draft:
+            return self._with_text_draft(prepared, source_as_draft(masked))
+        return prepared
+
+    def _as_a_copy(self, prepared: PreparedSegment) -> PreparedSegment:
+        draft = source_as_draft(prepared.masked)
+        if self.source_is_draft:
+            return dataclasses.replace(prepared, masked_draft=draft, fixed_output=draft.text)
+        if not prepared.masked.source.strip():
+            return prepared
+        draft = dataclasses.replace(draft, spellings={})  # Numbers take the target's format.
+        return dataclasses.replace(prepared, masked_draft=draft, fixed_output=draft.text)
+
+    def _with_text_draft(self, prepared: PreparedSegment, draft: MaskedDraft) -> PreparedSegment:
+        """Tokenise a draft. The output is in capitals only if both it and the source are."""
+        text = shown = self.pretokenise(draft.text)
+        case = Case.ORDINARY
+        if prepared.case is Case.CAPITALS:
+            places = list(prepared.masked.find_stand_ins(text).values())
+            recased, found = in_ordinary_case(text, self.target.tokens, places)
+            shown, case = (recased, found) if found is Case.CAPITALS else (shown, case)
+        encoded = EncodedText(text, self.target.tokens(shown), self.target.vocabulary)
+        if not encoded.tokens:
+            is_done = _has_no_words(prepared.masked) and not prepared.user_terms
+            done = dataclasses.replace(prepared, masked_draft=draft, fixed_output=text)
+            return done if is_done else prepared
+        return dataclasses.replace(prepared, draft=encoded, masked_draft=draft, case=case)
+
+    def _with_match(
+        self, prepared: PreparedSegment, match: Match, *, has_terms: bool
+    ) -> PreparedSegment:
+        """Make a draft of a match, or the output itself if only its spans and names differ."""
+        masked, source = prepared.masked, prepared.source
+        prepared = dataclasses.replace(prepared, match=match)
+        has_markup = any(span.is_given for span in masked.spans)  # whose places must be known
+        if match.is_for(masked.source) and not (prepared.user_terms or has_markup):
+            return dataclasses.replace(prepared, fixed_output=match.target, is_exact=True)
+        old, draft = mask_match(masked, match.source, match.target)
+        old, translation = swap_placeables(old, draft.text, masked.text)
+        prepared = self._with_text_draft(prepared, dataclasses.replace(draft, text=translation))
+        prepared = dataclasses.replace(prepared, masked_draft=draft)
+        if not has_terms and plain_spaced(old) == plain_spaced(masked.text):
+            return dataclasses.replace(prepared, fixed_output=translation)
+        if prepared.case is not Case.ORDINARY:
+            old, _ = in_ordinary_case(old, self.source.tokens)
+        old_tokens = self._encode_source(old, old).tokens
+        if max(len(old_tokens), len(source)) > self.max_source:
+            return prepared
+        differences = with_differences(source, old_tokens, self.source.vocabulary)
+        source = self._if_it_fits(differences, source) if self.learns_matches else source
+        return dataclasses.replace(prepared, source=source, differences=differences)
+
+    def _with_glossary_terms(self, prepared: PreparedSegment, phrases: Phrases) -> PreparedSegment:
+        """Add the phrases' terms, and show them in the source to a model that has learned to."""
+        source, factored = prepared.encoded, prepared.source
+        if self.learns_terms:
+            hints = [self._hint(source, found) for _, found in phrases]
+            readable = [hint for hint in hints if UNK not in hint.term]
+            factored = self._if_it_fits(with_terms(factored, readable), factored)
+        terms = [self._glossary_term(source, factored, *phrase) for phrase in phrases]
+        return dataclasses.replace(prepared, source=factored, glossary_terms=terms)
 
     def _term(self, given: str | Tokens) -> EncodedText:
         if isinstance(given, str):
@@ -136,21 +231,7 @@ class Planner:
             term = EncodedText.of_tokens(given, self.target.vocabulary)
         return term
 
-    def _look_up(
-        self, masked: MaskedSource, source: EncodedText, user_terms: Sequence[EncodedText]
-    ) -> list[tuple[Glossary, Found]]:
-        claimed, entries = list(masked.places), []
-        for glossary in self.glossaries:
-            for found in glossary.find(source.text):
-                if not any(overlap(found.span, span) for span in claimed):
-                    claimed.append(found.span)
-                    found = found._replace(forms=tuple(map(self.pretokenise, found.forms)))
-                    if not any(term.text in found.forms for term in user_terms):
-                        entries.append((glossary, found))
-        encoded = [entry for entry in entries if source.tokens_at(entry[1].span)]
-        return sorted(encoded, key=lambda entry: entry[1].span.start)
-
-    def _gloss(self, source: EncodedText, found: Found) -> TermAnnotation:
+    def _hint(self, source: EncodedText, found: Found) -> TermAnnotation:
         role = Factor.LEMMA if found.is_inflected else Factor.TERM
         return TermAnnotation(
             source.tokens_at(found.span), self.target.term(found.forms[0]).tokens, role
@@ -174,6 +255,7 @@ class Planner:
 
 
 def check_segment(segment: Segment) -> None:
+    """Raise a `SentenceError` if a segment holds anything but text of an allowed size."""
     if isinstance(segment.terms, str):
         reason = f"its terms are the string {segment.terms[:40]!r}; give a list of them"
         raise SentenceError(0, reason)
@@ -190,9 +272,9 @@ def check_segment(segment: Segment) -> None:
             raise SentenceError(0, f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes")
 
 
-def _is_all_markup(masked: MaskedSource) -> bool:
-    parts = split(masked.source, masked.spans)
-    return bool(masked.spans) and not any(isinstance(p, str) and is_word(p) for p in parts)
+def _has_no_words(masked: MaskedSource) -> bool:
+    gaps = gaps_between(masked.spans, len(masked.source))
+    return not any(is_word(masked.source[start:end]) for start, end in gaps)
 
 
 def source_positions(source: EncodedText, factored: list[int], span: range) -> list[int]:
@@ -204,24 +286,3 @@ def source_positions(source: EncodedText, factored: list[int], span: range) -> l
     return anchor + list(
         itertools.takewhile(lambda at: factored[at] >> FACTOR_SHIFT in terms, following)
     )
-
-
-def _span_terms(masked: MaskedSource, source: EncodedText, factored: list[int]) -> list[Term]:
-    """A tag goes by the word that it encloses, and any other span by itself."""
-    if not masked.spans:
-        return []
-    words = Words(source.text)
-    spans = [span for span, word in zip(words.spans, words.words, strict=True) if is_word(word)]
-    terms = []
-    for span, stand_in, place in zip(masked.spans, masked.stand_ins, masked.places, strict=True):
-        side, beside = Side.INSTEAD, [place]
-        if span.subtype == "opening":
-            side, beside = Side.BEFORE, [word for word in spans if word.stop > place.stop][:1]
-        elif span.subtype == "closing":
-            side, beside = Side.AFTER, [word for word in spans if word.start < place.start][-1:]
-        anchor = source_positions(source, factored, beside[0]) if beside else []
-        is_mask = stand_in != span.text
-        terms.append(
-            Term((stand_in,), anchor, side=side, is_phrase=not is_mask, is_expected=is_mask)
-        )
-    return terms

@@ -35,7 +35,8 @@ class Resources:
         needs=(Prerequisite("--memory", lambda settings: settings.get("memory")),),
     )
     protect: str | Sequence[str] | None = option(
-        None, f"protect these kinds of span from any change: all, or some of {','.join(KINDS)}"
+        None,
+        f"protect these kinds of span from any change: all, none, or some of {','.join(KINDS)}",
     )
     protect_pattern: str | None = option(None, "also protect what this regular expression matches")
 
@@ -52,12 +53,17 @@ class Resources:
             RESOURCE_OPTIONS.refuse_if_needing(_GLOSSARY, given)
         return cls(**given)
 
-    def added_to(self, planner: Planner) -> Planner:
+    def added_to(self, planner: Planner, usual_kinds: Sequence[str] = KINDS) -> Planner:
+        """Open the files for a planner. It protects the `usual_kinds` unless `protect` is given."""
         languages = planner.source.language, planner.target.language
-        protection = planner.trained | Protection.of(self.protect, self.protect_pattern)
+        named = Protection.of(self.protect, self.protect_pattern)
+        protection = (
+            planner.trained | named | Protection.of(usual_kinds if self.protect is None else ())
+        )
         strict, threshold = self.strict_glossary, self.match_threshold
         return dataclasses.replace(
             planner,
+            named=named,
             protection=protection,
             glossaries=[Glossary(self.glossary, languages, strict=strict)] if self.glossary else [],
             memory=Memory.read(Path(self.memory), languages, protection) if self.memory else None,

@@ -1,10 +1,10 @@
-"""Takes prepared segments through the decoder, and makes sure of their terms and spans.
+"""Takes prepared segments through the decoder, and makes sure of their terms.
 
-If an output lacks a glossary term or a protected span, that is inserted into its text, and the
-result is decoded a second time, as a draft.
+If an output lacks a glossary term, that is inserted into its text, and the result is decoded a
+second time, as a draft.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,12 +16,14 @@ from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS
 from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.errors import SentenceError
+from fairseq_levt.text.drafts import mask_draft
 from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.phrases import Words
-from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.source_factors import without_factors
 from fairseq_levt.text.symbols import PLACEHOLDER
-from fairseq_levt.translation.pipeline.fitting import Fitted, Fitter, find_missing_terms
+from fairseq_levt.translation.pipeline.finishing import finish
+from fairseq_levt.translation.pipeline.fitting import Fitter
+from fairseq_levt.translation.pipeline.ownership import OutputOwners, divide_output
 from fairseq_levt.translation.pipeline.rendering import render
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
 from fairseq_levt.translation.pipeline.splicing import splice
@@ -34,6 +36,7 @@ class Outcome(NamedTuple):
 
     hypothesis: Hypothesis
     text: str
+    places: Mapping[int, range] = {}  # of the protected spans in the finished text, by index
 
 
 Result = list[Outcome] | SentenceError  # one segment's outcomes, best first, or its refusal
@@ -45,7 +48,7 @@ class _Attempt:
 
     prepared: PreparedSegment
     terms: Sequence[EncodedText] = ()  # for the decoder to place
-    draft: Fitted | None = None
+    draft: OutputOwners | None = None
     original: Sequence[int] = ()  # the draft's tokens before anything was inserted into it
     is_final: bool = False
 
@@ -81,15 +84,16 @@ class Runner:
 
     def __call__(self, segments: Sequence[PreparedSegment], nbest: int | None = 1) -> list[Result]:
         """Return each segment's result. Only its `nbest` first outcomes may be relied on."""
-        results: dict[int, Result] = {}
+        decoded: dict[int, Result] = {}
+        known: dict[int, Result] = {}
         attempts, spliced = {}, self._spliced_matches(segments)
         for row, prepared in enumerate(segments):
             count = len(prepared.user_terms) + len(prepared.glossary_terms)
             if count > MAX_TERMS and prepared.fixed_output is None:
-                results[row] = SentenceError(row, f"it has {count} terms; the limit is {MAX_TERMS}")
+                known[row] = SentenceError(row, f"it has {count} terms; the limit is {MAX_TERMS}")
             elif (text := self._output_without_model(prepared)) is not None:
                 tokens = list(self.text_encoder(text).tokens)
-                results[row] = [Outcome(Hypothesis(tokens, [], steps=0, passes=0), text)]
+                known[row] = [Outcome(Hypothesis(tokens, [], steps=0, passes=0), text)]
             elif prepared.draft and row in spliced:
                 attempt = self._first_attempt(replace(prepared, draft=spliced[row]))
                 # A model that cannot see where a match differs would edit it anywhere.
@@ -97,14 +101,26 @@ class Runner:
                 attempts[row] = replace(attempt, original=prepared.draft.tokens, is_final=is_final)
             else:
                 attempts[row] = self._first_attempt(prepared)
-        decoded = dict(zip(attempts, self._decode(list(attempts.values()), nbest), strict=True))
+        decoded.update(zip(attempts, self._decode(list(attempts.values()), nbest), strict=True))
         self._add_missing_terms(segments, decoded, nbest)
-        for row, result in decoded.items():
-            if isinstance(result, SentenceError):
-                results[row] = SentenceError(row, result.reason)
+        decoded |= known
+        return [self._finished(row, each, decoded[row]) for row, each in enumerate(segments)]
+
+    def _finished(self, row: int, prepared: PreparedSegment, result: Result) -> Result:
+        """Finish each outcome's text. One that fails the check is dropped, unless all do."""
+        if isinstance(result, SentenceError):
+            return SentenceError(row, result.reason)
+        if prepared.is_exact:
+            return result
+        outcomes, reason = [], ""
+        for hypothesis, text, _ in result:
+            try:
+                restored = finish(prepared, text, self.decoder, self.text_encoder)
+            except SentenceError as error:
+                reason = reason or error.reason
             else:
-                results[row] = [Outcome(h, restore(segments[row].masked, t)) for h, t in result]
-        return [results[row] for row in range(len(segments))]
+                outcomes.append(Outcome(hypothesis, *restored))
+        return outcomes or SentenceError(row, reason)
 
     def _spliced_matches(self, segments: Sequence[PreparedSegment]) -> dict[int, EncodedText]:
         """Return each fuzzy match as a draft, with the model's own words for what has changed."""
@@ -116,11 +132,11 @@ class Runner:
             if prepared.differences and prepared.draft and self._fits(prepared, prepared.draft)
         }
         spliced = {}
-        translated = self._decode([_Attempt(_source_alone(segments[row])) for row in drafts])
+        translated = self([_source_alone(segments[row]) for row in drafts]) if drafts else []
         for (row, draft), result in zip(drafts.items(), translated, strict=True):
-            prepared, masked = segments[row], segments[row].masked
+            prepared = segments[row]
             if isinstance(result, list):
-                own = self.text_encoder(masked.mask_draft(restore(masked, result[0].text)))
+                own = self.text_encoder(mask_draft(prepared.masked, result[0].text).text)
                 if self._fits(prepared, own):
                     text = splice(self.decoder, prepared.differences, draft, own)
                     draft = self.text_encoder(text)
@@ -138,11 +154,11 @@ class Runner:
         ):
             return prepared.fixed_output
         is_too_long = self.aligns and not self._fits(prepared, prepared.draft)
-        return restore(prepared.masked, prepared.draft.text) if is_too_long else None
+        return prepared.draft.text if is_too_long else None
 
     def _first_attempt(self, prepared: PreparedSegment) -> _Attempt:
         draft = prepared.draft
-        fitted = find_missing_terms(prepared, draft, is_draft=True) if draft else None
+        fitted = divide_output(prepared, draft, is_draft=True) if draft else None
         terms = prepared.user_terms
         if prepared.prefix or not self.aligns:
             missing = [
@@ -167,13 +183,11 @@ class Runner:
     def _add_missing_terms(
         self, segments: Sequence[PreparedSegment], decoded: dict[int, Result], nbest: int | None
     ) -> None:
-        """Replace each outcome in `decoded` that lacks a term or a span by a second attempt."""
+        """Replace each outcome in `decoded` that lacks a term by a second attempt."""
         attempts = {}
         for row, result in decoded.items():
             prepared = segments[row]
-            may_lack = (
-                prepared.glossary_terms or prepared.spans or self._has_unspaced_terms(prepared)
-            )
+            may_lack = prepared.glossary_terms or self._has_unspaced_terms(prepared)
             is_done = prepared.prefix or (prepared.draft and self.options.soft_terms)
             if self.aligns and may_lack and not is_done and isinstance(result, list):
                 del result[nbest or len(result) :]
@@ -190,7 +204,7 @@ class Runner:
     def _second_attempt(self, prepared: PreparedSegment, outcome: Outcome) -> _Attempt | None:
         tokens = outcome.hypothesis.tokens
         sentence = EncodedText(outcome.text, tokens, self.text_encoder.vocabulary)
-        fitted = find_missing_terms(prepared, sentence, is_draft=bool(prepared.draft))
+        fitted = divide_output(prepared, sentence, is_draft=bool(prepared.draft))
         if not fitted.missing:
             if not self._has_unspaced_terms(prepared) or self._has_user_terms(
                 prepared, outcome.text
@@ -216,7 +230,9 @@ class Runner:
         return True
 
     def _limit(self, prepared: PreparedSegment) -> int:
-        return self.decoder.length_limit(max(1, len(prepared.source)))
+        return self.decoder.length_limit(
+            prepared.source, prepared.draft.tokens if prepared.draft else ()
+        )
 
     def _fits(self, prepared: PreparedSegment, sentence: EncodedText) -> bool:
         return len(sentence.tokens) <= self._limit(prepared)
@@ -257,7 +273,7 @@ class Runner:
 
 def _source_alone(prepared: PreparedSegment) -> PreparedSegment:
     source = without_factors(prepared.source)
-    return PreparedSegment(source=source, source_length=len(source), masked=prepared.masked)
+    return PreparedSegment(source=source, encoded=prepared.encoded, masked=prepared.masked)
 
 
 def _continued(first: Hypothesis, second: Hypothesis) -> Hypothesis:

@@ -1,14 +1,15 @@
 """One segment on its way through the model."""
 
-import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_levt.files.memory import Match
+from fairseq_levt.text.casing import Case
+from fairseq_levt.text.drafts import MaskedDraft
 from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.phrases import Same
-from fairseq_levt.text.spans import ProtectedRange, Protection
+from fairseq_levt.text.spans import ProtectedRange
 
 
 class Tokens(list[int]):
@@ -24,28 +25,17 @@ class Segment:
     terms: Sequence[str | Tokens] | None = None
     prefix: Sequence[int] = ()
     protected: Sequence[ProtectedRange] = ()  # in order, and without overlap
-    protection: Protection | None = None  # replaces the translator's patterns for this segment
-    is_wrapped: bool = False  # a single line break is only a space in running prose
     context: str | None = None  # chooses among a memory's translations of the same source
-
-
-class Side(enum.Enum):
-    """Where a term goes, in relation to the translation of its source words."""
-
-    INSTEAD = enum.auto()
-    BEFORE = enum.auto()
-    AFTER = enum.auto()
 
 
 @dataclass(frozen=True)
 class Term:
-    """A term or a protected span whose place in the source is known."""
+    """A glossary's term, whose place in the source is known."""
 
     forms: tuple[str, ...]  # the first is preferred
     anchor: Sequence[int]  # positions in the model's source
     same: Same | None = None  # tells its other cases and inflections
     inflects: bool = False  # the model may write those too, and not only a draft
-    side: Side = Side.INSTEAD
     is_phrase: bool = False  # its source has several words
     # The model sees it in its source. Any other term looks to the model like a fault to mend.
     is_expected: bool = False
@@ -53,15 +43,24 @@ class Term:
 
 @dataclass(frozen=True, kw_only=True)
 class PreparedSegment:
+    """One sentence as tokens, with all that is needed to turn its output back into text."""
+
     source: list[int]  # as the model reads it, with any hints
-    source_length: int  # without them
+    encoded: EncodedText  # the masked source, without hints
     masked: MaskedSource
+    is_text: bool = True  # it did not come as fairseq's tokens
+    case: Case = Case.ORDINARY  # what the output is to be written in
     draft: EncodedText | None = None
+    masked_draft: MaskedDraft | None = None  # what `draft` was made from
     user_terms: Sequence[EncodedText] = ()  # terms without a source word
     glossary_terms: Sequence[Term] = ()
-    spans: Sequence[Term] = ()  # one for each of the masked source's
     prefix: Sequence[int] = ()
     match: Match | None = None
     differences: Sequence[int] = ()  # between its source and the match's, from `with_differences`
     sees_differences: bool = False  # they are in the model's source too
-    fixed_output: str | None = None  # the result, where no model is needed
+    fixed_output: str | None = None  # the output, with stand-ins, where no model is needed
+    is_exact: bool = False  # the fixed output is a memory's, and is returned as it is
+
+    @property
+    def source_length(self) -> int:
+        return len(self.encoded.tokens)

@@ -1,0 +1,75 @@
+"""Which characters a model can read, and how to show it those that only look different."""
+
+import functools
+import unicodedata
+
+import regex
+
+from fairseq_levt.text.languages import script_of
+from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.symbols import UNK
+from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.words import without_invisibles
+
+_LOOKALIKES = {"\u2019": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-"}
+_MAY_LOOK_DIFFERENT = regex.compile(
+    rf"(?V1)(?<=\w)[{''.join(_LOOKALIKES)}](?=\w)|[\p{{L}}&&\p{{NFKC_QC=N}}]|[\u200b-\u200d]"
+)
+_EMOJI = regex.compile(r"\p{Emoji_Presentation}|\p{Extended_Pictographic}\ufe0f")
+_USUALLY_IN_SUBWORDS = regex.compile(r"(?V1)[[\p{Lu}\p{Ll}\p{S}]--\p{ASCII}]")
+_LARGE_VOCABULARY = 2000  # From this size on, a letter that is in no subword was hardly ever seen.
+_LEAST_SHARE_OF_SCRIPT = 0.05  # of a vocabulary's symbols, if it was made for that script
+
+
+class Alphabet:
+    """The characters that a model met often enough in training to read and copy them."""
+
+    def __init__(self, vocabulary: Vocabulary, language: str) -> None:
+        self.language = language
+        self.symbols = [
+            symbol if vocabulary.has_pieces else symbol.removesuffix("@@")
+            for symbol in vocabulary.symbols[UNK + 1 :]
+            if not BYTE_PIECE.fullmatch(symbol)
+        ]
+        self.has_bytes = "<0xC3>" in vocabulary.tokens
+        self.known = set("".join(self.symbols).replace(WORD_MARK, ""))
+        if len(self.symbols) >= _LARGE_VOCABULARY:
+            common = set("".join(symbol for symbol in self.symbols if len(symbol) > 1).lower())
+            rare = _USUALLY_IN_SUBWORDS.findall("".join(self.known))
+            self.known -= {character for character in rare if character.lower() not in common}
+        self._spelled_in_bytes = functools.cache(self._script_without_subwords)
+
+    def plain(self, text: str) -> str:
+        """Remove invisible characters, and replace unknown ones such as `ﬁ` by their usual form."""
+        if text.isascii():
+            return text
+        return _MAY_LOOK_DIFFERENT.sub(self._usual_form, without_invisibles(text))
+
+    def knows(self, text: str) -> bool:
+        """Whether the model can read every character of a text. No model can read emoji."""
+        unknown = set(unicodedata.normalize("NFC", "".join(self.plain(text).split()))) - self.known
+        if unknown and self.has_bytes and (script := self._spelled_in_bytes()):
+            unknown = {character for character in unknown if not script.match(character)}
+        return not unknown and (text.isascii() or not _EMOJI.search(text))
+
+    def _usual_form(self, found: regex.Match[str]) -> str:
+        character = found[0]
+        if character in self.known:
+            return character
+        if unicodedata.category(character) == "Cf":
+            return ""
+        return _LOOKALIKES.get(character) or unicodedata.normalize("NFKC", character)
+
+    def _script_without_subwords(self) -> regex.Pattern[str] | None:
+        """Match the language's own letters, if the vocabulary was made for another script.
+
+        A model that was adapted to such a language has learned to read them as bytes.
+        """
+        if not (letters := script_of(self.language)):
+            return None
+        own = sum(bool(letters.search(symbol)) for symbol in self.symbols)
+        return letters if own < _LEAST_SHARE_OF_SCRIPT * len(self.symbols) else None
+
+
+def without_accents(word: str) -> str:
+    return regex.sub(r"(?<=\p{Latin})\p{Mn}+", "", unicodedata.normalize("NFD", word))
