@@ -133,9 +133,9 @@ def test_every_route_takes_a_memory(marked, editor):
     assert ": --edit-threshold" in tuned
 
 
-def test_a_model_sees_masks_only_of_subtypes_that_it_has_learned(marked, editor):
-    planner = fairseq_levt.load(editor, marked / "data")._decoder.planner
-    assert planner(Segment("``a`` %s")).masked.stand_ins == [mask_of("code", 0), "%s"]
+def test_a_rare_subtype_takes_the_masks_of_one_that_the_model_has_learned(marked, editor):
+    planner = fairseq_levt.load(editor, marked / "data").planner
+    assert planner(Segment("``a`` %s")).masked.stand_ins == [mask_of("code", 0), mask_of("code", 1)]
 
 
 def test_a_new_model_carries_a_safe_threshold(marked, editor, tmp_path):

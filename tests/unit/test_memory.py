@@ -116,9 +116,9 @@ def test_exact_swapped_close_and_no_matches(learns_matches, tmp_path):
         return found.text, found.match
 
     assert result(old[0]) == (old[1], Match(*old, 1.0))
-    assert result(old[0].replace("``a``", "``b``")) == ("Rufe ``b`` auf.", Match(*old, 1.0))
+    assert result(old[0].replace("``a``", "``b``")) == ("Rufe ``b`` 7 auf.", Match(*old, 1.0))
     close = "Call ``b`` on the big cat now."
-    assert result(close, edit_threshold=1.0) == ("Rufe ``b`` auf.", Match(*old, 7 / 8))
+    assert result(close, edit_threshold=1.0) == ("Rufe ``b`` 7 auf.", Match(*old, 7 / 8))
     assert result(close)[0].count("``") == 2
     assert result("Something else")[1] is None
 

@@ -1,0 +1,90 @@
+"""Translators whose model is a function of the text, to test all that is around the model."""
+
+import dataclasses
+import functools
+import re
+import tempfile
+from pathlib import Path
+
+from fairseq_levt.decoding.backend import Backend
+from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.text.spans import MASKS
+from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
+from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.running import Runner
+from fairseq_levt.translation.translator import Translator
+from tests.networks import SPECIAL
+from tests.text_models import text_model
+
+WORDS = dict(
+    pair.split(":")
+    for pair in "a:ein the:der two:zwei dog:Hund dogs:Hunde man:Mann girl:Mädchen black:schwarzer "
+    "runs:rennt run:rennen play:spielen playing:spielend are:sind is:ist in:im snow:Schnee "
+    "sings:singt reads:liest today:heute pays:zahlt for:für hat:Hut file:Datei files:Dateien "
+    "open:öffne save:speichere now:jetzt and:und one:eins children:Kinder see:siehe "
+    "manual:Handbuch restart:Neustart it's:ist's".split()
+)
+_TEXT = [" ".join(pair) for pair in WORDS.items()] * 20
+_TEXT += ["abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ 0123456789 ÖÄ .,!?:;-'\"()/"]
+
+
+def word_for_word(text):
+    """Translate the words of `WORDS`, in lower case or at the start of the sentence."""
+
+    def translate(word):
+        if word.start() == len(text) - len(text.lstrip()) and word[0].istitle():
+            known = WORDS.get(word[0].lower(), word[0])
+            return known[0].upper() + known[1:]
+        return WORDS.get(word[0], word[0])
+
+    return re.sub(r"[\w']+", translate, text)
+
+
+@functools.cache
+def _vocabulary():
+    with tempfile.TemporaryDirectory() as folder:
+        train_tokenizer(iter(_TEXT), 900, Path(folder, "spm.model"), MASKS)
+        tokenizer = Tokenizer(Path(folder, "spm.model"))
+    return tokenizer, Vocabulary([*SPECIAL, *tokenizer.vocabulary()])
+
+
+class _Scripted(Backend):
+    """Writes what `function` makes of the source, and leaves a draft as it is."""
+
+    def __init__(self, options, encoder, function):
+        super().__init__(options, 1000)
+        self.encoder, self.function, self.sources = encoder, function, []
+
+    def refine(self, starts):
+        return [[self._hypothesis(start)] for start in starts]
+
+    def _hypothesis(self, start):
+        tokens = list(start.tokens[1:-1])
+        if not tokens:
+            self.sources.append(self.encoder.vocabulary.text(start.source))
+            tokens = self.encoder.tokens(self.function(self.sources[-1]))
+        return Hypothesis(tokens, [-0.1] * len(tokens), steps=1, passes=1)
+
+    def score_gaps(self, source, sentence, term, gaps):
+        return [0.0] * len(gaps)
+
+
+def scripted(function=word_for_word, masks=(), language="de", source_is_draft=False, **resources):
+    """Return a translator from English. Its `decoder.backend.sources` are what the model saw."""
+    translator = Translator(text_model(language=language, masks=masks), {})
+    tokenizer, vocabulary = _vocabulary()
+    translator.model = dataclasses.replace(
+        translator.model,
+        tokenizer=tokenizer,
+        source=vocabulary,
+        target=vocabulary,
+        max_source=1000,
+        source_is_draft=source_is_draft,
+    )
+    translator.planner = Resources(**resources).added_to(translator.model.planner())
+    backend = _Scripted(translator.options, translator.planner.target, function)
+    translator.decoder = Decoder(backend, translator.model.subword_info)
+    translator.run = Runner(translator.decoder, translator.planner.target)
+    return translator
