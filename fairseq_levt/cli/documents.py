@@ -1,0 +1,57 @@
+"""`fairseq-levt translate` on a Markdown or HTML file: it changes only the prose."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from fairseq_levt.cli.segments import in_chunks
+from fairseq_levt.errors import SentenceError
+from fairseq_levt.files.documents.document import Document
+from fairseq_levt.files.documents.passages import Passage
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.translator import Translation, Translator
+
+_CHUNK_PASSAGES = 200
+
+
+@dataclass
+class TranslatedDocument:
+    content: bytes = b""
+    refusals: list[str] = field(default_factory=list)
+
+
+def translate_document(document: Document, translator: Translator) -> TranslatedDocument:
+    """Translate each passage. One that is refused, or may have lost words, stays as it was."""
+    result, replacements = TranslatedDocument(), list[str | None]()
+    translations = _translations(document.passages, translator)
+    for passage, translation in zip(document.passages, translations, strict=True):
+        try:
+            replacements.append(_replacement(passage, translation))
+        except SentenceError as error:
+            replacements.append(None)
+            line = document.line_of(passage)
+            result.refusals.append(f"{document.name}, line {line} is refused: {error.reason}.")
+    result.content = document.as_bytes(replacements)
+    return result
+
+
+def _translations(
+    passages: Sequence[Passage], translator: Translator
+) -> Iterator[Translation | SentenceError]:
+    with tqdm(total=len(passages), unit=" passages", disable=not sys.stderr.isatty()) as bar:
+        for chunk in in_chunks((passage.prose for passage in passages), _CHUNK_PASSAGES):
+            segments = [Segment(prose.text, protected=prose.protected) for prose in chunk]
+            yield from translator.translate_segments(segments)
+            bar.update(len(chunk))
+
+
+def _replacement(passage: Passage, translation: Translation | SentenceError) -> str | None:
+    if isinstance(translation, SentenceError):
+        raise translation
+    if passage.prose.is_unchanged(translation.text):
+        return None
+    if translation.cut:
+        raise SentenceError(0, "the model may have left out words; split its longest sentence")
+    return passage.write(passage.prose, translation.text, translation.protected or ())

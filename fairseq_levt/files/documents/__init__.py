@@ -1,0 +1,1 @@
+"""Markdown and HTML files: finding their prose, and replacing it without touching the rest."""
