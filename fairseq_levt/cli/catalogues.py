@@ -1,23 +1,20 @@
 """`fairseq-levt translate` on a PO or XLIFF file: it fills the blanks, marked for review."""
 
-import itertools
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tqdm import tqdm
 
 from fairseq_levt.cli.segments import in_chunks
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.files.catalogue import Catalogue
-from fairseq_levt.text.sentences import replace_spans_with_filler
+from fairseq_levt.files.catalogues.accelerators import Accelerators
+from fairseq_levt.files.catalogues.catalogue import Catalogue, UntranslatedEntry
+from fairseq_levt.files.catalogues.messages import Message
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Translation, Translator
 
 _CHUNK_ENTRIES = 200
-_LAYOUT = re.compile(r"^\s+|\s+$|\s*[\n\t]\s*")
-_MARGINS = re.compile(r"^\s+|\s+$")
 
 
 @dataclass
@@ -34,52 +31,68 @@ class Tally:
         )
 
 
-def fill(catalogue: Catalogue, decoder: Translator) -> Tally:
+class _Entry:
+    """An untranslated entry, with the segments that the model has to translate for it."""
+
+    def __init__(
+        self, blank: UntranslatedEntry, accelerators: Accelerators, translator: Translator
+    ) -> None:
+        self.blank, memory = blank, translator.planner.memory
+        self.messages = [Message(text, blank.formats, accelerators) for text in blank.sources]
+        # A translator's own text for just this message is taken whole, with its plurals and keys.
+        matches = [memory.exact(text, blank.context) if memory else None for text in blank.sources]
+        self.known = [
+            message.adapted(match.target) if match else None
+            for message, match in zip(self.messages, matches, strict=True)
+        ]
+        self.segments = [
+            Segment(phrase.text, protected=phrase.protected, context=blank.context)
+            for message, known in zip(self.messages, self.known, strict=True)
+            for phrase in (() if known else message.phrases)
+        ]
+
+    def fill(self, results: Sequence[Translation | SentenceError], tally: Tally) -> None:
+        translations = []
+        for result in results:
+            if isinstance(result, SentenceError):
+                raise result
+            if not result.text.strip():
+                raise SentenceError(0, "the model wrote nothing for it")
+            translations.append(result)
+        phrases = ((each.text, each.protected or ()) for each in translations)
+        self.blank.fill(
+            [
+                known or message.join([next(phrases) for _ in message.phrases])
+                for message, known in zip(self.messages, self.known, strict=True)
+            ]
+        )
+        tally.filled += 1
+        tally.matched += any(self.known) or any(each.match for each in translations)
+        tally.cut += any(each.cut for each in translations)
+
+
+def fill(catalogue: Catalogue, translator: Translator) -> Tally:
     tally, blanks = Tally(), list(catalogue.blanks())
+    accelerators = Accelerators(catalogue.sources())
+
+    def refuse(blank: UntranslatedEntry, error: SentenceError) -> None:
+        tally.refused += 1
+        tqdm.write(f"fairseq-levt: error: {blank.name} is refused: {error.reason}.", sys.stderr)
+
     with tqdm(total=len(blanks), unit=" entries", disable=not sys.stderr.isatty()) as bar:
         for chunk in in_chunks(iter(blanks), _CHUNK_ENTRIES):
-            layouts = [[list(_parts(text, decoder)) for text in blank.sources] for blank in chunk]
-            lines = [line for texts in layouts for parts in texts for line in parts[::2]]
-            results = iter(decoder.translate_segments(list(map(Segment, lines))))
-            for blank, texts in zip(chunk, layouts, strict=True):
-                own = [[next(results) for _ in parts[::2]] for parts in texts]
-                each = list(itertools.chain(*own))
-                done = [result for result in each if isinstance(result, Translation)]
-                if reason := _refusal(each, [line for parts in texts for line in parts[::2]]):
-                    tally.refused += 1
-                    bar.write(
-                        f"fairseq-levt: error: {blank.name} is refused: {reason}.", sys.stderr
-                    )
-                    continue
-                translated = iter(done)
-                blank.fill([_joined(parts, translated) for parts in texts])
-                tally.filled += 1
-                tally.matched += any(result.match for result in done)
-                tally.cut += any(result.cut for result in done)
+            entries = []
+            for blank in chunk:
+                try:
+                    entries.append(_Entry(blank, accelerators, translator))
+                except SentenceError as error:
+                    refuse(blank, error)
+            segments = [segment for entry in entries for segment in entry.segments]
+            results = iter(translator.translate_segments(segments))
+            for entry in entries:
+                try:
+                    entry.fill([next(results) for _ in entry.segments], tally)
+                except SentenceError as error:
+                    refuse(entry.blank, error)
             bar.update(len(chunk))
     return tally
-
-
-def _parts(text: str, decoder: Translator) -> Iterator[str]:
-    """Text to translate and white space to keep, by turns. A match has its own line breaks."""
-    planner, done = decoder.planner, 0
-    pattern = _MARGINS if _LAYOUT.search(text.strip()) and planner.find_match(text) else _LAYOUT
-    for space in pattern.finditer(replace_spans_with_filler(text, planner.protection.spans(text))):
-        yield from (text[done : space.start()], space[0])
-        done = space.end()
-    yield text[done:]
-
-
-def _refusal(results: list[Translation | SentenceError], lines: list[str]) -> str | None:
-    for result, line in zip(results, lines, strict=True):
-        if isinstance(result, SentenceError):
-            return result.reason
-        if line and not result.text.strip():
-            return "the model wrote nothing for it"
-    return None
-
-
-def _joined(parts: list[str], translations: Iterator[Translation]) -> str:
-    return "".join(
-        part if number % 2 else next(translations).text.strip() for number, part in enumerate(parts)
-    )

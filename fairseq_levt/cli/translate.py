@@ -1,4 +1,4 @@
-"""Translate or edit text, with one line out for each line in; or fill a PO or XLIFF file."""
+"""Translate or edit text, with one line out for each line in; or a document, or a catalogue."""
 
 import argparse
 import collections
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_levt.cli import arguments, catalogues
+from fairseq_levt.cli.documents import translate_document
 from fairseq_levt.cli.outputs import check_free, check_not_input, is_stream, open_output
 from fairseq_levt.cli.segments import InputLine, as_they_arrive, in_chunks, read_segments
 from fairseq_levt.cli.translating import (
@@ -25,8 +26,10 @@ from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
-from fairseq_levt.files.catalogue import Catalogue
+from fairseq_levt.files.catalogues.catalogue import Catalogue
+from fairseq_levt.files.documents.document import Document, document_format
 from fairseq_levt.text.lines import is_gzip, scan_input, without_gzip
+from fairseq_levt.text.spans import Protection
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Details, Translation
 
@@ -37,7 +40,17 @@ _DETAILS = ("nbest", "alignments", "confidences")  # each is a flag, and a key o
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     add = parser.add_argument
-    add("--input", default="-", metavar="FILE", help="lines, PO or XLIFF (standard input)")
+    add(
+        "--input",
+        default="-",
+        metavar="FILE",
+        help="lines of text, or a Markdown, HTML, PO or XLIFF file (standard input)",
+    )
+    add(
+        "--format",
+        choices=("lines", "markdown", "html"),
+        help="of the input (default: by the ending of its name, or else lines)",
+    )
     add("--output", default="-", metavar="FILE", help="where to write (standard output)")
     add("--overwrite", action="store_true", help="replace an existing --output")
     add("--json", action="store_true", help="write objects with text, score, steps and cut")
@@ -49,17 +62,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_flags(args)
-    if kind := catalogue_kind(args.input):
+    file_format = args.format or document_format(args.input) or "lines"
+    if not args.format and (kind := catalogue_kind(args.input)):
         _fill_catalogue(args, kind)
+    elif file_format != "lines":
+        _translate_document(args, file_format)
     else:
         _translate_lines(args)
 
 
 def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
-    for name in ("drafts", "json_input", "json", "constraints"):
-        if getattr(args, name):
-            raise LevtError(f"{as_flag(name)} does not apply to a catalogue; drop it.")
+    _refuse_flags_for_lines(args, "a catalogue")
     decoder = open_translator(args)
+    # Whatever --protect says, a message without its tags and fields would break its program.
+    protection = decoder.planner.protection | Protection.of("tags,fields")
+    decoder.planner = dataclasses.replace(decoder.planner, protection=protection)
     catalogue = kind(Path(args.input), decoder.model.languages)
     tally = catalogues.fill(catalogue, decoder)
     with open_output(args.output, overwrite=args.overwrite) as output:
@@ -68,6 +85,25 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     warn(decoder, CutOutputs())
     if tally.refused:
         raise LevtError(f"{tally.refused} of the entries were refused, and they stay empty.")
+
+
+def _translate_document(args: argparse.Namespace, file_format: str) -> None:
+    _refuse_flags_for_lines(args, "a document")
+    document, decoder = Document(args.input, file_format), open_translator(args)
+    result = translate_document(document, decoder)
+    with open_output(args.output, overwrite=args.overwrite) as output:
+        output.write(result.content)
+    for refusal in result.refusals:
+        print(f"fairseq-levt: error: {refusal}", file=sys.stderr)
+    warn(decoder, CutOutputs())
+    if count := len(result.refusals):
+        raise LevtError(f"{count} of the passages were refused, and they stay as they were.")
+
+
+def _refuse_flags_for_lines(args: argparse.Namespace, kind: str) -> None:
+    for name in ("drafts", "json_input", "json", "constraints"):
+        if getattr(args, name):
+            raise LevtError(f"{as_flag(name)} does not apply to {kind}; drop it.")
 
 
 def _translate_lines(args: argparse.Namespace) -> None:

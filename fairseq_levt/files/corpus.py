@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.files import bilingual, m2
-from fairseq_levt.text.lines import clean, count_parallel, raw_lines, read_lines
+from fairseq_levt.files import bilingual, m2, tsv
+from fairseq_levt.text.lines import clean, count_parallel, read_lines
 
 _TABLE_ENDINGS = (".tsv", ".tsv.gz")
 
@@ -13,9 +13,12 @@ _TABLE_ENDINGS = (".tsv", ".tsv.gz")
 class Corpus:
     """A parallel corpus, read from disk each time that its rows are needed."""
 
-    def __init__(self, name: str, suffixes: Sequence[str]) -> None:
-        """Open the files `name.SUFFIX`, or one file `name` with a column for each suffix."""
-        self.suffixes = suffixes
+    def __init__(self, name: str, suffixes: Sequence[str], *, has_notes: bool = False) -> None:
+        """Open the files `name.SUFFIX`, or one file `name` with a column for each suffix.
+
+        With `has_notes`, a table may have further columns, which are not read.
+        """
+        self.suffixes, self.has_notes = suffixes, has_notes
         self.prefix = name
         paths = [self.beside(suffix) for suffix in suffixes]
         self.is_table = not paths[0].exists() and (
@@ -56,31 +59,21 @@ class Corpus:
         )
 
     def _table_rows(self) -> Iterator[Sequence[str]]:
-        """Yield a table's rows, without a header. Quotes are removed if every cell has them."""
-        is_quoted = all(_is_quoted(cell) for row in self._cells() for cell in row if cell)
-        order = range(len(self.suffixes))
-        headings = [[name.lower() for name in self.suffixes], ["source", "target", "draft"]]
-        columns = list(order)
-        for number, row in enumerate(self._cells(), 1):
-            cells = [clean(cell[1:-1].replace('""', '"')) for cell in row] if is_quoted else row
-            names = [cell.lower() for cell in cells]
-            known = (h for h in headings if sorted(h[: len(order)]) == sorted(names))
-            if number == 1 and (heading := next(known, None)):
-                columns = [names.index(heading[index]) for index in order]
-            else:
-                yield [cells[column] for column in columns]
-
-    def _cells(self) -> Iterator[list[str]]:
+        """Yield the wanted columns of a table, which a header may name."""
         width = len(self.suffixes)
-        for number, line in enumerate(raw_lines(self.paths[0]), 1):
-            cells = [clean(cell) for cell in line.split("\t")] if clean(line) else [""] * width
-            if len(cells) < width or any(cells[width:]):
+        headings = [[name.lower() for name in self.suffixes], ["source", "target", "draft"][:width]]
+        columns, has_header = list(range(width)), False
+        for number, cells in tsv.read_rows(self.paths[0]):
+            names = [cell.lower() for cell in cells]
+            if number == 1 and (known := [h for h in headings if set(h) <= set(names)]):
+                columns, has_header = list(map(names.index, known[0])), True
+                continue
+            cells = cells if any(cells) else [""] * (max(columns) + 1)
+            # In a memory, a third column is a note, unless the first is only an ID.
+            may_have_more = has_header or (self.has_notes and not cells[0].isdecimal())
+            if len(cells) <= max(columns) or (any(cells[width:]) and not may_have_more):
                 raise LevtError(
-                    f"{self}, line {number} has {len(cells)} columns; give {width}, "
-                    f"separated by tabs: {', '.join(self.suffixes)}."
+                    f"{self}, line {number} has {len(cells)} columns; give {width}, separated by "
+                    f"tabs, or name them in a header: {', '.join(self.suffixes)}."
                 )
-            yield cells[:width]
-
-
-def _is_quoted(cell: str) -> bool:
-    return len(cell) > 1 and cell[0] == cell[-1] == '"'
+            yield [cells[column] for column in columns]

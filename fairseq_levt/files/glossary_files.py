@@ -22,6 +22,7 @@ _TARGET = re.compile(r"(?i)((target|tgt|trg)[ _-]?(term|phrase|text|language)?|t
 _DO_NOT_TRANSLATE = re.compile(r"(?i)[(\[]?(dnt|do[ _-]not[ _-]translate|don't translate)[)\]]?")
 _YES = re.compile(r"(?i)y|yes|true|x|1")
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=(.)"?\s*')
+_ID = re.compile(r"\S{0,8}\d+")
 _REJECTED = re.compile(r"(?i)deprecated|superseded|notRecommended|obsolete")
 
 
@@ -39,7 +40,7 @@ def read_entries(path: Path, languages: tuple[str, str]) -> dict[str, list[str]]
     if kind in (".tbx", ".xml"):
         pairs = _term_base(path, languages)
     else:
-        rows = _sheet(path) if kind in (".xlsx", ".xlsm") else _text_table(path)
+        rows = _sheet(path, languages) if kind in (".xlsx", ".xlsm") else _text_table(path)
         pairs = _table(path, [row for row in rows if row[1]], languages)
     entries: dict[str, list[str]] = {}
     for source, forms in pairs:
@@ -59,6 +60,11 @@ def _table(
     if columns:
         logger.warning("%s, line %d is taken as a header", path, rows.pop(0)[0])
     elif wide := [number for number, cells in rows if len(cells) > 2]:
+        if all(_ID.fullmatch(cells[0]) for _, cells in rows[len(rows) > 1 :]):
+            raise LevtError(
+                f"The first column of {path} holds numbers or IDs; start the table with a header "
+                f"that names the columns {languages[0]} and {languages[1]}."
+            )
         logger.warning("%s, line %d has more than two columns; only those are read", path, wide[0])
     for number, cells in rows:
         source, target, untranslated = (
@@ -131,8 +137,8 @@ def _text_table(path: Path) -> list[Row]:
     return rows
 
 
-def _sheet(path: Path) -> list[Row]:
-    """Read the first non-empty sheet of a workbook, from its first non-empty column."""
+def _sheet(path: Path, languages: tuple[str, str]) -> list[Row]:
+    """Read the sheet of a workbook that holds the glossary, from its first non-empty column."""
     openpyxl = import_extra("openpyxl", "openpyxl", f"Reading {path}")
     try:
         sheets = openpyxl.load_workbook(path, data_only=True).worksheets
@@ -151,10 +157,23 @@ def _sheet(path: Path) -> list[Row]:
         ]
         for sheet in sheets
     ]
-    filled = [rows for rows in tables if any(cells for _, cells in rows)]
+    filled = [
+        (sheet.title, kept)
+        for sheet, rows in zip(sheets, tables, strict=True)
+        if (kept := [row for row in rows if row[1]])
+    ]
+
+    def likeness(sheet: tuple[str, list[Row]]) -> tuple[bool, int]:
+        """A cover sheet has no header that names the source, and few rows with two cells."""
+        tops = (cell for _, cells in sheet[1][:5] for cell in cells if len(cells) > 1)
+        is_named = any(language_named(cell, languages) == source for cell in tops)
+        return is_named, sum(len(cells) > 1 for _, cells in sheet[1])
+
+    source = base_language(languages[0])
+    title, rows = max(filled, key=likeness, default=("", []))
     if len(filled) > 1:
-        logger.warning("%s has %d sheets; only the first is read", path, len(filled))
-    return filled[0] if filled else []
+        logger.warning("%s has %d sheets; only %r is read", path, len(filled), title)
+    return rows
 
 
 def _term_base(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, list[str]]]:
@@ -174,7 +193,11 @@ def _term_base(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, li
 
 
 def _status(term: xml.Element) -> str:
-    notes = term.itersiblings("{*}termNote", "{*}administrativeStatus")
+    notes = (
+        note
+        for sibling in term.itersiblings("{*}termNote", "{*}termNoteGrp", "{*}administrativeStatus")
+        for note in sibling.iter("{*}termNote", "{*}administrativeStatus")
+    )
     return " ".join(map(xml.text_of, notes))
 
 

@@ -84,10 +84,11 @@ class Memory:
                     return cls(dict(stored), protection)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             pass
+        pairs: Iterable[Sequence[str]]
         if bilingual.is_bilingual(path):
-            pairs = bilingual.read_pairs(path, languages)
+            pairs = bilingual.read_memory(path, languages)
         else:
-            pairs = ((row[0], row[1]) for row in Corpus(str(path), languages).rows() if all(row))
+            pairs = filter(all, Corpus(str(path), languages, has_notes=True).rows())
         memory = cls.of(pairs, protection)
         if not len(memory):
             raise LevtError(f"{path} holds no finished translation; check the file.")

@@ -158,8 +158,10 @@ def _is_table(arrays: dict[str, np.ndarray]) -> bool:
         return False
     keys, weights = arrays["keys"], arrays["weights"]
     return bool(
-        (keys.dtype, keys.ndim) == (np.int64, 1)
-        and (weights.dtype, weights.shape) == (np.float32, (len(keys), 2))
+        keys.dtype == np.int64
+        and keys.ndim == 1
+        and weights.dtype == np.float32
+        and weights.shape == (len(keys), 2)
         and (keys[:-1] < keys[1:]).all()
         and np.isfinite(weights).all()
         and (weights[:, _BACKOFF] > 0).all()

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairseq_levt.files import xml
+from fairseq_levt.files import inline, xml
+from fairseq_levt.files.catalogues.catalogue import Pair
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.words import base_language
 
 
-def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
+def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
     first, present, count = "", set[str](), 0
     are_codes = all(map(english_name, languages))
     for element in xml.stream(path, "tmx", ("header", "tu")):
@@ -26,7 +27,7 @@ def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, st
         ]
         if len(segments) == 2:
             count += 1
-            yield xml.segment_text(segments[0]), xml.segment_text(segments[1])
+            yield Pair(*map(inline.segment_text, segments))
         else:
             present.update(map(xml.language, element.iter("{*}tuv")))
     is_absent = not set(map(base_language, languages)) <= set(map(base_language, present))

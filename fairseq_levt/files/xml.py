@@ -1,16 +1,15 @@
-"""XML parsing, language selection and inline markup, for the TBX, TMX and XLIFF readers."""
+"""XML parsing and language selection, for the TBX, TMX and XLIFF readers."""
 
 import contextlib
-import copy
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from lxml import etree
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.languages import english_name
+from fairseq_levt.text.languages import english_name, is_like
 from fairseq_levt.text.words import base_language
 
 Element: TypeAlias = etree._Element
@@ -20,8 +19,6 @@ _NO_ENTITIES_OR_NETWORK: dict[str, Any] = {
     "load_dtd": False,
 }
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_HOLD_TEXT = ("g", "pc", "mrk", "hi")  # Any other inline element stands for code.
-_ENDS = {"ept": "bpt", "ex": "bx", "ec": "sc"}
 
 
 def parse(path: Path, roots: Sequence[str], kind: str) -> "etree._ElementTree":
@@ -58,10 +55,10 @@ def language(element: Element) -> str:
 
 
 def in_language(parent: Element, wanted: str) -> list[Element]:
-    """Return the children in the `wanted` locale, or else those in its base language."""
+    """Return the children in the `wanted` locale, or else those in one like it."""
     children = [(child, language(child)) for child in parent.iterchildren("*")]
     exact = [c for c, own in children if own.lower().replace("-", "_") == wanted.lower()]
-    return exact or [c for c, own in children if base_language(own) == base_language(wanted)]
+    return exact or [c for c, own in children if own and is_like(own, wanted)]
 
 
 def choose_languages(
@@ -87,65 +84,6 @@ def other_languages(path: Path, found: Sequence[str], wanted: tuple[str, str]) -
         f"{path} is in {' and '.join(found)}, but {wanted[0]} to {wanted[1]} is wanted; "
         "give a file for those languages."
     )
-
-
-class Inline(NamedTuple):
-    """The start or end of an inline element, with the short tag that represents it in text."""
-
-    tag: str
-    element: Element
-    depth_change: int
-
-
-def segment_text(segment: Element) -> str:
-    """Return a segment's text, with each inline element as a short tag such as `<g1>`."""
-    return "".join(part if isinstance(part, str) else part.tag for part in _parts(segment))
-
-
-def write_segment(target: Element, text: str, source: Element) -> None:
-    """Fill an empty `target` with `text`, turning its short tags into `source`'s elements."""
-    waiting = [part for part in _parts(source) if isinstance(part, Inline)]
-    pattern = "|".join(re.escape(inline.tag) for inline in waiting)
-    parent = target
-    for piece in re.split(f"({pattern})", text) if waiting else [text]:
-        inline = next((inline for inline in waiting if inline.tag == piece), None)
-        if inline is None:
-            _append_text(parent, piece)
-            continue
-        waiting.remove(inline)
-        if inline.depth_change < 0:
-            parent = next(parent.iterancestors()) if parent is not target else target
-        elif inline.depth_change > 0:
-            parent = etree.SubElement(parent, inline.element.tag, inline.element.attrib)  # type: ignore[arg-type]
-        else:
-            parent.append(code := copy.deepcopy(inline.element))
-            code.tail = None
-
-
-def _parts(parent: Element) -> Iterator[str | Inline]:
-    yield parent.text or ""
-    for child in parent:
-        if isinstance(child.tag, str):
-            name = name_of(child)
-            keys = (child.get(key) for key in ("startRef", "rid", "i", "id", "mid", "x"))
-            label = re.sub(r"\W", "", next(filter(None, keys), ""))
-            if name in _HOLD_TEXT:
-                yield Inline(f"<{name}{label}>", child, 1)
-                yield from _parts(child)
-                yield Inline(f"</{name}{label}>", child, -1)
-            elif name in _ENDS:
-                yield Inline(f"</{_ENDS[name]}{label}>", child, 0)
-            else:
-                yield Inline(f"<{name}{label}{'' if name in _ENDS.values() else '/'}>", child, 0)
-        yield child.tail or ""
-
-
-def _append_text(parent: Element, text: str) -> None:
-    text = re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text)  # XML cannot hold these.
-    if len(parent):
-        parent[-1].tail = (parent[-1].tail or "") + text
-    else:
-        parent.text = (parent.text or "") + text
 
 
 @contextlib.contextmanager

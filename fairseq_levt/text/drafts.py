@@ -202,7 +202,7 @@ def _paired_by(
 ) -> dict[int, int]:
     """Pair each of the `spans` that is `among` the chosen with the first free one of equal key."""
     paired, taken = dict(known), set(known.values())
-    free = collections.defaultdict(collections.deque[int])
+    free = collections.defaultdict[str, collections.deque[int]](collections.deque)
     for number, other in enumerate(others):
         if number not in taken:
             free[key(other)].append(number)

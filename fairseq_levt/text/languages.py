@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 _SAME_LANGUAGE = {"no": "nb", "iw": "he", "in": "id", "ji": "yi", "tl": "fil", "mo": "ro"}
 _SCRIPT_MODIFIERS = {"latin": "Latn", "cyrillic": "Cyrl"}  # as in gettext's `sr@latin`
 _SCRIPTS_OF = {"Hans": ["Han"], "Hant": ["Han"], "Jpan": ["Han", "Hira", "Kana"], "Kore": ["Hang"]}
+_LABEL_AND_LANGUAGE = re.compile(
+    r"(?i)(?:term|text|phrase|translation|source|target)s?[ _:(\[-]+(.+?)[)\]]?"
+)
 _LOCALE = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,4}){0,2}")
 
 
@@ -73,8 +76,10 @@ def language_named(heading: str, languages: tuple[str, str]) -> str | None:
     """Return the code of the language that a column `heading` names, or None.
 
     The heading may be a locale (`de-DE`), or a name (`German (Germany)`, `Deutsch`) in English or
-    in one of the two `languages`.
+    in one of the two `languages`. It may follow a label, as in `Term (EN)`.
     """
+    if labelled := _LABEL_AND_LANGUAGE.fullmatch(heading):
+        heading = labelled[1]
     name = re.sub(r"\s*\(.*\)|[ _]+(term|text)s?$", "", heading.casefold()).strip()
     if name in map(str.casefold, languages):
         return base_language(name)

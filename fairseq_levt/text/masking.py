@@ -2,7 +2,7 @@
 
 import bisect
 import collections
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import regex
 
@@ -140,14 +140,14 @@ def with_stand_ins(
 
 
 def find_forms(
-    text: str, forms: dict[int, Sequence[str]], taken: Iterable[range] = ()
+    text: str, forms: Mapping[int, Sequence[str]], taken: Iterable[range] = ()
 ) -> dict[int, range]:
     """Find one of the `forms` of each key in a text. Keys with the same form take turns.
 
     A form that starts with a letter must be a whole word, and one that starts with a digit a whole
     number. A number that is a word by itself is found before one that is joined to letters.
     """
-    waiting = collections.defaultdict(collections.deque[int])
+    waiting = collections.defaultdict[str, collections.deque[int]](collections.deque)
     for key, own in forms.items():
         for form in own:
             waiting[form].append(key)

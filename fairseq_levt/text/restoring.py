@@ -286,7 +286,8 @@ def _faults(
     false = []
     for span in masked.protection.spans(text, settled):
         place = range(span.start, span.end)
-        if span.is_given or expected.pop(place, None) or span.subtype == "number":
+        is_expected = expected.pop(place, None) is not None
+        if span.is_given or is_expected or span.subtype == "number":
             continue
         is_the_users = span.text in users_text or owned.issuperset(place)
         if masked.is_strict(span.subtype) and not is_the_users:

@@ -41,7 +41,7 @@ _PATTERNS = {
         "unnumbered": rf"(?!{_PERCENTAGE}|{_BETWEEN_PERCENTS})%{_PRINTF}|\{{{_FORMAT_SPEC}\}}",
         "field": rf"%(?:\d+\$|\([\w. -]+\)){_PRINTF}|%%|%L?\d\b|\{{\{{[^{{}}]*\}}\}}"
         rf"|[$%]?\{{\w[\w.\[\]]*{_FORMAT_SPEC}\}}|{_BETWEEN_PERCENTS}"
-        r"|(?<![\w$])\$[A-Za-z_][A-Za-z0-9_]++",
+        r"|(?<![\w$])\$[A-Za-z_][A-Za-z0-9_]++|\{%[^{}]*%\}",
     },
     "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,]){NUMBER}(?![{_LETTER}])"},
 }

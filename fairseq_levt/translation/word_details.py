@@ -5,7 +5,7 @@ protected spans were restored. A word is what Unicode's rules say, so punctuatio
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,7 +99,8 @@ class SentencePair:
             )
             for word, row in zip(self.target_words, probabilities, strict=True):
                 original = self.source_words[row.argmax()]
-                links.append(Alignment(*original[:3], *word[:3], float(row.max())))
+                fields: list[Any] = [*original[:3], *word[:3], float(row.max())]
+                links.append(Alignment(*fields))
         return sorted(links, key=lambda link: link.target_start)
 
     def confidences(self) -> list[Confidence]:

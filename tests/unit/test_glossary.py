@@ -3,6 +3,7 @@ import pytest
 
 from fairseq_levt import LevtError
 from fairseq_levt.files.glossary import Glossary
+from fairseq_levt.files.glossary_files import read_entries
 
 EN_DE = ("en", "de")
 SENTENCE = "Dog, English source, en and a hot dog for the dog."
@@ -129,3 +130,26 @@ def test_the_longest_phrase_wins_and_then_the_closest():
 def test_a_bad_mapping(entries):
     with pytest.raises(LevtError, match="The glossary maps"):
         Glossary(entries, EN_DE)
+
+
+def test_a_workbook_with_a_cover_sheet_and_ids(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Our terms"], ["Owner", "Sales"], ["Version", "3"], ["Status", "final"]):
+        book.active.append(row)
+    sheet = book.create_sheet()
+    for row in (["ID", "Term (EN)", "Term (DE)"], [1, "dog", "Hund"]):
+        sheet.append(row)
+    book.save(tmp_path / "terms.xlsx")
+    assert read_entries(tmp_path / "terms.xlsx", EN_DE) == {"dog": ["Hund"]}
+    with pytest.raises(LevtError, match="holds numbers or IDs"):
+        read_entries(saved_as(tmp_path, "T1,dog,Hund\nT2,cat,Katze\n"), EN_DE)
+
+
+def test_a_deprecated_term_in_a_group_of_notes_is_left_out(tmp_path):
+    note = "<termNoteGrp><termNote>deprecatedTerm-admn-sts</termNote></termNoteGrp>"
+    text = (
+        '<martif><termEntry><langSet xml:lang="en"><tig><term>dog</term></tig></langSet>'
+        f'<langSet xml:lang="de"><ntig><termGrp><term>Köter</term>{note}</termGrp></ntig>'
+        "<tig><term>Hund</term></tig></langSet></termEntry></martif>"
+    )
+    assert read_entries(saved_as(tmp_path, text, "a.tbx"), EN_DE) == {"dog": ["Hund"]}

@@ -152,3 +152,22 @@ def test_a_match_takes_the_models_words_only_where_the_sources_differ():
     )
     match, own = spell("Ein Kater  rennt jetzt"), spell("Eine Katze rennt weit")
     assert splice(WordForWord(), differences, match, own) == "Ein Kater  rennt weit"
+
+
+@pytest.mark.parametrize(
+    ("table", "pair"),
+    [
+        ('"Say ""hi"""\tSag hallo\r\n', ('Say "hi"', "Sag hallo")),
+        ('"two\nlines"\tzwei\n', ("two lines", "zwei")),
+        ('"Hi," she said\t"Hallo"\n', ('"Hi," she said', '"Hallo"')),
+        ("dog\tHund\ta note\n", ("dog", "Hund")),
+        ("id\tde\ten\n1\tHund\tdog\n", ("dog", "Hund")),
+    ],
+)
+def test_a_table_as_a_spreadsheet_saves_it(table, pair, tmp_path):
+    assert read(tmp_path, "a.tsv", table).pair(0) == pair
+
+
+def test_a_column_of_ids_needs_a_header(tmp_path):
+    with pytest.raises(LevtError, match="name them in a header"):
+        read(tmp_path, "a.tsv", "1\tdog\tHund\n")

@@ -84,7 +84,7 @@ def check_config(config: Mapping[str, Any], family: Family) -> NetworkConfig:
     """Check the contents of a config.json, and return the config of its network."""
     assert family.config
     try:
-        _validator(family.config)(config)
+        _validator(family.config)(config)  # type: ignore[arg-type]
     except fastjsonschema.JsonSchemaValueException as error:
         raise _explained(error) from None
     network = _from_json(family.config, config["network"])
@@ -113,7 +113,7 @@ def _validator(config_class: type[NetworkConfig]) -> Callable[[Any], Any]:
     options = {
         k: _option_schema(option) for k, option in DECODING_OPTIONS.items() if option.keyword
     }
-    required = {
+    required: dict[str, dict[str, Any]] = {
         "library_name": {"type": "string"},
         "format_version": {"type": "integer"},
         "family": {"type": "string"},
@@ -127,7 +127,7 @@ def _validator(config_class: type[NetworkConfig]) -> Callable[[Any], Any]:
         "halting": {"type": "boolean"},
         "network": _type_schema(config_class),
     }
-    optional = {
+    optional: dict[str, dict[str, Any]] = {
         "written_by": {"type": "string"},
         "protect": _object({"kinds": strings, "patterns": strings}, {"rare": strings}),
         "checksums": {"type": "object", "additionalProperties": {"type": "string"}},

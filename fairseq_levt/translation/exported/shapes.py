@@ -63,7 +63,7 @@ def settings_shown_by(shapes: Shapes, config: NetworkConfig) -> dict[str, Any]:
 
 def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Flatten nested settings, so that their keys are like `encoder.layers`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{name}": each for name, each in value.items()}

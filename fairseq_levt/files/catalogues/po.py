@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_levt.errors import LevtError, import_extra
-from fairseq_levt.files.catalogue import UntranslatedEntry
+from fairseq_levt.files.catalogues.catalogue import Pair, UntranslatedEntry
 from fairseq_levt.files.xml import other_languages
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.languages import are_different_languages, english_name
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.words import base_language
 
 _CHARSET = re.compile(rb'"Content-Type:[^"]*charset= *(?! |CHARSET)([\w-]+)')
+# A translator writes their own name or address in these entries, which no model can know.
+_CREDITS = ("translator-credits", "translator_credits", "Your names", "Your emails")
 _FIELDS = Protection.of("fields")
 
 
 class PoCatalogue:
-    protects = "fields"
-
     def __init__(self, path: Path, languages: tuple[str, str]) -> None:
         pypo = import_extra("translate.storage.pypo", "translate-toolkit>=3.13", f"Reading {path}")
         self.path, self.language = path, languages[1]
@@ -30,24 +31,36 @@ class PoCatalogue:
             raise
         except ValueError as error:
             raise LevtError(f"{path} is not a valid PO file: {error}; fix it.") from None
-        own = self.file.parseheader().get("Language", "").partition("@")[0]
+        own = self.file.parseheader().get("Language", "")
         if are_different_languages(own, self.language):
             raise other_languages(path, [own], languages)
         self.entries = [u for u in self.file.units if u.source and not u.isobsolete()]
 
-    def pairs(self) -> Iterator[tuple[str, str]]:
+    def pairs(self) -> Iterator[Pair]:
         for entry in self.entries:
-            if not entry.isfuzzy():
-                sources, targets = _strings(entry.source), _strings(entry.target)
-                # If a language has only one form, it translates the plural.
-                yield from zip(sources[-len(targets) :], targets, strict=False)
+            if entry.isfuzzy() or entry.source in _CREDITS:
+                continue
+            sources, targets = _strings(entry.source), _strings(entry.target)
+            forms = {0: 0}
+            if entry.hasplural():
+                # If the singular and the plural share a form, it translates the plural.
+                forms = {self._forms[1]: 0, self._forms[5]: 1}
+            for form, side in forms.items():
+                if form < len(targets):
+                    yield Pair(sources[side], targets[form], entry.getcontext())
+
+    def sources(self) -> Iterator[str]:
+        return (source for entry in self.entries for source in _strings(entry.source))
 
     def blanks(self) -> Iterator[UntranslatedEntry]:
         for entry in self.entries:
-            if not all(_strings(entry.target)):
-                name = f"The entry {str(entry.source)[:40]!r}"
+            if not all(_strings(entry.target)) and entry.source not in _CREDITS:
                 yield UntranslatedEntry(
-                    name, _strings(entry.source), functools.partial(self._fill, entry)
+                    f"The entry {str(entry.source)[:40]!r}",
+                    _strings(entry.source),
+                    functools.partial(self._fill, entry),
+                    entry.getcontext(),
+                    re.findall(r"[\w+-]+-format", "".join(entry.typecomments)),
                 )
 
     def as_bytes(self) -> bytes:
@@ -75,15 +88,19 @@ class PoCatalogue:
 
     def _sides(self, sources: list[str]) -> list[int]:
         """Return for each plural form which source it translates: 0 singular, 1 plural."""
-        count, expression = self._plural_rule()
-        try:
-            forms = list(map(gettext.c2py(expression), range(1, 200)))
-        except (ValueError, ZeroDivisionError):
-            raise LevtError(f"{self.path} has a bad Plural-Forms line; fix it.") from None
+        count, forms = self._plural_rule()[0], self._forms[1:]
         # A form that is also used for 21 needs the number, which a singular like `One file` lacks.
         one, many = (sorted(span.text for span in _FIELDS.spans(text)) for text in sources)
         has_singular = count > 1 and (one == many or forms.count(forms[0]) == 1)
         return [0 if has_singular and form == forms[0] else 1 for form in range(count)]
+
+    @cached
+    def _forms(self) -> list[int]:
+        """The plural form of each number from 0."""
+        try:
+            return list(map(gettext.c2py(self._plural_rule()[1]), range(200)))
+        except (ValueError, ZeroDivisionError):
+            raise LevtError(f"{self.path} has a bad Plural-Forms line; fix it.") from None
 
     def _own_plural_rule(self) -> tuple[int, str] | None:
         count, expression = self.file.getheaderplural()

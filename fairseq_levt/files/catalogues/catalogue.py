@@ -5,21 +5,30 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 
+class Pair(NamedTuple):
+    source: str
+    target: str
+    context: str = ""  # tells apart two meanings of one source, as PO's `msgctxt` does
+
+
 class UntranslatedEntry(NamedTuple):
     """A catalogue entry that has no translation yet."""
 
     name: str  # identifies the entry in error messages
     sources: Sequence[str]  # one text, or a singular and a plural
     fill: Callable[[Sequence[str]], None]  # stores their translations, marked for review
+    context: str = ""
+    formats: Sequence[str] = ()  # gettext's flags, such as `c-format`
 
 
 class Catalogue(Protocol):
-    protects: str  # the kinds of span that must be protected to keep the file valid
-
     def __init__(self, path: Path, languages: tuple[str, str]) -> None: ...
 
-    def pairs(self) -> Iterator[tuple[str, str]]:
+    def pairs(self) -> Iterator[Pair]:
         """Yield each source with its translation, unless that is marked for review."""
+
+    def sources(self) -> Iterator[str]:
+        """Yield the source of every entry, translated or not."""
 
     def blanks(self) -> Iterator[UntranslatedEntry]: ...
 
