@@ -43,7 +43,10 @@ def in_ordinary_case(
     recased, known = list(text), 0
     for number, word in enumerate(words):
         lower = word[0].lower().replace("i\u0307", "i")
-        forms = [word[0], lower] + [capitalised(lower)] * (case is Case.CAPITALS)
+        if case is Case.CAPITALS:
+            forms = [word[0], lower, capitalised(lower)]
+        else:
+            forms = [word[0], lower] if word[0].capitalize() == word[0] else [word[0]]
         best = min(forms, key=cost)
         known += best != word[0] and len(encode(best)) < max(2, len(encode(word[0])))
         if len(best) == len(word[0]):

@@ -144,7 +144,7 @@ def find_forms(
 ) -> dict[int, range]:
     """Find one of the `forms` of each key in a text. Keys with the same form take turns.
 
-    A form that starts with a letter must be a whole word, and one that starts with a digit a whole
+    A form of only letters must be a whole word, and one that starts with a digit a whole
     number. A number that is a word by itself is found before one that is joined to letters.
     """
     waiting = collections.defaultdict[str, collections.deque[int]](collections.deque)
@@ -163,7 +163,8 @@ def find_forms(
     edges = word_edges(text) if any(text[place.start].isalnum() for place in free) else set()
 
     def is_whole(place: range) -> bool:
-        return not text[place.start].isalnum() or edges.issuperset((place.start, place.stop))
+        is_a_word = text[place.start : place.stop].isalnum() or text[place.start].isdecimal()
+        return not is_a_word or edges.issuperset((place.start, place.stop))
 
     joined = [place for place in free if not is_whole(place) and text[place.start].isdecimal()]
     found: dict[int, range] = {}

@@ -152,4 +152,5 @@ def test_a_deprecated_term_in_a_group_of_notes_is_left_out(tmp_path):
         f'<langSet xml:lang="de"><ntig><termGrp><term>Köter</term>{note}</termGrp></ntig>'
         "<tig><term>Hund</term></tig></langSet></termEntry></martif>"
     )
-    assert read_entries(saved_as(tmp_path, text, "a.tbx"), EN_DE) == {"dog": ["Hund"]}
+    (tmp_path / "a.tbx").write_text(text, "utf-8")
+    assert read_entries(tmp_path / "a.tbx", EN_DE) == {"dog": ["Hund"]}

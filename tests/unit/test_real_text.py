@@ -301,3 +301,12 @@ def test_spans_terms_matches_and_drafts_together(
     if not role:
         assert all(text.count(word) >= source.count(word) for word in UNREADABLE)
         assert text.count("\n") == source.count("\n")
+
+
+def test_an_acronym_in_a_title_keeps_its_capitals():
+    assert scripted().translate(["The Black DOG Runs"])[0].text == "Der schwarzer DOG rennt"
+
+
+def test_an_address_before_a_colon_is_written_once():
+    source = "clone git@a.example:dog.git now"
+    assert scripted(str, source_is_draft=True).translate([source])[0].text == source

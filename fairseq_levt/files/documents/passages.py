@@ -26,7 +26,7 @@ class PassageBuilder:
         self._start = 0
 
     def add(self, start: int, piece: Piece) -> None:
-        if piece.text == " " and not self.pieces:
+        if piece.text.isspace() and not self.pieces:
             return
         if not self.pieces:
             self._start = start
@@ -41,7 +41,7 @@ class PassageBuilder:
 
     def end_block(self, write: Writer) -> None:
         pieces, self.pieces = self.pieces, []
-        if pieces and pieces[-1].text == " ":
+        while pieces and pieces[-1].text.isspace():
             pieces.pop()
         if pieces and (prose := Prose(pieces)).has_words:
             end = self._start + len(raw_text(pieces))
