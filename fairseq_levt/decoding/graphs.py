@@ -1,7 +1,9 @@
 """CUDA graphs on static buffers, one for each bucket of sizes."""
 
+import contextlib
+import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -24,6 +26,18 @@ def bucket(size: int, smallest: int = 1) -> int:
     return power * 3 // 4 if power >= 4 and size <= power * 3 // 4 else power
 
 
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause the garbage collector. Freeing an old graph during a capture is an error."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class CudaCapture:
     """Records graphs in one memory pool. They may share it, as each one's outputs are copied out
     before another runs."""
@@ -41,7 +55,10 @@ class CudaCapture:
                 run()  # Libraries allocate on their first call, which a capture forbids.
             torch.cuda.current_stream().wait_stream(self.stream)
             # A data loader's thread may pin memory meanwhile.
-            with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+            with (
+                without_collection(),
+                torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"),
+            ):
                 outputs = run()
 
         def replay() -> Any:

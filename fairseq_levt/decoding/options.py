@@ -272,6 +272,11 @@ class DecodeOptions:
         keyword="plain_decoder",
         families=_NON_AUTOREGRESSIVE,
     )
+    cuda_graphs: bool = option(
+        False,
+        "on a GPU, replay each iteration as a CUDA graph, which no real GPU has tested yet",
+        families=_LEVENSHTEIN,
+    )
 
     # What fairseq's commands print. `translate` and `explain` set these as they need them.
     nbest: int | None = option(

@@ -16,7 +16,7 @@ from fairseq_levt.models.config import StackConfig
 from fairseq_levt.ops import build
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.translation.exported.folder import read_model
-from tests.commands import STORED_PRETRAINED
+from tests.commands import STORED_PRETRAINED, finish, start
 from tests.networks import SPECIAL, decode, decoder_of, levenshtein_decoder, network, sources
 
 WORDS = 1003  # no multiple of a panel
@@ -128,3 +128,19 @@ def test_the_pretrained_layers_are_clean(driver, int8, tmp_path):
 @pytest.mark.slow
 def test_the_alignments_are_clean_and_a_team_gives_one_threads_answer(driver):
     assert driver("oracles") == []
+
+
+@pytest.mark.slow
+def test_damaged_folders_are_refused_or_run_cleanly(tmp_path):
+    library = tmp_path / "runtime.so"
+    flags = ["-O1", "-shared", "-fsanitize=address", "-o", library]
+    subprocess.run([*build.compile_command("runtime"), *flags], check=True)
+    # The sanitizer must come first, and needs the C++ library to follow exceptions.
+    preloaded = [
+        subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    settings = {"LD_PRELOAD": " ".join(preloaded), "ASAN_OPTIONS": "detect_leaks=0"}
+    output = finish(start("tests.native.fuzz_folders", f"{library} {tmp_path} 400", settings))
+    refused, ran = map(int, output.split()[-2:])
+    assert refused > 200 and ran > 20

@@ -26,7 +26,7 @@ def recipes(names):
 CHAINS = {
     "readme": ["README.md"],
     "manual": [
-        *docs("README tutorial install translating data training distillation"),
+        *docs("README tutorial install translating documents data training distillation"),
         *docs("decoding first-pass editing terms"),
         *docs("localisation deployment evaluation adapting extending python limits"),
         *docs("how-it-works architecture"),

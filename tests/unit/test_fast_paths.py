@@ -91,7 +91,7 @@ def assert_same(found, expected):
 def test_the_default_path(config, settings, device):
     built, (source, requests) = network(**config), batch()
     expected = decode(decoder(built, plain=True, **settings), source, requests)
-    fast = decoder(built.to(device), **settings)
+    fast = decoder(built.to(device), cuda_graphs=device.type == "cuda", **settings)
     assert isinstance(fast.backend, NativeBackend) or fast.backend.graphed
     assert_same(decode(fast, source.to(device), requests), expected)
     assert len({tuple(best.tokens) for best, *_ in expected}) > 5

@@ -54,7 +54,12 @@ class TorchBackend(LevenshteinBackend):
         if self.has_first_pass:
             self.first_pass = FirstPass(options, subword_info, self.device)
         self.graphed = None
-        if self.device.type == "cuda" and not (options.plain or self.halting or networks[1:]):
+        if options.cuda_graphs:
+            if self.device.type != "cuda" or options.plain or self.halting or networks[1:]:
+                raise LevtError(
+                    "--cuda-graphs needs a GPU and one model, with no halting policy and no "
+                    "--plain-decoder; drop it."
+                )
             self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
 
     @torch.inference_mode()

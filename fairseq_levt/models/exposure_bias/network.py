@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.models.layers.embedding import token_table
 from fairseq_levt.text.symbols import PAD
 
@@ -23,6 +24,7 @@ class PrefixScorer(nn.Module):
         """Score the prefixes of `outputs` `[B, T]` given `context` `[B, S]`. Returns `[B, T]`."""
         scale = self.embedding.embedding_dim**0.5
         keys, tokens = self.embedding(context) * scale, self.embedding(outputs) * scale
-        seen = F.scaled_dot_product_attention(tokens, keys, keys, (context != PAD)[:, None])
+        with attention_kernels(tokens.device):
+            seen = F.scaled_dot_product_attention(tokens, keys, keys, (context != PAD)[:, None])
         states, _ = self.reader(torch.cat([tokens, seen, tokens * seen], 2))
         return self.head(states)[..., 0].float()

@@ -126,7 +126,7 @@ class _Fused(torch.autograd.Function):
                 training.int8_product(gradient.T, states[part], dither=True, add_to=weight_gradient)
                 state_gradient[part] = training.int8_product(gradient, weight, dither=True)
             else:
-                weight_gradient += gradient.T @ states[part]
+                weight_gradient += _sum_over_rows(gradient, states[part])
                 state_gradient[part] = gradient @ weight
         state_gradient -= smoothing * mean_class
         weight_gradient -= prior[:, None] * (smoothing * states.float().sum(0))
@@ -162,9 +162,17 @@ class _Normalisers(torch.autograd.Function):
         scaled = (states * scales[:, None]).to(states.dtype).split(_chunk_rows(weight))
         weight_gradient = torch.zeros_like(weight, dtype=torch.float32)
         for softmax, part in zip(softmaxes, scaled, strict=True):
-            weight_gradient += softmax.T @ part
+            weight_gradient += _sum_over_rows(softmax, part)
         mean_classes = torch.cat([softmax @ weight.to(states.dtype) for softmax in softmaxes])
         return (mean_classes * scales[:, None]).to(states.dtype), weight_gradient.to(weight.dtype)
+
+
+def _sum_over_rows(gradient: Tensor, states: Tensor) -> Tensor:
+    """Multiply `gradient` `[N, C]` and `states` `[N, D]` into a float32 `[C, D]`."""
+    # A sum of many rows can overflow float16. Scaling by a power of two loses no precision.
+    scale = 1 << (len(states) // 64).bit_length() if states.dtype == torch.float16 else 1
+    product = gradient.T @ (states / scale if scale > 1 else states)
+    return product.float() * scale if scale > 1 else product.float()
 
 
 def _chunk_rows(weight: Tensor) -> int:

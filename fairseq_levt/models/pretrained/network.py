@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.dropout import Dropout
 from fairseq_levt.models.layers.layout import Layout
@@ -159,7 +160,8 @@ class PretrainedNetwork(nn.Module):
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
     if not queries.is_cpu:
-        return F.scaled_dot_product_attention(queries, keys, values, visible)
+        with attention_kernels(queries.device):
+            return F.scaled_dot_product_attention(queries, keys, values, visible)
     # On a CPU in bfloat16, the fused kernel's backward pass would take a quarter of an update.
     scores = (queries @ keys.mT).float() * queries.size(3) ** -0.5
     return scores.masked_fill(~visible, -torch.inf).softmax(3).to(values.dtype) @ values
