@@ -30,4 +30,4 @@ done
 
 adapt editor "$folders" "${UPDATES:-$updates}" --draft-lang src --sentence-alone --max-tokens 1024
 export_tuned editor "$text/valid.m2" --metric f0.5
-echo "Correct text with: fairseq-levt translate $out/model --split-sentences --input FILE"
+echo "Correct text with: fairseq-levt translate $out/model --input FILE"

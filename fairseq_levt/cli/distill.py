@@ -193,7 +193,9 @@ def _further_sources(args: argparse.Namespace, task: LevtTask) -> list[torch.Ten
         return []
     if not (tokenizer := task.prepared_tokenizer):
         raise LevtError("--sources needs the tokeniser that `fairseq-levt prepare` writes.")
-    preparation = Preparation([], task.protection, task.source_is_draft)
+    preparation = Preparation(
+        [task.cfg.source_lang, task.cfg.target_lang], task.protection, task.source_is_draft
+    )
     lines = (preparation.masked([line])[0] for line in read_lines(args.sources) if line)
     return [task.src_dict.encode(tokenizer.encode(line)) for line in lines]
 

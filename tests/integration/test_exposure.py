@@ -76,7 +76,8 @@ def test_an_rnn_reads_in_the_direction_that_it_learned(data, rnn, tmp_path):
 
 
 def test_the_rnn_teaches_and_reranks(data, rnn, tmp_path):
-    assert "403 distilled" in levt(
+    # So short a training has not taught it to stop.
+    assert "403 reached --max-len-b" in levt(
         f"distill {data} --teacher {rnn} --beam 1 --max-len-b 5 --cpu --out {tmp_path / 'out'}"
     )
     flags = "--iter-decode-with-external-reranker --score-reference"

@@ -26,7 +26,7 @@ NEW_OPTION = """
 
     def __getattribute__(self, name):
         value = super().__getattribute__(name)
-        return min(value, 200 - self.brevity) if name == "max_length_b" else value
+        return min(value or 200, 200 - self.brevity) if name == "max_length_b" else value
 
 """
 

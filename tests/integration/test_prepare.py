@@ -203,7 +203,7 @@ def test_workers_change_no_byte_and_a_log_gets_no_bars(tmp_path, monkeypatch, ca
     monkeypatch.setattr(encoding, "_CACHED_WORDS", 3)
     for cores, rows in ((1, 1000), (3, 7)):
         monkeypatch.setattr(workers, "usable_cores", lambda cores=cores: cores)
-        monkeypatch.setattr(encoding, "_ROWS_IN_A_JOB", rows)
+        monkeypatch.setattr(encoding, "_ROWS_IN_A_CHUNK", rows)
         run(tmp_path / str(cores), english, english.upper(), "--protect all --matches")
     assert contents(tmp_path / "3") == contents(tmp_path / "1")
     protection = prepared.read_protection(tmp_path / "3" / "data")

@@ -131,7 +131,7 @@ def test_an_unknown_keyword_is_refused():
         ((["\udcfc"],), "lone surrogate"),
         ((["a", "two " * 1024],), "Sentence 2 .* 1024 tokens; the limit is 1023"),
         ((["x" * 10**7],), "limit of 100,000 bytes"),
-        ((["a", SOURCE], ["zwei " * 201, None]), "Sentence 1 .* the limit is 200"),
+        ((["a", SOURCE], ["zwei " * 1024, None]), "Sentence 1 .* the limit is 1023"),
     ],
     ids=range(8),
 )

@@ -84,9 +84,9 @@ def test_json_lines_both_ways(tmp_path):
 def test_a_paragraph_may_be_cut_unless_it_is_split():
     sentences = ["Twelve.", "Three hundred two!", "Forty?"] * 6
     paragraph, folder = " ".join(sentences), EXPORTED / "first_pass"
-    model = fairseq_levt.load(folder)
+    model = fairseq_levt.load(folder, split_sentences=False)
     assert [result.cut for result in model.translate([paragraph, "twelve"])] == [True, False]
-    (joined,) = fairseq_levt.load(folder, split_sentences=True).translate([paragraph])
+    (joined,) = fairseq_levt.load(folder).translate([paragraph])
     assert joined.text == " ".join(result.text for result in model.translate(sentences))
     assert not joined.cut
 

@@ -70,7 +70,7 @@ def test_each_start_has_its_limit_and_threshold():
     ]
     each.decode(requests)
     (starts,) = each.backend.batches
-    assert [(s.limit, s.threshold) for s in starts] == [(15, 0), (0, 0), (50, 0.7), (5, 1)]
+    assert [(s.limit, s.threshold) for s in starts] == [(15, 0), (0, 0), (50, 0.7), (15, 1)]
 
 
 def test_a_missing_term_is_locked_into_the_gap_that_scores_best():

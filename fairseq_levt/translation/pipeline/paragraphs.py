@@ -51,12 +51,10 @@ def split_paragraph(segment: Segment, planner: Planner) -> Paragraph:
         return Paragraph([segment])
     spans = planner.protection.spans(source, segment.protected)
     ranges = split_sentences(source, planner.source.language, spans)
-    if len(ranges) < 2 and ("\n" not in source or draft or planner.source_is_draft):
+    if len(ranges) < 2 and ("\n" not in source.strip() or draft or planner.source_is_draft):
         return Paragraph([segment])
     if not draft.strip() and planner.find_match(segment):
-        ranges = [range(ranges[0].start, ranges[-1].stop)] if ranges else []
-    if not ranges:
-        return Paragraph([dataclasses.replace(segment, source="")], spaces=("", source))
+        ranges = [range(ranges[0].start, ranges[-1].stop)]
     drafts: list[str | None] = [None] * len(ranges)
     spaces = _spaces(source, ranges, keeps_all=planner.source_is_draft)
     if draft.strip():
@@ -75,6 +73,8 @@ def split_paragraph(segment: Segment, planner: Planner) -> Paragraph:
 
 def _spaces(text: str, sentences: Sequence[range], *, keeps_all: bool) -> list[str | None]:
     """Return the white space around sentences. A translation keeps only what has a line break."""
+    if not keeps_all and "\n" not in text.strip():  # One line's own ending is no part of it.
+        return ["", *[None] * (len(sentences) - 1), ""]
     ends = [0, *(at for each in sentences for at in (each.start, each.stop)), len(text)]
     spaces = [text[start:end] for start, end in zip(ends[::2], ends[1::2], strict=True)]
     return [
