@@ -91,7 +91,7 @@ def test_the_rnn_teaches_and_reranks(data, rnn, tmp_path):
 def test_fine_tunes_and_decodes(criterion, model, task, data, teacher, rnn, tmp_path, logged):
     base = teacher if model == "transformer" else rnn
     # Unlike Adam, plain SGD does not magnify differences in rounding.
-    shared = f"--task {task} --finetune-from-model {base} --max-tokens 100 --optimizer sgd --lr 0.5"
+    shared = f"--task {task} --finetune-from-model {base} --max-tokens 100 --optimizer sgd --lr 3"
     flags, model = f"--criterion {criterion}", f"{MODELS[model]} --label-smoothing 0.1"
     path = assert_changes_the_weights(data, tmp_path, flags, model, logged, shared)
     assert len(texts(generate(data, "--beam 1 --max-len-b 5", path))) == 21

@@ -101,6 +101,14 @@ def test_a_bad_line_costs_only_itself(bad, message, buffer, data, caplog):
     assert message in caplog.text
 
 
+def test_scores_and_alignments_follow_the_restored_spans(data):
+    url = "https://a.example/some/long/path"
+    output = interactive(data, f"three {url} hundred\n", "--protect urls --print-alignment")
+    ((_, tokens),), ((scores,),), ((links,),) = (rows(output, key) for key in "HPA")
+    assert url in texts(output)[0]
+    assert len(scores.split()) - 1 == len(tokens.split()) == len(links.split())
+
+
 def test_steps_history_and_alignments(data):
     output = interactive(
         data, f"{SOURCE}\n", "--print-step --retain-iter-history --print-alignment"

@@ -10,7 +10,15 @@ import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses import cross_entropy
 from fairseq_levt.plugin.task import LevtTask
-from tests.commands import EDIT_FLAGS, EXPORTED, STORED_PRETRAINED, assert_trains, lines_of
+from tests.commands import (
+    EDIT_FLAGS,
+    EXPORTED,
+    STORED_PRETRAINED,
+    TEACHER_FLAGS,
+    assert_trains,
+    lines_of,
+)
+from tests.integration.test_exposure import RNN_FLAGS
 from tests.integration.test_gpu import OTHERS
 from tests.integration.test_pretrained import MODEL as PRETRAINED_FLAGS
 from tests.integration.test_pretrained import folder  # noqa: F401
@@ -80,7 +88,8 @@ def assert_decodes_alike(model, sources, drafts=None, **settings):
 )
 def test_a_family_trains_and_decodes(model, data, corpus, tmp_path, logged, steps_on_gpu):
     path = assert_trains(data, tmp_path, "", model, logged)
-    assert_decodes_alike(path, lines_of(corpus / "test.en")[:3], data_dir=data, max_length=20)
+    if not model.startswith((TEACHER_FLAGS, RNN_FLAGS)):  # fairseq decodes those
+        assert_decodes_alike(path, lines_of(corpus / "test.en")[:3], data_dir=data, max_length=20)
 
 
 def test_a_pretrained_editor_trains(folder, tmp_path, logged, steps_on_gpu):  # noqa: F811

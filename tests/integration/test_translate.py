@@ -82,12 +82,12 @@ def test_json_lines_both_ways(tmp_path):
 
 
 def test_a_paragraph_may_be_cut_unless_it_is_split():
-    sentences = ["Twelve.", "Three hundred two!", "Forty?"] * 6
-    paragraph, folder = " ".join(sentences), EXPORTED / "first_pass"
+    sentences = ["twelve", "three hundred two", "forty"] * 6
+    paragraph, folder = "\n\n".join(sentences), EXPORTED / "first_pass"
     model = fairseq_levt.load(folder, split_sentences=False)
     assert [result.cut for result in model.translate([paragraph, "twelve"])] == [True, False]
     (joined,) = fairseq_levt.load(folder).translate([paragraph])
-    assert joined.text == " ".join(result.text for result in model.translate(sentences))
+    assert joined.text == "\n\n".join(result.text for result in model.translate(sentences))
     assert not joined.cut
 
 

@@ -12,6 +12,7 @@ from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import SentenceError
+from fairseq_levt.text.source_factors import TermAnnotation, with_terms
 from tests.networks import SUBWORD_INFO, ids
 
 A, B, C, D = ids("▁a ▁b ▁c ▁d")
@@ -58,6 +59,12 @@ class FakeFirstPass(FakeBackend):
 
 def decoder(kind=FakeBackend, reranker=None, **settings):
     return Decoder(kind(**settings), SUBWORD_INFO, reranker)
+
+
+def test_the_limit_does_not_count_the_terms_in_a_source():
+    each = decoder(max_length_a=2, max_length_b=1)
+    annotated = with_terms([A, A], [TermAnnotation(range(1), [B, B, B])])
+    assert each.length_limit(annotated) == each.length_limit([A, A]) == 5
 
 
 def test_each_start_has_its_limit_and_threshold():

@@ -1,13 +1,16 @@
 """The number of threads, under a container's CPU quota and in a forked child."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 from fairseq_levt.ops import threads
+from fairseq_levt.text.caching import cached
 
 V1 = "4:memory:/other\n3:cpu,cpuacct:/docker/abc\n0::/\n"
 
@@ -90,3 +93,28 @@ def test_a_child_may_be_first_to_import_the_package_after_its_parent_used_openmp
         assert torch.get_num_threads() == 2
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_child_does_not_wait_for_a_value_that_its_parent_was_computing():
+    started, may_finish = threading.Event(), threading.Event()
+
+    class Lazy:
+        def __init__(self, is_slow):
+            self.is_slow = is_slow
+
+        @cached
+        def value(self):
+            if self.is_slow:
+                started.set()
+                may_finish.wait()
+            return 7
+
+    parent = threading.Thread(target=lambda: Lazy(is_slow=True).value)
+    parent.start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(target=lambda: Lazy(is_slow=False).value)
+    child.start()
+    child.join(20)
+    child.kill()
+    may_finish.set()
+    assert child.exitcode == 0
