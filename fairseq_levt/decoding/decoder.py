@@ -115,15 +115,17 @@ class Decoder:
         """
         ((_, attention),) = self.backend.score_tokens([source], [sentence], attention=True)
         assert attention is not None
-        columns = []
+        tokens, columns = list(sentence), []
+        support = functools.cache(lambda word: self.backend.first_pass_support(word)[tokens])
         for positions in source_words:
             column = np.log(attention[:, list(positions)].sum(1).clip(1e-6))
             if self.backend.has_first_pass:
-                support = self.backend.first_pass_support([source[at] for at in positions])
-                column = column + support[list(sentence)]
-            columns.append([column[list(word)].mean() for word in words])
+                column = column + support(tuple(source[at] for at in positions))
+            columns.append(column)
+        by_token = np.transpose(columns)
+        by_word = np.array([by_token[list(word)].mean(0) for word in words])
         rows, places = ((np.arange(len(side)) + 0.5) / len(side) for side in (words, source_words))
-        scores = np.transpose(columns) - _DIAGONAL_PRIOR * abs(rows[:, None] - places)
+        scores = by_word - _DIAGONAL_PRIOR * abs(rows[:, None] - places)
         probabilities = np.exp(scores - scores.max(1, keepdims=True))
         return probabilities / probabilities.sum(1, keepdims=True)
 
