@@ -103,7 +103,7 @@ def check_not_input(output: str, inputs: Iterable[str | Path | None]) -> None:
 
 
 def is_stream(name: str | Path) -> bool:
-    """Whether it is a pipe or a device, which can be neither read twice nor replaced."""
+    """Return whether it is a pipe or a device, which can be neither read twice nor replaced."""
     is_special = os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
     return name == "-" or is_special or str(name).startswith("/dev/std")
 

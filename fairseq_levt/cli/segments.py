@@ -78,13 +78,13 @@ def _misspelt(others: Mapping[str, Any], missing: list[str]) -> str | None:
 
 
 def in_chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    """For a file, which never keeps a reader waiting."""
+    """Yield the items in chunks of a fixed size. This suits a file, where reading never waits."""
     while chunk := list(itertools.islice(items, size)):
         yield chunk
 
 
 def as_they_arrive(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    """Chunks of up to `size`, none of which waits for a writer that has paused."""
+    """Yield chunks of up to `size` items, without waiting for a writer that has paused."""
     waiting: queue.Queue[T] = queue.Queue(size)
     failures: list[Exception] = []
 

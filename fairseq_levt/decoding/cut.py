@@ -9,7 +9,7 @@ _FAR_LONGER = 1.5
 
 
 def may_be_cut(hypothesis: Hypothesis, source_length: int, longest_source: int | None) -> bool:
-    """Whether an output met its length limit, or its source is far longer than any in training."""
+    """Tell if an output met its length limit, or its source is far longer than any in training."""
     is_unfamiliar = bool(longest_source and source_length > _FAR_LONGER * longest_source)
     return hypothesis.met_limit or is_unfamiliar
 

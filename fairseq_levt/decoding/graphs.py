@@ -20,7 +20,7 @@ Capture = Callable[[Replay], Replay]
 
 
 def bucket(size: int, smallest: int = 1) -> int:
-    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
+    """Round a size up to the next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
     size = max(size, smallest)
     power = 1 << (size - 1).bit_length()
     return power * 3 // 4 if power >= 4 and size <= power * 3 // 4 else power
@@ -76,7 +76,7 @@ class Graphs:
         self.graphs: dict[tuple[Any, ...], tuple[list[Tensor], Replay]] = {}
 
     def __call__(self, function: Callable[..., list[Tensor]], inputs: list[Tensor]) -> list[Tensor]:
-        """`function(*inputs)`. All tensors are `[B, ...]`, and the caller has bucketed the rest."""
+        """Return `function(*inputs)`. Tensors are `[B, ...]`, with the other sizes bucketed."""
         rows = len(inputs[0])
         key = (bucket(rows), *(tensor.shape[1:] for tensor in inputs))
         with _ONE_AT_A_TIME:

@@ -102,7 +102,7 @@ def _same_but_for_case(wanted: str, word: str) -> bool:
 
 
 def _has_its_capitals(wanted: str, word: str) -> bool:
-    """Whether a word has each capital of a phrase's word, since `May` is not `may`."""
+    """Return whether a word has each capital of a phrase's word, since `May` is not `may`."""
     return not any(a.isupper() and b.islower() for a, b in zip(wanted, word, strict=False))
 
 

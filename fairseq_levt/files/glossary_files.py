@@ -164,7 +164,7 @@ def _sheet(path: Path, languages: tuple[str, str]) -> list[Row]:
     ]
 
     def likeness(sheet: tuple[str, list[Row]]) -> tuple[bool, int]:
-        """A cover sheet has no header that names the source, and few rows with two cells."""
+        """Score how much a sheet looks like a glossary, by its header and its rows of two cells."""
         tops = (cell for _, cells in sheet[1][:5] for cell in cells if len(cells) > 1)
         is_named = any(language_named(cell, languages) == source for cell in tops)
         return is_named, sum(len(cells) > 1 for _, cells in sheet[1])

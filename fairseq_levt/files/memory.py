@@ -38,7 +38,7 @@ class Match:
     similarity: float  # 1 minus the normalised word edit distance, with protected spans masked
 
     def is_for(self, source: str) -> bool:
-        """Whether its source is this one, apart from spacing and invisible characters."""
+        """Return whether its source is this one, apart from spacing and invisible characters."""
         return _comparable(self.source) == _comparable(source)
 
 

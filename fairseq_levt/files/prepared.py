@@ -67,7 +67,7 @@ def find_index(folder: Path, split: str, languages: tuple[str, str], suffix: str
 
 
 def is_memory_mapped(index: Path) -> bool:
-    """Whether an index is in the memory-mapped format, or is too truncated to tell."""
+    """Return whether an index is in the memory-mapped format, or is too truncated to tell."""
     with index.open("rb") as file:
         return _SIGNATURE.startswith(file.read(len(_SIGNATURE)))
 

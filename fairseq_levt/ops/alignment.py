@@ -19,7 +19,7 @@ def _align_fake(hypotheses: Tensor, targets: Tensor, pad_index: int) -> Tensor:
 
 
 def align(hypotheses: Tensor, targets: Tensor, pad_index: int) -> Tensor:
-    """Aligns each hypothesis with its target along a longest common subsequence.
+    """Align each hypothesis with its target along a longest common subsequence.
 
     Ties go to the left: reading the hypothesis from its start, a token is kept whenever a longest
     subsequence still allows it, and takes the earliest target position that it can.

@@ -24,7 +24,7 @@ class BuildError(RuntimeError):
 
 
 def library_name(device_type: str) -> str:
-    """Names a library after its sources, so that one built from older sources is never loaded."""
+    """Name a library after its sources, so that one built from older sources is never loaded."""
     digest = hashlib.sha256()
     of_torch, of_runtime = ("bindings", "oracle", "training"), ("api", "kernels")
     unused = of_torch if device_type == "runtime" else of_runtime
@@ -35,7 +35,7 @@ def library_name(device_type: str) -> str:
 
 
 def find_nvcc() -> str:
-    """One that suits this torch."""
+    """Find a CUDA compiler that suits the installed torch."""
     import torch
 
     home = os.environ.get("CUDA_HOME")
@@ -62,7 +62,7 @@ def _major_version(nvcc: str) -> int:
 
 
 def compile_command(device_type: str) -> list[str]:
-    """The compiler, its flags and the sources; the caller adds what to produce."""
+    """Return the compiler with its flags and the sources. The caller adds what to produce."""
     if device_type == "runtime":
         sources = [*map(str, sorted(SOURCES.glob("api/*.cpp"))), f"{SOURCES}/kernels/kernels.cpp"]
         return [*_cxx(), *_COMMON_FLAGS, "-pthread", "-fno-math-errno", f"-I{SOURCES}", *sources]

@@ -82,7 +82,7 @@ def _quotas() -> Iterator[int]:
 
 @functools.cache
 def _inherited_torch(process: int) -> bool:
-    """Whether this `process` is a fork that already had torch when it first asked."""
+    """Return whether this `process` is a fork that already had torch when it first asked."""
     if not sys.modules.get("torch"):
         return False
     # The fork may have come before this module was imported, and then only the system knows.

@@ -55,7 +55,7 @@ def fast_kernels(enabled: bool = True) -> Iterator[None]:
 
 
 def accepts(x: Tensor) -> bool:
-    """Whether the kernels are switched on, and can work on this tensor."""
+    """Return whether the kernels are switched on, and can work on this tensor."""
     if not (_enabled.get() and x.is_cpu and x.dtype == torch.float32 and x.numel()):
         return False
     load_kernels("cpu")

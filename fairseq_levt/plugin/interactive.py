@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 class InteractiveSession:
     def __init__(self, task: Any, args: Any, max_positions: tuple[int, int]) -> None:
-        """`args` are the generation flags."""
+        """Set up decoding for fairseq-interactive, with the generation flags `args`."""
         for refused, name in [
             (args.prefix_size, "--prefix-size"),
             (args.score_reference, "--score-reference"),
@@ -79,7 +79,7 @@ class InteractiveSession:
     def translate(
         self, generator: Any, models: Any, tagged: Tensor, constraints: Tensor | None
     ) -> Any:
-        """`tagged` `[B, S + 1]` are left-padded rows from `encode`."""
+        """Translate `tagged` `[B, S + 1]`, which are left-padded rows from `encode`."""
         sources, numbers = tagged[:, :-1].clone(), (tagged[:, -1] - UNK).tolist()
         constraints = None if constraints is None else constraints.clone()
         while True:
@@ -126,7 +126,7 @@ class InteractiveSession:
         return Segment(tokens(segment.source, source), tokens(segment.draft, target), terms)
 
     def _print_progress(self, index: int, hypothesis: dict[str, Any]) -> None:
-        """The match, and the lines that fairseq-generate prints for these flags."""
+        """Print the match, and the lines that fairseq-generate prints for these flags."""
         if match := hypothesis["match"]:
             print(f"M-{index}\t{json.dumps(dataclasses.asdict(match), ensure_ascii=False)}")
         if self.args.print_step:

@@ -1,4 +1,4 @@
-"""From fairseq's flags and samples to the pipeline, and from its text back to fairseq's tokens."""
+"""Converts fairseq's flags and samples for the pipeline, and its text back to fairseq's tokens."""
 
 import dataclasses
 import itertools
@@ -27,7 +27,7 @@ from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 
 
 def make_planner(task: Any, models: Sequence[Any]) -> Planner:
-    """It spells text as the command's --tokenizer and --bpe do."""
+    """Return a planner that encodes text as the command's --tokenizer and --bpe do."""
     words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
     tokenizer = bpe if isinstance(bpe, BaseTokenizer) else task.prepared_tokenizer
     subwords = None if isinstance(bpe, BaseTokenizer | None) else bpe.encode
@@ -59,7 +59,7 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
 def segments_of(
     sample: dict[str, Any], prefixes: Tensor | None, constraints: Tensor | None
 ) -> list[Segment]:
-    """fairseq-interactive's samples bring their own, as text."""
+    """Return the segments of a batch. A batch from fairseq-interactive already holds them."""
     if "segments" in sample:
         return list(sample["segments"])
     sources = words_of(sample.get(f"{UNMASKED}source", sample["net_input"]["src_tokens"]))
@@ -75,7 +75,7 @@ def segments_of(
 
 
 def holds_masks(sample: dict[str, Any]) -> bool:
-    """Whether a sample of masked data has nothing but its masks, which must then stay."""
+    """Return whether a sample lacks the text behind its masks, so that they cannot be restored."""
     return "segments" not in sample and f"{UNMASKED}source" not in sample
 
 
@@ -84,14 +84,14 @@ def without_protection(planner: Planner) -> Planner:
 
 
 def show_unmasked(sample: dict[str, Any]) -> None:
-    """fairseq prints and scores a sample's own sentences once they are decoded."""
+    """Put the unmasked sentences into a decoded sample, since fairseq prints and scores those."""
     if f"{UNMASKED}source" in sample:
         sample["net_input"] = sample["net_input"] | {"src_tokens": sample[f"{UNMASKED}source"]}
         sample["target"] = sample.get(f"{UNMASKED}target", sample["target"])
 
 
 def with_text(result: dict[str, Any], text: str, text_encoder: TextEncoder) -> dict[str, Any]:
-    """A hypothesis in fairseq's form, with tokens that spell the `text`."""
+    """Return fairseq's hypothesis `result`, with its tokens changed to spell `text`."""
     vocabulary, tokens = text_encoder.vocabulary, result["tokens"][:-1].tolist()
     # Pieces without any word mark would pass for text that is joined already.
     is_marked = not vocabulary.has_pieces or any(WORD_MARK in vocabulary.symbols[t] for t in tokens)
@@ -130,7 +130,7 @@ def _moved_details(result: dict[str, Any], tokens: list[int]) -> dict[str, Any]:
 def restore_spans(
     results: list[list[dict[str, Any]]], sample: dict[str, Any], planner: Planner
 ) -> list[list[dict[str, Any]]]:
-    """For the outputs of one of fairseq's own models, trained on masked data."""
+    """Replace the masks by their spans, in the outputs of one of fairseq's own models."""
     restored = []
     for hypotheses, segment in zip(results, segments_of(sample, None, None), strict=True):
         source, text_encoder = segment.source, planner.target

@@ -46,7 +46,7 @@ class Alphabet:
         return _MAY_LOOK_DIFFERENT.sub(self._usual_form, without_invisibles(text))
 
     def knows(self, text: str) -> bool:
-        """Whether the model can read every character of a text. No model can read emoji."""
+        """Return whether the model can read every character of a text. No model can read emoji."""
         unknown = set(unicodedata.normalize("NFC", "".join(self.plain(text).split()))) - self.known
         if unknown and self.has_bytes and (script := self._spelled_in_bytes()):
             unknown = {character for character in unknown if not script.match(character)}

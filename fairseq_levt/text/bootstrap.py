@@ -27,7 +27,7 @@ class CorpusScore:
         return _middle_95_percent(self._resampled)
 
     def exceeds(self, other: "CorpusScore") -> bool:
-        """Whether this score is significantly higher, by a paired bootstrap test at 95%."""
+        """Return whether this score is significantly higher, by a paired bootstrap test at 95%."""
         if self.value <= other.value:
             return False
         return _middle_95_percent(self._resampled - other._resampled)[0] > 0

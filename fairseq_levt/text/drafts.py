@@ -95,7 +95,7 @@ def mask_match(masked: MaskedSource, source: str, target: str) -> tuple[str, Mas
 
 
 def _may_be_reworded(masked: MaskedSource, number: int) -> bool:
-    """Whether a translator may rightly leave a span out, as with `zwei` for `2`."""
+    """Return whether a translator may rightly leave a span out, as with `zwei` for `2`."""
     span = masked.spans[number]
     is_free_number = span.subtype == "number" and not masked.is_strict("number")
     return not span.is_given and (span.subtype in CARRIED or is_free_number)

@@ -33,7 +33,7 @@ def score_edits(
 
 
 def count_edits(draft: str, output: str, reference: str) -> tuple[int, int, int]:
-    """Counts the output's right edits, all of its edits, and the reference's edits.
+    """Count the output's right edits, all of its edits, and the reference's edits.
 
     An edit is right if the reference has the same words for the same span.
     """

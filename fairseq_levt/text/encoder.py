@@ -106,7 +106,7 @@ class TextEncoder:
         return Alphabet(self.vocabulary, self.language)
 
     def can_read(self, text: str) -> bool:
-        """Whether the model knows every character and subword of a text."""
+        """Return whether the model knows every character and subword of a text."""
         return all(map(self._can_read_word, text.split()))
 
     def __call__(self, text: str) -> EncodedText:
@@ -121,7 +121,7 @@ class TextEncoder:
         return EncodedText(text, tokens, self.vocabulary)
 
     def is_spaced(self, term: str) -> bool:
-        """Whether a term needs spaces around it. For an unknown language, its script decides."""
+        """Tell if a term needs spaces around it. For an unknown language, its script decides."""
         if not writes_spaces(self.language):
             return False
         return not is_unspaced(term[:1]) or bool(english_name(self.language))

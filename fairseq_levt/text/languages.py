@@ -27,12 +27,12 @@ def english_name(language: str) -> str:
 
 
 def are_different_languages(first: str, second: str) -> bool:
-    """Whether both are real language codes, and differ in their languages or their scripts."""
+    """Tell if both are real language codes, and differ in their languages or their scripts."""
     return bool(english_name(first) and english_name(second)) and not is_like(first, second)
 
 
 def is_like(first: str, second: str) -> bool:
-    """Whether one locale serves for the other: `pt_BR` for `pt`, but not `zh_TW` for `zh_CN`."""
+    """Tell if one locale serves for the other: `pt_BR` for `pt`, but not `zh_TW` for `zh_CN`."""
     bases = [base_language(code) for code in (first, second)]
     if len({_SAME_LANGUAGE.get(base, base) for base in bases}) > 1:
         return False

@@ -119,7 +119,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def count_parallel(paths: Sequence[Path]) -> int:
-    """Checks that the files are readable and equally long, and returns their number of lines."""
+    """Check that the files are readable and equally long, and return their number of lines."""
     counts = [sum(1 for _ in raw_lines(path)) for path in paths]
     for path, count in zip(paths, counts, strict=True):
         if count != counts[0]:

@@ -58,7 +58,7 @@ class MaskedSource:
         self._kinds = {KIND_OF[span.subtype] for span in self.spans} - {"numbers"}
 
     def is_strict(self, subtype: str) -> bool:
-        """Whether a translation may hold only those spans of this subtype that the source has."""
+        """Tell if a translation may hold only those spans of this subtype that the source has."""
         return KIND_OF[subtype] in self._kinds or self.named.covers(subtype)
 
     def is_masked(self, number: int) -> bool:

@@ -20,7 +20,7 @@ class Words:
         return len(self.words)
 
     def holds(self, phrase: "Words", at: int, same: Same | None = None) -> bool:
-        """Whether `phrase` starts at word `at`: exactly, capitalised, or according to `same`."""
+        """Tell if `phrase` starts at word `at`: exactly, capitalised, or according to `same`."""
         if not phrase or at + len(phrase) > len(self):
             return False
         for offset, wanted in enumerate(phrase.words):

@@ -32,7 +32,7 @@ def swap_placeables(old: str, translation: str, new: str) -> tuple[str, str]:
 
 
 def _is_name(word: regex.Match[str]) -> bool:
-    """Whether a word is an identifier, is quoted or emphasised, or has a capital mid-sentence."""
+    """Tell if a word is an identifier, is quoted or emphasised, or has a capital mid-sentence."""
     before, after = word.string[: word.start()], word.string[word.end() :]
     is_marked = before[-1:] == after[:1] and bool(before) and before[-1] in _MARKS
     is_proper = word[0].istitle() and before.rstrip()[-1:].islower()

@@ -56,5 +56,5 @@ class PretrainedTokenizer(BaseTokenizer):
 
 
 def is_plain(symbol: str) -> bool:
-    """Whether a symbol stands for its own text, unlike `<s>` or `<0x41>`."""
+    """Return whether a symbol stands for its own text, unlike `<s>` or `<0x41>`."""
     return not (len(symbol) > 2 and symbol[0] == "<" and symbol[-1] == ">")

@@ -72,7 +72,7 @@ def _lines(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_wrapped(first: str, line: str, following: str) -> bool:
-    """Whether a `line` runs on into the `following` one, in a paragraph that starts at `first`."""
+    """Tell if a `line` runs on into the `following` one, in a paragraph that starts at `first`."""
     indents = {len(each) - len(each.lstrip()) for each in (line, following)}
     start, line, following = (
         each.replace(_OPENS, "").replace(_CLOSES, "").strip() for each in (first, line, following)

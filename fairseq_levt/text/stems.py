@@ -34,7 +34,7 @@ def stemmer(language: str) -> Stem:
 
 
 def are_forms(first: str, second: str, stem: Stem) -> bool:
-    """Whether two words are forms of the same word, ignoring case and inflection."""
+    """Return whether two words are forms of the same word, ignoring case and inflection."""
     if fold(first) == fold(second):
         return True
     shorter, longer = sorted((len(first), len(second)))

@@ -52,7 +52,7 @@ class SubwordInfo:
         return bias
 
     def breaks_word(self, left: int, right: int) -> bool:
-        """Whether a space separates two neighbouring tokens."""
+        """Return whether a space separates two neighbouring tokens."""
         return left == BOS or not (self.continues[right] or self.unfinished[left])
 
     def words(self, tokens: Sequence[int]) -> list[range]:

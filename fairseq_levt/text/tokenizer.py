@@ -85,7 +85,7 @@ class Tokenizer(BaseTokenizer):
 def train_tokenizer(
     sentences: Iterator[str], vocabulary_size: int, model: Path, symbols: Sequence[str] = ()
 ) -> None:
-    """Learns a BPE model from cleaned text. A small corpus gives a smaller vocabulary.
+    """Learn a BPE model from cleaned text. A small corpus gives a smaller vocabulary.
 
     Each of the `symbols` is a piece, and part of no other. All `sentences` are held in memory.
     """

@@ -53,7 +53,7 @@ def word_spans(text: str) -> list[range]:
 
 
 def extends_a_word(text: str) -> bool:
-    """Whether `text` would become part of a word if it were written directly after a letter."""
+    """Tell if `text` would become part of a word if it were written directly after a letter."""
     if text[:1].isascii() and text[:1].isalnum():  # a shortcut for most of a vocabulary
         return True
     return bool(text) and 1 not in word_edges(f"a{text}")
@@ -64,7 +64,7 @@ def is_word(text: str) -> bool:
 
 
 def is_unspaced(character: str) -> bool:
-    """Whether a character belongs to a script that has no spaces between words."""
+    """Return whether a character belongs to a script that has no spaces between words."""
     return bool(_UNSPACED.match(character))
 
 

@@ -23,7 +23,7 @@ _DESCRIPTIONS = {
 
 
 def describe(reasons: Iterable[int]) -> str:
-    """Counts each reason, as in "2 were too long for the teacher, 1 got no words"."""
+    """Count each reason, as in "2 were too long for the teacher, 1 got no words"."""
     counts = collections.Counter(reasons)
     return ", ".join(
         f"{counts[each]} {text}" for each, text in _DESCRIPTIONS.items() if counts[each]

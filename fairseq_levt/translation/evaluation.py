@@ -86,7 +86,7 @@ def evaluate(
     tokenizer: str,
     speed: Speed | None = None,
 ) -> Report:
-    """Scores outputs. Each has one or more references, and a draft or None."""
+    """Score outputs. Each has one or more references, and a draft or None."""
     metrics = Metrics(references, tokenizer)
     bleu = metrics.bleu(outputs)
     edited = [line for line in zip(drafts, outputs, references, strict=True) if line[0]]

@@ -93,7 +93,7 @@ class TextTeacher:
         return ""
 
     def _choose_languages(self) -> tuple[list[str], str]:
-        """Tells a multilingual model the languages, in the way that its kind needs.
+        """Tell a multilingual model the languages, in the way that its kind needs.
 
         Returns the tokens that its decoder starts from, and a tag to put before each source.
         """

@@ -67,7 +67,7 @@ def check_writable(name: str | os.PathLike[str]) -> None:
 
 
 def choose_device(name: Any) -> str:
-    """A GPU if there is one. Asking torch takes seconds, so only a machine with a driver does."""
+    """Choose a GPU if there is one. Importing torch takes seconds, so look for a driver first."""
     if name:
         return str(name)
     if not (any(map(os.path.exists, _GPU_DRIVERS)) and importlib.util.find_spec("torch")):

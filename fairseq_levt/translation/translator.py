@@ -349,7 +349,7 @@ class Translator:
         )
 
     def may_be_cut(self, prepared: PreparedSegment, outcome: Outcome) -> bool:
-        """Whether words may be missing from a sentence's translation."""
+        """Return whether words may be missing from a sentence's translation."""
         if prepared.fixed_output is not None:
             return False
         is_lost = bool(prepared.source) and not outcome.text.strip()

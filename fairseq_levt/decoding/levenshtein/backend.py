@@ -121,7 +121,7 @@ class LevenshteinBackend(Backend):
     def score_gaps(
         self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]
     ) -> list[float]:
-        """The model must want an insertion in the gap, and predict the term for it."""
+        """Score each gap by the probability of inserting there, and of filling in the term."""
         wanted = np.take(self.insertion_scores(source, sentence), gaps)
         filled = [
             MaskedSentence(

@@ -21,8 +21,10 @@ MAX_STATIC_LOGITS = 1 << 26
 
 
 def static_iteration(step: LevenshteinStep, policy: NetworkPolicy, state: State) -> Iteration:
-    """The step as a graph can record it: it keeps the state's width, runs every phase, scores
-    every position, and never waits for the device."""
+    """Run one iteration in a form that a CUDA graph can record.
+
+    It keeps its width, runs every phase, scores every position, and never waits for the GPU.
+    """
     state, deleted = step.delete(policy.deletion(state.tokens), state)
     counts = step.placeholder_counts(policy.placeholders(state.tokens), state)
     wanted = apply.lengths(state.tokens) + counts.sum(1)
@@ -43,13 +45,13 @@ class GraphedStep:
         return self._policy(*self.encoders(self._encode, [_bucketed(sources)]))
 
     def with_lattices(self, sources: Tensor) -> tuple[NetworkPolicy, Lattices]:
-        """The encoder and the first pass are one graph."""
+        """Run the encoder and the first pass, as one graph."""
         states, lengths, *memory = self.first_passes(self._first_pass, [_bucketed(sources)])
         lattices = Lattices([states], [self.network.token_head.weight], lengths.tolist())
         return self._policy(*memory), lattices
 
     def __call__(self, policy: NetworkPolicy, state: State) -> Iteration:
-        """The `policy` comes from `encode`."""
+        """Run one iteration. The `policy` must come from `encode`."""
         (memory,) = policy.memories
         # Room for a usual translation. If that is too narrow, the loop widens the state.
         width = bucket(max(state.tokens.size(1), memory.mask.size(-1) + 2))

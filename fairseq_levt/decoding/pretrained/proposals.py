@@ -87,7 +87,7 @@ class Proposer:
                 yield Proposal(gap, min(count, room), score + float(scores[count]))
 
     def _fuses(self, sentence: Start, gap: Gap) -> bool:
-        """Whether closing the gap would join the rest of a word to the word before it."""
+        """Return whether closing the gap would join the rest of a word to the word before it."""
         first, after = sentence.tokens[gap.left + 1], sentence.tokens[gap.right]
         is_guarded = sentence.marks[gap.left] & TERM_END or not self.continues[first]
         is_loose_end = self.subword_info.sticks_left[after] and is_guarded

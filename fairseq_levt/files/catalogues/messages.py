@@ -70,7 +70,7 @@ class Message:
         return self.source.replace(self.source.strip(), known.strip(), 1)
 
     def _fits(self, translation: str) -> bool:
-        """Whether a translation has the source's fields, so that its program will not fail."""
+        """Tell if a translation has the source's fields, so that its program will not fail."""
         if self.is_icu:
             return _syntax(icu.parse(translation)) == _syntax(icu.parse(self.source))
         return all(each.fields(translation) == each.fields(self.source) for each in self.formats)

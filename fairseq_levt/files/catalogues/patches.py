@@ -64,7 +64,7 @@ class XmlPatches:
 
     @cached
     def _source(self) -> bytes:
-        """The file in UTF-8, which is what the offsets count."""
+        """Return the file in UTF-8, since the offsets count its bytes."""
         return self._path.read_bytes().decode(self._encoding).encode()
 
     def _places(self) -> dict[Element, tuple[int, int]]:

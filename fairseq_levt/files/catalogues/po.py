@@ -96,7 +96,7 @@ class PoCatalogue:
 
     @cached
     def _forms(self) -> list[int]:
-        """The plural form of each number from 0."""
+        """Return the plural form of each number, starting from 0."""
         try:
             return list(map(gettext.c2py(self._plural_rule()[1]), range(200)))
         except (ValueError, ZeroDivisionError):

@@ -159,7 +159,7 @@ class Layer(nn.Module):
         return self._residual(x, feed_forward, self.ffn_norm)
 
     def _suits_kernel(self, x: Tensor, layout: Layout) -> bool:
-        """Whether the attention kernel for training can take the place of torch's attention."""
+        """Tell if the attention kernel for training can take the place of torch's attention."""
         config = self.config
         return (
             training.accepts(x)

@@ -49,7 +49,7 @@ def _library() -> ctypes.CDLL:
 
 @functools.cache
 def _helper(process: int) -> ThreadPoolExecutor:
-    """One that lasts, and so keeps its scratch memory. A forked child needs its own."""
+    """Return this process's helper thread, which is kept so that its scratch memory is reused."""
     return ThreadPoolExecutor(1, "fairseq-levt")
 
 
@@ -61,7 +61,7 @@ class Engine:
     def __init__(
         self, kind: str, arrays: Mapping[str, np.ndarray], threads: int | None = None
     ) -> None:
-        """It reads the `arrays` where they are, and keeps them alive."""
+        """Build an engine that reads the `arrays` in place, and keeps them alive."""
         self.threads, library = threads, _library()
         self.arrays = {name: np.ascontiguousarray(arrays[name]) for name in sorted(arrays)}
         spans = np.array([(each.ctypes.data, each.nbytes) for each in self.arrays.values()])
@@ -92,7 +92,7 @@ class Engine:
     def in_place(
         self, operation: str, integers: Sequence[int], arrays: Sequence[np.ndarray]
     ) -> None:
-        """For an operation that works on float32 `arrays` where they are."""
+        """Run an operation that works on float32 `arrays` without copying them."""
         assert all(each.dtype == np.float32 and each.flags.c_contiguous for each in arrays)
         spans = [number for each in arrays for number in (each.ctypes.data, each.size)]
         self._call(operation, [*integers, *spans], (), None)

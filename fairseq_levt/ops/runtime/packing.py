@@ -90,7 +90,7 @@ def is_int8(packed: Arrays) -> bool:
 def pack_linear(
     name: str, weight: np.ndarray, bias: np.ndarray | None, *, int8: bool
 ) -> dict[str, np.ndarray]:
-    """`weight` is `[outputs, inputs]`."""
+    """Pack a `weight` `[outputs, inputs]` in the layout that the kernels read."""
     bias = np.zeros(len(weight), np.float32) if bias is None else bias
     weight = padded(weight, PANEL)
     if not int8:
@@ -107,13 +107,13 @@ def pack_linear(
 
 
 def padded(array: np.ndarray, multiple: int) -> np.ndarray:
-    """With rows of zeros at its end."""
+    """Return the array with rows of zeros added at its end."""
     spare = np.zeros((-len(array) % multiple, *array.shape[1:]), array.dtype)
     return np.concatenate([array, spare]) if len(spare) else array
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
-    """A copy that starts on a cache line."""
+    """Return a copy that starts on a cache line."""
     block = np.empty(array.nbytes + 64, np.uint8)
     copy = block[-block.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array

@@ -21,5 +21,5 @@ class Fold(NamedTuple):
         return cls(int(found[1]), int(found[2]))
 
     def holds(self, source: Tensor) -> bool:
-        """Whether a source is in this fold. Copies of a source are always in the same fold."""
+        """Tell if a source is in this fold. Copies of a source are always in the same fold."""
         return zlib.crc32(str(source.tolist()).encode()) % self.total == self.number - 1

@@ -32,5 +32,5 @@ def _marked(span: Span, colour: bool) -> str:
 
 
 def _inert(text: str) -> str:
-    """A user's control characters are shown, not sent to the terminal."""
+    """Escape control characters, so that the terminal shows them and does not obey them."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)

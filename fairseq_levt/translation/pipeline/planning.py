@@ -123,7 +123,7 @@ class Planner:
         return prepared, self._usable(prepared, phrases)
 
     def _can_copy(self, span: str) -> bool:
-        """Whether a model without masks may be shown a span. It would misspell a long one."""
+        """Tell if a model without masks may be shown a span. It would misspell a long one."""
         return self.source.can_read(span) and len(self.source.tokens(span)) <= _LONGEST_COPY
 
     def _encode_source(self, text: str, shown: str) -> EncodedText:

@@ -1,4 +1,4 @@
-"""A hypothesis as text. Whatever came from the user comes back as the user wrote it."""
+"""Turns a hypothesis into text. Tokens from a draft or a term keep the user's spelling."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from fairseq_levt.text.words import is_unspaced, word_edges
 
 
 class _Given(NamedTuple):
-    """One token of the user's."""
+    """One token of a draft or of a term."""
 
     token: int
     text: str
@@ -29,7 +29,10 @@ def render(
     held: Sequence[range],
     terms: Sequence[EncodedText],
 ) -> str:
-    """`held` are the characters of the terms in the `draft`; the `terms` came beside it."""
+    """Return the text of a hypothesis.
+
+    `held` are the character ranges of the terms that the `draft` already has. `terms` are the rest.
+    """
     tokens, vocabulary = hypothesis.tokens, text_encoder.vocabulary
     if draft and tokens == list(draft.tokens):
         return _set_apart(draft.text, [edge for term in held for edge in (term.start, term.stop)])
@@ -83,7 +86,7 @@ def _given(encoded: EncodedText, terms: Sequence[range]) -> list[_Given]:
 
 
 def _aligned(tokens: list[int], draft: EncodedText | None) -> list[int]:
-    """Origins, for a family that writes the whole sentence anew."""
+    """Find each token's origin by aligning with the draft, for a family that does not track it."""
     origins = [0] * len(tokens)
     for block in LCSseq.opcodes(draft.tokens if draft else [], tokens):
         if block.tag == "equal":
@@ -94,6 +97,7 @@ def _aligned(tokens: list[int], draft: EncodedText | None) -> list[int]:
 
 
 def _deleted_line_break(draft: list[_Given], after: int, kept: set[int]) -> str:
+    """Return the first line break among the deleted tokens that follow token number `after`."""
     for origin, given in enumerate(draft[after:], after + 1):
         if origin in kept:
             break
@@ -103,7 +107,10 @@ def _deleted_line_break(draft: list[_Given], after: int, kept: set[int]) -> str:
 
 
 def _set_apart(text: str, offsets: list[int]) -> str:
-    """The decoder's guard sees one token at a time, but `.` and `x` together lengthen a word."""
+    """Insert a space at each of the `offsets` that is inside a word, so that terms stay whole.
+
+    The decoder checks one token at a time, and so misses that `.` and `x` together extend a word.
+    """
     edges = word_edges(text) if offsets else set()
     for at in sorted(set(offsets) - edges, reverse=True):
         around = text[max(at - 1, 0) : at + 1]

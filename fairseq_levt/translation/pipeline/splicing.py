@@ -1,4 +1,4 @@
-"""Takes the model's own words into a match, where the two sources differ and nowhere else.
+"""Repairs a memory match with the model's own translation, only where the two sources differ.
 
 A small model's policies see what to delete from a match, but fill the gap worse than the model
 translates the whole sentence.
@@ -16,13 +16,16 @@ from fairseq_levt.text.source_factors import Factor, with_factor
 from fairseq_levt.text.symbols import FACTOR_SHIFT
 from fairseq_levt.text.words import word_spans
 
-# A stretch where the two differ is taken over if this share of its words rests, by this much of
-# `Decoder.alignment_scores`, on source words that are new or gone.
+# A stretch of the match is replaced if this share of its words is aligned, with at least this
+# score, to source words that were added or removed.
 _SHARE, _MIN_ALIGNMENT = 0.55, 0.4
 
 
 def splice(decoder: Decoder, differences: Tokens, match: EncodedText, own: EncodedText) -> str:
-    """`differences` are from `with_differences`, and `own` translates the new source."""
+    """Return the `match`, with its outdated words replaced by words from `own`.
+
+    `own` translates the new source, and `differences` comes from `with_differences`.
+    """
     old = _words(decoder, match, differences, Factor.REMOVED)
     new = _words(decoder, own, differences, Factor.NEW)
     blocks = Indel.opcodes(*([word.strip() for word, _ in side] for side in (old, new)))
@@ -47,7 +50,7 @@ def splice(decoder: Decoder, differences: Tokens, match: EncodedText, own: Encod
 def _words(
     decoder: Decoder, sentence: EncodedText, differences: Sequence[int], role: Factor
 ) -> list[tuple[str, bool]]:
-    """Each word with the space before it, and whether it rests on source words of this `role`."""
+    """Return each word with its leading space, and whether it aligns to words of this `role`."""
     source = [token for token in differences if token >> FACTOR_SHIFT in (Factor.SHARED, role)]
     anchor = [at for at, token in enumerate(source) if token >> FACTOR_SHIFT == role]
     alignment_scores = [0.0] * len(sentence.tokens)

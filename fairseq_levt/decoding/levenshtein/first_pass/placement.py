@@ -83,7 +83,7 @@ def within_limit(tokens: list[Token], limit: int, subword_info: SubwordInfo) -> 
 
 
 def _is_tied(token: Token, subword_info: SubwordInfo) -> bool:
-    """Whether nothing may come between this token and the one before it."""
+    """Return whether nothing may come between this token and the one before it."""
     if token.marks & JOINED:
         return True
     starts_term = token.marks & (TERM_START | UNPLACED)
