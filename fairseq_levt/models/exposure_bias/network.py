@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.models.layers.embedding import token_table
+from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.text.symbols import PAD
 
 

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.dropout import Dropout
 from fairseq_levt.models.layers.layout import Layout
+from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.models.pretrained.config import (
     COUNTS,
     GAP_FEATURE_SCALE,
