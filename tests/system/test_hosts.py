@@ -1,13 +1,15 @@
 """The package inside other programs: with fairseq, without it, and in their child processes."""
 
+import itertools
 import re
-import signal
 import subprocess
 import sys
 import textwrap
 
 import pytest
 
+from fairseq_levt import cli
+from fairseq_levt.cli import prepare
 from tests.commands import EXPORTED, MODEL, PLUGIN, STORED, finish, start
 
 FOLDER = EXPORTED / "first_pass"
@@ -186,20 +188,15 @@ def test_a_closed_pipe_is_silent(module, arguments, tmp_path):
     assert [line for line in result.stderr.splitlines() if not re.search("INFO|DEBUG", line)] == []
 
 
-def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path):
-    for language in ("en", "de"):
-        (tmp_path / f"big.{language}").write_bytes(
-            (corpus / f"train.{language}").read_bytes() * 500
-        )
-    process = start(
-        "fairseq_levt",
-        f"prepare -s en -t de --train {tmp_path}/big --out {tmp_path}/out",
-        # A shell's background job would hand down its deafness to Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    next(line for line in process.stdout if re.match("vocabulary: [1-9]", line))
-    process.send_signal(signal.SIGINT)
-    output = finish(process, 130)
-    assert output.endswith("fairseq-levt: interrupted.\n")
-    assert "Traceback" not in output
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["big.de", "big.en"]
+def test_ctrl_c_while_learning_a_vocabulary_is_one_line(corpus, tmp_path, monkeypatch, capfd):
+    def interrupted(rows, description, total):
+        """Ctrl-C arrives while SentencePiece is reading."""
+        assert description == "vocabulary"
+        yield from itertools.islice(rows, 10)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(prepare, "progress", interrupted)
+    arguments = f"prepare -s en -t de --train {corpus}/train --out {tmp_path}/out"
+    assert cli.main(arguments.split()) == 130
+    assert capfd.readouterr().err == "fairseq-levt: interrupted.\n"
+    assert not list(tmp_path.iterdir())
