@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 WORD_MARK = "▁"
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
-# Matches runs of spaces, and of characters that would end a line or a field.
-_BREAKS = re.compile("[ \t-\r\x1c-\x1f\x85\u2028\u2029]+")
+# Matches runs of spaces, and of characters that would end a line, a field or a C string.
+_BREAKS = re.compile("[\0 \t-\r\x1c-\x1f\x85\u2028\u2029]+")
 _LITERAL_SPACE = "<0x20>"  # No tokenizer writes this, so it can keep a user's own spacing.
 
 

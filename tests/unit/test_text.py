@@ -69,6 +69,11 @@ def test_an_overlong_line_is_never_held_whole():
     assert "line 2 is longer than the limit of 100,000 bytes" in str(refused)
 
 
+@pytest.mark.parametrize("byte", ["00", "09", "0A", "0D"])
+def test_a_written_byte_never_breaks_the_output_file(byte):
+    assert join_pieces(["▁a", f"<0x{byte}>", "b"]) == "a b"
+
+
 def test_only_a_new_vocabulary_keeps_no_break_spaces(tmp_path):
     text = "Note\u00a0: oui\u202f!"
     train_tokenizer(iter(["a b c"] * 9), 400, tmp_path / "model")
