@@ -10,6 +10,7 @@ import pytest
 sys.path.append(str(Path(__file__).parents[2] / "examples/europarl"))
 
 import cleaning
+import distilled
 import ranking
 import reporting
 import varying
@@ -137,3 +138,21 @@ def test_reported_speech_is_french() -> None:
     assert ('"It works," she says.', '"Il marche", dit-elle.') in pairs
     assert ("He said that it works.", "Il a déclaré qu'il marche.") in pairs
     assert reporting.reported("Why?", "Pourquoi ?", names, draw) == ("Why?", "Pourquoi ?")
+
+
+def test_the_teacher_replaces_only_plain_sentences():
+    label = ("Open file", "Ouvrir le fichier")
+    tagged = ("Click on the <b>Save</b> button to go on.", "Cliquez sur <b>Enregistrer</b>.")
+    question = "Is the Commission going to answer this?"
+    counted = "We have received 25 amendments to the report."
+    unreached = "The teacher had no time left for this sentence."
+    shard = [label, (question, "?"), tagged, (counted, "."), (unreached, ".")]
+    translated = [
+        (question, "La Commission va-t-elle y répondre?"),
+        (counted, "Nous avons reçu 52 amendements au rapport."),
+    ]
+    assert list(distilled.mixed(shard, translated)) == [
+        label,
+        (question, "La Commission va-t-elle y répondre ?"),
+        tagged,
+    ]
