@@ -1,16 +1,19 @@
-"""Count an n-gram model of the training targets, to guide a first pass's search.
+"""Count the n-grams and the words of the training targets, to guide a first pass's search.
 
 With --pieces, write the targets as subword pieces instead, for KenLM's lmplz.
 """
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 from fairseq_levt.cli.arguments import positive
 from fairseq_levt.cli.outputs import add_output, open_output, staged
 from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.files import prepared
+from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import MAX_ORDER, Ngrams
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 
@@ -55,7 +58,8 @@ def _write_model(args: argparse.Namespace, index: Path, vocabulary: Vocabulary) 
     with staged(args.out, overwrite=args.overwrite) as file:
         sentences = prepared.read_sentences(index, args.max_sentences or _MAX_SENTENCES)
         ngrams = Ngrams.count(sentences, order, args.min_count or 1)
-        ngrams.write(file, vocabulary.digest())
+        lexicon = Lexicon.of(sentences, SubwordInfo(vocabulary.symbols))
+        dataclasses.replace(ngrams, lexicon=lexicon).write(file, vocabulary.digest())
     print(f"Wrote {args.out}, with {len(ngrams.keys):,} n-grams of {len(sentences):,} sentences.")
 
 

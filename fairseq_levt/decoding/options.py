@@ -214,6 +214,15 @@ class DecodeOptions:
         families=_LEVENSHTEIN,
         storable=True,
     )
+    word_penalty: float = option(
+        2.0,
+        "subtract this from the search's score for each token of a word that is in neither the "
+        "source nor the text that `fairseq-levt ngrams` counted",
+        between=(0, 100),
+        needs=(FIRST_PASS, _NGRAM_MODEL, _SEARCH),
+        families=_LEVENSHTEIN,
+        storable=True,
+    )
 
     # Drafts and terms
     edit_threshold: float = option(

@@ -20,13 +20,13 @@ import numpy as np
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.arpa import Section, read_arpa
 from fairseq_levt.files.arrays import map_arrays, write_arrays
+from fairseq_levt.files.lexicon import MULTIPLIER, Lexicon
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.vocabulary import Vocabulary
 
 MAX_ORDER = 6
 _FORMAT = "fairseq-levt n-grams 1"
 _KENLM_BINARY_START = b"mmap lm "
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _DISCOUNT = 0.8
 _DIRECT, _BACKOFF = 0, 1  # the columns of `Ngrams.weights`
 # ARPA files write zero as -99, but the search needs finite logarithms in float32.
@@ -41,6 +41,7 @@ class Ngrams:
     keys: np.ndarray  # [N] int64, sorted
     weights: np.ndarray  # [N, 2] float32: the direct term of each n-gram, and its backoff weight
     order: int
+    lexicon: Lexicon | None = None  # the words of the same text
 
     @classmethod
     def count(cls, sentences: Iterable[Sequence[int]], order: int, min_count: int = 1) -> "Ngrams":
@@ -122,14 +123,18 @@ class Ngrams:
         if about.get("vocabulary") != vocabulary.digest().hex():
             raise LevtError(f"{path} has another vocabulary than the model; count its own data.")
         orders = [str(order) for order in range(1, MAX_ORDER + 1)]
+        lexicon = Lexicon.from_arrays(arrays)
+        if lexicon and lexicon.is_sound(len(vocabulary)):
+            arrays = {name: array for name, array in arrays.items() if name not in lexicon.arrays}
         if about.get("order") not in orders or not _is_table(arrays):
             raise LevtError(f"Cannot read {path} (its table is damaged); copy it again.")
-        return cls(arrays["keys"], arrays["weights"], int(about["order"]))
+        return cls(arrays["keys"], arrays["weights"], int(about["order"]), lexicon)
 
     def write(self, path: Path, vocabulary_digest: bytes) -> None:
         """Store the table as a safetensors file, which `read` maps into memory."""
         about = {"kind": _FORMAT, "order": str(self.order), "vocabulary": vocabulary_digest.hex()}
-        write_arrays(path, {"keys": self.keys, "weights": self.weights}, about)
+        words = self.lexicon.arrays if self.lexicon else {}
+        write_arrays(path, {"keys": self.keys, "weights": self.weights, **words}, about)
 
     @classmethod
     def _neutral(cls, key_arrays: Sequence[np.ndarray], order: int) -> "Ngrams":
@@ -178,7 +183,7 @@ def _keys(text: np.ndarray, ends: np.ndarray, length: int) -> np.ndarray:
     """Return the keys `[N]` of the n-grams of `text` that end at the positions `ends` `[N]`."""
     keys = np.zeros(len(ends), np.uint64)
     for back in range(length):
-        keys = (keys + text[ends - back] + np.uint64(1)) * _MULTIPLIER
+        keys = (keys + text[ends - back] + np.uint64(1)) * MULTIPLIER
     return keys.view(np.int64)
 
 

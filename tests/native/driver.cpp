@@ -113,9 +113,12 @@ bool oracles_agree() {
     for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = 4 + 2 * (random() % 3) + i % 2;
     const int64_t keys[] = {0};
     const float weights[] = {0, 1};
-    const levt::Ngrams ngrams{keys, weights, 1, 4, 10};
+    const levt::Ngrams ngrams{{keys, 1}, weights, 4, 10};
+    const std::vector<int8_t> edges(64, 3);
+    const levt::Lexicon lexicon{{keys, 1}, edges.data()};
     const levt::SparseLattice lattice{scores.data(), tokens.data(), choices.data(), length, 2};
-    levt::PrefixSearch(lattice, {&ngrams, 0.5f, 1}, 4)(totals.data(), paths.data(), length);
+    levt::PrefixSearch search(lattice, {&ngrams, 0.5f, 1, &lexicon, 2}, 4, {4, 5});
+    search(totals.data(), paths.data(), length);
     if (alone.path != together.path || alone.occupancy != together.occupancy) return false;
   }
   return true;

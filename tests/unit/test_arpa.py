@@ -69,6 +69,7 @@ def search_score(table, sentence):
         1,
         *(torch.tensor(table.keys), torch.tensor(table.weights), table.order, len(VOCABULARY)),
         *(1.0, 0.0),
+        *(tokens[:0], tokens[:0].char(), tokens[None, :0], 0.0),  # no lexicon
     )
     return totals.item()
 

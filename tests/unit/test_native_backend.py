@@ -1,5 +1,6 @@
 """The Levenshtein Transformer's native backend, against its torch backend."""
 
+import dataclasses
 import random
 
 import numpy as np
@@ -10,6 +11,7 @@ from fairseq_levt.decoding import levenshtein
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.trained import TrainedNetwork
+from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.shortlist import learn_shortlist
 from fairseq_levt.models.native_weights import network_weights
@@ -56,7 +58,8 @@ def test_alignment_scores(source_bos):
 @pytest.mark.parametrize("settings", [{}, {"first_pass_iterations": 0, "min_length": 9}])
 def test_a_search(nbest, settings, tmp_path):
     built, (source, requests), draw = network(ctc=True), batch(18), random.Random(0)
-    ngrams = Ngrams.count([draw.choices(range(4, WORDS), k=6) for _ in range(50)], 3)
+    text = [draw.choices(range(4, WORDS), k=6) for _ in range(50)]
+    ngrams = dataclasses.replace(Ngrams.count(text, 3), lexicon=Lexicon.of(text[:2], SUBWORD_INFO))
     ngrams.write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
     settings = settings | {"candidates": 4, "ngram_model": tmp_path / "ngrams"}
     requests[:9] = [Request()] * 9

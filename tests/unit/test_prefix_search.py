@@ -1,6 +1,7 @@
 """The prefix beam search and its n-gram model, against every path and every count spelt out."""
 
 import collections
+import dataclasses
 import itertools
 import math
 
@@ -13,6 +14,7 @@ from fairseq_levt.decoding.levenshtein.first_pass.search import PrefixSearch
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.files import ngrams
+from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -75,6 +77,73 @@ def test_a_wide_beam_gives_every_sentence_its_exact_total(order, seed, tmp_path)
         assert list(totals.values()) == sorted(totals.values(), reverse=True)
 
 
+PIECES = SubwordInfo([*SPECIAL, "▁con", "stru", "ire", "▁l", "'", "eau", "▁O", "b", "ama", "日"])
+
+
+def pieces(text):
+    return [PIECES.vocabulary.symbols.index(piece) for piece in text.split()]
+
+
+def lexicon_search(tmp_path, **settings):
+    """A search whose n-gram model has no weight, so that only its lexicon counts."""
+    text = [pieces("▁con stru ire ▁l ' eau 日 日")]
+    counted = dataclasses.replace(Ngrams.count(text, 2), lexicon=Lexicon.of(text, PIECES))
+    counted.write(tmp_path / "ngrams", PIECES.vocabulary.digest())
+    options = {"ngram_model": tmp_path / "ngrams", "ngram_weight": 0, "length_bonus": 0}
+    return PrefixSearch(LevenshteinOptions(candidates=4, **options, **settings), PIECES)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "source", "penalties"),
+    [
+        ("▁con stru ire", "", 0),
+        ("▁con stru", "", 1),  # It ends too soon.
+        ("▁con stru ▁l", "", 1),
+        ("▁con ire", "", 2),  # It goes wrong, and ends.
+        ("▁l ' eau ' eau", "", 0),
+        ("▁l 日 eau", "", 0),
+        ("▁O b ama", "", 4),
+        ("▁O b ama", "▁l ▁O b ama '", 0),
+        ("▁O b", "▁O b ama", 1),
+    ],
+)
+def test_a_word_outside_the_lexicon_and_the_source_is_penalised(
+    sentence, source, penalties, tmp_path
+):
+    scores = torch.full((len(sentence.split()), 14), -50.0)
+    scores[range(len(scores)), pieces(sentence)] = 0
+    search = lexicon_search(tmp_path, word_penalty=3)
+    ((path,),) = search(scores, torch.zeros(14), [len(scores)], 1, [pieces(source)])
+    assert path.total == pytest.approx(-3 * penalties)
+
+
+@pytest.mark.parametrize(("penalty", "expected"), [(0, "▁con stru"), (2, "▁con stru ire")])
+def test_the_lexicon_completes_a_broken_word(penalty, expected, tmp_path):
+    scores = torch.full((3, 14), -50.0)
+    scores[range(3), pieces("▁con stru ire")] = torch.tensor([0, 0, math.log(0.3)])
+    scores[2, BLANK] = math.log(0.7)
+    ((path,),) = lexicon_search(tmp_path, word_penalty=penalty)(scores, torch.zeros(14), [3], 1)
+    assert [token.token for _, token in path.emissions()] == pieces(expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_narrow_beam_keeps_the_prefixes_that_a_plain_search_keeps(seed):
+    scores = torch.randn(12, 6, generator=torch.Generator().manual_seed(seed)).log_softmax(1)
+    beam = {(): (1.0, 0.0)}  # each prefix's alignments that end in a blank, and in its last token
+    for row in scores.exp().tolist():
+        grown = collections.defaultdict(lambda: np.zeros(2))
+        for prefix, (in_blank, in_token) in beam.items():
+            grown[prefix][0] += (in_blank + in_token) * row[BLANK]
+            for token in (4, 5):
+                repeats = prefix[-1:] == (token,)
+                grown[prefix][1] += repeats * in_token * row[token]
+                grown[(*prefix, token)][1] += (in_blank + in_token * (not repeats)) * row[token]
+        beam = dict(sorted(grown.items(), key=lambda item: -item[1].sum())[:3])
+    bias = torch.tensor([-math.inf, 0, -math.inf, -math.inf, 0, 0])
+    (found,) = PrefixSearch(LevenshteinOptions(candidates=3), SMALL)(scores, bias, [12], 3)
+    assert [tuple(token.token for _, token in path.emissions()) for path in found] == list(beam)
+
+
 def test_a_pruned_model_is_smaller_and_its_probabilities_still_sum_to_one():
     whole, pruned = Ngrams.count(TEXT, 3), Ngrams.count(TEXT, 3, min_count=2)
     assert len(pruned.keys) < len(whole.keys)
@@ -110,4 +179,22 @@ def test_refining_only_the_winner_gives_the_winner_of_all():
 def test_an_ngram_model_of_another_vocabulary_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
     with pytest.raises(LevtError, match="another vocabulary"):
-        PrefixSearch(LevenshteinOptions(ngram_model=tmp_path / "ngrams"), SUBWORD_INFO)
+        PrefixSearch(
+            LevenshteinOptions(candidates=2, ngram_model=tmp_path / "ngrams"), SUBWORD_INFO
+        )
+
+
+def test_a_word_penalty_without_a_lexicon_is_refused(tmp_path):
+    Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
+    options = LevenshteinOptions(candidates=2, ngram_model=tmp_path / "ngrams", word_penalty=5)
+    with pytest.raises(LevtError, match="needs a list of words"):
+        PrefixSearch(options, SMALL)
+
+
+@pytest.mark.parametrize("part", [{"keys": np.array([2, 1])}, {"edges": np.zeros(2, np.int8)}])
+def test_a_damaged_lexicon_is_refused(part, tmp_path):
+    lexicon = dataclasses.replace(Lexicon.of(TEXT, SMALL), **part)
+    counted = dataclasses.replace(Ngrams.count(TEXT, 2), lexicon=lexicon)
+    counted.write(tmp_path / "ngrams", SMALL.vocabulary.digest())
+    with pytest.raises(LevtError, match="damaged"):
+        Ngrams.read(tmp_path / "ngrams", SMALL.vocabulary)

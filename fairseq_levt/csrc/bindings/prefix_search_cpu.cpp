@@ -12,16 +12,24 @@ namespace {
 using torch::stable::Tensor;
 
 // The lattices lie one after another. Returns totals [B, beam], which are minus infinity where
-// there are fewer results, and paths [beam, N], which are -1 where no token starts.
+// there are fewer results, and paths [beam, N], which are -1 where no token starts. An order of 0
+// means no n-gram model, and empty `edges` no lexicon. The words of `sources` [B, S] are known.
 std::tuple<Tensor, Tensor> prefix_search(const Tensor& blanks, const Tensor& tokens,
                                          const Tensor& scores, const Tensor& starts, int64_t beam,
                                          const Tensor& keys, const Tensor& weights, int64_t order,
-                                         int64_t vocabulary, double weight, double length_bonus) {
+                                         int64_t vocabulary, double weight, double length_bonus,
+                                         const Tensor& words, const Tensor& edges,
+                                         const Tensor& sources, double word_penalty) {
   STD_TORCH_CHECK(order <= levt::Ngrams::kMostOrder, "the n-gram model's order is too high");
   const int64_t count = starts.size(0) - 1, positions = tokens.size(0), choices = tokens.size(1);
-  const levt::Ngrams ngrams{keys.const_data_ptr<int64_t>(), weights.const_data_ptr<float>(),
-                            keys.size(0), order, vocabulary};
-  const levt::Fusion fusion{order ? &ngrams : nullptr, float(weight), float(length_bonus)};
+  const levt::Ngrams ngrams{{keys.const_data_ptr<int64_t>(), keys.size(0)},
+                            weights.const_data_ptr<float>(),
+                            order,
+                            vocabulary};
+  const levt::Lexicon lexicon{{words.const_data_ptr<int64_t>(), words.size(0)},
+                              edges.const_data_ptr<int8_t>()};
+  const levt::Fusion fusion{order ? &ngrams : nullptr, float(weight), float(length_bonus),
+                            edges.size(0) ? &lexicon : nullptr, float(word_penalty)};
   Tensor totals = torch::stable::new_empty(scores, {count, beam});
   Tensor paths = torch::stable::new_empty(tokens, {beam, positions});
   float* total = totals.mutable_data_ptr<float>();
@@ -35,7 +43,9 @@ std::tuple<Tensor, Tensor> prefix_search(const Tensor& blanks, const Tensor& tok
                                         tokens.const_data_ptr<int64_t>() + start[row] * choices,
                                         scores.const_data_ptr<float>() + start[row] * choices,
                                         start[row + 1] - start[row], choices};
-      levt::PrefixSearch(lattice, fusion, beam)(total + row * beam, path + start[row], positions);
+      const int64_t* source = sources.const_data_ptr<int64_t>() + row * sources.size(1);
+      levt::PrefixSearch search(lattice, fusion, beam, {source, source + sources.size(1)});
+      search(total + row * beam, path + start[row], positions);
     }
   });
   return {totals, paths};
@@ -46,8 +56,8 @@ std::tuple<Tensor, Tensor> prefix_search(const Tensor& blanks, const Tensor& tok
 STABLE_TORCH_LIBRARY_FRAGMENT(fairseq_levt, m) {
   m.def(
       "prefix_search(Tensor blanks, Tensor tokens, Tensor scores, Tensor starts, int beam, "
-      "Tensor keys, Tensor weights, int order, int vocabulary, float weight, float length_bonus) "
-      "-> (Tensor, Tensor)");
+      "Tensor keys, Tensor weights, int order, int vocabulary, float weight, float length_bonus, "
+      "Tensor words, Tensor edges, Tensor sources, float word_penalty) -> (Tensor, Tensor)");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(fairseq_levt, CPU, m) {

@@ -14,9 +14,11 @@ struct FirstPassWeights {
   Route route;
   Linear upsample;
   SubwordInfo subwords;
-  float blank_penalty, skip_threshold, ngram_weight, length_bonus;
+  float blank_penalty, skip_threshold, ngram_weight, length_bonus, word_penalty;
   int beam;
+  bool can_copy;  // The source has the target's vocabulary.
   std::optional<Ngrams> ngrams;
+  std::optional<Lexicon> lexicon;
 
   FirstPassWeights(const Weights& weights, const Stack& decoder)
       : route(Route::named(weights, "first_pass_route")),
@@ -28,13 +30,20 @@ struct FirstPassWeights {
         skip_threshold(weights.number("skip_threshold")),
         ngram_weight(weights.number("ngram_weight")),
         length_bonus(weights.number("length_bonus")),
-        beam(weights.number("beam")) {
+        word_penalty(weights.number("word_penalty")),
+        beam(weights.number("beam")),
+        can_copy(weights.number("can_copy")) {
     if (!weights.has("ngrams.keys")) return;
     const int64_t count = weights.count<int64_t>("ngrams.keys");
     const int64_t order = std::min<int64_t>(weights.number("ngrams.order"), Ngrams::kMostOrder);
-    ngrams = {weights.array<int64_t>("ngrams.keys", count),
-              weights.array<float>("ngrams.weights", 2 * count), count, order,
+    ngrams = {{weights.array<int64_t>("ngrams.keys", count), count},
+              weights.array<float>("ngrams.weights", 2 * count),
+              order,
               decoder.embedding.size};
+    if (!weights.has("lexicon.keys")) return;
+    const int64_t words = weights.count<int64_t>("lexicon.keys");
+    lexicon = {{weights.array<int64_t>("lexicon.keys", words), words},
+               weights.array<int8_t>("lexicon.edges", decoder.embedding.size)};
   }
 };
 
@@ -113,8 +122,10 @@ class FirstPass {
         }
       });
     }
-    for (Lattice& lattice : lattices) {
-      weights_.beam > 1 ? search(lattice, all_states) : collapse(lattice.paths[0].labels);
+    for (size_t s = 0; s < sources.size(); ++s) {
+      Lattice& lattice = lattices[s];
+      weights_.beam > 1 ? search(lattice, *sources[s], all_states)
+                        : collapse(lattice.paths[0].labels);
       all_states += lattice.paths[0].labels.size() * width;
     }
   }
@@ -170,16 +181,19 @@ class FirstPass {
   }
 
   // Where the search finds fewer paths than are wanted, the best stands in.
-  void search(Lattice& lattice, const float* states) {
+  void search(Lattice& lattice, const Tokens& source, const float* states) {
     const Words& words = *lattice.words;
     const int64_t length = lattice.blanks.size();
-    const Ngrams* ngrams = weights_.ngrams ? &*weights_.ngrams : nullptr;
+    const Fusion fusion{weights_.ngrams ? &*weights_.ngrams : nullptr, weights_.ngram_weight,
+                        weights_.length_bonus, weights_.lexicon ? &*weights_.lexicon : nullptr,
+                        weights_.word_penalty};
+    Tokens copied(weights_.can_copy ? source.size() : 0);
+    for (size_t at = 0; at < copied.size(); ++at) copied[at] = source[at] & kTokenBits;
     Floats totals(weights_.beam, kNever);
     Tokens found(weights_.beam * length, kBlank);
     PrefixSearch(
         {lattice.blanks.data(), lattice.tokens.data(), lattice.scores.data(), length, kChoices},
-        {ngrams, weights_.ngram_weight, weights_.length_bonus},
-        weights_.beam)(totals.data(), found.data(), length);
+        fusion, weights_.beam, copied)(totals.data(), found.data(), length);
     // These positions need logits that were not kept: all of them, if there are given tokens.
     int64_t first = lattice.given.empty() ? length : 0, last = lattice.given.empty() ? 0 : length;
     for (size_t wanted = 0; wanted < lattice.paths.size(); ++wanted) {

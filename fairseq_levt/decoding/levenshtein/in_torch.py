@@ -52,7 +52,8 @@ class TorchBackend(LevenshteinBackend):
             options, subword_info, self.device, after_first_pass=self.has_first_pass
         )
         if self.has_first_pass:
-            self.first_pass = FirstPass(options, subword_info, self.device)
+            can_copy = networks[0].config.share_source_embedding
+            self.first_pass = FirstPass(options, subword_info, self.device, can_copy=can_copy)
         self.graphed = None
         if options.cuda_graphs:
             if self.device.type != "cuda" or options.plain or self.halting or networks[1:]:

@@ -5,7 +5,6 @@ One native call runs the encoder, the first pass and the whole refinement loop, 
 
 import itertools
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.rows import refine_natively
 from fairseq_levt.decoding.start import Start
-from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.config import Head, LevenshteinConfig
 from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
@@ -67,10 +65,12 @@ class NativeBackend(LevenshteinBackend):
                 beam=options.candidates,
                 ngram_weight=options.ngram_weight,
                 length_bonus=options.length_bonus,
+                word_penalty=options.word_penalty,
+                can_copy=config.share_source_embedding,
             )
-        if options.candidates > 1 and options.ngram_model:
-            ngrams = Ngrams.read(Path(options.ngram_model), subword_info.vocabulary)
+        if ngrams := options.read_ngrams(subword_info.vocabulary):
             weights.add("ngrams.", keys=ngrams.keys, weights=ngrams.weights, order=ngrams.order)
+            weights.add("", **(ngrams.lexicon.arrays if ngrams.lexicon else {}))
         self.engine = Engine("levenshtein", weights.arrays, threads)
 
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:

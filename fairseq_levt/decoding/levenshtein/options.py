@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from fairseq_levt.decoding.options import (
@@ -13,6 +14,9 @@ from fairseq_levt.decoding.options import (
     Search,
     flag_of,
 )
+from fairseq_levt.errors import LevtError
+from fairseq_levt.files.ngrams import Ngrams
+from fairseq_levt.text.vocabulary import Vocabulary
 
 _NGRAM_GRID: Grid = {
     "ngram_weight": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7),
@@ -54,6 +58,18 @@ class LevenshteinOptions(DecodeOptions):
     def refuse_first_pass_options(self) -> None:
         """Refuse the options that need a first pass. Call this for a model that has none."""
         DECODING_OPTIONS.refuse_if_needing(FIRST_PASS, self._changed())
+
+    def read_ngrams(self, vocabulary: Vocabulary) -> Ngrams | None:
+        """Open the n-gram model, if the options name one and ask for a search."""
+        if self.candidates == 1 or not self.ngram_model:
+            return None
+        ngrams = Ngrams.read(Path(self.ngram_model), vocabulary)
+        if not ngrams.lexicon and self._changed().get("word_penalty"):
+            raise LevtError(
+                f"--word-penalty needs a list of words, which {self.ngram_model} lacks; "
+                "count a model with `fairseq-levt ngrams`, or drop the flag."
+            )
+        return ngrams
 
     def searches(self, config: Any) -> list[Search]:
         """Search with and without refinement, since the best blank penalty differs between them."""

@@ -40,9 +40,15 @@ class Written(NamedTuple):
 
 class FirstPass:
     def __init__(
-        self, options: LevenshteinOptions, subword_info: SubwordInfo, device: torch.device
+        self,
+        options: LevenshteinOptions,
+        subword_info: SubwordInfo,
+        device: torch.device,
+        *,
+        can_copy: bool = False,
     ) -> None:
-        self.options, self.subword_info = options, subword_info
+        """Set up the first pass. With `can_copy`, sources are in the target's vocabulary."""
+        self.options, self.subword_info, self.can_copy = options, subword_info, can_copy
         self.bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
         self.bias[BLANK] = -options.blank_penalty
         searches = options.candidates > 1 and not options.sampling
@@ -53,7 +59,7 @@ class FirstPass:
         written = []
         for rows, scores in lattices.scores():
             lengths = [lattices.lengths[row] for row in rows]
-            paths = self._paths(scores, lengths, starts[0].candidates)
+            paths = self._paths(scores, lengths, [starts[row] for row in rows])
             for row, own_scores, own_paths in zip(rows, scores.split(lengths), paths, strict=True):
                 written += [self._write(starts[row], path, own_scores) for path in own_paths]
         return written
@@ -83,10 +89,14 @@ class FirstPass:
             and not apply.repeats(torch.tensor([tokens])).any()
         )
 
-    def _paths(self, scores: Tensor, lengths: list[int], count: int) -> Sequence[Sequence[Path]]:
-        """Return `count` paths for each lattice in `scores` `[N, V]`: the best ones, or samples."""
+    def _paths(
+        self, scores: Tensor, lengths: list[int], starts: Sequence[Start]
+    ) -> Sequence[Sequence[Path]]:
+        """Return each start's paths through its lattice in `scores` `[N, V]`: best, or sampled."""
+        count = starts[0].candidates
         if self.search:
-            return self.search(scores, self.bias, lengths, count)
+            sources = [start.source for start in starts] if self.can_copy else []
+            return self.search(scores, self.bias, lengths, count, sources)
         biased, sampling = scores + self.bias, self.options.sampling
         draws = [sample(sampling, biased) if sampling else biased.argmax(1) for _ in range(count)]
         labels = torch.stack(draws)
