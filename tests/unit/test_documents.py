@@ -105,6 +105,11 @@ def test_a_refused_passage_stays_and_is_named(tmp_path):
     assert re.search(r"a\.md, line 3 is refused", *result.refusals)
 
 
+def test_markdown_with_carriage_returns_alone_is_refused(tmp_path):
+    with pytest.raises(LevtError, match="CR alone"):
+        translated(tmp_path, "# A dog\r\ra man\r")
+
+
 FRAGMENTS = [
     *"* ** _ ~~ ` ``` [ ] ](a) ![ [a] <b> </b> <code> </code> <div> <!-- --> \\ &amp; &".split(),
     *("dog", "The man runs.", "é猫", " ", "  ", "\t", "\n", "\r\n", "\n\n", "\n> ", "\n- ", "\n# "),

@@ -30,6 +30,8 @@ class Document:
         declared = None if self.is_markdown else _CHARSET.search(content, 0, 1024)
         self.charset = declared[1].decode() if declared else "UTF-8"
         text = self._decoded(content)
+        if self.is_markdown and "\n" not in text and text.count("\r") > 1:
+            raise LevtError(f"{self.name} ends its lines with CR alone; save it with LF or CRLF.")
         self.source = text.removeprefix("\ufeff")
         self._byte_order_mark = "\ufeff" * (text != self.source)
         self.passages = (markdown if self.is_markdown else html).find_passages(self.source)
