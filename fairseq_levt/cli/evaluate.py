@@ -5,8 +5,9 @@ it adds TER before and after editing.
 """
 
 import argparse
+import dataclasses
 import time
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
@@ -25,7 +26,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.bilingual import is_bilingual
 from fairseq_levt.text.lines import scan_input, shown_name, without_ending, without_gzip
 from fairseq_levt.text.scoring import bleu_tokenizer
-from fairseq_levt.translation.evaluation import Report, Speed, evaluate
+from fairseq_levt.translation.evaluation import Report, Speed, UnknownWords, evaluate
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import Translation
 
@@ -40,6 +41,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         required=True,
         metavar="FILE",
         help="a correct translation of each line; repeat the flag for several",
+    )
+    add(
+        "--training-targets",
+        metavar="FILE",
+        help="also count the words that are in neither this text nor the source",
     )
     add("--json", action="store_true", help="print the report as one JSON object")
     tokenizer = parser.add_mutually_exclusive_group().add_argument
@@ -66,7 +72,8 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if bool(args.model) == bool(args.translations):
         raise LevtError("Give either a MODEL with --input, or --translations FILE.")
-    for name in filter(None, [args.input, args.translations, args.output, *args.reference]):
+    files = [args.input, args.translations, args.output, args.training_targets, *args.reference]
+    for name in filter(None, files):
         if is_bilingual(name):
             raise LevtError(f"{name} is a catalogue or a memory; give a file of plain lines.")
     if args.model:
@@ -83,14 +90,23 @@ def _evaluate_file(args: argparse.Namespace) -> None:
     _check_parallel(args.translations, outputs, args.drafts, drafts)
     suffix = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
     tokenizer = bleu_tokenizer(args.target_lang or suffix, args.bleu_tokenizer)
-    _print(evaluate(outputs, references, [draft.strip() for draft in drafts], tokenizer), args)
+    report = evaluate(outputs, references, [draft.strip() for draft in drafts], tokenizer)
+    if args.training_targets:
+        if not args.input:
+            raise LevtError("--training-targets needs the sources too; add --input FILE.")
+        sources = _read(args.input)
+        _check_parallel(args.translations, outputs, args.input, sources)
+        unknown = UnknownWords.count(_stream(args.training_targets), sources, outputs, references)
+        report = dataclasses.replace(report, unknown_words=unknown)
+    _print(report, args)
 
 
 def _refuse_model_flags(args: argparse.Namespace) -> None:
     """Refuse the flags that only a model uses, when a file of translations is scored."""
     _add_model_flags(parser := argparse.ArgumentParser())
+    usable = {"drafts", "input"} if args.training_targets else {"drafts"}
     for name, default in vars(parser.parse_args([])).items():
-        if name != "drafts" and getattr(args, name) != default:
+        if name not in usable and getattr(args, name) != default:
             flag = "--cpu" if name == "device" else flag_of(name)
             raise LevtError(
                 f"{flag} is for a model, and does not apply to --translations; drop it."
@@ -124,7 +140,12 @@ def _evaluate_model(args: argparse.Namespace) -> None:
         _draft_of(segment, result, source_is_draft=decoder.model.source_is_draft)
         for segment, result in zip(segments, results, strict=True)
     ]
-    _print(evaluate(outputs, references, drafts, tokenizer, speed), args)
+    report = evaluate(outputs, references, drafts, tokenizer, speed)
+    if args.training_targets:
+        sources = [str(s.source) if isinstance(s, Segment) else "" for s in segments]
+        unknown = UnknownWords.count(_stream(args.training_targets), sources, outputs, references)
+        report = dataclasses.replace(report, unknown_words=unknown)
+    _print(report, args)
     translator.finish()
 
 
@@ -154,12 +175,14 @@ def _draft_of(
 
 
 def _read(name: str | Path) -> list[str]:
-    lines = []
+    return list(_stream(name))
+
+
+def _stream(name: str | Path) -> Iterator[str]:
     for line in scan_input(name):
         if isinstance(line, LevtError):
             raise line
-        lines.append(without_ending(line))
-    return lines
+        yield without_ending(line)
 
 
 def _read_references(names: list[str], scored_name: str, scored: Sized) -> list[tuple[str, ...]]:

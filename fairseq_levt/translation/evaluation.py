@@ -2,11 +2,15 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import regex
 
 from fairseq_levt.text.bootstrap import CorpusScore
 from fairseq_levt.text.metrics import Metric, Metrics, better_and_worse, length_ratio
+
+_LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,41 @@ class Speed:
     words_per_second: float  # of the source, split at spaces
 
 
+@dataclass(frozen=True)
+class UnknownWords:
+    """The share of words that are in neither the training targets nor their own line's source.
+
+    A rate far above that of the references shows that a model breaks words, or invents them.
+    """
+
+    outputs: float
+    references: float
+
+    @classmethod
+    def count(
+        cls,
+        training_targets: Iterable[str],
+        sources: Sequence[str],
+        outputs: Sequence[str],
+        references: Sequence[Sequence[str]],
+    ) -> "UnknownWords":
+        known = {word for line in training_targets for word in _words(line)}
+
+        def share(lines: Iterable[str]) -> float:
+            unknown = total = 0
+            for source, line in zip(sources, lines, strict=True):
+                words, copied = _words(line), set(_words(source))
+                unknown += sum(word not in known and word not in copied for word in words)
+                total += len(words)
+            return unknown / max(total, 1)
+
+        return cls(share(outputs), share(map(" ".join, references)))
+
+
+def _words(text: str) -> list[str]:
+    return list(_LETTERS.findall(text.casefold()))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     lines: int
@@ -53,6 +92,7 @@ class Report:
     length_ratio: float
     drafts: DraftScores | None
     speed: Speed | None
+    unknown_words: UnknownWords | None = None
 
     def as_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -64,6 +104,10 @@ class Report:
             "chrF++": str(self.chrf),
             "Length ratio": f"{self.length_ratio:6.3f}",
         }
+        if unknown := self.unknown_words:
+            rows["Unknown"] = (
+                f"{unknown.outputs:6.2%}  of the words ({unknown.references:.2%} in the references)"
+            )
         if drafts := self.drafts:
             rows |= {
                 "Drafts": f"{drafts.lines:6d}  ({drafts.better} got better, {drafts.worse} worse)",

@@ -48,6 +48,28 @@ def test_a_model_is_scored_on_what_translate_writes(corpus, files, tmp_path):
     assert again == report | {"speed": None}
 
 
+def test_unknown_words_are_in_neither_the_training_targets_nor_their_own_source(tmp_path):
+    texts = {
+        "train": "L'été est là.\nconstruire",
+        "sources": "Obama builds 3\nsummer",
+        "outputs": "Obama constru 3\nl'Été Obama",
+        "references": "Obama construit\nl'été est là, l'été",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    flags = "--translations {0}/outputs --reference {0}/references --training-targets {0}/train"
+    report = evaluate(f"{flags} --input {{0}}/sources".format(tmp_path))
+    assert report["unknown_words"] == {"outputs": 2 / 5, "references": 1 / 8}
+    with pytest.raises(LevtError, match="needs the sources"):
+        evaluate(flags.format(tmp_path))
+
+
+def test_a_models_unknown_words_are_counted(files, tmp_path):
+    (tmp_path / "train").write_text("nichts")
+    report = levt(f"evaluate {FOLDER} {files} --training-targets {tmp_path / 'train'}")
+    assert re.search(r"Unknown +\d\d+\.\d\d% +of the words \(100.00% in the references", report)
+
+
 def test_ter_covers_the_lines_that_have_a_draft(tmp_path):
     texts = {
         "drafts": ["a b x d", "a b c d", "", "a b C d"],
