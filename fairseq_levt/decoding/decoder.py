@@ -190,9 +190,9 @@ class Decoder:
             raise SentenceError(row, reason) from None
         for start in starts:
             check_fit(len(start.tokens) - 2)
-            start.limit, start.candidates = limit, self._candidates(start, nbest)
             if request.draft:
                 start.threshold = 1.0 if request.is_final else options.edit_threshold
+            start.limit, start.candidates = limit, self._candidates(start, nbest)
         return starts
 
     def _refusal(self, request: Request) -> str | None:
@@ -209,10 +209,13 @@ class Decoder:
 
     def _candidates(self, start: Start, nbest: int | None) -> int:
         """Say how many candidates to refine. After a first pass's search, their order is known."""
-        is_searched = self.backend.has_first_pass and start.is_empty and not self.options.sampling
-        if nbest and is_searched and not self.reranker:
-            return min(nbest, self.options.candidates)
-        return self.options.candidates
+        options = self.options
+        # A beam that goes with an n-gram model is for the first pass, and gains nothing on drafts.
+        needs_no_rivals = start.is_empty or (options.ngram_model and start.threshold > 0)
+        is_ranked = self.backend.has_first_pass and not (options.sampling or self.reranker)
+        if nbest and needs_no_rivals and is_ranked:
+            return min(nbest, options.candidates)
+        return options.candidates
 
     # Refining
 
@@ -231,7 +234,7 @@ class Decoder:
         """Token scores from different refinements do not compare, so rivals are scored again."""
         if self.reranker or len(starts) > 1:
             return True
-        searches = self.options.candidates > 1 or self.options.sampling is not None
+        searches = len(hypotheses) > 1 or self.options.sampling is not None
         is_ranked = self.backend.is_autoregressive or hypotheses[0].search_total is not None
         return searches and not is_ranked
 

@@ -176,6 +176,15 @@ def test_refining_only_the_winner_gives_the_winner_of_all():
     assert len({h.score for h in many[0]}) == 5
 
 
+def test_a_beam_with_an_ngram_model_edits_a_draft_as_no_beam_does(tmp_path):
+    Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
+    built, batch, requests = network(ctc=True), sources([[4, 5, 6]]), [Request(draft=[7, 5, 8])]
+    searching = levenshtein_decoder([built], candidates=5, ngram_model=tmp_path / "ngrams")
+    (plain,) = decode(levenshtein_decoder([built]), batch, requests, 1)
+    assert decode(searching, batch, requests, 1) == [plain]
+    assert len(decode(searching, batch, requests, 3)[0]) == 3
+
+
 def test_an_ngram_model_of_another_vocabulary_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
     with pytest.raises(LevtError, match="another vocabulary"):
