@@ -10,7 +10,7 @@ source "$(dirname "$0")/../steps.sh"
 [ "$source-$target" != en-fr ] || MODEL=${MODEL-en-fr}
 model=${MODEL:-}
 if [ -n "$model" ]; then
-    updates=${UPDATES:-3000} vocabulary=(--vocab-from "$model")
+    updates=${UPDATES:-1500} vocabulary=(--vocab-from "$model")
 else
     updates=${UPDATES:-2400} vocabulary=(--vocab-size 4000)
 fi
