@@ -8,15 +8,19 @@ source "$here/../steps.sh"
 
 budget=(--distributed-world-size 1)
 case ${BUDGET:-cpu} in
-cpu) stages=${STAGES:-4000 12000 24000 48000} ;;
-short) stages=${STAGES:-2000} ;;
-gpu) stages=${STAGES:-30000} budget+=(--max-tokens 16384 --fp16 --candidates 0 --policy-share 0.5) ;;
+cpu) stages="4250 12000 24000 48000" cooldown=2600 distilled=70000 ;;
+short) stages=1500 cooldown=1000 distilled=0 ;;
+gpu)
+    stages=30000 cooldown=1500 distilled=300000
+    budget+=(--max-tokens 16384 --fp16 --candidates 0 --policy-share 0.5)
+    ;;
 *) echo "BUDGET is $BUDGET; choose cpu, short or gpu." >&2 && exit 1 ;;
 esac
+stages=${STAGES:-$stages} cooldown=${COOLDOWN:-$cooldown} distilled=${DISTILLED:-$distilled}
 # Most pairs are seen once, so dropout would only slow the learning.
 training=(--dropout 0 --required-batch-size-multiple 1 --disable-validation --no-epoch-checkpoints
     --save-interval-updates 200 --keep-interval-updates 1 --log-format simple --log-interval 25
-    --seed "${SEED:-1}")
+    --seed "${SEED:-1}" --lr 0.003)
 
 mkdir -p "$out"
 if [ ! -d "$out/text" ]; then
@@ -37,27 +41,55 @@ for ((shard = 2; ; shard++)); do
     folders+=:$out/data$shard
 done
 
-# train_until NAME UPDATES FLAGS...: goes on with the run NAME, and lets its rate decay to zero.
+# The text for the cooldown: the second shard, with t5-small's translations of its plain sentences.
+final=$out/text/train2
+[ -e "$final.en" ] || final=$out/text/train1
+if [ ! -d "$out/data-final" ]; then
+    if [ "$distilled" -gt 0 ]; then
+        [ -d "$out/t5-small" ] ||
+            ct2-transformers-converter --model google-t5/t5-small --quantization int8 --output_dir "$out/t5-small"
+        python "$here/distilled.py" sources "$final" "$distilled" >"$out/text/teacher.en"
+        [ -e "$out/text/teacher.fr" ] || fairseq-levt distill "$out/text/teacher.en" --teacher "$out/t5-small" \
+            --teacher-tokenizer google-t5/t5-small --prompt 'translate English to French:' --beam 1 \
+            --max-tokens 2048 --out "$out/text/teacher.fr"
+        python "$here/distilled.py" mix "$final" "$out/text/teacher" "$out/text/final"
+        final=$out/text/final
+    fi
+    fairseq-levt prepare -s en -t fr --train "$final" --valid "$text/valid" --vocab-from "$out/data1" \
+        --out "$out/data-final"
+fi
+
+# train_until NAME DATA UPDATES FLAGS...: starts or resumes the run NAME.
 train_until() {
-    local name=$1 updates=$2
-    shift 2
+    local name=$1 data=$2 updates=$3
+    shift 3
     echo "Training $name to update $updates; the log is $out/$name.log" >&2
-    fairseq-train "$folders" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
+    fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
         "${training[@]}" "$@" | python "$here/../progress.py" "$name" "$updates" >>"$out/$name.log"
+}
+
+# cool_down NAME RUN FLAGS...: trains a copy of RUN on the final text, while its rate falls to zero.
+cool_down() {
+    local name=$1 run=$2
+    shift 2
+    train_until "$name" "$out/data-final" "$cooldown" --cooldown-updates "$cooldown" \
+        --finetune-from-model "$out/$run/checkpoint_last.pt" "$@"
 }
 
 ngrams=$out/ngrams.safetensors
 for updates in $stages; do
     stage=$out/stage$updates
     [ ! -d "$stage" ] || continue
-    train_until levt "$updates" --arch levt_small --first-pass ctc --encoder-layers 5 --decoder-layers 2 \
-        --first-pass-layers 0 --learn-terms --policy-share 0.1 --glancing-updates 6000 "${budget[@]}"
-    [ -e "$ngrams" ] || fairseq-levt ngrams "$out/data1" -t fr --order 3 --min-count 5 \
+    train_until levt "$folders" "$updates" --cooldown-updates 0 --arch levt_small --first-pass ctc \
+        --encoder-layers 5 --decoder-layers 2 --first-pass-layers 0 --learn-terms --policy-share 0.1 \
+        --glancing-updates 6000 "${budget[@]}"
+    cool_down "levt$updates" levt --glancing 0.4 --policy-share 0.2 "${budget[@]}"
+    [ -e "$ngrams" ] || fairseq-levt ngrams "$out/data1" -t fr --order 3 --min-count 7 \
         --max-sentences 400000 --out "$ngrams"
-    fairseq-levt export "$out/levt/checkpoint_last.pt" --data "$out/data1" --int8 --shortlist \
-        --ngram-model "$ngrams" --out "$stage.partial" --overwrite
-    fairseq-levt tune "$stage.partial" --valid "$text/valid" --save
-    fairseq-levt tune "$stage.partial" --valid "$text/valid" --beam 8 --save
+    fairseq-levt export "$out/levt$updates/checkpoint_last.pt" --data "$out/data1" --int8 --shortlist \
+        --ngram-model "$ngrams" --beam 8 --out "$stage.partial" --overwrite
+    # After the search, refinement takes time and gains nothing. Drafts and terms are still refined.
+    fairseq-levt tune "$stage.partial" --valid "$text/valid" --first-pass-iterations 0 --save
     fairseq-levt evaluate "$stage.partial" --input "$text/valid.en" --reference "$text/valid.fr" |
         tee "$stage.txt"
     rm -rf "$out/model"
@@ -66,9 +98,10 @@ for updates in $stages; do
 done
 
 if [ -n "${PEER:-}" ]; then
-    train_until transformer "$PEER" --arch transformer $(transformer_size 2 256 1024 4) --encoder-layers 5 \
-        --share-all-embeddings --encoder-normalize-before --decoder-normalize-before \
-        --embedding-init lexical --distributed-world-size 1
-    decode transformer-valid "$out/data1" --path "$out/transformer/checkpoint_last.pt" --gen-subset valid --beam 1
+    peer=(--arch transformer $(transformer_size 2 256 1024 4) --encoder-layers 5 --share-all-embeddings
+        --encoder-normalize-before --decoder-normalize-before --distributed-world-size 1)
+    train_until transformer "$folders" "$PEER" --cooldown-updates 0 --embedding-init lexical "${peer[@]}"
+    cool_down "transformer$PEER" transformer "${peer[@]}"
+    decode transformer-valid "$out/data1" --path "$out/transformer$PEER/checkpoint_last.pt" --gen-subset valid --beam 1
     score transformer-valid "$text/valid.fr"
 fi

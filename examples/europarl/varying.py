@@ -39,7 +39,6 @@ NUMBER = re.compile(r"[0-9](?<![\w.,].)[0-9]*(?!\w|,\d)")
 SUM = re.compile(r"\b(EUR|USD|GBP) (\d(?:[\d,.]*\d)?)( [mb]illion)?")
 CURRENCIES = {"EUR": ("€", "euros"), "USD": ("$", "dollars"), "GBP": ("£", "livres")}
 SMALL_WORDS = frozenset("a an and as at by for in of on or the to with".split())
-TAGS = ["b", "i", "em", "strong", 'a href="page.html"', 'span class="name"']
 FIELDS = ["%s", "%s", "{}", "{name}", "{0}", "%(name)s", "%1$s", "{{ user }}"]
 OTHER_SPANS = ["https://example.org/page", "name@example.org", "`name`", "``run()``", "&copy;"]
 
@@ -105,23 +104,24 @@ def heading(english: str, french: str, draw: random.Random) -> Pair:
 
 
 def with_spans(english: str, french: str, draw: random.Random) -> Pair:
-    """The pair with tags around, or a field, address or code for, a word that both sides have."""
+    """The pair with a field, an address or code in place of a word that both sides have.
+
+    No word gets a pair of tags. Tags around shared words alone would teach the model to copy all
+    tagged text. Without examples, decoding hides such tags and places them by alignment.
+    """
     words, mots = re.findall(r"\w+", english), re.findall(r"\w+", french)
     for word in dict.fromkeys(CAPITALISED.findall(english) + NUMBER.findall(english)):
         if words.count(word) != 1 or mots.count(word) != 1:
             continue
-        chance, tag = draw.random(), draw.choice(TAGS)
         # A field has no gender and no first letter for an article to agree with.
-        if chance < 0.3 or re.search(rf"(?i)(?:'|\b(?:le|la|les|du|au|en) ){word}\b", french):
-            span = f"<{tag}>{word}</{tag.split()[0]}>"
-        else:
-            span = draw.choice(FIELDS if chance < 0.7 or word.isdigit() else OTHER_SPANS)
+        if re.search(rf"(?i)(?:'|\b(?:le|la|les|du|au|en) ){word}\b", french):
+            continue
+        span = draw.choice(FIELDS if draw.random() < 0.6 or word.isdigit() else OTHER_SPANS)
         english, french = (re.sub(rf"\b{word}\b", span, text) for text in (english, french))
         if draw.random() < 0.5:
             return english, french
-    if draw.random() < 0.05:
-        start, end = draw.choice([("<p>", "</p>"), ("<li>", "</li>"), ("", "<br/>")])
-        return start + english + end, start + french + end
+    if draw.random() < 0.02:
+        return english + "<br/>", french + "<br/>"
     return english, french
 
 
