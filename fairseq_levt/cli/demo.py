@@ -17,11 +17,11 @@ from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.noise import Noise, Rates
 
 PARAGRAPH = (
-    "The government has announced a new plan to reduce pollution in large cities. "
-    "Prices rose by 3% last year. The president will visit China on Monday."
+    "The government presented its new budget yesterday. "
+    "Unemployment is still a serious problem in many regions."
 )
-SOURCE = "The children are going to school this morning."
-DRAFT = "Les enfants vont vont à l'école matin."
+SOURCE = "We must find a solution to this problem."
+DRAFT = "Nous devons devons trouver une à ce problème."
 TERM_SOURCE, TERM = "We must protect the personal data of users.", "usagers"
 
 UPDATES = 300
