@@ -34,7 +34,9 @@ elif [ ! -e "$out/editor.pt" ]; then
 fi
 tune editor
 tune editor --memory "$text/train.po" --metric bleu
-[ -d "$out/model" ] || fairseq-levt export "$out/editor.pt" --data "$out/data" --max-length 1000 --out "$out/model"
+[ -e "$out/ngrams.safetensors" ] || fairseq-levt ngrams "$out/data" -t "$target" --out "$out/ngrams.safetensors"
+[ -d "$out/model" ] || fairseq-levt export "$out/editor.pt" --data "$out/data" --max-length 1000 --int8 \
+    --ngram-model "$out/ngrams.safetensors" --beam 8 --out "$out/model"
 
 peers=()
 if [ -n "${PEER:-}" ]; then
