@@ -148,7 +148,8 @@ def test_any_text_comes_back_from_its_pieces(adopted, text):
     _, task = adopted
     tokens = tokens_of(task, text)
     assert min(tokens, default=UNK + 1) > UNK
-    assert plain_spaced(task.src_dict.text(tokens)) == plain_spaced(clean(text))
+    # A zero byte is written as a space, since no text file may hold one.
+    assert plain_spaced(task.src_dict.text(tokens)) == plain_spaced(clean(text.replace("\0", " ")))
 
 
 def test_a_trimmed_vocabulary_spells_the_rest_in_shorter_pieces(adopted, lines, tmp_path):
