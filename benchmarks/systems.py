@@ -26,7 +26,9 @@ from benchmarks.common import has_loaded, peak_megabytes, timed
 from benchmarks.untrained import write_vocabulary_map
 from fairseq_levt.files.arrays import map_arrays
 from fairseq_levt.ops import process
+from fairseq_levt.plugin.data import literals
 from fairseq_levt.text.symbols import BOS, EOS, PAD
+from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.folder import WEIGHTS, read_model
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 from fairseq_levt.translation.translator import Translator
@@ -111,6 +113,7 @@ def in_fairseq(system: System, setting: Setting) -> Translate:
         model.prepare_for_inference_(cfg)
     generator = task.build_generator(models, cfg.generation)
     source, target = task.source_dictionary, task.target_dictionary
+    vocabulary = Vocabulary(target.symbols)
     built_in = system.engine == "translation_lev"
     built_in_passes = _count_passes(models[0].decoder) if built_in else []
 
@@ -133,9 +136,9 @@ def in_fairseq(system: System, setting: Setting) -> Translate:
             ranked[0]
             for ranked in task.inference_step(generator, models, sample, constraints=constraints)
         ]
-        outputs = [
-            [target[t] for t in h["tokens"].tolist() if t not in (BOS, PAD, EOS)] for h in best
-        ]
+        written = ([t for t in h["tokens"].tolist() if t not in (BOS, PAD, EOS)] for h in best)
+        # Our generator spells characters outside the vocabulary as negative tokens.
+        outputs = [literals.symbols(row, target.__getitem__, vocabulary) for row in written]
         return outputs, [len(built_in_passes) or h.get("passes", len(h["tokens"])) for h in best]
 
     return translate
