@@ -65,10 +65,17 @@ def scan_lines(stream: BinaryIO, name: str) -> Iterator[str | LevtError]:
                 f"{name}, line {number} is not UTF-8 text; save the file as UTF-8, "
                 "or convert it with iconv."
             )
-        elif number == 1 and not line.endswith("\n") and line.count("\r") > 1:
-            yield LevtError(f"{name} ends its lines with CR alone; save it with LF or CRLF.")
+        elif number == 1 and (error := line_ending_error(line, name)):
+            yield error
         elif line:
             yield line
+
+
+def line_ending_error(text: str, name: object) -> LevtError | None:
+    """Return an error if a file's `text` ends its lines with CR alone."""
+    if "\n" not in text and text.count("\r") > 1:
+        return LevtError(f"{name} ends its lines with CR alone; save it with LF or CRLF.")
+    return None
 
 
 def scan_input(name: str | Path) -> Iterator[str | LevtError]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.documents.passages import Passage
-from fairseq_levt.text.lines import open_input, shown_name, without_gzip
+from fairseq_levt.text.lines import line_ending_error, open_input, shown_name, without_gzip
 
 FORMATS = {
     **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd"), "markdown"),
@@ -30,8 +30,8 @@ class Document:
         declared = None if self.is_markdown else _CHARSET.search(content, 0, 1024)
         self.charset = declared[1].decode() if declared else "UTF-8"
         text = self._decoded(content)
-        if self.is_markdown and "\n" not in text and text.count("\r") > 1:
-            raise LevtError(f"{self.name} ends its lines with CR alone; save it with LF or CRLF.")
+        if self.is_markdown and (error := line_ending_error(text, self.name)):
+            raise error
         self.source = text.removeprefix("\ufeff")
         self._byte_order_mark = "\ufeff" * (text != self.source)
         self.passages = (markdown if self.is_markdown else html).find_passages(self.source)
