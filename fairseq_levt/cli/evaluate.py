@@ -90,15 +90,12 @@ def _evaluate_file(args: argparse.Namespace) -> None:
     _check_parallel(args.translations, outputs, args.drafts, drafts)
     suffix = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
     tokenizer = bleu_tokenizer(args.target_lang or suffix, args.bleu_tokenizer)
+    if args.training_targets and not args.input:
+        raise LevtError("--training-targets needs the sources too; add --input FILE.")
+    sources = _read(args.input) if args.input else [""] * len(outputs)
+    _check_parallel(args.translations, outputs, args.input, sources)
     report = evaluate(outputs, references, [draft.strip() for draft in drafts], tokenizer)
-    if args.training_targets:
-        if not args.input:
-            raise LevtError("--training-targets needs the sources too; add --input FILE.")
-        sources = _read(args.input)
-        _check_parallel(args.translations, outputs, args.input, sources)
-        unknown = UnknownWords.count(_stream(args.training_targets), sources, outputs, references)
-        report = dataclasses.replace(report, unknown_words=unknown)
-    _print(report, args)
+    _print(_with_unknown_words(report, args, sources, outputs, references), args)
 
 
 def _refuse_model_flags(args: argparse.Namespace) -> None:
@@ -141,11 +138,8 @@ def _evaluate_model(args: argparse.Namespace) -> None:
         for segment, result in zip(segments, results, strict=True)
     ]
     report = evaluate(outputs, references, drafts, tokenizer, speed)
-    if args.training_targets:
-        sources = [str(s.source) if isinstance(s, Segment) else "" for s in segments]
-        unknown = UnknownWords.count(_stream(args.training_targets), sources, outputs, references)
-        report = dataclasses.replace(report, unknown_words=unknown)
-    _print(report, args)
+    sources = [str(s.source) if isinstance(s, Segment) else "" for s in segments]
+    _print(_with_unknown_words(report, args, sources, outputs, references), args)
     translator.finish()
 
 
@@ -203,6 +197,20 @@ def _check_parallel(name: str, lines: Sized, other_name: str, other_lines: Sized
             f"{shown_name(name)} has {len(lines)} lines but {shown_name(other_name)} has "
             f"{len(other_lines)}; parallel files need one line for each sentence."
         )
+
+
+def _with_unknown_words(
+    report: Report,
+    args: argparse.Namespace,
+    sources: list[str],
+    outputs: list[str],
+    references: list[tuple[str, ...]],
+) -> Report:
+    """Add the share of unknown words to a report, if --training-targets is given."""
+    if not args.training_targets:
+        return report
+    unknown = UnknownWords.count(_stream(args.training_targets), sources, outputs, references)
+    return dataclasses.replace(report, unknown_words=unknown)
 
 
 def _print(report: Report, args: argparse.Namespace) -> None:
