@@ -4,6 +4,7 @@ It inherits the loading of data from task_data.py, and decoding from task_decodi
 """
 
 import contextlib
+import functools
 from dataclasses import dataclass
 from typing import Any, Optional
 
@@ -22,6 +23,7 @@ from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.initialisation import initialise_embeddings
+from fairseq_levt.plugin.int8_layers import int8_layers
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.progress import TimeLeft
@@ -36,7 +38,7 @@ class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     bleu_tokenizer: Optional[str] = flag(None, "a sacreBLEU tokeniser (default: by the language)")
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
-    products: str = flag("float", "int8 trains this package's layers in 8 bits on a CPU with AVX2")
+    products: str = flag("float", "int8 trains the layers in 8 bits on a CPU with AVX2")
     embedding_init: str = flag("random", "lexical starts the embeddings from counts of the data")
     max_update: int = II("optimization.max_update")
     num_shards: int = II("dataset.num_shards")
@@ -122,7 +124,10 @@ class LevtTask(DecodingTask):
         augmentation = self._augmentation(model)
         augmented = augmentation.for_training(sample) if augmentation else sample
         updating = getattr(unwrapped(model), "updating", contextlib.nullcontext)
-        with updating(), fast_kernels(self.cfg.products == "int8"):
+        is_int8 = self.cfg.products == "int8"
+        if is_int8 and not isinstance(unwrapped(model), FamilyModel):
+            updating = functools.partial(int8_layers, model)
+        with updating(), fast_kernels(is_int8):
             return super().train_step(augmented, model, criterion, optimizer, update_num, **kwargs)
 
     def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:

@@ -118,12 +118,14 @@ def test_the_last_updates_use_the_whole_vocabulary(data, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not training.is_supported(), reason="needs AVX2")
 @pytest.mark.parametrize(("products", "expected"), [("int8", True), ("float", False)])
-def test_products_chooses_the_kernels(products, expected, data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_teacher", [False, True])
+def test_products_chooses_the_kernels(products, expected, is_teacher, data, tmp_path, monkeypatch):
     product, calls = training.int8_product, []
     monkeypatch.setattr(
         training, "int8_product", lambda *a, **k: calls.append(1) or product(*a, **k)
     )
-    train(data, tmp_path, f"{FIRST_PASS} --max-update 1 --products {products}")
+    model = f"--arch transformer {SIZE_FLAGS}" if is_teacher else FIRST_PASS
+    train(data, tmp_path, f"{model} --max-update 1 --products {products}")
     assert bool(calls) == expected
 
 
