@@ -19,6 +19,8 @@ _ERRORS = {
     "inflection": "a word turns into another form or case of itself",
     "function_words": "a frequent word or sign is dropped, replaced or added",
     "order": "a word swaps with the next",
+    "capitals": "a line loses the capitals of its common words",
+    "confusions": "an English word is taken for one that sounds alike, as its for it's",
 }
 
 
@@ -40,6 +42,8 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError(
             f"--language is {args.language}; give the code of one that has spaces between words."
         )
+    if args.confusions and english_name(args.language) != "English":
+        raise LevtError("--confusions knows only English words; drop it.")
     if args.out.resolve() == args.text.resolve():
         raise LevtError("--out is the clean text itself, which would be lost; name another file.")
     rates = Rates(**{name: getattr(args, name) for name in _ERRORS})

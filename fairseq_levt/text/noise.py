@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import regex
 
+from fairseq_levt.text import confusions
 from fairseq_levt.text.stems import are_forms, stemmer
 
 # A unit is a word or a punctuation mark, with the space before it.
@@ -15,6 +16,7 @@ _UNIT = regex.compile(r"\s*(?:[\p{L}\p{M}\p{N}]+(?:['\u2019]\p{L}+)*|\S)")
 _APOSTROPHE = regex.compile(r"(?<=\w)['\u2019]")
 _FUNCTION_WORDS = 40  # This many of the most frequent units count as function words.
 _SHORTEST_MISSPELT = 4
+_RAREST_MISSPELT = 3  # occurrences; errors in rarer words would teach a model to change names
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Rates:
     inflection: float = 0.03
     function_words: float = 0.05
     order: float = 0.005
+    capitals: float = 0.0
+    confusions: float = 0.0
 
 
 class Noise:
@@ -39,6 +43,7 @@ class Noise:
         counts = collections.Counter[str]()
         for (unit, _), count in pairs.items():
             counts[unit] += count
+        self.common = {u.strip() for u, count in counts.items() if count >= _RAREST_MISSPELT}
         self.function_words = {unit for unit, _ in counts.most_common(_FUNCTION_WORDS)}
         # A function word that also occurs before the next word makes a more realistic error.
         self.before = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
@@ -54,7 +59,11 @@ class Noise:
                     self.between[left + right][letter] += 1
 
     def __call__(self, line: str) -> str:
+        if self.rates.confusions:
+            line = confusions.confused(line, self.rates.confusions, self.random)
         units = _units(line)
+        if self.rates.capitals and self._happens(self.rates.capitals):
+            units = [unit.lower() if self._is_plain(unit) else unit for unit in units]
         noisy = [self._corrupted(*pair) for pair in itertools.pairwise([*units, ""])]
         for at in range(len(noisy) - 1):
             are_words = all(u[:1] == " " and u[1:].isalpha() for u in noisy[at : at + 2])
@@ -77,10 +86,17 @@ class Noise:
             forms = self.forms[self.stem(word)].items()
             related = {form: count for form, count in forms if are_forms(form, word, self.stem)}
             word = self._other(related, word) or word
-        elif word.isalpha() and len(word) >= _SHORTEST_MISSPELT and self._happens(rates.spelling):
+        elif self._may_be_misspelt(word) and self._happens(rates.spelling):
             word = self._misspelt(word)
         spare = space and self._happens(rates.function_words / 6)
         return (self._other(self.before[unit], "") if spare else "") + space + word
+
+    def _is_plain(self, unit: str) -> bool:
+        """Return whether a word is common, and has no capital after its first letter."""
+        return unit.strip() in self.common and unit[2:] == unit[2:].lower()
+
+    def _may_be_misspelt(self, word: str) -> bool:
+        return word.isalpha() and len(word) >= _SHORTEST_MISSPELT and word in self.common
 
     def _misspelt(self, word: str) -> str:
         at = self.random.randrange(1, len(word))

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 
 import pytest
 from rapidfuzz.distance import OSA
@@ -6,6 +7,7 @@ from rapidfuzz.distance import OSA
 from fairseq_levt import LevtError
 from fairseq_levt.plugin.checkpoints.loading import open_data
 from fairseq_levt.plugin.data.folds import Fold
+from fairseq_levt.text.noise import Noise, Rates
 from tests.commands import TEACHER_FLAGS, generate, levt, lines_of, texts, train
 
 FRAMES = ["{} walks to the station, slowly.", "", "{} walked by a station.", "Stations hold {}."]
@@ -45,10 +47,23 @@ def test_each_rate_makes_only_its_own_kind_of_error(noise):
     assert all(("walks" in clean) == ("walks" in noisy) for clean, noisy in pairs)
 
 
+def test_native_writers_errors_and_rare_words():
+    clean = ["I think Mbeki should have kept its name, and NASA too."] + ["I think so."] * 3
+    none = dict.fromkeys((field.name for field in dataclasses.fields(Rates)), 0.0)
+
+    def noisy(kind):
+        return Noise(clean, "en", Rates(**none | {kind: 1.0}), seed=1)(clean[0])
+
+    assert noisy("confusions") == "I think Mbeki should of kept it's name, and NASA to."
+    assert noisy("capitals") == "i think Mbeki should have kept its name, and NASA too."
+    assert set(clean[0].split()) - set(noisy("spelling").split()) == {"think"}
+
+
 def test_the_seed_decides_and_bad_input_is_refused(noise, tmp_path):
     assert noise("spelling") == noise("spelling") != noise("spelling", "--seed 2")
     for flags, message in [
         ("-l ja", "spaces between words"),
+        ("-l de --confusions 0.1", "only English"),
         ("--order 2", "--order"),
         (f"--out {tmp_path}/clean", "would be lost"),
     ]:
