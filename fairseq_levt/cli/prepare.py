@@ -55,7 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     vocabulary = parser.add_mutually_exclusive_group()
     vocabulary.add_argument(
-        "--vocab-size", type=positive, help="at most this many pieces (8000; all with --pretrained)"
+        "--vocab-size",
+        type=positive,
+        help="at most this many pieces (8000); with --pretrained, those that the model may write",
     )
     vocabulary.add_argument(
         "--vocab-from",

@@ -11,6 +11,7 @@ from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import without_invisibles
 
+PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
 _LOOKALIKES = {"\u2019": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-"}
 _MAY_LOOK_DIFFERENT = regex.compile(
     rf"(?V1)(?<=\w)[{''.join(_LOOKALIKES)}](?=\w)|[\p{{L}}&&\p{{NFKC_QC=N}}]|[\u200b-\u200d]"

@@ -38,7 +38,9 @@ class PretrainedTokenizer(BaseTokenizer):
         """Split a word as the pretrained tokeniser does. The first part starts with a space."""
         spaced = " " + word
         offsets = self.cutter.encode(spaced, add_special_tokens=False).offsets
-        cuts = sorted({0, len(spaced), *(end for _, end in offsets)})
+        # A token that is only a word mark claims the next token's first character.
+        ends = (min(end, following) for (_, end), (following, _) in itertools.pairwise(offsets))
+        cuts = sorted({0, len(spaced), *ends})
         return [spaced[start:end] for start, end in itertools.pairwise(cuts)]
 
     def _spell_word(self, word: str, is_spaced: bool) -> list[str]:

@@ -152,13 +152,21 @@ def test_any_text_comes_back_from_its_pieces(adopted, text):
     assert plain_spaced(task.src_dict.text(tokens)) == plain_spaced(clean(text.replace("\0", " ")))
 
 
-def test_a_trimmed_vocabulary_spells_the_rest_in_shorter_pieces(adopted, lines, tmp_path):
+def test_a_smaller_vocabulary_limits_only_what_is_written(adopted, lines, tmp_path):
     name, whole = adopted
-    task = prepare(name, lines, tmp_path, "--vocab-size 320")
-    assert len(task.src_dict) == 320 < len(whole.src_dict)
-    for line in lines:
-        assert task.src_dict.text(tokens_of(task, line)) == line
-        assert "<0x" not in task.prepared_tokenizer.encode(line)
+    task = prepare(name, lines, tmp_path, "--vocab-size 380")
+    assert task.src_dict.symbols == whole.src_dict.symbols and len(task.src_dict) > 380
+    assert started(task).config.writable == slice(380)
+
+
+def test_words_are_cut_where_the_pretrained_tokeniser_cuts_them(adopted, lines):
+    name, task = adopted
+    theirs = transformers.AutoTokenizer.from_pretrained(name)
+    words = {word for line in lines for word in line.split() if word.isascii() and word.isalpha()}
+    for word in words | {word[1:] for word in words if word[1:]}:
+        pieces = [piece.lstrip("▁Ġ#") for piece in theirs.tokenize(f" {word}")]
+        if "".join(pieces) == word:
+            assert " ".join(task.prepared_tokenizer.parts(word)).split() == " ".join(pieces).split()
 
 
 def test_models_that_cannot_serve_are_refused_by_name(lines, tmp_path):

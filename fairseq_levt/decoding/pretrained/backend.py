@@ -1,5 +1,6 @@
 """The pretrained editor's options and backend. A `Reader` runs the network."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -47,7 +48,7 @@ class PretrainedBackend(Backend):
     ) -> None:
         super().__init__(options, config.decoder.max_positions - 2)
         self.read, self.config = reader, config
-        self.propose = Proposer(subword_info, options.min_length)
+        self.propose = Proposer(subword_info, config.writable, options.min_length)
 
     def refusal(self, request: Request) -> str | None:
         if self.config.edits_only and not (request.draft or request.is_blank):
@@ -155,4 +156,5 @@ def _apply(sentence: Start, proposals: list[Proposal]) -> Edit:
         opened[span] = [PLACEHOLDER] * proposal.count
         sentence.tokens[span], sentence.scores[span] = proposal.tokens, proposal.scores
         sentence.marks[span] = [0] * proposal.count
-    return Edit(before[1:-1], deleted[1:-1], opened[1:-1], sentence.tokens[1:-1])
+    probabilities = [math.exp(proposal.confidence) for proposal in proposals]
+    return Edit(before[1:-1], deleted[1:-1], opened[1:-1], sentence.tokens[1:-1], probabilities)

@@ -39,9 +39,12 @@ class Proposal:
 
 
 class Proposer:
-    def __init__(self, subword_info: SubwordInfo, min_length: int) -> None:
-        self.min_length = min_length
-        self.subword_info, self.similarity = subword_info, SpellingSimilarity(subword_info)
+    def __init__(self, subword_info: SubwordInfo, writable: slice, min_length: int) -> None:
+        self.min_length, self.writable = min_length, writable
+        self.subword_info, self.similarity = (
+            subword_info,
+            SpellingSimilarity(subword_info, writable),
+        )
         self.unwritable = subword_info.forbidden | np.array(subword_info.is_foreign)
         self.unwritable[UNK] = True
         self.continues = np.array(subword_info.continues)
@@ -100,7 +103,9 @@ class Proposer:
         removed = [sentences[row].tokens[left + 1 : right] for row, left, right in gaps]
         logits, gate = reading.word_logits(gaps, counts)
         similarity = self.similarity(removed, counts)
-        logits = np.where(similarity < 0, -np.inf, logits + SIMILARITY_SCALE * gate * similarity)
+        favoured = logits[:, self.writable] + SIMILARITY_SCALE * gate * similarity
+        logits = np.full_like(logits, -np.inf)
+        logits[:, self.writable] = np.where(similarity < 0, -np.inf, favoured)
         rows = iter(log_softmax(logits))
         for proposal in proposals:
             sentence, (_, left, right) = sentences[proposal.gap.row], proposal.gap

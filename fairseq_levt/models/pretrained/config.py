@@ -20,6 +20,12 @@ class PretrainedConfig(NetworkConfig):
     norm_epsilon: float
     sentence_alone: bool  # it reads no source
     edits_only: bool  # it was trained on drafts, so it cannot translate from scratch
+    written_tokens: int = 0  # it writes only so many of the first tokens; 0 for all
+
+    @property
+    def writable(self) -> slice:
+        """The tokens that the model may write."""
+        return slice(self.written_tokens or None)
 
 
 class Gap(NamedTuple):

@@ -49,14 +49,15 @@ def imitation_losses(
     is_real = bool(counts.any())
     counts = counts if is_real else F.one_hot(counts[0], len(counts))
     gaps, counts, firsts, features = (t[counts > 0] for t in (gaps, counts, firsts, features))
-    logits, gate = network.word_logits(read, features, gaps, counts)
+    logits, gate = network.word_logits(read, features, gaps, counts, network.config.writable)
     rows = sentences.tolist()
     deleted = [rows[row][left + 1 : right] for row, left, right in gaps.tolist()]
     similarities = torch.from_numpy(similarity(deleted, counts.tolist())).to(logits.device)
     logits = torch.addcmul(logits, SIMILARITY_SCALE * gate, similarities)
     owners = torch.repeat_interleave(counts)
     places = (firsts - counts.cumsum(0) + counts)[owners] + apply.positions(owners[None]).flatten()
-    labels, used = targets[gaps[owners, 0], places], slice(None if is_real else 0)
+    labels = targets[gaps[owners, 0], places]
+    used = (labels < logits.size(1)) & is_real
     ruled_out = similarities[used] < 0
     losses[Head.TOKEN] = _loss(logits[used], labels[used], smoothing, ruled_out)
     return losses

@@ -18,6 +18,8 @@ from fairseq_levt.models.pretrained.config import (
 )
 from fairseq_levt.text.symbols import PAD
 
+_ALL = slice(None)
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -124,9 +126,9 @@ class PretrainedNetwork(nn.Module):
         return self.count_head(features).float() + F.embedding(deleted, self.count_prior).float()
 
     def word_logits(
-        self, read: Pass, features: Tensor, gaps: Tensor, counts: Tensor
+        self, read: Pass, features: Tensor, gaps: Tensor, counts: Tensor, tokens: slice = _ALL
     ) -> tuple[Tensor, Tensor]:
-        """Return token logits `[M, V]` and a similarity gate `[M, 1]` for each placeholder.
+        """Return logits `[M, V]` of the `tokens`, and a similarity gate `[M, 1]`, by placeholder.
 
         The gaps must be sorted by row. A placeholder attends to the whole pass, including deleted
         tokens, and to the other placeholders of its gap.
@@ -149,7 +151,7 @@ class PretrainedNetwork(nn.Module):
         for layer, keys_values in zip(self.layers, read.keys_values, strict=True):
             x, _ = layer(x, layout, visible, keys_values)
         words = self.word_norm(F.gelu(self.word_transform(x)))
-        logits = F.linear(words, self.embedding.weight, self.word_bias)
+        logits = F.linear(words, self.embedding.weight[tokens], self.word_bias[tokens])
         return logits.float(), self.likeness_gate(x).float()
 
     def _inputs(self, vectors: Tensor, places: Tensor, in_sentence: Tensor) -> Tensor:

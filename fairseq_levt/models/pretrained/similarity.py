@@ -10,24 +10,25 @@ from fairseq_levt.text.subword_info import SubwordInfo
 
 
 class SpellingSimilarity:
-    def __init__(self, subword_info: SubwordInfo) -> None:
+    def __init__(self, subword_info: SubwordInfo, writable: slice) -> None:
         self.surfaces = [surface.casefold() for surface in subword_info.surfaces]
         self.words = [surface.strip() for surface in self.surfaces]
+        self.writable = self.words[writable]
 
     def __call__(self, deleted: Sequence[Sequence[int]], counts: Sequence[int]) -> np.ndarray:
-        """Return the similarity `[M, V]` of each token to the text that a placeholder replaces.
+        """Return the similarity `[M, V]` of each writable token to the text to be replaced.
 
         It is from 0 to 1, but -1 for the deleted tokens themselves, which must not be put back.
         """
         texts = [text for gap in zip(deleted, counts, strict=True) for text in self._texts(*gap)]
-        similarity = np.zeros((len(texts), len(self.words)), np.float32)
+        similarity = np.zeros((len(texts), len(self.writable)), np.float32)
         if rows := [row for row, text in enumerate(texts) if text]:
             wanted = [texts[row] for row in rows]
             similarity[rows] = (
-                process.cdist(wanted, self.words, scorer=OSA.normalized_similarity) ** 2
+                process.cdist(wanted, self.writable, scorer=OSA.normalized_similarity) ** 2
             )
         for tokens, count, end in zip(deleted, counts, np.cumsum(counts), strict=True):
-            similarity[end - count : end, list(tokens)] = -1
+            similarity[end - count : end, [t for t in tokens if t < len(self.writable)]] = -1
         return similarity
 
     def _texts(self, tokens: Sequence[int], count: int) -> list[str]:

@@ -1,7 +1,8 @@
-"""Converts a pretrained vocabulary to SentencePiece's notation, and trims it to a corpus."""
+"""Converts a pretrained vocabulary to SentencePiece's notation, and orders it for a corpus."""
 
 import collections
 import json
+import string
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,17 @@ from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
 from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer, is_plain
 
 _SPECIALS = 4
+_ASCII = string.ascii_letters + string.digits + string.punctuation
 _NEW_PIECE_BIAS = -5.0  # The head never learned to write a piece that the model lacks.
 
 
 def adopt_vocabulary(
     model: MaskedLM, sentences: Iterable[str], size: int | None, folder: Path
 ) -> list[str]:
-    """Choose the pieces to keep, and write the tokeniser and their weights to `folder`.
+    """Return the pieces, and write the tokeniser and their weights to `folder`.
 
-    The corpus's pieces come first, followed by other pieces that use only the corpus's characters.
+    The corpus's pieces come first, followed by all others that use only ASCII or the corpus's
+    characters. The model reads them all, but writes only the first `size` tokens.
     """
     model.tokenizer.backend_tokenizer.save(str(folder / TOKENIZER_FILE))
     cutter = PretrainedTokenizer(folder / TOKENIZER_FILE)
@@ -34,7 +37,7 @@ def adopt_vocabulary(
     for word, count in words.items():
         for part in cutter.parts(word) if WORD_MARK not in word else ():
             used[part.replace(" ", WORD_MARK)] += count
-    letters = {WORD_MARK, *"".join(used)}
+    letters = {WORD_MARK, *_ASCII, *"".join(used)}
     needed = [*byte_pieces(range(256)), *sorted(letters)]
     if size is not None and size < _SPECIALS + len(needed):
         raise LevtError(f"--vocab-size must be {_SPECIALS + len(needed)} or more for this text.")
@@ -42,10 +45,10 @@ def adopt_vocabulary(
     known = (piece for piece, _ in used.most_common() if piece in own or WORD_MARK + piece in own)
     others = (piece for piece in own if letters.issuperset(piece))
     pieces = list(dict.fromkeys([*needed, *filter(is_plain, known), *others]))
-    pieces = pieces[: size and size - _SPECIALS]
     weights = model.weights | _tables(model, own, pieces)
     arrays = {name: weight.contiguous().numpy() for name, weight in weights.items()}
-    write_arrays(folder / PRETRAINED_FILE, arrays, {"shape": json.dumps(model.shape)})
+    shape = model.shape | {"written_tokens": size or 0}
+    write_arrays(folder / PRETRAINED_FILE, arrays, {"shape": json.dumps(shape)})
     return pieces
 
 

@@ -136,7 +136,8 @@ class LevtLoss(FamilyCriterion, Hooks):
                 )
             for name in set(changed(self.cfg, LevtLossConfig)) - set(changed(self.cfg, LossFlags)):
                 raise LevtError(f"{as_flag(name)} does not apply to levt_pretrained; drop it.")
-            self.similarity = SpellingSimilarity(self.task.target_dictionary.subword_info)
+            subword_info = self.task.target_dictionary.subword_info
+            self.similarity = SpellingSimilarity(subword_info, model.network.config.writable)
             return
         has_first_pass = model.network.config.ctc
         for name in changed(self.cfg, LevtLossConfig):

@@ -81,6 +81,7 @@ class PretrainedModel(FamilyModel):
             norm_epsilon=shape["norm_epsilon"],
             sentence_alone=cfg.sentence_alone,
             edits_only=cfg.edits_only,
+            written_tokens=shape.get("written_tokens", 0),
         )
         model = cls()
         model.network, model.flags, model.folder = PretrainedNetwork(config), cfg, task.folder
@@ -91,7 +92,7 @@ class PretrainedModel(FamilyModel):
     def network_flags(cls, config: Any) -> dict[str, Any]:
         stack = config.decoder
         shape = {name: getattr(stack, name) for name in ("layers", "width", "ffn_width", "heads")}
-        shape |= {"positions": config.positions, "norm_epsilon": config.norm_epsilon}
+        shape |= {k: getattr(config, k) for k in ("positions", "norm_epsilon", "written_tokens")}
         return {
             "pretrained_layers": stack.layers,
             "pretrained_shape": json.dumps(shape),
