@@ -47,8 +47,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a checkpoint's data folder")
     for name in ("--source", "--reference"):
         parser.add_argument(name, type=Path, required=True, help="raw text")
-    parser.add_argument("--thresholds", type=float, nargs="+", default=[0.5, 0.7, 0.8, 0.9, 0.95])
-    parser.add_argument("--check-meaning", action="store_true")
+    parser.add_argument("--thresholds", type=float, nargs="+", default=[0.75])
+    parser.add_argument("--check-meaning", action=argparse.BooleanOptionalAction)
     args = parser.parse_args()
     sources, references = list(read_lines(args.source)), list(read_lines(args.reference))
     draw = random.Random(1)

@@ -1,8 +1,19 @@
 """The result of decoding one sentence, as tokens."""
 
+import itertools
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+
+from fairseq_levt.text.symbols import EOS, PLACEHOLDER
+
+
+class Change(NamedTuple):
+    """The positions of a run of deleted tokens, and of those in their place. One may be empty."""
+
+    old: range
+    new: range
 
 
 @dataclass(frozen=True)
@@ -13,6 +24,19 @@ class Edit:
     deleted: list[bool]  # for each token of `before`
     opened: list[int]  # the tokens that were kept, with the inserted placeholders
     after: list[int]
+    # For each of the `changes`, how likely the model finds it. Empty if the model cannot tell.
+    probabilities: list[float] = field(default_factory=list, compare=False)
+
+    def changes(self) -> list[Change]:
+        """List what was done in each gap between two kept tokens, where anything was."""
+        old = [at for at, is_deleted in enumerate([*self.deleted, False]) if not is_deleted]
+        new = [at for at, token in enumerate([*self.opened, EOS]) if token != PLACEHOLDER]
+        kept = [(-1, -1), *zip(old, new, strict=True)]
+        gaps = (
+            Change(range(left + 1, right), range(new_left + 1, new_right))
+            for (left, new_left), (right, new_right) in itertools.pairwise(kept)
+        )
+        return [change for change in gaps if change.old or change.new]
 
 
 @dataclass

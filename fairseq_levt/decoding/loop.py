@@ -85,9 +85,11 @@ def refine(
 def read_edits(before: State, iteration: Iteration) -> list[Edit]:
     before, _ = term_placement.set_aside(before)  # Unplaced terms are not in the sentence yet.
     tensors = (before.tokens, iteration.deleted, iteration.opened, iteration.state.tokens)
+    probabilities = iteration.probabilities or [[] for _ in range(len(before.tokens))]
+    rows = zip(*(tensor.tolist() for tensor in tensors), probabilities, strict=True)
     return [
-        Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new))
-        for old, deleted, opened, new in zip(*(tensor.tolist() for tensor in tensors), strict=True)
+        Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new), own)
+        for old, deleted, opened, new, own in rows
     ]
 
 

@@ -71,9 +71,11 @@ class Rules:
     mode_counts: bool = False  # use the most likely count instead of the quantile
     # Subtracted from the log-probability of filling a placeholder with its neighbour's token.
     repeat_penalty: float = 4.0
+    # Keep or undo each change to a draft or a first pass as a whole; see levenshtein/review.py.
+    reviews: bool = True
 
 
-PAPER_RULES = Rules(quantile=0.5, mode_counts=True, repeat_penalty=0.0)
+PAPER_RULES = Rules(quantile=0.5, mode_counts=True, repeat_penalty=0.0, reviews=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,7 +219,7 @@ class DecodeOptions:
     word_penalty: float = option(
         2.0,
         "subtract this from the search's score for each token of a word that is in neither the "
-        "source nor the text that `fairseq-levt ngrams` counted",
+        "source nor the text that `fairseq-levt ngrams` counted; above 0, edits make no such words",
         between=(0, 100),
         needs=(FIRST_PASS, _NGRAM_MODEL, _SEARCH),
         families=_LEVENSHTEIN,
@@ -234,9 +236,10 @@ class DecodeOptions:
         families=_EDITING,
         storable=True,
     )
-    check_meaning: bool = option(
-        False,
-        "replace the words of a draft that the first pass finds very unlikely",
+    check_meaning: bool | None = option(
+        None,
+        "replace the words of a draft that the first pass finds very unlikely, which is the "
+        "default for a model that has a first pass",
         needs=(FIRST_PASS, DRAFTS),
         families=_LEVENSHTEIN,
         storable=True,

@@ -21,11 +21,11 @@ def refine_natively(
     answer = engine("refine", request, [start.threshold for start in starts])
     integers, floats = iter(answer[0]), iter(answer[1])
     hypotheses = read_hypotheses(sum(start.candidates for start in starts), integers, floats)
-    for hypothesis, total in zip(hypotheses, floats, strict=True):
+    for hypothesis in hypotheses:
         marks = itertools.islice(integers, len(hypothesis.tokens))
         hypothesis.origins = [mark >> ORIGIN_SHIFT for mark in marks]
-        hypothesis.edits = [_read_edit(integers) for _ in range(next(integers))]
-        hypothesis.search_total = None if math.isnan(total) else total
+        hypothesis.edits = [_read_edit(integers, floats) for _ in range(next(integers))]
+        hypothesis.search_total = None if math.isnan(total := next(floats)) else total
     return by_start(hypotheses, starts)
 
 
@@ -41,7 +41,8 @@ def read_hypotheses(
     return hypotheses
 
 
-def _read_edit(integers: Iterator[int]) -> Edit:
+def _read_edit(integers: Iterator[int], floats: Iterator[float]) -> Edit:
     parts = (list(itertools.islice(integers, next(integers))) for _ in range(4))
     before, deleted, opened, after = parts
-    return Edit(before, list(map(bool, deleted)), opened, after)
+    probabilities = list(itertools.islice(floats, next(integers)))
+    return Edit(before, list(map(bool, deleted)), opened, after, probabilities)

@@ -59,9 +59,16 @@ def _as_field(option: Option) -> tuple[str, Any, Any]:
     return option.fairseq, Optional[kind], flag(None, description)
 
 
+# A switch that a model can store also needs a --no- form.
+_NEGATIONS = {f"no_{o.fairseq}": o for o in _TASK_OPTIONS if o.type is bool and o.storable}
 # The flags that the task adds: one for each option that fairseq has no flag for.
 DecodingFlags: Any = dataclasses.make_dataclass(
-    "DecodingFlags", map(_as_field, _TASK_OPTIONS), bases=(FairseqDataclass,)
+    "DecodingFlags",
+    [
+        *map(_as_field, _TASK_OPTIONS),
+        *((name, bool, flag(False, f"turn off {o.flag}")) for name, o in _NEGATIONS.items()),
+    ],
+    bases=(FairseqDataclass,),
 )
 DecodingFlags.__module__ = __name__  # so that pickle finds the class
 
@@ -115,7 +122,8 @@ def refuse_edit_flags(args: GenerationConfig, task_cfg: Any) -> None:
 def changed_task_flags(task_cfg: Any) -> list[str]:
     """Return the names of the task's decoding flags that differ from their defaults."""
     values = ((option, _value_of(option, task_cfg)) for option in _TASK_OPTIONS)
-    return [option.fairseq for option, value in values if value not in (None, option.default)]
+    names = [option.fairseq for option, value in values if value not in (None, option.default)]
+    return names + [name for name in _NEGATIONS if getattr(task_cfg, name, False)]
 
 
 def _changed_generation_flags(args: GenerationConfig) -> list[str]:
@@ -139,6 +147,7 @@ def _given_settings(args: GenerationConfig, task_cfg: Any) -> Settings:
         # Giving the default matters only if the model can store another value.
         if value is not None and (option.storable or value != option.default):
             given[name] = bool(value) if option.type is bool else value
+    given |= {o.name: False for name, o in _NEGATIONS.items() if getattr(task_cfg, name, False)}
     if args.unnormalized:
         given["length_penalty"] = 0.0
     if args.constraints == "unordered":

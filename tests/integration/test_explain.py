@@ -29,7 +29,7 @@ def explain(data):
 def test_plain_marks(explain):
     assert explain(FAULTY).splitlines()[1:4] == [
         "draft   drei hundert sieben und vierzig",
-        "step 1  drei hundert [-sieben-] {+zwei+} und vierzig",
+        "step 1  drei hundert [-sieben-] {+zwei+}(100%) und vierzig",
         f"output  {TARGET}",
     ]
     assert explain("\ufeff" + FAULTY.replace("\n", " \r\n").replace(" ", "\t", 1)) == explain(

@@ -53,6 +53,9 @@ def test_checking_meaning_swaps_a_fluent_wrong_word_as_a_step_of_its_own():
     assert explained(wrong, "--check-meaning") == [right]
     assert explained(right, "--check-meaning") == explained(wrong, "") == []
     assert explained(wrong, "--check-meaning --edit-threshold 1") == []
+    cautious = "--max-iterations 1 --edit-threshold 0.9999999"
+    assert explained(wrong, cautious) == [right]
+    assert explained(wrong, f"{cautious} --no-check-meaning") == []
 
 
 def test_a_refused_line_stays_blank_and_the_run_goes_on(tmp_path):

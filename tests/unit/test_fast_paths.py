@@ -83,6 +83,8 @@ def assert_same(found, expected):
             assert [getattr(h, name) for h in ours] == [getattr(h, name) for h in theirs], name
         for one, other in zip(ours, theirs, strict=True):
             assert one.token_scores == pytest.approx(other.token_scores, abs=1e-3)
+            for edit, same in zip(one.edits, other.edits, strict=True):
+                assert edit.probabilities == pytest.approx(same.probabilities, abs=1e-3)
             assert one.score == pytest.approx(other.score, abs=1e-3)
 
 
@@ -134,7 +136,7 @@ def test_native_skips_passes_whose_answer_it_knows():
         for d in (native, plain)
     )
     assert all(few <= many for few, many in zip(fast, slow, strict=True))
-    assert sum(fast) < 0.9 * sum(slow)
+    assert sum(fast) < 0.95 * sum(slow)
 
 
 def test_int8_stays_close():

@@ -161,12 +161,12 @@ def test_min_length():
 
 
 @pytest.mark.parametrize(("threshold", "expected"), [(0.5, [A, C]), (0.8, [C]), (0.95, [B, C])])
-def test_an_edit_must_exceed_the_threshold(threshold, expected):
+def test_without_a_review_each_decision_must_exceed_the_threshold(threshold, expected):
     policy = Scripted(
         delete=lambda row, i: 0.9 * (row[i] == B),
         insert=lambda row, i: {0: 0.3, 1: 0.7} if i == 0 and A not in row else {0: 1.0},
     )
-    assert run(policy, [[B, C]], threshold=threshold)[0].tokens == expected
+    assert run(policy, [[B, C]], threshold=threshold, rules=PAPER_RULES)[0].tokens == expected
 
 
 def test_history_holds_each_stage():

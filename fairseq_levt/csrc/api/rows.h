@@ -21,7 +21,7 @@ inline std::vector<Sentence> read_rows(Call& call, const Network& network) {
 }
 
 // Each sentence is followed by its rivals. After all their tokens come their marks and histories,
-// and after all their scores come their search totals.
+// and after all their scores come each one's edit probabilities and search total.
 inline void put_rows(Call& call, const std::vector<Sentence>& sentences) {
   std::vector<const Sentence*> all;
   for (const Sentence& s : sentences) {
@@ -38,6 +38,8 @@ inline void put_rows(Call& call, const std::vector<Sentence>& sentences) {
         out.push_back(part->size() - 2);
         out.insert(out.end(), part->begin() + 1, part->end() - 1);
       }
+      out.push_back(edit.probabilities.size());
+      for (float probability : edit.probabilities) call.floats_out.push_back(probability);
     }
     call.floats_out.push_back(s->search_total);
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/first_pass.h"
-#include "runtime/sentence.h"
+#include "runtime/review.h"
 
 namespace levt {
 
@@ -29,8 +29,8 @@ struct LevenshteinNetwork : Network {
 
 struct Rules : WordRules {
   int64_t iterations, min_length;
-  bool force_iterations, mode_counts, keeps_history;
-  float quantile, repeat_odds, eos_penalty;
+  bool force_iterations, mode_counts, keeps_history, reviews_drafts, reviews_all;
+  float quantile, repeat_odds, eos_penalty, growth_threshold;
   const bool* is_digits;
 
   Rules(const Weights& weights, int vocabulary, int64_t iterations)
@@ -40,9 +40,12 @@ struct Rules : WordRules {
         force_iterations(weights.number("force_iterations")),
         mode_counts(weights.number("mode_counts")),
         keeps_history(weights.number("keeps_history")),
+        reviews_drafts(weights.number("reviews_drafts")),
+        reviews_all(weights.number("reviews_all")),
         quantile(weights.number("quantile")),
         repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
+        growth_threshold(weights.number("growth_threshold")),
         is_digits(weights.array<bool>("is_digits", vocabulary)) {}
 };
 
@@ -89,6 +92,8 @@ class Refiner {
     for (Sentence* s : active) {
       s->seen.push_back(s->tokens);
       set_terms_aside(*s);
+      const size_t length = s->tokens.size();
+      s->earlier = {s->tokens, s->marks, s->scores, Floats(length), std::vector<char>(length)};
       if (rules_.keeps_history) s->history.push_back({s->tokens, Tokens(s->tokens.size()), {}, {}});
     }
     delete_words(those(active, can_delete));
@@ -104,12 +109,26 @@ class Refiner {
     choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
     for (Sentence* s : active) {
       write_words(*s);
-      if (rules_.keeps_history) s->history.back().after = s->tokens;
+      Edit* step = rules_.keeps_history ? &s->history.back() : nullptr;
+      if (is_reviewed(*s)) review(*s, review_rules(), step);
+      if (step) step->after = s->tokens;
       s->steps += s->tokens != s->seen.back();
       s->met_limit |= s->limit > 0 && int64_t(s->tokens.size()) - 2 >= s->limit;
       // A branch is not what a plain iteration would do, so nothing of it is remembered.
       if (std::exchange(s->branch, -1) >= 0) s->seen.clear(), s->inserted_into.clear();
     }
+  }
+
+  ReviewRules review_rules() const {
+    const bool checks_words = first_pass_ && first_pass_->lexicon && first_pass_->word_penalty > 0;
+    return {rules_.growth_threshold, rules_.min_length,
+            checks_words ? &*first_pass_->lexicon : nullptr};
+  }
+
+  // A sentence that is still too short needs all that it can get.
+  bool is_reviewed(const Sentence& s) const {
+    return (s.threshold > 0 ? rules_.reviews_drafts : rules_.reviews_all) &&
+           int64_t(s.earlier.tokens.size()) - 2 >= std::max<int64_t>(1, rules_.min_length);
   }
 
   // Starts a search without a first pass, and adds the sentence's rivals to `active`.
@@ -170,6 +189,10 @@ class Refiner {
                first_pass_->skip_threshold;
   }
 
+  static float log_sigmoid(float x) {
+    return std::min(x, 0.0f) - std::log1p(std::exp(-std::fabs(x)));
+  }
+
   float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }
 
   // One decoder pass; `use` gets each sentence with its states, and may change its length.
@@ -202,9 +225,8 @@ class Refiner {
         const bool is_suspect = repeated[i] && s.threshold == 0 && !rules_.is_digits[s.tokens[i]];
         const float suspicion = is_suspect ? rules_.repeat_odds : 0;
         doomed[i] = 1 / (1 + std::exp(-odds - suspicion)) > std::max(quantile(s), s.threshold);
-        if (s.marks[i] & kDrafted) {
-          s.scores[i] = -std::max(odds, 0.0f) - std::log1p(std::exp(-std::fabs(odds)));
-        }
+        s.earlier.keep_scores[i] = log_sigmoid(-odds - suspicion);
+        if (s.marks[i] & kDrafted) s.earlier.scores[i] = s.scores[i] = log_sigmoid(-odds);
       }
       // Pieces of words that the deletions would leave stuck to a term go too.
       const auto sweep = [&](int from, int step, const bool* glues, int64_t edge) {
@@ -222,8 +244,9 @@ class Refiner {
       sweep(length - 1, -1, rules_.glues_right, kTermStart);
       int kept = 0;
       for (int i = 0; i < length; ++i) {
-        if (rules_.keeps_history) s.history.back().deleted[i] = doomed[i] || glued[i];
-        if (doomed[i] || glued[i]) continue;
+        s.earlier.deleted[i] = doomed[i] || glued[i];
+        if (rules_.keeps_history) s.history.back().deleted[i] = s.earlier.deleted[i];
+        if (s.earlier.deleted[i]) continue;
         s.tokens[kept] = s.tokens[i];
         s.marks[kept] = s.marks[i];
         s.scores[kept] = s.scores[i];
@@ -250,9 +273,11 @@ class Refiner {
       // A gap's two neighbours lie side by side in `states`, so its rows simply overlap.
       float* rows = logits(network_.placeholder_head, s->states.data(), gaps, stride);
       s->counts.assign(gaps, 0);
+      s->stays_empty.assign(gaps, 1);
       for (int gap = 0; gap < gaps; ++gap) {
-        if (!(s->marks[gap + 1] & kJoined))
-          s->counts[gap] = count(rows + gap * stride, classes, *s);
+        if (s->marks[gap + 1] & kJoined) continue;
+        s->counts[gap] = count(rows + gap * stride, classes, *s);
+        s->stays_empty[gap] = rows[gap * stride];
       }
       if (s->branch > 0) s->counts = ranked_counts(rows, stride, classes, *s);
       fit_counts(*s);
@@ -278,14 +303,16 @@ class Refiner {
     }
   }
 
-  // A draft takes an insertion only past its threshold. The `row` holds probabilities.
-  static bool is_unsure(const float* row, const Sentence& s) {
-    return s.threshold > 0 && 1 - row[0] <= s.threshold;
+  // Without a review, a draft takes an insertion only past its threshold. The `row` holds
+  // probabilities.
+  bool is_unsure(const float* row, const Sentence& s) const {
+    return s.threshold > 0 && 1 - row[0] <= s.threshold &&
+           (!rules_.reviews_drafts || s.threshold == 1);
   }
 
   // The counts of all gaps for the sentence's branch: the likeliest ones, after the usual ones in
   // `s.counts`. The `rows` hold probabilities. The reference is decoding/levenshtein/search.py.
-  static Tokens ranked_counts(const float* rows, int stride, int classes, const Sentence& s) {
+  Tokens ranked_counts(const float* rows, int stride, int classes, const Sentence& s) const {
     using Scored = std::pair<float, Tokens>;
     const int64_t beam = std::min<int64_t>(s.branch + 1, classes);
     std::vector<Scored> best{{0, {}}};

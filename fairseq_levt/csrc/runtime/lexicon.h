@@ -19,6 +19,22 @@ struct Lexicon {
 
   static uint64_t ended(uint64_t word) { return extended(word, -1); }
 
+  // The sorted and distinct keys of a sentence's words that are not listed. A token without
+  // letters at its ends is no word.
+  std::vector<int64_t> unknown(const std::vector<int64_t>& tokens) const {
+    std::vector<int64_t> found;
+    uint64_t word = 0;
+    for (size_t at = 0; at < tokens.size(); ++at) {
+      word = extended(word, tokens[at]);
+      if (at + 1 < tokens.size() && joins(tokens[at], tokens[at + 1])) continue;
+      if (edges[tokens[at]] && keys.find(ended(word)) < 0) found.push_back(ended(word));
+      word = 0;
+    }
+    std::sort(found.begin(), found.end());
+    found.erase(std::unique(found.begin(), found.end()), found.end());
+    return found;
+  }
+
   // The sorted keys of the words of one sentence.
   std::vector<int64_t> keys_of(const std::vector<int64_t>& tokens) const {
     std::vector<int64_t> found;

@@ -11,6 +11,14 @@ namespace levt {
 // One iteration, as decoding/hypothesis.py describes it, but with the boundaries.
 struct Edit {
   Tokens before, deleted, opened, after;
+  Floats probabilities = {};
+};
+
+// A sentence before the deletions of its current iteration.
+struct Earlier {
+  Tokens tokens, marks;
+  Floats scores, keep_scores;  // The second are the deletion policy's log-probabilities.
+  std::vector<char> deleted;
 };
 
 struct Sentence {
@@ -34,7 +42,8 @@ struct Sentence {
   Floats states;  // What the placeholder head would read of `tokens`; empty if not known.
   // The last insertion: what it started from, and what it did.
   Tokens inserted_into, inserted_marks, counts, words;
-  Floats word_scores;
+  Floats word_scores, stays_empty;  // The second is each gap's probability of a count of 0.
+  Earlier earlier;
 };
 
 // What a word may not do to its neighbours: repeat one lightly, or glue itself to a term.

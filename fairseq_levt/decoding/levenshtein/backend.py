@@ -55,12 +55,10 @@ class LevenshteinBackend(Backend):
         """Return the log-probability that each gap needs at least one placeholder."""
 
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
-        if not self.options.check_meaning:
+        checks = self.has_first_pass and self.options.checks_meaning()
+        if not (checks and any(0 < start.threshold < 1 for start in starts)):
             return self._refine(starts)
-        edits = [
-            check_meaning(start, self.first_pass_support, self.predict, self.subword_info)
-            for start in starts
-        ]
+        edits = [check_meaning(start, self) for start in starts]
         checked = [
             replace(start, tokens=[BOS, *edit.after, EOS]) if edit else start
             for start, edit in zip(starts, edits, strict=True)

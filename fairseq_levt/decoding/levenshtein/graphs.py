@@ -25,13 +25,21 @@ def static_iteration(step: LevenshteinStep, policy: NetworkPolicy, state: State)
 
     It keeps its width, runs every phase, scores every position, and never waits for the GPU.
     """
-    state, deleted = step.delete(policy.deletion(state.tokens), state)
-    counts = step.placeholder_counts(policy.placeholders(state.tokens), state)
+    scores = policy.deletion(state.tokens)
+    keep_scores = step.keep_scores(scores, state)
+    state, deleted = step.delete(scores, state)
+    scores = step.count_scores(policy.placeholders(state.tokens), state)
+    counts = step.fit(step.choose_counts(scores, state), state)
     wanted = apply.lengths(state.tokens) + counts.sum(1)
     opened = state.moved(*apply.insert(state.tokens, counts, state.tokens.size(1)))
     everywhere = torch.arange(opened.tokens.numel(), device=opened.tokens.device)
     filled = step.write_words(policy.words(opened.tokens, None), everywhere, opened)
-    return Iteration(filled, deleted, opened.tokens, wanted, passes=3)
+    return Iteration(
+        *(filled, deleted, opened.tokens, wanted),
+        passes=3,
+        keep_scores=keep_scores,
+        stays_empty=scores[..., 0].exp(),
+    )
 
 
 class GraphedStep:
@@ -59,9 +67,12 @@ class GraphedStep:
         if bucket(len(state.tokens)) * width * len(self.step.word_bias) > MAX_STATIC_LOGITS:
             return self.step(replace(policy, static=False), state)
         inputs = [*state.widened(width).tensors(), memory.mask, *memory.keys_values]
-        tokens, scores, marks, deleted, opened, wanted = self.iterations(self._iterate, inputs)
+        tokens, scores, marks, *outputs = self.iterations(self._iterate, inputs)
+        deleted, opened, wanted, keep_scores, stays_empty = outputs
         state = replace(state, tokens=tokens, scores=scores, marks=marks)
-        return Iteration(state, deleted, opened, wanted, passes=3)
+        return Iteration(
+            state, deleted, opened, wanted, 3, keep_scores=keep_scores, stays_empty=stays_empty
+        )
 
     def _policy(self, mask: Tensor, *keys_values: Tensor) -> NetworkPolicy:
         return NetworkPolicy([self.network], [Memory(keys_values, mask)], static=True)
@@ -77,7 +88,9 @@ class GraphedStep:
 
     def _iterate(self, *inputs: Tensor) -> list[Tensor]:
         result = static_iteration(self.step, self._policy(*inputs[5:]), State(*inputs[:5]))
-        return [*result.state.tensors()[:3], result.deleted, result.opened, result.wanted]
+        assert result.keep_scores is not None and result.stays_empty is not None
+        edits = result.deleted, result.opened, result.wanted
+        return [*result.state.tensors()[:3], *edits, result.keep_scores, result.stays_empty]
 
 
 def _bucketed(sources: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from fairseq_levt.decoding.levenshtein.halting import HaltingPolicy, pass_states
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.review import Reviewer
 from fairseq_levt.decoding.levenshtein.search import branch
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import Step, read_edits, refine
@@ -54,6 +55,13 @@ class TorchBackend(LevenshteinBackend):
         if self.has_first_pass:
             can_copy = networks[0].config.share_source_embedding
             self.first_pass = FirstPass(options, subword_info, self.device, can_copy=can_copy)
+        ngrams = options.read_ngrams(subword_info.vocabulary)
+        self.reviewer = Reviewer(
+            reviews_all=self.has_first_pass,
+            growth_threshold=options.growth_threshold(),
+            min_length=options.min_length,
+            lexicon=ngrams.lexicon if ngrams and options.word_penalty else None,
+        )
         self.graphed = None
         if options.cuda_graphs:
             if self.device.type != "cuda" or options.plain or self.halting or networks[1:]:
@@ -123,8 +131,9 @@ class TorchBackend(LevenshteinBackend):
         else:
             policy = self._encode([start.source for start in starts])
         state, seen = State.of(starts, self.device), []
+        step = self._reviewed(self.step, starts)
         for _ in range(self.options.iterations()):
-            state = self.step(policy, state).state
+            state = step(policy, state).state
             seen.append((state.tokens, pass_states(policy, state)))
         return seen
 
@@ -136,7 +145,7 @@ class TorchBackend(LevenshteinBackend):
         if rows := [row for row in range(len(written)) if row not in results]:
             owners = torch.tensor(rows, device=self.device) // starts[0].candidates
             state = State.of([written[row].start for row in rows], self.device)
-            refined = self._loop(policy.select(owners), state, iterations)
+            refined = self._loop(policy.select(owners), state, starts, iterations)
             results.update(zip(rows, refined, strict=True))
         for row, each in enumerate(written):
             if each.fits:
@@ -152,29 +161,38 @@ class TorchBackend(LevenshteinBackend):
         rows, copies = each_candidate(starts), starts[0].candidates
         policy, state = self._encode([row.source for row in rows]), State.of(rows, self.device)
         if not iterations or (copies == 1 and not self.options.sampling):
-            return self._loop(policy, state, iterations)
+            return self._loop(policy, state, starts, iterations)
         if self.halting:
-            return self._loop(policy, state, iterations, branches=copies)
-        first = branch(self.step, copies, policy, state)
-        results = self._loop(policy, first.state, iterations - 1)
+            return self._loop(policy, state, starts, iterations, branches=copies)
+        first = self._reviewed(functools.partial(branch, self.step, copies), starts)(policy, state)
+        results = self._loop(policy, first.state, starts, iterations - 1)
         for result, edit, row in zip(results, read_edits(state, first), rows, strict=True):
             self._prepend(result, edit, row.limit, first.passes)
             result.steps += edit.after != row.tokens[1:-1]
         return results
 
     def _loop(
-        self, policy: NetworkPolicy, state: State, iterations: int, branches: int = 0
+        self,
+        policy: NetworkPolicy,
+        state: State,
+        starts: Sequence[Start],
+        iterations: int,
+        branches: int = 0,
     ) -> list[Hypothesis]:
-        step: Step[NetworkPolicy] = self.graphed or self.step
-        first = step
+        first = step = self._reviewed(self.graphed or self.step, starts)
         if branches or state.has(UNPLACED).any():
-            first = functools.partial(branch, self.step, branches or 1)
+            first = self._reviewed(functools.partial(branch, self.step, branches or 1), starts)
         if not self.halting:
             return refine(step, policy, state, iterations, self.options, first)
         halting = HaltingPolicy(policy, self.halting)
         return refine(
             with_halting(step), halting, state, iterations, self.options, with_halting(first)
         )
+
+    def _reviewed(self, step: Step[NetworkPolicy], starts: Sequence[Start]) -> Step[NetworkPolicy]:
+        """Follow a step by a review, if that applies to any of the starts."""
+        applies = self.has_first_pass or any(start.threshold for start in starts)
+        return self.reviewer.around(step) if applies and self.options.rules.reviews else step
 
     def _prepend(self, result: Hypothesis, edit: Edit, limit: int, passes: int) -> None:
         """Record in a hypothesis an edit that came before the refinement loop."""

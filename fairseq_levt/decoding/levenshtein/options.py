@@ -18,6 +18,8 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.text.vocabulary import Vocabulary
 
+# CTC's best path drops the words that it is unsure of, so it is easier to add words to it.
+_GREEDY_GROWTH_THRESHOLD = 0.2
 _NGRAM_GRID: Grid = {
     "ngram_weight": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7),
     "length_bonus": (-1.0, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0),
@@ -44,6 +46,16 @@ class LevenshteinOptions(DecodeOptions):
         if self.force_max_iterations:
             return self.iterations()
         return self.iterations(self.first_pass_iterations)
+
+    def checks_meaning(self) -> bool:
+        """Tell whether a first pass checks drafts. The paper's rules have no such check."""
+        if self.check_meaning is None:
+            return self.rules.reviews and self.iterations() > 0
+        return self.check_meaning
+
+    def growth_threshold(self) -> float:
+        """Return the probability that a change must exceed to make a first pass longer."""
+        return _GREEDY_GROWTH_THRESHOLD if self.candidates == 1 else 0.5
 
     def idle_warnings(self, given: Collection[str]) -> list[str]:
         if self.max_iterations is not None or self.iterations_after_first_pass():

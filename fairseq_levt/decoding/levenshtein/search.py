@@ -21,7 +21,9 @@ def branch(step: LevenshteinStep, copies: int, policy: Policy, state: State) -> 
     sampling = step.options.sampling
     choose = functools.partial(sample, sampling) if sampling else None
     state, terms = term_placement.set_aside(state)
-    state, deleted = step.delete(policy.deletion(state.tokens), state, choose)
+    scores = policy.deletion(state.tokens)
+    keep_scores = step.keep_scores(scores, state)
+    state, deleted = step.delete(scores, state, choose)
     scores = step.count_scores(policy.placeholders(state.tokens), state)
     if choose:
         counts = choose(scores)
@@ -34,7 +36,12 @@ def branch(step: LevenshteinStep, copies: int, policy: Policy, state: State) -> 
     words = policy.words(opened.tokens, at)
     with_terms = term_placement.place(opened, words, terms) if any(terms) else opened
     filled = step.write_words(words, at, with_terms, choose)
-    return Iteration(filled, deleted, opened.tokens, apply.lengths(filled.tokens), passes=3)
+    return Iteration(
+        *(filled, deleted, opened.tokens, apply.lengths(filled.tokens)),
+        passes=3,
+        keep_scores=keep_scores,
+        stays_empty=scores[..., 0].exp(),
+    )
 
 
 def best_counts(scores: Tensor, usual: Tensor, count: int) -> Tensor:

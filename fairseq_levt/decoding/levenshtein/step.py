@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
@@ -44,12 +45,16 @@ class LevenshteinStep:
         # 1. Delete tokens. An empty sentence has none.
         has_words = state.tokens.size(1) > 2
         deleted = torch.zeros_like(state.tokens, dtype=torch.bool)
+        keep_scores = torch.zeros_like(state.scores)
         if has_words:
-            state, deleted = self.delete(policy.deletion(state.tokens), state)
+            scores = policy.deletion(state.tokens)
+            keep_scores = self.keep_scores(scores, state)
+            state, deleted = self.delete(scores, state)
             state = state.widened(int(apply.lengths(state.tokens).max()))
 
         # 2. Insert placeholders.
-        counts = self.placeholder_counts(policy.placeholders(state.tokens), state)
+        scores = self.count_scores(policy.placeholders(state.tokens), state)
+        counts = self.fit(self.choose_counts(scores, state), state)
         opened = state.moved(*apply.insert(state.tokens, counts))
 
         # 3. Fill them with tokens.
@@ -57,19 +62,28 @@ class LevenshteinStep:
         filled = self.fill(policy, opened) if has_placeholders else opened
 
         passes = has_words + 1 + has_placeholders
-        return Iteration(filled, deleted, opened.tokens, apply.lengths(filled.tokens), passes)
+        wanted, stays_empty = apply.lengths(filled.tokens), scores[..., 0].exp()
+        return Iteration(
+            *(filled, deleted, opened.tokens, wanted, passes),
+            keep_scores=keep_scores,
+            stays_empty=stays_empty,
+        )
 
     # Deletion
+
+    def keep_scores(self, scores: Tensor, state: State) -> Tensor:
+        """Return the log-probability `[B, L]` of keeping each token, less any repeat penalty."""
+        odds = scores[..., 0] - scores[..., 1]
+        if self.repeat_odds:
+            suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
+            odds = odds - self.repeat_odds * (suspect & ~self.is_digits[state.tokens])
+        return F.logsigmoid(odds)
 
     def delete(
         self, scores: Tensor, state: State, choose: Choice | None = None
     ) -> tuple[State, Tensor]:
         """Delete by the policy's `scores` `[B, L, 2]`. Also return a mask of the deleted tokens."""
-        confidence = scores[..., 1].exp()
-        if self.repeat_odds:
-            suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
-            suspect = suspect & ~self.is_digits[state.tokens]
-            confidence = (scores[..., 1] - scores[..., 0] + self.repeat_odds * suspect).sigmoid()
+        confidence = -self.keep_scores(scores, state).expm1()
         wanted = confidence > self._quantiles(state) if choose is None else choose(scores) == 1
         deletable = apply.is_word(state.tokens) & ~state.has(LOCKED)
         deleted = wanted & (confidence > state.thresholds[:, None]) & deletable
@@ -79,16 +93,14 @@ class LevenshteinStep:
 
     # Placeholders
 
-    def placeholder_counts(self, scores: Tensor, state: State) -> Tensor:
-        """Return each gap's count `[B, L - 1]`, from the policy's `scores` `[B, L - 1, C]`."""
-        return self.fit(self.choose_counts(self.count_scores(scores, state), state), state)
-
     def count_scores(self, scores: Tensor, state: State) -> Tensor:
-        """Apply the EOS penalty to `scores`, and force a count of 0 in the closed gaps."""
+        """Apply the EOS penalty to `scores` `[B, L - 1, C]`, and force 0 in the closed gaps."""
         inserts = torch.arange(scores.size(-1), device=scores.device) > 0
         scores = torch.where(inserts, scores, scores - self.options.eos_penalty).log_softmax(-1)
         thresholds = state.thresholds[:, None]
-        unsure = (1 - scores[..., 0].exp() <= thresholds) & (thresholds > 0)
+        # A review applies a draft's threshold later, to each change as a whole.
+        is_gated = thresholds == 1 if self.options.rules.reviews else thresholds > 0
+        unsure = (1 - scores[..., 0].exp() <= thresholds) & is_gated
         closed = (unsure | ~self._open_gaps(state))[..., None]
         return scores.masked_fill(closed, 0).masked_fill(closed & inserts, -torch.inf)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fairseq_levt.decoding.hypothesis import Edit
@@ -12,7 +12,7 @@ from fairseq_levt.files.memory import Match
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.spans import ANY_MASK
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
+from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, Tag, unmasking
 from fairseq_levt.translation.pipeline.nbest import best_combinations
 from fairseq_levt.translation.pipeline.paragraphs import Paragraph
@@ -27,6 +27,8 @@ Action = Literal["keep", "delete", "insert"]
 class Span:
     action: Action
     text: str  # starts with a space where it starts a word, except at the start of the sentence
+    # Of the change that it belongs to; a replacement's two spans have the same.
+    probability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def _joint_step(reports: Sequence[Report], number: int) -> Step:
             report.steps[number] if number < len(report.steps) else Step([Span("keep", text)], text)
         )
         first, *rest = step.spans
-        spans += [Span(first.action, " " * bool(spans) + first.text), *rest]
+        spans += [replace(first, text=" " * bool(spans) + first.text), *rest]
         texts.append(step.text)
     return Step(spans, " ".join(texts))
 
@@ -175,24 +177,22 @@ def _explain_sentence(
 def _spans(
     edit: Edit, subword_info: SubwordInfo, text: Callable[[Sequence[int]], str]
 ) -> list[Span]:
-    old = list(zip(edit.before, edit.deleted, strict=True))[::-1]
-    marked: list[tuple[Action, int]] = []
-    for slot, token in [*zip(edit.opened, edit.after, strict=True), (EOS, EOS)]:
-        while old and old[-1][1]:
-            marked.append(("delete", old.pop()[0]))
-        if slot == PLACEHOLDER:
-            marked.append(("insert", token))
-        elif slot != EOS:
-            marked.append(("keep", old.pop()[0]))
+    runs: list[tuple[Action, list[int], float | None]] = []
+    done = 0
+    for (old, new), probability in itertools.zip_longest(edit.changes(), edit.probabilities):
+        runs.append(("keep", edit.before[done : old.start], None))
+        runs.append(("delete", edit.before[old.start : old.stop], probability))
+        runs.append(("insert", edit.after[new.start : new.stop], probability))
+        done = old.stop
+    runs.append(("keep", edit.before[done:], None))
 
     spans: list[Span] = []
     previous = BOS
-    for action, group in itertools.groupby(marked, key=lambda pair: pair[0]):
-        tokens = [token for _, token in group]
+    for action, tokens, probability in (run for run in runs if run[1]):
         # A lone word mark ends one span and belongs to the word that the next one starts.
         spaced = (
             subword_info.breaks_word(previous, tokens[0]) or subword_info.surfaces[previous] == " "
         )
-        spans.append(Span(action, " " * (spaced and bool(spans)) + text(tokens)))
+        spans.append(Span(action, " " * (spaced and bool(spans)) + text(tokens), probability))
         previous = tokens[-1]
     return spans

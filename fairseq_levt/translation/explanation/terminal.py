@@ -20,9 +20,19 @@ def render(report: Report, *, colour: bool) -> str:
     if report.terms:
         rows.append(("terms", _inert(" | ".join(report.terms))))
     for number, step in enumerate(report.steps, 1):
-        rows.append((f"step {number}", "".join(_marked(span, colour) for span in step.spans)))
+        rows.append((f"step {number}", _step(step.spans, colour)))
     rows.append(("output", _inert(report.text)))
     return "".join(f"{label:<8}{text}".rstrip() + "\n" for label, text in rows)
+
+
+def _step(spans: list[Span], colour: bool) -> str:
+    """Mark a step's spans. Each change is followed by its probability, if that is known."""
+    text = ""
+    for span, following in zip(spans, [*spans[1:], None], strict=True):
+        text += _marked(span, colour)
+        if span.probability is not None and (not following or following.action == "keep"):
+            text += f"({span.probability:.0%})"
+    return text
 
 
 def _marked(span: Span, colour: bool) -> str:

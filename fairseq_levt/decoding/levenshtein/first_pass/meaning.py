@@ -1,11 +1,13 @@
-"""Implements --check-meaning: replaces the words of a draft that the source does not support.
+"""Replaces the words of a draft that the source does not support.
 
 The deletion policy often accepts a fluent but wrong word, such as another colour. The first pass
 never sees the draft, so it is not misled.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -17,39 +19,82 @@ from fairseq_levt.decoding.start import Start
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
-_UNSUPPORTED = math.log(0.0025)  # The first pass gives the draft's word less than this everywhere,
-_SURE = math.log(0.5)  # while both it and the token policy give another word more than this.
+# The first pass and the token policy must both give the draft's word less than the first of these
+# probabilities, and both give another word more than the second.
+_UNSUPPORTED, _SURE = math.log(0.007), math.log(0.3)
+# A word that is likelier than this without any source is a matter of grammar, not of meaning.
+_PREDICTABLE = math.log(0.02)
+# If a larger share of a draft is unsupported, the model may just not know the sentence's words.
+_MOST_UNSUPPORTED = 0.3
 
 
-def check_meaning(
-    start: Start,
-    first_pass_support: Callable[[Tokens], np.ndarray],
-    predict: Callable[[Sequence[MaskedSentence]], list[Prediction]],
-    subword_info: SubwordInfo,
-) -> Edit | None:
+class Judge(Protocol):
+    """The part of a `LevenshteinBackend` that the check uses."""
+
+    subword_info: SubwordInfo
+
+    def first_pass_support(self, source: Tokens) -> np.ndarray: ...
+
+    def predict(self, sentences: Sequence[MaskedSentence]) -> list[Prediction]: ...
+
+    def deletion_probabilities(self, source: Tokens, sentence: Tokens) -> list[float]: ...
+
+
+def check_meaning(start: Start, judge: Judge) -> Edit | None:
     """Return the edit that replaces a draft's unsupported words, or None if there are none.
 
     Only words of one token are replaced, and only by a word that the draft does not have yet.
     """
     if not 0 < start.threshold < 1:
         return None
-    draft, support = start.tokens[1:-1], first_pass_support(start.source)
-    glues_left, glues_right = subword_info.glues_left, subword_info.glues_right
-    is_whole = ~(glues_left | glues_right)
-    suspects = [
-        at
-        for at, token in enumerate(draft)
-        if start.marks[at + 1] & (DRAFTED | LOCKED) == DRAFTED
-        and is_whole[token]
-        and not (glues_right[start.tokens[at]] or glues_left[start.tokens[at + 2]])
-        and support[token] < _UNSUPPORTED
-    ]
-    passes = in_passes(start.source, draft, suspects)
+    draft, support = start.tokens[1:-1], judge.first_pass_support(start.source)
+    passes = in_passes(start.source, draft, _suspects(start, support, judge.subword_info))
     positions = [at for each in passes for at in each.positions]
-    opened, after = list(draft), list(draft)
-    for at, (_, token, score, _) in zip(positions, predict(passes), strict=True):
-        is_sure = min(score, support[token]) > _SURE
-        if is_sure and token not in draft and is_whole[token] and token > UNK:
-            opened[at], after[at] = PLACEHOLDER, token
-    deleted = [old != new for old, new in zip(draft, after, strict=True)]
-    return Edit(draft, deleted, opened, after) if any(deleted) else None
+    found = {
+        at: prediction
+        for at, prediction in zip(positions, judge.predict(passes), strict=True)
+        if prediction.score < _UNSUPPORTED
+        and min(prediction.best_score, support[prediction.best_token]) > _SURE
+        and prediction.best_token not in draft
+        and _is_word(prediction.best_token, judge.subword_info)
+    }
+    unsourced = judge.predict(
+        [
+            MaskedSentence([], [*draft[:at], prediction.best_token, *draft[at + 1 :]], [at])
+            for at, prediction in found.items()
+        ]
+    )
+    pairs = zip(found.items(), unsourced, strict=True)
+    found = dict(item for item, without_source in pairs if without_source.score < _PREDICTABLE)
+    if found and np.mean(support[draft] < _UNSUPPORTED) >= _MOST_UNSUPPORTED:
+        doubts = judge.deletion_probabilities(start.source, draft)
+        found = {at: prediction for at, prediction in found.items() if doubts[at] > 0.5}
+    if not found:
+        return None
+    edit = Edit(
+        draft,
+        [at in found for at in range(len(draft))],
+        [PLACEHOLDER if at in found else token for at, token in enumerate(draft)],
+        [found[at].best_token if at in found else token for at, token in enumerate(draft)],
+    )
+    scores = [min(found[at].best_score for at in change.old) for change in edit.changes()]
+    return replace(edit, probabilities=list(map(math.exp, scores)))
+
+
+def _suspects(start: Start, support: np.ndarray, subword_info: SubwordInfo) -> list[int]:
+    """Return the positions of the draft's free, whole words that the first pass never writes."""
+    return [
+        at
+        for at, token in enumerate(start.tokens[1:-1])
+        if support[token] < _UNSUPPORTED
+        and start.marks[at + 1] & (DRAFTED | LOCKED) == DRAFTED
+        and _is_word(token, subword_info)
+        and not subword_info.glues_right[start.tokens[at]]
+        and not subword_info.glues_left[start.tokens[at + 2]]
+    ]
+
+
+def _is_word(token: int, subword_info: SubwordInfo) -> bool:
+    """Tell whether a token can be a word by itself. Punctuation is a matter of style."""
+    is_piece = subword_info.glues_left[token] or subword_info.glues_right[token]
+    return token > UNK and not is_piece and subword_info.surfaces[token].strip().isalnum()
