@@ -40,10 +40,12 @@ struct FirstPassWeights {
               weights.array<float>("ngrams.weights", 2 * count),
               order,
               decoder.embedding.size};
+    ngrams->keys.index();
     if (!weights.has("lexicon.keys")) return;
     const int64_t words = weights.count<int64_t>("lexicon.keys");
     lexicon = {{weights.array<int64_t>("lexicon.keys", words), words},
                weights.array<int8_t>("lexicon.edges", decoder.embedding.size)};
+    lexicon->keys.index();
   }
 };
 

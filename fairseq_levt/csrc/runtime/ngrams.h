@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 namespace levt {
@@ -13,25 +14,42 @@ inline uint64_t extended(uint64_t key, int64_t token) {
   return (key + token + 1) * 0x9E3779B97F4A7C15;
 }
 
-struct SortedKeys {
-  const int64_t* keys;
-  int64_t count;
+// Keys are hashes, and so evenly spread: a key's value tells about where it lies.
+class SortedKeys {
+ public:
+  SortedKeys(const int64_t* keys, int64_t count) : keys_(keys), count_(count) {}
 
-  // Returns the key's index, or -1. Keys are hashes, and so evenly spread: a key's distance from
-  // the wanted one tells how far to go.
+  // Notes where each small range of values starts. This reads all keys once, and then saves most
+  // of a search's trips to main memory.
+  void index() {
+    while (shift_ > 1 && (kKeysInRange << (64 - shift_)) < count_) --shift_;
+    starts_.assign((size_t{1} << (64 - shift_)) + 1, 0);
+    for (int64_t at = 0; at < count_; ++at) ++starts_[range_of(keys_[at]) + 1];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  }
+
+  // Returns the key's index, or -1.
   int64_t find(uint64_t key) const {
     const int64_t wanted = key;
-    const double density = count / 0x1p64;
-    int64_t low = 0, high = count, at = (double(wanted) + 0x1p63) * density;
-    for (int guesses = 0; guesses < 6 && low < high; ++guesses) {
-      at = std::clamp(at, low, high - 1);
-      if (keys[at] == wanted) return at;
-      keys[at] < wanted ? low = at + 1 : high = at;
-      at += int64_t((double(wanted) - double(keys[at])) * density);
+    int64_t low = 0, high = count_;
+    if (!starts_.empty()) low = starts_[range_of(wanted)], high = starts_[range_of(wanted) + 1];
+    // No branch depends on a key, so several searches can wait for memory at once.
+    const int64_t* first = keys_ + low;
+    for (int64_t size = high - low; size > 1; size -= size / 2) {
+      first += first[size / 2] <= wanted ? size / 2 : 0;
     }
-    const int64_t* found = std::lower_bound(keys + low, keys + high, wanted);
-    return found != keys + high && *found == wanted ? found - keys : -1;
+    return low < high && *first == wanted ? first - keys_ : -1;
   }
+
+ private:
+  static constexpr int64_t kKeysInRange = 8;
+
+  uint64_t range_of(int64_t key) const { return (uint64_t(key) ^ uint64_t{1} << 63) >> shift_; }
+
+  const int64_t* keys_;
+  int64_t count_;
+  int shift_ = 63;
+  std::vector<uint32_t> starts_;
 };
 
 struct Ngrams {

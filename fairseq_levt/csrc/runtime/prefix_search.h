@@ -2,10 +2,9 @@
 #pragma once
 
 #include <limits>
-#include <queue>
-#include <unordered_map>
 #include <vector>
 
+#include "runtime/flat_map.h"
 #include "runtime/lexicon.h"
 
 namespace levt {
@@ -32,16 +31,17 @@ class PrefixSearch {
   // The words of `source`, in the target's vocabulary, count as known.
   PrefixSearch(const SparseLattice& lattice, const Fusion& fusion, size_t beam,
                const std::vector<int64_t>& source = {})
-      : lattice_(lattice), fusion_(fusion), beam_(beam), prefixes_(1) {
+      : lattice_(lattice), fusion_(fusion), beam_(beam), prefixes_(1), best_(beam) {
     if (fusion.lexicon) source_words_ = fusion.lexicon->keys_of(source);
   }
 
   // Writes each result's total to `totals` [beam], best first, and its tokens to its row of `paths`
   // [beam, stride], each at the position that it likeliest starts at. Returns how many there are.
   size_t operator()(float* totals, int64_t* paths, int64_t stride) {
-    std::vector<Entry> entries{{0, 0, kImpossible}};
+    std::vector<Entry> entries{{0, 0, kImpossible}}, next;
     for (int64_t position = 0; position < lattice_.length; ++position) {
-      entries = advance(entries, position);
+      advance(entries, position, next);
+      entries.swap(next);
       keep_best(entries, false);
     }
     keep_best(entries, true);
@@ -63,6 +63,7 @@ class PrefixSearch {
 
  private:
   static constexpr float kImpossible = -std::numeric_limits<float>::infinity();
+  static constexpr float kLogOfTwo = 0.6932f;
   static constexpr int64_t kStart = 0, kEnd = 2;
 
   struct Prefix {
@@ -70,6 +71,12 @@ class PrefixSearch {
     int64_t token = kStart, position = 0;
     float fused = 0, best_arrival = kImpossible;
     uint64_t word = 0;  // the key of its last word, which may be unfinished
+  };
+
+  // What one more token adds to a prefix's fused score, and the key of the last word after it.
+  struct Growth {
+    float gain;
+    uint64_t word;
   };
 
   // A prefix's alignments so far: those that end in a blank, and those that end in its last token.
@@ -82,18 +89,21 @@ class PrefixSearch {
   // The highest totals so far at one position. What falls below them all cannot enter the beam.
   class BestTotals {
    public:
-    explicit BestTotals(size_t beam) : beam_(beam) {}
+    explicit BestTotals(size_t beam) : totals_(beam) {}
 
-    bool admits(float total) const { return totals_.size() < beam_ || total >= totals_.top(); }
+    void clear() { std::fill(totals_.begin(), totals_.end(), kImpossible); }
+
+    bool admits(float total) const { return total >= totals_.back(); }
 
     void add(float total) {
-      totals_.push(total);
-      if (totals_.size() > beam_) totals_.pop();
+      for (float& other : totals_) {
+        const float lower = std::min(other, total);
+        other = std::max(other, total), total = lower;
+      }
     }
 
    private:
-    size_t beam_;
-    std::priority_queue<float, std::vector<float>, std::greater<float>> totals_;
+    std::vector<float> totals_;  // highest first
   };
 
   static float log_add(float a, float b) {
@@ -108,50 +118,58 @@ class PrefixSearch {
     return is_known ? 0 : fusion_.word_penalty;
   }
 
-  // The prefix `parent` with one more token, scored by the n-gram model and the lexicon.
-  Prefix grown(int parent, int64_t token) const {
+  // Scores a token by the n-gram model and the lexicon. `history` is as for `log_probability`.
+  Growth growth(const Prefix& last, const int64_t* history, int64_t token) const {
+    float gain =
+        fusion_.weight * fusion_.ngrams->log_probability(history, token) + fusion_.length_bonus;
+    if (!fusion_.lexicon) return {gain, 0};
+    const bool joins = fusion_.lexicon->joins(last.token, token);
+    if (!joins && last.size) gain -= penalty(Lexicon::ended(last.word));
+    const uint64_t word = extended(joins ? last.word : 0, token);
+    return {gain - penalty(word), word};
+  }
+
+  // The prefix `parent` with one more token. Most prefixes of a beam end alike, and share a growth.
+  Prefix grown(int parent, int64_t token) {
     const Prefix& last = prefixes_[parent];
     Prefix prefix{parent, last.size + 1, token, 0, last.fused};
     if (!fusion_.ngrams) return prefix;
     int64_t history[Ngrams::kMostOrder];
-    for (int64_t& earlier : history) {
-      earlier = prefixes_[parent].token;
+    uint64_t state = last.word;
+    for (int64_t back = 0; back < std::max<int64_t>(1, fusion_.ngrams->order - 1); ++back) {
+      state = extended(state, history[back] = prefixes_[parent].token);
       parent = prefixes_[parent].parent;
     }
-    prefix.fused +=
-        fusion_.weight * fusion_.ngrams->log_probability(history, token) + fusion_.length_bonus;
-    if (!fusion_.lexicon) return prefix;
-    const bool joins = fusion_.lexicon->joins(last.token, token);
-    if (!joins && last.size) prefix.fused -= penalty(Lexicon::ended(last.word));
-    prefix.word = extended(joins ? last.word : 0, token);
-    prefix.fused -= penalty(prefix.word);
+    const Growth found =
+        growths_.get(extended(state, token), [&] { return growth(last, history, token); });
+    prefix.fused += found.gain, prefix.word = found.word;
     return prefix;
   }
 
   int child(int parent, int64_t token) {
-    const auto [found, is_new] =
-        children_.try_emplace(int64_t{parent} << 32 | token, prefixes_.size());
-    if (is_new) prefixes_.push_back(grown(parent, token));
-    return found->second;
+    return children_.get(extended(uint64_t(parent) << 32, token), [&] {
+      prefixes_.push_back(grown(parent, token));
+      return int(prefixes_.size()) - 1;
+    });
   }
 
-  // Takes the entries one position further. The first ones of the result are the same prefixes.
-  std::vector<Entry> advance(const std::vector<Entry>& entries, int64_t position) {
+  // Takes the entries one position further. The first ones of `next` are the same prefixes.
+  void advance(const std::vector<Entry>& entries, int64_t position, std::vector<Entry>& next) {
     const int64_t* tokens = lattice_.tokens + position * lattice_.choices;
     const float* scores = lattice_.scores + position * lattice_.choices;
     const float blank = lattice_.blanks[position], floor = std::max(blank, scores[0]) - kHopeless;
     int64_t choices = 0;
     while (choices < lattice_.choices && scores[choices] > floor) ++choices;
 
-    std::vector<Entry> next;
-    BestTotals best(beam_);
+    next.clear();
+    best_.clear();
     for (const Entry& entry : entries) {
       const Prefix& prefix = prefixes_[entry.prefix];
       const int64_t repeat = std::find(tokens, tokens + choices, prefix.token) - tokens;
       const float in_blank = entry.either + blank;
       const float in_token = repeat < choices ? entry.in_token + scores[repeat] : kImpossible;
       next.push_back({entry.prefix, in_blank, in_token});
-      best.add(std::max(in_blank, in_token) + prefix.fused);
+      best_.add(std::max(in_blank, in_token) + prefix.fused);
     }
     // The n-gram model and the lexicon can only lower a total.
     const float most_gain = fusion_.ngrams ? fusion_.length_bonus : 0;
@@ -171,10 +189,10 @@ class PrefixSearch {
         if (old != old_end) {
           longer = old->prefix;
           old->in_token = log_add(old->in_token, arrival);
-        } else if (best.admits(arrival + parent.fused + most_gain)) {
+        } else if (best_.admits(arrival + parent.fused + most_gain)) {
           longer = child(entry.prefix, token);
           next.push_back({longer, kImpossible, arrival});
-          best.add(arrival + prefixes_[longer].fused);
+          best_.add(arrival + prefixes_[longer].fused);
         } else {
           continue;
         }
@@ -184,10 +202,15 @@ class PrefixSearch {
         }
       }
     }
-    return next;
   }
 
-  void keep_best(std::vector<Entry>& entries, bool is_end) const {
+  void keep_best(std::vector<Entry>& entries, bool is_end) {
+    // Two alignments together are at most twice as likely as the likelier one.
+    const auto is_out = [&](const Entry& entry) {
+      const float most = std::max(entry.in_blank, entry.in_token) + kLogOfTwo;
+      return !is_end && !best_.admits(most + prefixes_[entry.prefix].fused);
+    };
+    entries.erase(std::remove_if(entries.begin(), entries.end(), is_out), entries.end());
     for (Entry& entry : entries) {
       const float fused = is_end ? grown(entry.prefix, kEnd).fused : prefixes_[entry.prefix].fused;
       entry.either = log_add(entry.in_blank, entry.in_token);
@@ -204,7 +227,9 @@ class PrefixSearch {
   size_t beam_;
   std::vector<int64_t> source_words_;
   std::vector<Prefix> prefixes_;  // The first is the empty one, and its own parent.
-  std::unordered_map<int64_t, int> children_;
+  BestTotals best_;
+  FlatMap<int> children_;
+  FlatMap<Growth> growths_;
 };
 
 }  // namespace levt
