@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import itertools
 from collections.abc import Iterable, Sequence
 
 from fairseq_levt.text.caching import cached
@@ -29,6 +30,11 @@ class Vocabulary:
     def index(self, symbol: str) -> int:
         """Return a symbol's token. A literal `<s>`, `<pad>` or `</s>` becomes `<unk>`."""
         return max(self.tokens.get(symbol, UNK), UNK)
+
+    def indices(self, symbols: Iterable[str]) -> list[int]:
+        """Return the `index` of each symbol."""
+        tokens = list(map(self.tokens.get, symbols, itertools.repeat(UNK)))
+        return tokens if min(tokens, default=UNK) >= UNK else [max(t, UNK) for t in tokens]
 
     def text(self, tokens: Sequence[int]) -> str:
         words = tokens[: tokens.index(EOS)] if EOS in tokens else tokens

@@ -42,6 +42,7 @@ class LevenshteinEngine : public Engine {
     Memory memory;
     const float* states = FirstPass(network_, *first_pass_, transformer, Team::in_parallel)
                               .states({&source}, {&memory});
+    last_source() = {number_, source, std::move(memory)};
     const Words& words = network_.vocabulary.all();
     Floats& highest = call.floats_out = Floats(words.head.outputs, kNever);
     const int64_t length = kUpsampling * source.size();
@@ -63,7 +64,7 @@ class LevenshteinEngine : public Engine {
   // of the likeliest one, and then the attention to each position of the source.
   void masked(Call& call) const {
     Transformer transformer(network_, Team::in_parallel, call.stop);
-    Memory memory = encoded(transformer, call);
+    Memory& memory = encoded(transformer, call);
     const Words& words = network_.vocabulary.all();
     Floats attention, hidden;
     transformer.attention = &attention;
@@ -95,7 +96,7 @@ class LevenshteinEngine : public Engine {
   // For one source and one sentence: the probability that each token should be deleted.
   void deletions(Call& call) const {
     Transformer transformer(network_, Team::in_parallel, call.stop);
-    Memory memory = encoded(transformer, call);
+    Memory& memory = encoded(transformer, call);
     const Tokens sentence = call.sentence(network_);
     const float* states = transformer.decode(network_.deletion_route, {&sentence}, {&memory});
     const float* pairs =
@@ -108,7 +109,7 @@ class LevenshteinEngine : public Engine {
   // For one source and one sentence: the log-probability that each gap lacks something.
   void gaps(Call& call) const {
     Transformer transformer(network_, Team::in_parallel, call.stop);
-    Memory memory = encoded(transformer, call);
+    Memory& memory = encoded(transformer, call);
     const Tokens sentence = call.sentence(network_);
     const Linear& head = network_.placeholder_head;
     const float* states = transformer.decode(network_.placeholder_route, {&sentence}, {&memory});
@@ -120,15 +121,33 @@ class LevenshteinEngine : public Engine {
     }
   }
 
-  Memory encoded(Transformer& transformer, Call& call) const {
+  Memory& encoded(Transformer& transformer, Call& call) const {
     const Tokens source = call.source(network_);
+    LastSource& last = last_source();
+    if (last.engine != number_ || last.source != source) {
+      Memory memory;
+      transformer.encode({&source}, {&memory});
+      last = {number_, source, std::move(memory)};
+    }
+    return last.memory;
+  }
+
+  // Terms, spans and a draft's meaning take several calls about one source, which is encoded once.
+  struct LastSource {
+    int64_t engine = 0;
+    Tokens source;
     Memory memory;
-    transformer.encode({&source}, {&memory});
-    return memory;
+  };
+
+  static LastSource& last_source() {
+    static thread_local LastSource own;
+    return own;
   }
 
   int64_t width() const { return network_.decoder.width; }
 
+  static inline std::atomic<int64_t> engines_{0};
+  const int64_t number_ = ++engines_;  // An address could be that of an engine that is closed.
   LevenshteinNetwork network_;
   Rules rules_;
   std::optional<FirstPassWeights> first_pass_;

@@ -81,13 +81,14 @@ class LevenshteinBackend(Backend):
         usual, reduced = self.options.iterations(), self.options.iterations_after_first_pass()
         if usual == reduced:
             return self.iterate(starts, usual)
+        min_length = self.options.min_length
 
         def iterate(rows: list[int], iterations: int) -> dict[int, list[Hypothesis]]:
             found = self.iterate([starts[row] for row in rows], iterations) if rows else []
             return dict(zip(rows, found, strict=True))
 
         def is_long_enough(hypothesis: Hypothesis) -> bool:
-            return len(hypothesis.tokens) >= self.options.min_length
+            return len(hypothesis.tokens) >= min_length
 
         rows = range(len(starts))
         results = iterate([row for row in rows if starts[row].is_empty], reduced)

@@ -24,6 +24,8 @@ from fairseq_levt.text.symbols import BOS, EOS
 
 
 class NativeBackend(LevenshteinBackend):
+    is_native = True
+
     def __init__(
         self,
         packed: Arrays,

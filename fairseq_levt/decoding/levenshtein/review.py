@@ -199,5 +199,5 @@ def _rows(before: State, iteration: Iteration) -> tuple[list[_Row], list[list[fl
 def _unpadded(row: _Row) -> _Row:
     old, new = (len(tokens) - tokens.count(PAD) for tokens in (row.old_tokens, row.tokens))
     lengths = (old, old, old, new, new, new, old, old, new, old)
-    parts: list[Any] = [values[:length] for values, length in zip(row, lengths, strict=True)]
-    return _Row(*parts)
+    lists: list[Any] = list(row)
+    return _Row(*(values[:length] for values, length in zip(lists, lengths, strict=True)))

@@ -186,7 +186,8 @@ class Runner:
         """Replace each outcome in `decoded` that lacks a term by a second attempt."""
         attempts = {}
         for row, result in decoded.items():
-            prepared = segments[row]
+            if not ((prepared := segments[row]).glossary_terms or prepared.user_terms):
+                continue
             may_lack = prepared.glossary_terms or self._has_unspaced_terms(prepared)
             is_done = prepared.prefix or (prepared.draft and self.options.soft_terms)
             if self.aligns and may_lack and not is_done and isinstance(result, list):
@@ -239,6 +240,8 @@ class Runner:
 
     def _decode(self, attempts: Sequence[_Attempt], nbest: int | None = 1) -> list[Result]:
         """Decode in batches of similar length. A batch is run again without a refused request."""
+        if not attempts:
+            return []
         results: dict[int, Result] = {}
         requests = [attempt.request() for attempt in attempts]
         lengths = [max(len(request.source), len(request.draft)) for request in requests]
