@@ -11,6 +11,7 @@ from fairseq_levt.files import prepared
 from fairseq_levt.files.shortlist import learn_shortlist, sample_pairs
 from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.translation.exported.folder import write_model
+from fairseq_levt.translation.exported.model_card import Terms
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.opening import open_checkpoints
 from fairseq_levt.translation.translator import Translator
@@ -26,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_output(parser, "MODEL", "the folder to write")
     add("--int8", action="store_true", dest="store_int8", help="store and use 8-bit weights")
     add("--shortlist", action="store_true", help="score only likely target words, which is faster")
+    card = parser.add_argument_group("the model card").add_argument
+    card("--license", metavar="ID", help="its licence, as Hugging Face names it, such as mit")
+    card("--data-terms", metavar="TEXT", help="what the terms of its training data allow")
     add_storable_options(parser)
 
 
@@ -41,7 +45,13 @@ def run(args: argparse.Namespace) -> None:
         # Building a translator checks the settings. It opens an n-gram model only for a search.
         Translator(model, {"candidates": 2} if args.ngram_model else {})
         shortlist = _shortlist(model, args.data) if args.shortlist else None
-        write_model(model, folder, shortlist, int8=args.store_int8)
+        write_model(
+            model,
+            folder,
+            shortlist,
+            int8=args.store_int8,
+            terms=Terms(args.license, args.data_terms),
+        )
     count = len(args.checkpoints)
     print(f"Wrote {args.out}" + (f", the mean of {count} checkpoints." if count > 1 else "."))
 

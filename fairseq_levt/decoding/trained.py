@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.decoding.options import DecodeOptions
@@ -47,6 +47,12 @@ def from_modules(network: Any, halting: "Halting | None" = None) -> TrainedNetwo
         modules=lambda: (network, halting),
         packed=packed if can_pack else None,
     )
+
+
+def with_shortlist(model: TrainedNetwork, shortlist: Arrays) -> TrainedNetwork:
+    """Add a shortlist to a model's packed weights, if it has those."""
+    packed = model.packed
+    return replace(model, packed=lambda int8: {**packed(int8), **shortlist}) if packed else model
 
 
 def native_weights(

@@ -67,6 +67,7 @@ DecodingFlags: Any = dataclasses.make_dataclass(
     [
         *map(_as_field, _TASK_OPTIONS),
         *((name, bool, flag(False, f"turn off {o.flag}")) for name, o in _NEGATIONS.items()),
+        ("shortlist", Optional[str], flag(None, "use the shortlist of this exported model")),
     ],
     bases=(FairseqDataclass,),
 )
@@ -123,7 +124,7 @@ def changed_task_flags(task_cfg: Any) -> list[str]:
     """Return the names of the task's decoding flags that differ from their defaults."""
     values = ((option, _value_of(option, task_cfg)) for option in _TASK_OPTIONS)
     names = [option.fairseq for option, value in values if value not in (None, option.default)]
-    return names + [name for name in _NEGATIONS if getattr(task_cfg, name, False)]
+    return names + [name for name in (*_NEGATIONS, "shortlist") if getattr(task_cfg, name, False)]
 
 
 def _changed_generation_flags(args: GenerationConfig) -> list[str]:

@@ -13,10 +13,11 @@ from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.trained import from_modules
+from fairseq_levt.decoding.trained import from_modules, with_shortlist
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.models.edits import apply
+from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.plugin import patches, segments
 from fairseq_levt.plugin.data.dataset import words_of
 from fairseq_levt.plugin.data.dictionary import TextDictionary
@@ -25,6 +26,8 @@ from fairseq_levt.plugin.models.autoregressive import is_autoregressive, sentenc
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.text.source_factors import own_positions
 from fairseq_levt.text.symbols import EOS
+from fairseq_levt.translation.exported.folder import read_shortlist
+from fairseq_levt.translation.opening import locate
 from fairseq_levt.translation.pipeline.planning import Planner
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
@@ -85,6 +88,11 @@ class LevtGenerator:
         )
         self._make_planner = functools.partial(segments.make_planner, task, models)
         self._decoder: Decoder | None = None
+        self._shortlist: Arrays = {}
+        if name := task.cfg.shortlist:
+            self._shortlist = read_shortlist(
+                locate(name), task.src_dict.symbols, dictionary.symbols
+            )
 
     @property
     def decoder(self) -> Decoder:
@@ -93,8 +101,14 @@ class LevtGenerator:
             reranker = self.teacher and functools.partial(_teacher_scores, self.teacher)
             halts = not self.options.force_max_iterations
             models = [from_modules(m.network, m.halting if halts else None) for m in self.models]
+            models = [with_shortlist(model, self._shortlist) for model in models]
             subword_info = self.dictionary.subword_info
-            self._decoder = self.family.decoder(models, subword_info, self.options, reranker)
+            decoder = self.family.decoder(models, subword_info, self.options, reranker)
+            if self._shortlist and not (self.family.reads_shortlist and decoder.backend.is_native):
+                raise LevtError(
+                    "--shortlist needs one Levenshtein Transformer on the native backend; drop it."
+                )
+            self._decoder = decoder
         return self._decoder
 
     @functools.cached_property

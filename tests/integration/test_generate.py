@@ -6,9 +6,20 @@ from unittest import mock
 import pytest
 import torch
 
+import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.ops.runtime.engine import Engine
-from tests.commands import MODEL, fairseq, generate, interactive, lines_of, rows, texts
+from tests.commands import (
+    EXPORTED,
+    MODEL,
+    fairseq,
+    generate,
+    interactive,
+    levt,
+    lines_of,
+    rows,
+    texts,
+)
 
 RERANK = "--iter-decode-with-beam 3 --iter-decode-with-external-reranker"
 
@@ -46,6 +57,22 @@ def test_int8_changes_the_scores_a_little(data, usual):
     ours, theirs = ([float(s) for s, _ in rows(o, "H")] for o in (generate(data, "--int8"), usual))
     assert ours != pytest.approx(theirs, rel=1e-4)
     assert ours == pytest.approx(theirs, abs=0.1)
+
+
+def test_a_shortlist_comes_from_an_exported_model(data, corpus, tmp_path):
+    levt(f"export {MODEL} --data {data} --shortlist --out {tmp_path / 'model'}")
+    output = generate(data, f"--shortlist {tmp_path / 'model'}")
+    expected = fairseq_levt.load(tmp_path / "model").translate(lines_of(corpus / "test.en"))
+    scores = [float(fields[0]) * math.log(2) for fields in rows(output, "H")]
+    assert scores == pytest.approx([each.score for each in expected], abs=1e-6)
+    assert rows(output, "H") != rows(generate(data), "H")
+    for flags, message in [
+        (f"--shortlist {tmp_path / 'model'} --plain-decoder", "native backend"),
+        (f"--shortlist {EXPORTED / 'model'}", "has no shortlist"),
+        ("--shortlist en-fr", "another vocabulary"),
+    ]:
+        with pytest.raises(LevtError, match=message):
+            generate(data, flags)
 
 
 def test_the_plain_decoder_does_not_use_the_native_runtime(data):

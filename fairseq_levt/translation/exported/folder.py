@@ -5,6 +5,7 @@ import dataclasses
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import fairseq_levt
 from fairseq_levt.decoding.family import Family, find_family
 from fairseq_levt.decoding.options import DECODING_OPTIONS, Settings
 from fairseq_levt.errors import LevtError
+from fairseq_levt.files.arrays import map_arrays
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES, open_tokenizer
 from fairseq_levt.models.config import NetworkConfig
@@ -19,7 +21,7 @@ from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.checksums import compute_checksums, verify_checksums
-from fairseq_levt.translation.exported.model_card import model_card
+from fairseq_levt.translation.exported.model_card import NO_TERMS, Terms, model_card
 from fairseq_levt.translation.exported.schema import BadSetting, check_config, quoted
 from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
 from fairseq_levt.translation.loaded_model import LoadedModel
@@ -43,7 +45,12 @@ _LIBRARY = "fairseq-levt"
 
 
 def write_model(
-    model: LoadedModel, folder: Path, shortlist: Arrays | None = None, *, int8: bool = False
+    model: LoadedModel,
+    folder: Path,
+    shortlist: Arrays | None = None,
+    *,
+    int8: bool = False,
+    terms: Terms = NO_TERMS,
 ) -> None:
     """Write a model's configuration, vocabulary, weights, tokeniser and model card."""
     if model.family.network is None:
@@ -76,7 +83,7 @@ def write_model(
         shutil.copyfile(model.tokenizer.path, folder / model.tokenizer.path.name)
     config["checksums"] = compute_checksums(_files_in_use(folder, config))
     _write_json(folder / CONFIG, config)
-    (folder / CARD).write_text(model_card(model), encoding="utf-8")
+    (folder / CARD).write_text(model_card(model, terms), encoding="utf-8")
 
 
 def read_model(folder: Path, device: Any) -> LoadedModel:
@@ -89,6 +96,17 @@ def read_model(folder: Path, device: Any) -> LoadedModel:
         return _open_model(folder, config, family, device)
     except BadSetting as error:
         raise LevtError(f"{folder / CONFIG}: {error}") from None
+
+
+def read_shortlist(folder: Path, source: Sequence[str], target: Sequence[str]) -> Arrays:
+    """Return an exported model's shortlist, for use with vocabularies of these symbols."""
+    model = read_model(folder, "cpu")
+    if [model.source.symbols, model.target.symbols] != [list(source), list(target)]:
+        raise LevtError(f"--shortlist {folder} has another vocabulary; export this model instead.")
+    arrays = map_arrays(folder / WEIGHTS)[0]
+    if not (shortlist := {k: v for k, v in arrays.items() if k.startswith("shortlist.")}):
+        raise LevtError(f"{folder} has no shortlist; export it again with --shortlist.")
+    return shortlist
 
 
 def store_decoding(folder: Path, settings: Settings) -> None:
