@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fairseq_levt.plugin.models.levenshtein import LevtModel
     from fairseq_levt.translation.estimation import Estimate, Tag
     from fairseq_levt.translation.loading import load
+    from fairseq_levt.translation.proofreading import Suggestion
     from fairseq_levt.translation.translator import Translation, Translator
     from fairseq_levt.translation.word_details import Alignment, Confidence
 
@@ -33,6 +34,7 @@ __all__ = [
     "LevtLossConfig",
     "LevtModel",
     "Match",
+    "Suggestion",
     "Tag",
     "TrainingBatch",
     "Translation",
@@ -49,6 +51,7 @@ _MODULES = {
     "LevtLossConfig": "plugin.criteria.levenshtein",
     "LevtModel": "plugin.models.levenshtein",
     "Match": "files.memory",
+    "Suggestion": "translation.proofreading",
     "Tag": "translation.estimation",
     "TrainingBatch": "models.levenshtein.hooks",
     "Translation": "translation.translator",

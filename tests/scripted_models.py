@@ -13,7 +13,7 @@ from fairseq_levt.text.spans import MASKS
 from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.pipeline.running import Runner
+from fairseq_levt.translation.pipeline.running import Runner, _edit_between
 from fairseq_levt.translation.translator import Translator
 from tests.networks import SPECIAL
 from tests.text_models import text_model
@@ -26,6 +26,13 @@ WORDS = dict(
     "open:öffne save:speichere now:jetzt and:und one:eins children:Kinder see:siehe "
     "manual:Handbuch restart:Neustart it's:ist's".split()
 )
+MISTAKES = {
+    "dogs runs": ("dogs run", 0.9),
+    "teh": ("the", 0.8),
+    "today the": ("today, the", 0.7),
+    "is is": ("is", 0.6),
+    "its": ("it's", 0.55),
+}
 _TEXT = [" ".join(pair) for pair in WORDS.items()] * 20
 _TEXT += ["abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ 0123456789 ÖÄ .,!?:;-'\"()/"]
 
@@ -71,9 +78,34 @@ class _Scripted(Backend):
         return [0.0] * len(gaps)
 
 
-def scripted(function=word_for_word, masks=(), language="de", source_is_draft=False, **resources):
+class _ScriptedEditor(_Scripted):
+    """Replaces the `MISTAKES` of a draft, one in each iteration."""
+
+    def _hypothesis(self, start):
+        tokens, edits = list(start.tokens[1:-1]), []
+        for wrong, (right, probability) in MISTAKES.items():
+            text = self.encoder.vocabulary.text(tokens)
+            if (corrected := re.sub(rf"(?<![\w`/]){wrong}(?!\w)", right, text)) != text:
+                edit = _edit_between(tokens, tokens := self.encoder.tokens(corrected))
+                probabilities = [probability] * len(edit.changes())
+                edits.append(dataclasses.replace(edit, probabilities=probabilities))
+        return Hypothesis(tokens, [-0.1] * len(tokens), steps=len(edits), passes=1, edits=edits)
+
+
+def proofreader():
+    """Return a translator that corrects English `MISTAKES`."""
+    translator = scripted(language="en", source_is_draft=True, settings={"history": True})
+    backend = _ScriptedEditor(translator.options, translator.planner.target, None)
+    backend.max_length = 200
+    translator.decoder.backend = backend
+    return translator
+
+
+def scripted(
+    function=word_for_word, masks=(), language="de", source_is_draft=False, settings=(), **resources
+):
     """Return a translator from English. Its `decoder.backend.sources` are what the model saw."""
-    translator = Translator(text_model(language=language, masks=masks), {})
+    translator = Translator(text_model(language=language, masks=masks), dict(settings))
     tokenizer, vocabulary = _vocabulary()
     translator.model = dataclasses.replace(
         translator.model,

@@ -1,9 +1,13 @@
-"""The `fairseq-levt` command: each subcommand is a module with `configure` and `run`."""
+"""The `fairseq-levt` command: each subcommand is a module with `configure` and `run`.
+
+`run` may return an exit status, and the module may set `ERROR_STATUS` in place of 1.
+"""
 
 import argparse
 import importlib
 import logging
 import sys
+import traceback
 from collections.abc import Sequence
 
 from fairseq_levt.ops import process, threads
@@ -20,6 +24,8 @@ _COMMANDS = {
     "export": "Write a model as a folder that works without fairseq.",
     "tune": "Find the decoding settings that do best on the validation set.",
     "translate": "Translate or edit text, with one line out for each line in.",
+    "check": "Proofread text, Markdown and HTML files.",
+    "serve": "Serve models over HTTP, to other tools and in a web page.",
     "evaluate": "Score a model, or a file of translations, against references.",
     "explain": "Show each iteration's edits.",
     "convert": "Turn a checkpoint of fairseq's levenshtein_transformer into one for --task levt.",
@@ -34,15 +40,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     process.silence_dependencies()
     threads.limit_command_to_quota()
+    error_status = 1
     try:
         args = _parse(list(sys.argv[1:] if arguments is None else arguments))
-        args.run(args)
+        error_status = args.error_status
+        status: int | None = args.run(args)
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt) as error:
-        if (status := process.report(error)) is None:
+        status = process.report(error)
+        if status is None and error_status == 1:
             raise
-        return status
-    return 0
+        if status is None:  # Python's own status, 1, has another meaning for this command.
+            traceback.print_exc()
+        return error_status if status in (None, 1) else int(status or 0)
+    return status or 0
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -56,5 +67,5 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
             module = importlib.import_module(f"{__name__}.{name}")
             command.description = module.__doc__
             module.configure(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, error_status=getattr(module, "ERROR_STATUS", 1))
     return parser.parse_args(arguments)

@@ -1,7 +1,7 @@
 """`fairseq-levt translate` on a Markdown or HTML file: it changes only the prose."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tqdm import tqdm
@@ -23,9 +23,18 @@ class TranslatedDocument:
 
 
 def translate_document(document: Document, translator: Translator) -> TranslatedDocument:
-    """Translate each passage. One that is refused, or may have lost words, stays as it was."""
+    return fill_document(document, _translations(segments_of(document), translator))
+
+
+def segments_of(document: Document) -> list[Segment]:
+    return [Segment(each.prose.text, protected=each.prose.protected) for each in document.passages]
+
+
+def fill_document(
+    document: Document, translations: Iterable[Translation | SentenceError]
+) -> TranslatedDocument:
+    """Write each passage's translation. One that is refused, or may be cut, stays as it was."""
     result, replacements = TranslatedDocument(), list[str | None]()
-    translations = _translations(document.passages, translator)
     for passage, translation in zip(document.passages, translations, strict=True):
         try:
             replacements.append(_replacement(passage, translation))
@@ -38,12 +47,11 @@ def translate_document(document: Document, translator: Translator) -> Translated
 
 
 def _translations(
-    passages: Sequence[Passage], translator: Translator
+    segments: Sequence[Segment], translator: Translator
 ) -> Iterator[Translation | SentenceError]:
-    with tqdm(total=len(passages), unit=" passages", disable=not sys.stderr.isatty()) as bar:
-        for chunk in in_chunks((passage.prose for passage in passages), _CHUNK_PASSAGES):
-            segments = [Segment(prose.text, protected=prose.protected) for prose in chunk]
-            yield from translator.translate_segments(segments)
+    with tqdm(total=len(segments), unit=" passages", disable=not sys.stderr.isatty()) as bar:
+        for chunk in in_chunks(iter(segments), _CHUNK_PASSAGES):
+            yield from translator.translate_segments(chunk)
             bar.update(len(chunk))
 
 

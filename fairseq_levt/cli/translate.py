@@ -124,7 +124,7 @@ def _translate_lines(args: argparse.Namespace) -> None:
     translator = LineTranslator(decoder, Details(args.nbest, args.alignments, args.confidences))
     is_whole = True
     with open_output(args.output, overwrite=args.overwrite) as output:
-        for results in translator(segments(), None if shares_terminal else total):
+        for results in translator(segments(), total, shows_bar=not shares_terminal):
             for result in results:
                 line = waiting.popleft()
                 text = _as_json(result, line.other_keys, args) if args.json else as_line(result)

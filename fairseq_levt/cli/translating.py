@@ -13,6 +13,7 @@ from fairseq_levt.cli.warnings import warn
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.decoding.options import DECODING_OPTIONS, DRAFTS
 from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.ops.workers import overlapped
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.translator import NO_DETAILS, Details, Translation, Translator
@@ -24,12 +25,7 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--drafts", type=Path, metavar="FILE", help="a draft for each line; a blank one is none")
     add("--json-input", action="store_true", help="read objects with source, draft and terms")
-    add(
-        "--threads",
-        type=arguments.positive,
-        metavar="N",
-        help="how many to decode with (all cores)",
-    )
+    arguments.add_threads(parser)
     arguments.add_all_options(parser)
 
 
@@ -59,33 +55,44 @@ class LineTranslator:
         self._lines = self._refused = 0
 
     def __call__(
-        self, chunks: Iterable[list[Segment | LevtError]], total: int | None
+        self,
+        chunks: Iterable[list[Segment | LevtError]],
+        total: int | None,
+        *,
+        shows_bar: bool = True,
     ) -> Iterator[list[Translation | LevtError]]:
         """Yield each chunk's results, with a progress bar if the `total` of lines is known."""
-        with tqdm(total=total, unit=" lines", disable=not (total and sys.stderr.isatty())) as bar:
-            for chunk in chunks:
-                yield list(self._translate(chunk))
-                bar.update(len(chunk))
+        overlaps = total is not None and self._decoder.can_overlap
+        # A stream's results must not wait for its next chunk.
+        translated = (overlapped if overlaps else map)(self._translate, chunks)
+        with tqdm(
+            total=total, unit=" lines", disable=not (total and shows_bar and sys.stderr.isatty())
+        ) as bar:
+            for results in translated:
+                yield list(map(self._count, results))
+                bar.update(len(results))
 
     def finish(self) -> None:
         warn(self._decoder, self._cut)
         if refused := self._refused:
             raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")
 
-    def _translate(self, chunk: list[Segment | LevtError]) -> Iterator[Translation | LevtError]:
+    def _translate(self, chunk: list[Segment | LevtError]) -> list[Translation | LevtError]:
         segments = [item for item in chunk if isinstance(item, Segment)]
         results = iter(self._decoder.translate_segments(segments, details=self._details))
-        for item in chunk:
-            self._lines += 1
-            result = next(results) if isinstance(item, Segment) else item
-            if isinstance(result, SentenceError):
-                result = result.at_line(self._lines)
-            if isinstance(result, LevtError):
-                self._refused += 1
-                tqdm.write(f"fairseq-levt: error: {result}", file=sys.stderr)
-            elif result.cut:
-                self._cut.add(self._lines)
-            yield result
+        return [next(results) if isinstance(item, Segment) else item for item in chunk]
+
+    def _count(self, result: Translation | LevtError) -> Translation | LevtError:
+        """Note the next line's result, and report it if it is a refusal."""
+        self._lines += 1
+        if isinstance(result, SentenceError):
+            result = result.at_line(self._lines)
+        if isinstance(result, LevtError):
+            self._refused += 1
+            tqdm.write(f"fairseq-levt: error: {result}", file=sys.stderr)
+        elif result.cut:
+            self._cut.add(self._lines)
+        return result
 
 
 def as_line(result: Translation | LevtError) -> str:

@@ -7,16 +7,18 @@ is significantly better, or clearly faster and no worse.
 
 import argparse
 import functools
+import itertools
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import save_checkpoint, staged
 from fairseq_levt.decoding.options import Search, Settings, flag_of
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.files import prepared
 from fairseq_levt.files.corpus import Corpus
 from fairseq_levt.text.edit_score import score_edits
 from fairseq_levt.text.encoder import EncodedText
+from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.metrics import better_and_worse, length_ratio
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.exported.folder import store_decoding
@@ -30,6 +32,8 @@ from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 # These apply only to the tuning run. A stored beam would slow down every later translation.
 _NOT_STORED = ("candidates", "max_length_b")
 
+_MAX_FALSE_ALARMS = 0.03
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
@@ -42,6 +46,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--metric",
         choices=["ter", "bleu", "f0.5"],
         help="what to optimise (ter with drafts, else bleu)",
+    )
+    add("--clean", type=Path, metavar="FILE", help="correct sentences, which should stay unchanged")
+    add(
+        "--max-false-alarms",
+        type=float,
+        metavar="X",
+        help=f"the largest share of those that a threshold may change ({_MAX_FALSE_ALARMS})",
     )
     add("--bleu-tokenizer", metavar="NAME", help="one of sacreBLEU's (the target language's)")
     arguments.add_options(parser, "translation memory", ["memory", "match_threshold"])
@@ -58,6 +69,7 @@ def run(args: argparse.Namespace) -> None:
     suffixes = [*model.languages, *filter(None, [draft_lang])]
     if args.memory and draft_lang:
         raise LevtError("--memory serves only segments without a draft; drop it, or the drafts.")
+    _check_clean_flags(args, model)
     if args.valid:
         segments, references = _read_text(args.valid, suffixes)
     elif data:
@@ -79,7 +91,8 @@ def run(args: argparse.Namespace) -> None:
         tokenizer=bleu_tokenizer(model.languages[1], args.bleu_tokenizer),
     )
     given = _given_settings(args, model, has_drafts=has_drafts)
-    best = _tune(validation, given, has_drafts=has_drafts)
+    least = _least_threshold(args, model, given)
+    best = _tune(validation, given, least, has_drafts=has_drafts)
     if args.save:
         _store(model, path, best)
 
@@ -98,12 +111,48 @@ def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts:
     return given
 
 
-def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Settings:
-    """Run the searches and print their tables. Return the best settings and the given ones."""
+def _check_clean_flags(args: argparse.Namespace, model: LoadedModel) -> None:
+    if args.clean and not model.source_is_draft:
+        raise LevtError("--clean needs a model that edits its source; drop it.")
+    if args.clean and args.edit_threshold is not None:
+        raise LevtError("--clean helps to choose --edit-threshold; drop one of them.")
+    if args.max_false_alarms is not None:
+        if not args.clean:
+            raise LevtError("--max-false-alarms needs --clean; add that, or drop it.")
+        check_range("--max-false-alarms", args.max_false_alarms, 0, 1)
+
+
+def _least_threshold(args: argparse.Namespace, model: LoadedModel, given: Settings) -> float:
+    """Print each threshold's false alarms on the clean text. Return the lowest within the limit."""
+    if not args.clean:
+        return 0.0
+    lines = list(filter(None, read_lines(args.clean)))
+    if not lines:
+        raise LevtError(f"{args.clean} is empty; give some correct sentences.")
+    prepared_segments = _plan(model, list(map(Segment, lines)), Resources())
+    clean = Validation(model, prepared_segments, lines, metric="f0.5", tokenizer="none")
+    limit = _MAX_FALSE_ALARMS if args.max_false_alarms is None else args.max_false_alarms
+    thresholds = model.options(given).thresholds
+    shares = {
+        value: clean.changed_share({**given, "edit_threshold": value}) for value in thresholds
+    }
+    print("threshold  clean sentences changed")
+    for value, share in shares.items():
+        print(f"{value:9.2f}  {share:.1%}" + " (too many)" * (share > limit))
+    return min(itertools.takewhile(lambda value: shares[value] <= limit, thresholds), default=1.0)
+
+
+def _tune(validation: Validation, given: Settings, least: float, *, has_drafts: bool) -> Settings:
+    """Run the searches and print their tables. Return the best settings and the given ones.
+
+    No edit threshold below `least` is tried.
+    """
     options = validation.model.options(given)
-    searches = _searches(validation.model, given, has_drafts=has_drafts)
+    searches = _searches(validation.model, given, least, has_drafts=has_drafts)
     names = [name for search in searches for name in (*search.start, *search.grid)]
     current = {name: getattr(options, name) for name in names}
+    if least > options.edit_threshold:
+        current["edit_threshold"] = least
     tuner = Tuner(
         run=validation.run,
         show=functools.partial(_print_table, validation),
@@ -112,7 +161,8 @@ def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Setti
     )
     best = tuner.best({**given, **current}, searches)
     tuned = {name: best[name] for name in current}
-    verdict = "No value wins beyond noise, so keep:" if tuned == current else "Best:"
+    is_kept = all(value == getattr(options, name) for name, value in tuned.items())
+    verdict = "No value wins beyond noise, so keep:" if is_kept else "Best:"
     print(verdict, _as_flags(tuned))
     return best
 
@@ -142,10 +192,12 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
         save_checkpoint(state, file)
 
 
-def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[Search]:
+def _searches(
+    model: LoadedModel, given: Settings, least: float, *, has_drafts: bool
+) -> list[Search]:
     """Return the searches for this model, leaving out any value that conflicts with `given`."""
     options = model.options(given)
-    editing = [Search({}, {"edit_threshold": options.thresholds})]
+    editing = [Search({}, {"edit_threshold": [t for t in options.thresholds if t >= least]})]
     searches = [
         Search(start, {name: values for name, values in grid.items() if name not in given})
         for start, grid in (editing if has_drafts else options.searches(model.config))

@@ -50,6 +50,7 @@ class Backend(abc.ABC):
     has_first_pass = False  # it writes a sentence before its first iteration
     has_phases = False  # an iteration deletes, inserts placeholders and fills them
     has_attention = False  # `score_tokens` can give attention, so words can be aligned
+    is_native = False  # it refines a whole batch in one native call, without Python's lock
     # It writes the whole output anew, by a beam search that also scores the hypotheses.
     is_autoregressive = False
 

@@ -91,6 +91,8 @@ class DecodeOptions:
     thresholds: ClassVar[tuple[float, ...]] = (
         *(1.0, 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5),
     )
+    # Whether a higher edit threshold changes nothing but to drop the edits that fall below it.
+    ranks_edits: ClassVar[bool] = False
     # Options that trade quality for speed. `tune` takes a faster value that scores no lower.
     speed_settings: ClassVar[frozenset[str]] = frozenset()
 

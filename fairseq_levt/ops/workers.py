@@ -1,4 +1,4 @@
-"""Runs a function over many items in parallel, with one process for each core."""
+"""Runs a function over many items in parallel, in processes or in threads."""
 
 import collections
 import itertools
@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.pool import AsyncResult, ThreadPool
 from typing import Any, TypeVar
 
 from fairseq_levt.errors import LevtError
@@ -47,6 +48,24 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `function(item)` for each item in order, working on two at a time in threads.
+
+    One can then run Python while the other is in native code. The threads do not delay an exit.
+    """
+    pending = collections.deque[AsyncResult[Result]]()
+    with ThreadPool(2) as pool:
+        try:
+            for item in items:
+                pending.append(pool.apply_async(function, (item,)))
+                if len(pending) > 2:
+                    yield pending.popleft().get()
+        except LevtError:  # What was read before a fault in the input is still wanted.
+            yield from (each.get() for each in pending)
+            raise
+        yield from (each.get() for each in pending)
 
 
 def _start(function: Callable[[Any], Any]) -> None:

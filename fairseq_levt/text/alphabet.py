@@ -25,7 +25,10 @@ _LEAST_SHARE_OF_SCRIPT = 0.05  # of a vocabulary's symbols, if it was made for t
 class Alphabet:
     """The characters that a model met often enough in training to read and copy them."""
 
-    def __init__(self, vocabulary: Vocabulary, language: str) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, language: str, *, folds_quotes: bool = False
+    ) -> None:
+        """With `folds_quotes`, typographic quotation marks that it lacks are read as plain ones."""
         self.language = language
         self.symbols = [
             symbol if vocabulary.has_pieces else symbol.removesuffix("@@")
@@ -38,12 +41,16 @@ class Alphabet:
             common = set("".join(symbol for symbol in self.symbols if len(symbol) > 1).lower())
             rare = _USUALLY_IN_SUBWORDS.findall("".join(self.known))
             self.known -= {character for character in rare if character.lower() not in common}
+        self.quotes = {
+            k: v for k, v in PLAIN_QUOTES.items() if folds_quotes and chr(k) not in self.known
+        }
         self._spelled_in_bytes = functools.cache(self._script_without_subwords)
 
     def plain(self, text: str) -> str:
         """Remove invisible characters, and replace unknown ones such as `ﬁ` by their usual form."""
         if text.isascii():
             return text
+        text = text.translate(self.quotes) if self.quotes else text
         return _MAY_LOOK_DIFFERENT.sub(self._usual_form, without_invisibles(text))
 
     def knows(self, text: str) -> bool:
@@ -70,6 +77,16 @@ class Alphabet:
             return None
         own = sum(bool(letters.search(symbol)) for symbol in self.symbols)
         return letters if own < _LEAST_SHARE_OF_SCRIPT * len(self.symbols) else None
+
+
+def in_writers_quotes(new: str, before: str, text: str) -> str:
+    """Give a `new` piece the typographic marks that a `text` uses. It follows `before`."""
+    if "\u2019" in text and "'" not in text:
+        new = new.replace("'", "\u2019")
+    if "\u201d" in text and '"' not in text:
+        opened = regex.sub(r'(?<=[\s(\[])"', "\u201c", (before[-1:] or " ") + new)[1:]
+        new = opened.replace('"', "\u201d")
+    return new
 
 
 def without_accents(word: str) -> str:

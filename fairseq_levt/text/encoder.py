@@ -13,6 +13,7 @@ from fairseq_levt.text.caching import cached
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.pieces import on_one_line
+from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
 from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
@@ -103,7 +104,9 @@ class TextEncoder:
 
     @cached
     def alphabet(self) -> Alphabet:
-        return Alphabet(self.vocabulary, self.language)
+        # A pretrained editor keeps a writer's marks, so it only needs to understand them.
+        folds_quotes = isinstance(self.tokenizer, PretrainedTokenizer)
+        return Alphabet(self.vocabulary, self.language, folds_quotes=folds_quotes)
 
     def can_read(self, text: str) -> bool:
         """Return whether the model knows every character and subword of a text."""
@@ -144,7 +147,7 @@ class TextEncoder:
             symbols = self.tokenizer.pieces(text, starts_word=starts_word)
         else:
             return [token for word in clean(text).split() for token in self._subwords(word)]
-        return list(map(vocabulary.index, symbols))
+        return vocabulary.indices(symbols)
 
     def _subwords(self, word: str) -> list[int]:
         token = self.vocabulary.index(word)

@@ -51,6 +51,14 @@ def locale_of(language: str) -> "babel.Locale | None":
     return None
 
 
+def usual_locale(language: str) -> str:
+    """Add the likeliest region to a code that has none: `en` becomes `en-US`."""
+    from babel.core import get_global
+
+    likely = get_global("likely_subtags").get(language)
+    return f"{language}-{likely.rpartition('_')[2]}" if likely else language
+
+
 def script_of(language: str) -> regex.Pattern[str] | None:
     """Return a pattern for the letters of a language's script, or None if that is not known."""
     if not (code := _script_code(language)):

@@ -54,6 +54,15 @@ class Prose:
     def has_words(self) -> bool:
         return any(any(map(str.isalpha, p.text)) for p in self.pieces if not p.subtype)
 
+    def raw_offset(self, offset: int) -> int:
+        """Return the place in the file's own spelling that an offset in `text` stands for."""
+        done = 0
+        for raw, text, _ in self.pieces:
+            if offset < len(text):
+                return done + (offset if raw == text else 0)
+            offset, done = offset - len(text), done + len(raw)
+        return done
+
     def is_unchanged(self, translation: str) -> bool:
         return translation.split() == self.text.split()
 

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import Match
 from fairseq_levt.ops.runtime.engine import WrongWeights
+from fairseq_levt.ops.threads import default_threads
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, tag_words
 from fairseq_levt.translation.loaded_model import LoadedModel
@@ -25,6 +27,7 @@ from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.running import Outcome, Runner
 from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
 from fairseq_levt.translation.pipeline.term_owners import choose_sentences
+from fairseq_levt.translation.proofreading import Proofreader, Suggestion
 from fairseq_levt.translation.word_details import Alignment, Confidence, SentencePair
 
 logger = logging.getLogger(__name__)
@@ -79,6 +82,7 @@ class Translator:
         threads: int | None = None,
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
+        self._settings, self._threads = settings, threads
         options = model.options(settings)
         self.resources = resources or Resources()
         self.planner = self.resources.added_to(model.planner())
@@ -93,6 +97,8 @@ class Translator:
                 f"The model.safetensors does not fit the config.json beside it ({error}); "
                 "copy the whole folder."
             ) from None
+        # With several threads, one batch can be tokenised or rendered while another is decoded.
+        self.can_overlap = self.decoder.backend.is_native and (threads or default_threads()) > 1
         self.run = Runner(self.decoder, self.planner.target)
         self.reopen: Callable[[], Translator] | None = None  # `load` sets it, for pickling
         self._has_warned = False
@@ -183,6 +189,38 @@ class Translator:
                 raise LevtError(f"{self.options.family} cannot tag a draft; use a levt_* model.")
             estimates.append(self.tag_draft(prepared, edit_probabilities, bad_threshold))
         return estimates
+
+    def check(self, texts: Sequence[str], *, ignore: Iterable[str] = ()) -> list[list[Suggestion]]:
+        """Proofread each text, with a model that edits its source, and return its suggestions.
+
+        Args:
+            texts: plain text of any length.
+            ignore: words and phrases that no suggestion may change, in any case or inflection.
+        """
+        _check_lists(texts)
+        if isinstance(ignore, str):
+            raise LevtError("ignore is one string; give a list of words.")
+        for row, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise SentenceError(row, f"it holds a {type(text).__name__} where text belongs")
+        survive_fork()
+        findings = Proofreader(self, ignore)(list(map(Segment, texts)))
+        for row, own in enumerate(findings):
+            for _, reason in own.unchecked:
+                raise SentenceError(row, reason)
+        return [own.suggestions for own in findings]
+
+    @cached
+    def with_history(self) -> "Translator":
+        """The same translator, but one that records its edits. The two share their weights."""
+        if self.options.history:
+            return self
+        settings = {**self._settings, "history": True}
+        other = Translator(
+            self.model, settings, splits_sentences=self.splits_sentences, threads=self._threads
+        )
+        other.resources, other.planner = self.resources, self.planner
+        return other
 
     def check_details(self, details: Details) -> None:
         """Refuse details that this model, or its settings, cannot give."""

@@ -5,6 +5,7 @@ A setting that affects speed also changes if another value is clearly faster and
 """
 
 import functools
+import statistics
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from fairseq_levt.text.edit_score import EditScore, count_edits
 from fairseq_levt.text.metrics import Metrics
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.translation.loaded_model import LoadedModel
+from fairseq_levt.translation.pipeline.running import Outcome
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
 from fairseq_levt.translation.translator import Translator
 
@@ -53,35 +55,64 @@ class Validation:
         self.model, self.metric = model, metric
         self.prepared_segments, self.references = prepared_segments, references
         self.metrics = Metrics([[reference] for reference in references], tokenizer)
-        self._decoded: dict[DecodeOptions, tuple[list[str], float]] = {}
+        self._decoded: dict[DecodeOptions, list[Outcome]] = {}
 
     def run(self, settings: Settings) -> Trial:
-        """Decode the set and score it. Outputs are cached for each combination of settings."""
-        if (options := self.model.options(settings)) not in self._decoded:
-            self._decoded[options] = self._decode(settings)
-        outputs, passes = self._decoded[options]
+        """Decode the set and score it."""
+        outcomes = self.outcomes(settings)
+        outputs = [outcome.text for outcome in outcomes]
+        passes = sum(outcome.hypothesis.passes for outcome in outcomes) / len(outcomes)
         return Trial(settings, outputs, passes, self._score(outputs))
+
+    def changed_share(self, settings: Settings) -> float:
+        """Return the share of the drafts that these settings change."""
+        pairs = zip(self.outcomes(settings), self.drafts, strict=True)
+        return statistics.fmean(outcome.text != draft for outcome, draft in pairs)
+
+    def outcomes(self, settings: Settings) -> list[Outcome]:
+        """Decode the set, or as little of it as the results for other settings leave open."""
+        options = self.model.options(settings)
+        if options not in self._decoded:
+            known = self._from_lower_threshold(settings) if options.ranks_edits else {}
+            rows = [row for row in range(len(self.prepared_segments)) if row not in known]
+            known |= zip(rows, self._decode(rows, settings), strict=True)
+            self._decoded[options] = [known[row] for row in sorted(known)]
+        return self._decoded[options]
 
     @functools.cached_property
     def drafts(self) -> list[str]:
         """The text of each segment's draft, before any editing."""
         return list(map(_draft_text, self.prepared_segments))
 
-    def _decode(self, settings: Settings) -> tuple[list[str], float]:
-        """Return the outputs and the mean number of passes. No draft exceeds the length limit."""
+    def _from_lower_threshold(self, settings: Settings) -> dict[int, Outcome]:
+        """Return the next lower threshold's outcomes, where all their edits pass this one too."""
+        options = self.model.options(settings)
+        lower = [value for value in options.thresholds if value < options.edit_threshold]
+        if not (lower and any(self.drafts)):
+            return {}
+        return {
+            row: outcome
+            for row, outcome in enumerate(self.outcomes({**settings, "edit_threshold": max(lower)}))
+            if all(
+                probability > options.edit_threshold
+                for edit in outcome.hypothesis.edits
+                for probability in edit.probabilities
+            )
+        }
+
+    def _decode(self, rows: list[int], settings: Settings) -> list[Outcome]:
+        """Decode some of the segments. No draft exceeds the length limit."""
         longest = max(
             len(prepared.draft.tokens) if prepared.draft else 0
             for prepared in self.prepared_segments
         )
-        limit = self.model.options(settings).max_length_b
+        options = self.model.options(settings)
+        limit = options.max_length_b and max(options.max_length_b, longest)
+        settings = {**settings, "max_length_b": limit, "history": options.ranks_edits}
         try:
-            outcomes = Translator(
-                self.model, {**settings, "max_length_b": limit and max(limit, longest)}
-            ).best(self.prepared_segments)
+            return Translator(self.model, settings).best([self.prepared_segments[r] for r in rows])
         except SentenceError as error:
-            raise error.at_line(error.row + 1) from None
-        passes = sum(outcome.hypothesis.passes for outcome in outcomes) / len(outcomes)
-        return [outcome.text for outcome in outcomes], passes
+            raise error.at_line(rows[error.row] + 1) from None
 
     def _score(self, outputs: list[str]) -> CorpusScore:
         if self.metric == "f0.5":

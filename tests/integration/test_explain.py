@@ -98,7 +98,7 @@ def test_users_text_stays_text_in_a_browser(explain, tmp_path):
     parser.feed(dom)
     assert tags == set("html head meta title style body h1 p dl dt dd span del ins".split())
     assert "<title>Edits</title>" in dom
-    assert "<del>sieben</del> <ins>zwei</ins>" in dom
+    assert re.search(r"<del[^>]*100%.>sieben</del> <ins[^>]*><span>zwei</span></ins>", dom)
     assert "".join(text).count(markup) >= 4
 
 

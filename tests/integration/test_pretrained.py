@@ -10,6 +10,10 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.translation.pipeline.rendering import render
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.tuning import Validation
 from tests.commands import (
     PLUGIN,
     STORED_PRETRAINED,
@@ -100,6 +104,75 @@ def test_an_editor_of_its_source_keeps_the_space_between_sentences(folder, tmp_p
     paragraph = "  It is one.  It is two!\n\nIt is one. "
     assert model.translate([paragraph])[0].text == paragraph
     assert [word.text for word in model.estimate([paragraph])[0].words] == paragraph.split()
+
+
+@pytest.fixture(scope="module")
+def proofreader(folder):
+    """The same lesson, for a model that reads only the text to correct."""
+    splits = f"--train {folder / 'train'} --valid {folder / 'valid'}"
+    vocabulary, data = shutil.copytree(folder / "data", folder / "vocabulary"), folder / "own-data"
+    (vocabulary / "dict.en.txt").rename(vocabulary / "dict.mt.txt")
+    levt(f"prepare -s mt -t de --draft mt {splits} --vocab-from {vocabulary} --out {data}")
+    flags = "--draft-lang mt --sentence-alone --max-update 200 --lr 0.003 --disable-validation"
+    path = train(data, folder / "own-run", f"{flags} --save-interval 999", MODEL)
+    terms = "--license other --data-terms 'For research only.'"
+    levt(f"export {path} --data {data} {terms} --out {folder / 'proofreader'}")
+    return folder / "proofreader"
+
+
+def test_a_trained_model_proofreads(proofreader, tmp_path):
+    model = fairseq_levt.load(proofreader)
+    (found,), nothing = model.check([f"{RIGHT}\n\n{WRONG}", RIGHT])
+    assert (found.original, found.replacement, nothing) == ("oder", "und", [])
+    assert found.start == len(RIGHT) + 2 + WRONG.index("oder") and 0.5 < found.probability <= 1
+    assert model.check([WRONG], ignore=["Oder"]) == [[]]
+    (tmp_path / "a.md").write_text(f"# {WRONG}\n")
+    with pytest.raises(LevtError):  # The status is 1.
+        levt(f"check {proofreader} {tmp_path / 'a.md'} --fix")
+    assert (tmp_path / "a.md").read_text() == f"# {RIGHT}\n"
+    assert levt(f"check {proofreader} {tmp_path / 'a.md'}") == ""
+    card = (proofreader / "README.md").read_text()
+    assert 'license: "other"\n---' in card and card.endswith("## Terms\n\nFor research only.\n")
+
+
+def test_typographic_quotes_are_read_as_plain_ones(proofreader):
+    model = fairseq_levt.load(proofreader)
+    typed, plain = "\u201cdrei\u201d \u2018vier\u2019s\u2019", "\"drei\" 'vier's'"
+    assert model.planner.target.tokens(typed) == model.planner.target.tokens(plain)
+    draft = model.planner.target(typed)
+    tokens = [*draft.tokens, *model.planner.target.tokens('"eins\'s"')]
+    origins = [*range(1, len(draft.tokens) + 1), *[0] * (len(tokens) - len(draft.tokens))]
+    written = render(
+        Hypothesis(tokens, [], 1, 1, origins=origins), model.planner.target, draft, [], []
+    )
+    assert written == f"{typed} \u201ceins\u2019s\u201d"
+
+
+def test_tune_keeps_false_alarms_within_the_limit(folder, proofreader, tmp_path):
+    def tuned(clean, flags=""):
+        (tmp_path / "clean").write_text(clean)
+        flags = f"--valid {folder / 'valid'} --metric f0.5 --clean {tmp_path / 'clean'} {flags}"
+        return levt(f"tune {proofreader} {flags}")
+
+    assert "too many" not in (table := tuned(f"{RIGHT}\n")) and float(table.split()[-1]) < 1
+    table = tuned(f"{RIGHT}\n{WRONG}\n")
+    assert "0.50  50.0% (too many)" in table and float(table.split()[-1]) > 0.5
+    assert "too many" not in tuned(f"{RIGHT}\n{WRONG}\n", "--max-false-alarms 0.5")
+    with pytest.raises(LevtError, match="is empty"):
+        tuned("\n")
+
+
+def test_tune_decodes_again_only_what_a_threshold_changes(folder, proofreader, monkeypatch):
+    translator, lines = fairseq_levt.load(proofreader), lines_of(folder / "train.mt")[:60]
+    segments = [translator.planner(Segment(line)) for line in lines]
+    validation = Validation(translator.model, segments, lines, metric="f0.5", tokenizer="none")
+    decode, rows = validation._decode, []
+    monkeypatch.setattr(validation, "_decode", lambda own, s: rows.extend(own) or decode(own, s))
+    thresholds = translator.options.thresholds
+    for value in thresholds:
+        expected = fairseq_levt.load(proofreader, edit_threshold=value).translate(lines)
+        assert validation.run({"edit_threshold": value}).outputs == [each.text for each in expected]
+    assert len(lines) < len(rows) < len(thresholds) * len(lines) / 3
 
 
 def test_terms_and_limits_hold(exported):

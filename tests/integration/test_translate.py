@@ -9,6 +9,7 @@ import pytest
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.cli import translate as command
+from fairseq_levt.cli import translate as translate_command
 from tests.commands import EXPORTED, MODEL, STORED, finish, levt, lines_of, start
 
 FOLDER = EXPORTED / "model"
@@ -56,6 +57,12 @@ def test_checking_meaning_swaps_a_fluent_wrong_word_as_a_step_of_its_own():
     cautious = "--max-iterations 1 --edit-threshold 0.9999999"
     assert explained(wrong, cautious) == [right]
     assert explained(wrong, f"{cautious} --no-check-meaning") == []
+
+
+def test_chunks_that_overlap_keep_their_order(corpus, monkeypatch):
+    monkeypatch.setattr(translate_command, "CHUNK_LINES", 7)
+    command = f"translate {EXPORTED / 'first_pass'} --json --input {corpus / 'train.en'}"
+    assert levt(f"{command} --threads 2") == levt(f"{command} --threads 1")
 
 
 def test_a_refused_line_stays_blank_and_the_run_goes_on(tmp_path):

@@ -120,6 +120,7 @@ def test_fairseq_follows_the_iterations_in_a_checkpoint(data, tmp_path):
         output = generate(data, f"--print-step --max-len-b 30 --blank-penalty 5 {flags}", path)
         return max(int(count) for (count,) in rows(output, "I"))
 
-    assert steps("") == steps("--iter-decode-with-beam 2") == 1 < steps("--iter-decode-max-iter 3")
-    edited = texts(generate(data, "--draft-lang mt --edit-threshold 0.5", path))
+    assert steps("") == steps("--iter-decode-with-beam 2") == 1
+    assert steps("--iter-decode-max-iter 3 --iter-decode-eos-penalty 9") > 1
+    edited = texts(generate(data, "--draft-lang mt --edit-threshold 0.5 --paper-decoding", path))
     assert edited != texts(generate(data, "--draft-lang mt --iter-decode-max-iter 0", path))

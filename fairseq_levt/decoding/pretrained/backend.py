@@ -33,7 +33,8 @@ class PretrainedOptions(DecodeOptions):
     family = "the pretrained Levenshtein Transformer"
     # These are lower than for other models: an edit's probability is a product over its tokens.
     safe_threshold = 0.5
-    thresholds = (1.0, 0.8, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15)
+    thresholds = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15)
+    ranks_edits = True
 
 
 class PretrainedBackend(Backend):

@@ -17,6 +17,11 @@ class Passage(NamedTuple):
     write: Writer
 
 
+def plain_passages(source: str) -> list[Passage]:
+    """Return a plain text as one passage, in which every character stands for itself."""
+    return [Passage(0, len(source), Prose([Piece(source, source)]), lambda _, text, places: text)]
+
+
 class PassageBuilder:
     """Collects the adjacent pieces that a parser finds, until a block ends."""
 

@@ -78,9 +78,10 @@ class Engine:
         self, operation: str, integers: Sequence[int], floats: Sequence[float] = ()
     ) -> tuple[list[int], "array.array[float]"]:
         call = functools.partial(self._call, operation, integers, floats)
-        if (
-            len(integers) <= _QUICK_INTEGERS
-            or threading.current_thread() is not threading.main_thread()
+        # Calls that want the worker threads take turns there too, so that each gets all of them.
+        if len(integers) <= _QUICK_INTEGERS or (
+            threading.current_thread() is not threading.main_thread()
+            and (self.threads or default_threads()) == 1
         ):
             return call(None)
         stop = ctypes.c_int32(0)

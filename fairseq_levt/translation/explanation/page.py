@@ -1,17 +1,11 @@
-"""Reports as one HTML page, with no script and nothing to fetch."""
+"""Reports as one HTML page, with no script and nothing to fetch. The server shares its parts."""
 
 from collections.abc import Iterable
 from html import escape
 
 from fairseq_levt.translation.explanation.report import DraftWord, Report, Span
 
-_HEAD = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Edits</title>
-<style>
+STYLE = """\
 :root { color-scheme: light dark; }
 body { font: 16px/1.6 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
 dl { display: grid; grid-template-columns: 4.5rem 1fr; gap: .2rem 1rem; margin: 0;
@@ -21,19 +15,28 @@ dd { margin: 0; overflow-wrap: anywhere; }
 dd:last-child { font-weight: 600; }
 del { background: #e5484d44; }
 ins { background: #30a46c44; }
-</style>
+"""
+_HEAD = f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Edits</title>
+<style>
+{STYLE}</style>
 <h1>Edits</h1>
 <p>Each step <del>deletes</del> and <ins>inserts</ins>. The darker a draft word, the less the model
-wants to keep it; point at it for the probability.</p>
+wants to keep it. Point at a word or an edit for its probability.</p>
 """
-_TAGS = {"delete": "del", "insert": "ins"}
+_PLACEHOLDER = "\u25a1"
 
 
 def render(reports: Iterable[Report]) -> str:
-    return _HEAD + "".join(map(_sentence, reports)) + "</html>\n"
+    return _HEAD + "".join(map(render_report, reports)) + "</html>\n"
 
 
-def _sentence(report: Report) -> str:
+def render_report(report: Report) -> str:
+    """Return one report as a list, in which all of the user's text is escaped."""
     rows = [("source", escape(report.source))]
     if report.draft:
         rows.append(("draft", " ".join(map(_draft_word, report.draft_words))))
@@ -42,15 +45,23 @@ def _sentence(report: Report) -> str:
     for number, step in enumerate(report.steps, 1):
         rows.append((f"step {number}", "".join(map(_span, step.spans))))
     rows.append(("output", escape(report.text)))
-    body = "".join(f'<dt>{label}</dt><dd dir="auto">{markup}</dd>\n' for label, markup in rows)
+    body = "".join(
+        f'<dt>{label}</dt><dd class="{label.split()[0]}" dir="auto">{markup}</dd>\n'
+        for label, markup in rows
+    )
     return f"<dl>\n{body}</dl>\n"
 
 
 def _span(span: Span) -> str:
     if span.action == "keep":
         return escape(span.text)
-    tag, text = _TAGS[span.action], span.text.lstrip(" ")
-    return " " * (text != span.text) + f"<{tag}>{escape(text)}</{tag}>"
+    text = span.text.lstrip(" ")
+    space = " " * (text != span.text)
+    title = "" if span.probability is None else f' title="probability: {span.probability:.0%}"'
+    if span.action == "delete":
+        return f"{space}<del{title}>{escape(text)}</del>"
+    placeholders = f' data-placeholders="{" ".join(_PLACEHOLDER * span.tokens)}"'
+    return f"{space}<ins{title}{placeholders}><span>{escape(text)}</span></ins>"
 
 
 def _draft_word(word: DraftWord) -> str:

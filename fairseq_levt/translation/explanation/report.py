@@ -29,6 +29,7 @@ class Span:
     text: str  # starts with a space where it starts a word, except at the start of the sentence
     # Of the change that it belongs to; a replacement's two spans have the same.
     probability: float | None = None
+    tokens: int = 0  # how many it has, which for an insertion is its number of placeholders
 
 
 @dataclass(frozen=True)
@@ -193,6 +194,8 @@ def _spans(
         spaced = (
             subword_info.breaks_word(previous, tokens[0]) or subword_info.surfaces[previous] == " "
         )
-        spans.append(Span(action, " " * (spaced and bool(spans)) + text(tokens), probability))
+        spans.append(
+            Span(action, " " * (spaced and bool(spans)) + text(tokens), probability, len(tokens))
+        )
         previous = tokens[-1]
     return spans

@@ -14,14 +14,14 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def render(report: Report, *, colour: bool) -> str:
-    rows = [("source", _inert(report.source))]
+    rows = [("source", inert(report.source))]
     if report.draft:
-        rows.append(("draft", _inert(report.draft)))
+        rows.append(("draft", inert(report.draft)))
     if report.terms:
-        rows.append(("terms", _inert(" | ".join(report.terms))))
+        rows.append(("terms", inert(" | ".join(report.terms))))
     for number, step in enumerate(report.steps, 1):
         rows.append((f"step {number}", _step(step.spans, colour)))
-    rows.append(("output", _inert(report.text)))
+    rows.append(("output", inert(report.text)))
     return "".join(f"{label:<8}{text}".rstrip() + "\n" for label, text in rows)
 
 
@@ -38,9 +38,9 @@ def _step(spans: list[Span], colour: bool) -> str:
 def _marked(span: Span, colour: bool) -> str:
     opening, closing = (_COLOURED if colour else _PLAIN)[span.action]
     text = span.text.lstrip(" ")
-    return " " * (text != span.text) + opening + _inert(text) + closing
+    return " " * (text != span.text) + opening + inert(text) + closing
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Escape control characters, so that the terminal shows them and does not obey them."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)

@@ -64,7 +64,9 @@ def split_paragraph(segment: Segment, planner: Planner) -> Paragraph:
         drafts = [draft[part.start : part.stop] for part in parts]
         spaces = _spaces(draft, parts, keeps_all=True)
     sentences = [
-        Segment(source[r.start : r.stop], own, None, (), _within(segment, r), segment.context)
+        Segment(
+            source[r.start : r.stop], own, None, (), protected_within(segment, r), segment.context
+        )
         for r, own in zip(ranges, drafts, strict=True)
     ]
     terms = [term for term in segment.terms or () if isinstance(term, str) and term.strip()]
@@ -91,7 +93,7 @@ def _are_parallel(sources: Sequence[range], drafts: Sequence[range]) -> bool:
     return max(ratios) < _MOST_UNEQUAL_SHARES * min(ratios)
 
 
-def _within(segment: Segment, sentence: range) -> list[ProtectedRange]:
+def protected_within(segment: Segment, sentence: range) -> list[ProtectedRange]:
     """Return the segment's protected ranges that lie in a sentence, with offsets from its start."""
     first, last = (
         bisect.bisect_left(segment.protected, at, key=lambda given: given.start)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq
 
 from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.text.alphabet import in_writers_quotes
 from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.pieces import on_one_line
 from fairseq_levt.text.symbols import UNK
@@ -46,12 +47,14 @@ def render(
         for token, origin in zip(tokens, hypothesis.origins or _aligned(tokens, draft), strict=True)
     ]
     text, edges, kept = "", [], set(origins)
-    line_break = ""  # of a deleted word; it goes to the next word
+    carried = ""  # a deleted word's line break or wide space; it goes to the next word
     for token, surface, origin, earlier in zip(
         tokens, vocabulary.surfaces(tokens), origins, [0, *origins], strict=False
     ):
         own = given[origin - 1] if origin else None
         written = surface.replace(UNKNOWN, "<unk>") if token == UNK else on_one_line(surface)
+        if draft and not (own or draft.text.isascii()) and text_encoder.alphabet.quotes:
+            written = in_writers_quotes(written, text, draft.text)
         piece = own.text if own else written
         if not (own and origin == earlier + 1 and not own.is_first):
             body = piece.lstrip()
@@ -60,12 +63,12 @@ def render(
             is_at_term = earlier > drafted or origin > drafted
             usual = text_encoder.space_between(text, body) if is_at_term else " "
             space = usual if space in ("", " ") and (not own or own.is_first) else space or " "
-            piece = (line_break or space) + body if is_spaced else body
-            line_break = "" if is_spaced else line_break
+            piece = (carried or space) + body if is_spaced else body
+            carried = "" if is_spaced else carried
         text += piece
         edges += [len(text) - len(own.text) + edge for edge in own.edges] if own else []
         if 0 < origin < drafted:
-            line_break = _deleted_line_break(given[:drafted], origin, kept)
+            carried = _deleted_space(given[:drafted], origin, kept)
     text = _set_apart(text, edges).strip()
     if not (draft and text):
         return text
@@ -96,14 +99,15 @@ def _aligned(tokens: list[int], draft: EncodedText | None) -> list[int]:
     return origins
 
 
-def _deleted_line_break(draft: list[_Given], after: int, kept: set[int]) -> str:
-    """Return the first line break among the deleted tokens that follow token number `after`."""
+def _deleted_space(draft: list[_Given], after: int, kept: set[int]) -> str:
+    """Return the first line break or wide space of the deleted tokens after number `after`."""
+    spaces = []
     for origin, given in enumerate(draft[after:], after + 1):
         if origin in kept:
             break
-        if "\n" in (space := given.text[: len(given.text) - len(given.text.lstrip())]):
-            return space
-    return ""
+        spaces.append(given.text[: len(given.text) - len(given.text.lstrip())])
+    breaks = [space for space in spaces if "\n" in space]
+    return next(iter(breaks or [space for space in spaces[:1] if space[1:] or space == "\t"]), "")
 
 
 def _set_apart(text: str, offsets: list[int]) -> str:
