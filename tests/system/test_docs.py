@@ -38,6 +38,7 @@ CHAINS = {
     "editors": [
         *docs("pretrained synthetic-drafts"),
         *recipes("grammar post_editing quality_estimation"),
+        *docs("proofreading server"),
     ],
 }
 # The remaining recipes need no files from other pages.
@@ -119,6 +120,8 @@ def write_editing_files(folder):
     """The corpus in the other recipes' formats. Each draft lacks its second word."""
     corpus = folder / "corpus"
     write_masked_lm(folder / "masked-lm", "bert", lines_of(corpus / "train.de"))
+    for name, split in {"clean": "train", "valid": "valid"}.items():
+        shutil.copy(corpus / f"{split}.de", corpus / f"{name}.txt")
     edit = "A 1 1|||M|||{}|||REQUIRED|||-NONE-|||0"
     for split, name in {"train": "train", "valid": "dev", "test": "test20"}.items():
         pairs = list(zip(*(lines_of(corpus / f"{split}.{s}") for s in ("mt", "de")), strict=True))

@@ -1,0 +1,1 @@
+"""The HTTP server of `fairseq-levt serve`. It needs the `server` extra."""
