@@ -3,6 +3,7 @@
 
 plugin=(--user-dir "$(fairseq-levt path)" --task levt)
 smoothing=(--label-smoothing 0.1)
+exporting=()
 
 # logged_training NAME DATA UPDATES FLAGS...: leaves $out/NAME/checkpoint_last.pt.
 logged_training() {
@@ -74,12 +75,13 @@ tune() {
 }
 
 # export_tuned NAME VALID FLAGS...: leaves $out/NAME.pt as $out/model, in int8, with the threshold
-# that does best on that text.
+# that does best on that text. The array $exporting holds any further flags for the export.
 export_tuned() {
     local name=$1 valid=$2
     shift 2
     [ -d "$out/model" ] && return
-    fairseq-levt export "$out/$name.pt" --data "$out/data" --int8 --out "$out/untuned" --overwrite >&2
+    fairseq-levt export "$out/$name.pt" --data "$out/data" --int8 --out "$out/untuned" --overwrite \
+        "${exporting[@]}" >&2
     fairseq-levt tune "$out/untuned" --valid "$valid" --save "$@" | tee "$out/thresholds.txt" >&2
     mv "$out/untuned" "$out/model"
 }

@@ -87,7 +87,7 @@ for updates in $stages; do
     [ -e "$ngrams" ] || fairseq-levt ngrams "$out/data1" -t fr --order 3 --min-count 7 \
         --max-sentences 400000 --out "$ngrams"
     fairseq-levt export "$out/levt$updates/checkpoint_last.pt" --data "$out/data1" --int8 --shortlist \
-        --ngram-model "$ngrams" --beam 8 --edit-threshold 0.9 --no-check-meaning --out "$stage.partial" --overwrite
+        --ngram-model "$ngrams" --beam 8 --edit-threshold 0.85 --no-check-meaning --out "$stage.partial" --overwrite
     # After the search, refinement takes time and gains nothing. Drafts and terms are still refined.
     fairseq-levt tune "$stage.partial" --valid "$text/valid" --first-pass-iterations 0 --save
     fairseq-levt evaluate "$stage.partial" --input "$text/valid.en" --reference "$text/valid.fr" |
