@@ -43,7 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--fix", action="store_true", help="also apply the suggestions to the files")
     arguments.add_ignore(parser)
     arguments.add_threads(parser)
-    arguments.add_options(parser, "decoding", ["edit_threshold", "protect", "protect_pattern"])
+    names = ["edit_threshold", "sentence_threshold", "protect", "protect_pattern"]
+    arguments.add_options(parser, "decoding", names)
 
 
 def run(args: argparse.Namespace) -> int:

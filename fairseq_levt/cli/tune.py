@@ -7,7 +7,6 @@ is significantly better, or clearly faster and no worse.
 
 import argparse
 import functools
-import itertools
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
@@ -32,7 +31,8 @@ from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 # These apply only to the tuning run. A stored beam would slow down every later translation.
 _NOT_STORED = ("candidates", "max_length_b")
 
-_MAX_FALSE_ALARMS = 0.03
+_MAX_FALSE_ALARMS = 0.04
+_CAUTIOUS_VALUES = (0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--max-false-alarms",
         type=float,
         metavar="X",
-        help=f"the largest share of those that a threshold may change ({_MAX_FALSE_ALARMS})",
+        help=f"the largest share of those that may be changed ({_MAX_FALSE_ALARMS})",
     )
     add("--bleu-tokenizer", metavar="NAME", help="one of sacreBLEU's (the target language's)")
     arguments.add_options(parser, "translation memory", ["memory", "match_threshold"])
@@ -91,8 +91,17 @@ def run(args: argparse.Namespace) -> None:
         tokenizer=bleu_tokenizer(model.languages[1], args.bleu_tokenizer),
     )
     given = _given_settings(args, model, has_drafts=has_drafts)
-    least = _least_threshold(args, model, given)
-    best = _tune(validation, given, least, has_drafts=has_drafts)
+    clean = _read_clean(args.clean, model, given) if args.clean else None
+    # The edit threshold is chosen first, as if there were no false alarms.
+    is_gated = clean and model.family.options.caution == "sentence_threshold"
+    best = _tune(
+        validation,
+        {**given, "sentence_threshold": 0.0} if is_gated else given,
+        has_drafts=has_drafts,
+    )
+    if clean:
+        limit = _MAX_FALSE_ALARMS if args.max_false_alarms is None else args.max_false_alarms
+        best = _limit_false_alarms(validation, clean, best, limit)
     if args.save:
         _store(model, path, best)
 
@@ -114,45 +123,51 @@ def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts:
 def _check_clean_flags(args: argparse.Namespace, model: LoadedModel) -> None:
     if args.clean and not model.source_is_draft:
         raise LevtError("--clean needs a model that edits its source; drop it.")
-    if args.clean and args.edit_threshold is not None:
-        raise LevtError("--clean helps to choose --edit-threshold; drop one of them.")
     if args.max_false_alarms is not None:
         if not args.clean:
             raise LevtError("--max-false-alarms needs --clean; add that, or drop it.")
         check_range("--max-false-alarms", args.max_false_alarms, 0, 1)
 
 
-def _least_threshold(args: argparse.Namespace, model: LoadedModel, given: Settings) -> float:
-    """Print each threshold's false alarms on the clean text. Return the lowest within the limit."""
-    if not args.clean:
-        return 0.0
-    lines = list(filter(None, read_lines(args.clean)))
-    if not lines:
-        raise LevtError(f"{args.clean} is empty; give some correct sentences.")
+def _read_clean(path: Path, model: LoadedModel, given: Settings) -> Validation:
+    if (caution := model.family.options.caution) in given:
+        raise LevtError(f"--clean chooses {flag_of(caution)}; drop one of them.")
+    if not (lines := list(filter(None, read_lines(path)))):
+        raise LevtError(f"{path} is empty; give some correct sentences.")
     prepared_segments = _plan(model, list(map(Segment, lines)), Resources())
-    clean = Validation(model, prepared_segments, lines, metric="f0.5", tokenizer="none")
-    limit = _MAX_FALSE_ALARMS if args.max_false_alarms is None else args.max_false_alarms
-    thresholds = model.options(given).thresholds
-    shares = {
-        value: clean.changed_share({**given, "edit_threshold": value}) for value in thresholds
-    }
-    print("threshold  clean sentences changed")
-    for value, share in shares.items():
-        print(f"{value:9.2f}  {share:.1%}" + " (too many)" * (share > limit))
-    return min(itertools.takewhile(lambda value: shares[value] <= limit, thresholds), default=1.0)
+    return Validation(model, prepared_segments, lines, metric="f0.5", tokenizer="none")
 
 
-def _tune(validation: Validation, given: Settings, least: float, *, has_drafts: bool) -> Settings:
-    """Run the searches and print their tables. Return the best settings and the given ones.
+def _limit_false_alarms(
+    validation: Validation, clean: Validation, best: Settings, limit: float
+) -> Settings:
+    """Make the `best` settings more cautious, until few enough `clean` sentences change."""
+    name = validation.model.family.options.caution
+    values = [best[name], *(value for value in _CAUTIOUS_VALUES if value > best[name])]
+    print(f"{flag_of(name)}, and the clean sentences that change")
+    for value in values:
+        best = {**best, name: value}
+        share, cells = (
+            clean.changed_share(best),
+            _cells(validation, validation.run(best), has_drafts=True),
+        )
+        print(
+            f"{value:9.2f} {share:9.1%}  ",
+            *(f"{key} {cell}" for key, cell in cells.items()),
+            flush=True,
+        )
+        if share <= limit:
+            break
+    print("Within the limit:", _as_flags({name: best[name]}))
+    return best
 
-    No edit threshold below `least` is tried.
-    """
+
+def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Settings:
+    """Run the searches and print their tables. Return the best settings and the given ones."""
     options = validation.model.options(given)
-    searches = _searches(validation.model, given, least, has_drafts=has_drafts)
+    searches = _searches(validation.model, given, has_drafts=has_drafts)
     names = [name for search in searches for name in (*search.start, *search.grid)]
     current = {name: getattr(options, name) for name in names}
-    if least > options.edit_threshold:
-        current["edit_threshold"] = least
     tuner = Tuner(
         run=validation.run,
         show=functools.partial(_print_table, validation),
@@ -161,8 +176,7 @@ def _tune(validation: Validation, given: Settings, least: float, *, has_drafts: 
     )
     best = tuner.best({**given, **current}, searches)
     tuned = {name: best[name] for name in current}
-    is_kept = all(value == getattr(options, name) for name, value in tuned.items())
-    verdict = "No value wins beyond noise, so keep:" if is_kept else "Best:"
+    verdict = "No value wins beyond noise, so keep:" if tuned == current else "Best:"
     print(verdict, _as_flags(tuned))
     return best
 
@@ -192,12 +206,10 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
         save_checkpoint(state, file)
 
 
-def _searches(
-    model: LoadedModel, given: Settings, least: float, *, has_drafts: bool
-) -> list[Search]:
+def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[Search]:
     """Return the searches for this model, leaving out any value that conflicts with `given`."""
     options = model.options(given)
-    editing = [Search({}, {"edit_threshold": [t for t in options.thresholds if t >= least]})]
+    editing = [Search({}, {"edit_threshold": options.thresholds})]
     searches = [
         Search(start, {name: values for name, values in grid.items() if name not in given})
         for start, grid in (editing if has_drafts else options.searches(model.config))

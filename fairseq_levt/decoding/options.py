@@ -1,5 +1,6 @@
 """Declares every decoding option. To add one, add a field to `DecodeOptions`, and read it."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,6 +94,7 @@ class DecodeOptions:
     )
     # Whether a higher edit threshold changes nothing but to drop the edits that fall below it.
     ranks_edits: ClassVar[bool] = False
+    caution: ClassVar[str] = "edit_threshold"  # the option that `tune` raises against false alarms
     # Options that trade quality for speed. `tune` takes a faster value that scores no lower.
     speed_settings: ClassVar[frozenset[str]] = frozenset()
 
@@ -238,6 +240,23 @@ class DecodeOptions:
         families=_EDITING,
         storable=True,
     )
+    sentence_threshold: float = option(
+        0.0,
+        "leave a draft unchanged unless the probability that at least one of its first edits is "
+        "right exceeds this",
+        between=(0, 1),
+        needs=(DRAFTS,),
+        families=("pretrained",),
+        storable=True,
+    )
+    word_by_word: bool = option(
+        False,
+        "correct misspelt words that stand side by side one at a time; training stores this for a "
+        "model that edits its source",
+        needs=(DRAFTS,),
+        families=("pretrained",),
+        storable=True,
+    )
     check_meaning: bool | None = option(
         None,
         "replace the words of a draft that the first pass finds very unlikely, which is the "
@@ -345,6 +364,11 @@ class DecodeOptions:
     def iterations(self, default: int) -> int:
         """Return the limit on iterations, or the family's `default` if none is set."""
         return default if self.max_iterations is None else self.max_iterations
+
+    def spares(self, probabilities: Sequence[float]) -> bool:
+        """Tell whether a draft stays as it is, given the probabilities of its first edits."""
+        all_wrong = math.prod(1 - probability for probability in probabilities)
+        return 1 - all_wrong <= self.sentence_threshold
 
     def searches(self, config: Any) -> list[Search]:
         """Return the searches that `tune` compares, without drafts, for a network of this `config`.

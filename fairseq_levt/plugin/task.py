@@ -76,7 +76,10 @@ class LevtTask(DecodingTask):
         state = {"languages": languages, "longest_source": self.longest_source}
         model = self.models[0] if self.models else None
         if isinstance(model, FamilyModel) and "edit_threshold" in model.family.options.supported:
-            return state | {"decoding": {"edit_threshold": model.family.options.safe_threshold}}
+            decoding = {"edit_threshold": model.family.options.safe_threshold}
+            if self.source_is_draft and "word_by_word" in model.family.options.supported:
+                decoding["word_by_word"] = True
+            return state | {"decoding": decoding}
         return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

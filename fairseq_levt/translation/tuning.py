@@ -87,6 +87,8 @@ class Validation:
     def _from_lower_threshold(self, settings: Settings) -> dict[int, Outcome]:
         """Return the next lower threshold's outcomes, where all their edits pass this one too."""
         options = self.model.options(settings)
+        if options.sentence_threshold:
+            return self._from_all_sentences(settings)
         lower = [value for value in options.thresholds if value < options.edit_threshold]
         if not (lower and any(self.drafts)):
             return {}
@@ -98,6 +100,18 @@ class Validation:
                 for edit in outcome.hypothesis.edits
                 for probability in edit.probabilities
             )
+        }
+
+    def _from_all_sentences(self, settings: Settings) -> dict[int, Outcome]:
+        """Return the outcomes for a sentence threshold, from those without one."""
+        options, edited = self.model.options(settings), {**settings, "sentence_threshold": 0.0}
+        pairs = zip(
+            self.outcomes(edited), self.outcomes(edited | {"edit_threshold": 1.0}), strict=True
+        )
+        return {
+            row: unchanged if edits and options.spares(edits[0].probabilities) else outcome
+            for row, (outcome, unchanged) in enumerate(pairs)
+            for edits in [outcome.hypothesis.edits]
         }
 
     def _decode(self, rows: list[int], settings: Settings) -> list[Outcome]:

@@ -154,10 +154,12 @@ def test_tune_keeps_false_alarms_within_the_limit(folder, proofreader, tmp_path)
         flags = f"--valid {folder / 'valid'} --metric f0.5 --clean {tmp_path / 'clean'} {flags}"
         return levt(f"tune {proofreader} {flags}")
 
-    assert "too many" not in (table := tuned(f"{RIGHT}\n")) and float(table.split()[-1]) < 1
+    assert tuned(f"{RIGHT}\n").endswith("--sentence-threshold 0.0\n")
+    assert tuned(f"{RIGHT}\n{WRONG}\n", "--max-false-alarms 0.5").endswith(" 0.0\n")
     table = tuned(f"{RIGHT}\n{WRONG}\n")
-    assert "0.50  50.0% (too many)" in table and float(table.split()[-1]) > 0.5
-    assert "too many" not in tuned(f"{RIGHT}\n{WRONG}\n", "--max-false-alarms 0.5")
+    assert "0.00     50.0%" in table
+    cautious = fairseq_levt.load(proofreader, sentence_threshold=float(table.split()[-1]))
+    assert cautious.options.word_by_word and cautious.check([WRONG]) == [[]]
     with pytest.raises(LevtError, match="is empty"):
         tuned("\n")
 
@@ -172,6 +174,8 @@ def test_tune_decodes_again_only_what_a_threshold_changes(folder, proofreader, m
     for value in thresholds:
         expected = fairseq_levt.load(proofreader, edit_threshold=value).translate(lines)
         assert validation.run({"edit_threshold": value}).outputs == [each.text for each in expected]
+        expected = fairseq_levt.load(proofreader, sentence_threshold=value).translate(lines)
+        assert validation.run({"sentence_threshold": value}).outputs == [e.text for e in expected]
     assert len(lines) < len(rows) < len(thresholds) * len(lines) / 3
 
 

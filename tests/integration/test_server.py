@@ -59,6 +59,9 @@ def test_languagetools_client(server):
             "PUNCTUATION",
             "GRAMMAR",
         ]
+        (match,) = tool.check("The man sings. " * 9 + "See teh hat." + " The girl reads." * 9)
+        assert match.context[match.offset_in_context :].startswith("teh hat. The girl")
+        assert match.context.startswith("\u2026 The man") and match.sentence == "See teh hat."
         tool.disabled_rules = {"LEVT_PUNCTUATION"}
         assert len(tool.check(text)) == 2
 

@@ -155,7 +155,11 @@ def _kind(suggestion: Suggestion) -> _Kind:
 
 
 def _match(found: Suggestion, place: range, text: str, sentences: list[range]) -> dict[str, Any]:
-    kind, first = _kind(found), max(0, found.start - _CONTEXT)
+    kind, before = _kind(found), text[max(0, found.start - _CONTEXT) : found.start]
+    after = text[found.end : found.end + _CONTEXT]
+    # A context that is cut short ends between words.
+    before = regex.sub(r"^\S*\s", "\u2026 ", before) if len(before) < found.start else before
+    after = regex.sub(r"\s\S*$", " \u2026", after) if text[found.end + _CONTEXT :] else after
     sentence = next((each for each in sentences if found.start < each.stop), range(0))
     advice = f"Did you mean \u201c{found.replacement}\u201d?"
     probability = "" if found.probability is None else f" ({found.probability:.0%})"
@@ -166,8 +170,8 @@ def _match(found: Suggestion, place: range, text: str, sentences: list[range]) -
         "offset": place.start,
         "length": len(place),
         "context": {
-            "text": regex.sub(r"\s", " ", text[first : found.end + _CONTEXT]),
-            "offset": _units(text[first : found.start]),
+            "text": regex.sub(r"\s", " ", before + found.original + after),
+            "offset": _units(before),
             "length": len(place),
         },
         "sentence": text[sentence.start : sentence.stop],

@@ -35,6 +35,7 @@ class PretrainedOptions(DecodeOptions):
     safe_threshold = 0.5
     thresholds = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15)
     ranks_edits = True
+    caution = "sentence_threshold"
 
 
 class PretrainedBackend(Backend):
@@ -49,7 +50,7 @@ class PretrainedBackend(Backend):
     ) -> None:
         super().__init__(options, config.decoder.max_positions - 2)
         self.read, self.config = reader, config
-        self.propose = Proposer(subword_info, config.writable, options.min_length)
+        self.propose = Proposer(subword_info, config.writable, options)
 
     def refusal(self, request: Request) -> str | None:
         if self.config.edits_only and not (request.draft or request.is_blank):
@@ -121,6 +122,9 @@ class PretrainedBackend(Backend):
                 for at, kept in enumerate(log_sigmoid(-logits).tolist()):
                     if sentence.marks[at] & DRAFTED:
                         sentence.scores[at] = kept
+                probabilities = [math.exp(proposal.confidence) for proposal in edits]
+                if not result.passes and sentence.threshold and self.options.spares(probabilities):
+                    edits = []
                 edit = _apply(sentence, edits)
                 result.passes += 1
                 result.steps += bool(edits)
