@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fairseq_levt.files.corpus import Corpus
-from fairseq_levt.text.alphabet import PLAIN_QUOTES
+from fairseq_levt.text.alphabet import PLAIN_TYPOGRAPHY
 from fairseq_levt.text.lines import read_lines
 
 Pair = tuple[str, str]
@@ -47,7 +47,7 @@ def write(prefix: Path, pairs: Iterable[Pair]) -> None:
     """Write both sides with plain quotation marks, which is how an editor reads all others."""
     for suffix, lines in zip((".txt", ".cor"), zip(*pairs, strict=True), strict=True):
         text = "".join(f"{line}\n" for line in lines)
-        prefix.with_suffix(suffix).write_text(text.translate(PLAIN_QUOTES), encoding="utf-8")
+        prefix.with_suffix(suffix).write_text(text.translate(PLAIN_TYPOGRAPHY), encoding="utf-8")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import without_invisibles
 
-PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
+PLAIN_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
 _LOOKALIKES = {"\u2019": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-"}
 _MAY_LOOK_DIFFERENT = regex.compile(
     rf"(?V1)(?<=\w)[{''.join(_LOOKALIKES)}](?=\w)|[\p{{L}}&&\p{{NFKC_QC=N}}]|[\u200b-\u200d]"
@@ -26,9 +26,9 @@ class Alphabet:
     """The characters that a model met often enough in training to read and copy them."""
 
     def __init__(
-        self, vocabulary: Vocabulary, language: str, *, folds_quotes: bool = False
+        self, vocabulary: Vocabulary, language: str, *, folds_typography: bool = False
     ) -> None:
-        """With `folds_quotes`, typographic quotation marks that it lacks are read as plain ones."""
+        """With `folds_typography`, it reads the quotation marks and spaces it lacks as plain ones."""
         self.language = language
         self.symbols = [
             symbol if vocabulary.has_pieces else symbol.removesuffix("@@")
@@ -41,8 +41,10 @@ class Alphabet:
             common = set("".join(symbol for symbol in self.symbols if len(symbol) > 1).lower())
             rare = _USUALLY_IN_SUBWORDS.findall("".join(self.known))
             self.known -= {character for character in rare if character.lower() not in common}
-        self.quotes = {
-            k: v for k, v in PLAIN_QUOTES.items() if folds_quotes and chr(k) not in self.known
+        self.folded = {
+            k: v
+            for k, v in PLAIN_TYPOGRAPHY.items()
+            if folds_typography and chr(k) not in self.known
         }
         self._spelled_in_bytes = functools.cache(self._script_without_subwords)
 
@@ -50,7 +52,7 @@ class Alphabet:
         """Remove invisible characters, and replace unknown ones such as `ﬁ` by their usual form."""
         if text.isascii():
             return text
-        text = text.translate(self.quotes) if self.quotes else text
+        text = text.translate(self.folded) if self.folded else text
         return _MAY_LOOK_DIFFERENT.sub(self._usual_form, without_invisibles(text))
 
     def knows(self, text: str) -> bool:

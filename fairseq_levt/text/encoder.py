@@ -105,8 +105,8 @@ class TextEncoder:
     @cached
     def alphabet(self) -> Alphabet:
         # A pretrained editor keeps a writer's marks, so it only needs to understand them.
-        folds_quotes = isinstance(self.tokenizer, PretrainedTokenizer)
-        return Alphabet(self.vocabulary, self.language, folds_quotes=folds_quotes)
+        folds_typography = isinstance(self.tokenizer, PretrainedTokenizer)
+        return Alphabet(self.vocabulary, self.language, folds_typography=folds_typography)
 
     def can_read(self, text: str) -> bool:
         """Return whether the model knows every character and subword of a text."""

@@ -135,10 +135,12 @@ def test_a_trained_model_proofreads(proofreader, tmp_path):
     assert 'license: "other"\n---' in card and card.endswith("## Terms\n\nFor research only.\n")
 
 
-def test_typographic_quotes_are_read_as_plain_ones(proofreader):
+def test_typographic_quotes_and_spaces_are_read_as_plain_ones(proofreader):
     model = fairseq_levt.load(proofreader)
     typed, plain = "\u201cdrei\u201d \u2018vier\u2019s\u2019", "\"drei\" 'vier's'"
     assert model.planner.target.tokens(typed) == model.planner.target.tokens(plain)
+    (result,) = model.translate([WRONG.replace(" oder ", " oder\u00a0")])
+    assert result.text == RIGHT.replace(" und ", " und\u00a0")
     draft = model.planner.target(typed)
     tokens = [*draft.tokens, *model.planner.target.tokens('"eins\'s"')]
     origins = [*range(1, len(draft.tokens) + 1), *[0] * (len(tokens) - len(draft.tokens))]

@@ -53,7 +53,7 @@ def render(
     ):
         own = given[origin - 1] if origin else None
         written = surface.replace(UNKNOWN, "<unk>") if token == UNK else on_one_line(surface)
-        if draft and not (own or draft.text.isascii()) and text_encoder.alphabet.quotes:
+        if draft and not (own or draft.text.isascii()) and text_encoder.alphabet.folded:
             written = in_writers_quotes(written, text, draft.text)
         piece = own.text if own else written
         if not (own and origin == earlier + 1 and not own.is_first):
