@@ -11,7 +11,7 @@ from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import without_invisibles
 
-PLAIN_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
+PLAIN_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u00a0\u202f", '\'\'"""  ')
 _LOOKALIKES = {"\u2019": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-"}
 _MAY_LOOK_DIFFERENT = regex.compile(
     rf"(?V1)(?<=\w)[{''.join(_LOOKALIKES)}](?=\w)|[\p{{L}}&&\p{{NFKC_QC=N}}]|[\u200b-\u200d]"
@@ -28,7 +28,7 @@ class Alphabet:
     def __init__(
         self, vocabulary: Vocabulary, language: str, *, folds_typography: bool = False
     ) -> None:
-        """With `folds_typography`, it reads the quotation marks and spaces it lacks as plain ones."""
+        """With `folds_typography`, unknown quotation marks and spaces are read as plain ones."""
         self.language = language
         self.symbols = [
             symbol if vocabulary.has_pieces else symbol.removesuffix("@@")
