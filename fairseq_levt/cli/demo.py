@@ -108,7 +108,7 @@ def _score_toy_model(out: Path, checkpoint: Path) -> None:
 def _explain_toy_model(out: Path, checkpoint: Path) -> None:
     print("\nOne sentence from nothing, and the same one from a faulty draft:\n")
     source = "four hundred twelve thousand three hundred sixty seven"
-    draft = "vier hundert zwölf tausend hundert sieben sieben und sechzig"
+    draft = "vier hundert zwölf tausend hundert acht und sechzig"
     (out / "examples.txt").write_text(f"{source}\n{source} ||| {draft}\n", encoding="utf-8")
     flags = ["--data", str(out / "data"), "--input", str(out / "examples.txt")]
     print("".join(_run(out, "fairseq_levt", "explain", checkpoint, *flags)), end="")

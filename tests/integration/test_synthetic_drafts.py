@@ -71,6 +71,7 @@ def test_the_seed_decides_and_bad_input_is_refused(noise, tmp_path):
             noise(None, flags)
 
 
+@pytest.mark.slow
 def test_each_draft_comes_from_the_model_that_never_saw_its_source(data, teacher, tmp_path, logged):
     flags = "--max-update 0 --max-epoch 3 --disable-validation --hold-out"
     models = [train(data, tmp_path / k, f"{flags} {k}/2", TEACHER_FLAGS) for k in "12"]

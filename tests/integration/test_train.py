@@ -133,12 +133,12 @@ def test_trains_and_decodes_with(flags, other_flags, expected, data, tmp_path, l
 
 
 def test_validation_bleu_edits_the_drafts_with_the_given_threshold(data, tmp_path, logged):
-    flags = f"--draft-lang mt {BY_BLEU}"
-    train(data, tmp_path / "default", flags)
-    path = assert_trains(data, tmp_path, f"{flags} --edit-threshold 0.999", EDIT_FLAGS, logged)
+    flags, model = f"--draft-lang mt {BY_BLEU}", f"--finetune-from-model {MODEL}"
+    train(data, tmp_path / "default", flags, model)
+    path = assert_trains(data, tmp_path, f"{flags} --edit-threshold 1", model, logged)
     default, cautious = (float(stats["valid_bleu"]) for stats in logged("valid"))
-    assert cautious > default  # An untrained model can only harm a draft.
-    scoring = "--gen-subset valid --scoring sacrebleu --draft-lang mt --edit-threshold 0.999"
+    assert cautious < default
+    scoring = "--gen-subset valid --scoring sacrebleu --draft-lang mt --edit-threshold 1"
     assert f"BLEU = {cautious:.2f}" in generate(data, scoring, path)
 
 

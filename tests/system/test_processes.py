@@ -127,6 +127,7 @@ def test_a_mistake_is_one_sentence_with_no_traceback(own_data, tmp_path):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_a_bare_clone_builds_once_and_outlives_a_killed_build(data, tmp_path):
     clone = tmp_path / "clone" / "fairseq_levt"
     shutil.copytree(fairseq_levt.__path__[0], clone, ignore=shutil.ignore_patterns("*.so"))
