@@ -36,8 +36,9 @@ def seeded():
 @pytest.fixture(autouse=True)
 def offline(request, monkeypatch):
     """A missing model named `a/b` must reach no server. Only a slow test may download one."""
-    if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr(hub_settings, "HF_HUB_OFFLINE", True)
+    # Both values are set here, because a worker of pytest-xdist inherits the variable above.
+    is_slow = request.node.get_closest_marker("slow") is not None
+    monkeypatch.setattr(hub_settings, "HF_HUB_OFFLINE", not is_slow)
 
 
 @pytest.fixture(params=["cpu", "cuda"])
