@@ -132,7 +132,8 @@ def test_a_trained_model_proofreads(proofreader, tmp_path):
     assert (tmp_path / "a.md").read_text() == f"# {RIGHT}\n"
     assert levt(f"check {proofreader} {tmp_path / 'a.md'}") == ""
     card = (proofreader / "README.md").read_text()
-    assert 'license: "other"\n---' in card and card.endswith("## Terms\n\nFor research only.\n")
+    assert 'language: ["de"]\nlicense: "other"\n---' in card
+    assert card.endswith("## Terms\n\nFor research only.\n")
 
 
 def test_typographic_quotes_and_spaces_are_read_as_plain_ones(proofreader):

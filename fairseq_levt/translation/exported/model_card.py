@@ -55,7 +55,7 @@ def model_card(model: LoadedModel, terms: Terms) -> str:
     edits = "It edits its source: each sentence is its own draft."
     lengths = f"\nThe longest source that it was trained on has {model.longest_source} tokens."
     return _CARD.format(
-        languages=json.dumps(model.languages),
+        languages=json.dumps([target] if model.source_is_draft else [source, target]),
         license=f"license: {json.dumps(terms.license)}\n" if terms.license else "",
         task="text-generation" if model.source_is_draft else "translation",
         title="A proofreader" if model.source_is_draft else f"{source} to {target}",
