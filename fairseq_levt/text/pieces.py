@@ -1,7 +1,7 @@
 """Joins SentencePiece pieces into text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 WORD_MARK = "▁"
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
@@ -10,8 +10,9 @@ _BREAKS = re.compile("[\0 \t-\r\x1c-\x1f\x85\u2028\u2029]+")
 _LITERAL_SPACE = "<0x20>"  # No tokenizer writes this, so it can keep a user's own spacing.
 
 
-def join_pieces(pieces: Sequence[str]) -> str:
+def join_pieces(pieces: Iterable[str]) -> str:
     """Join pieces into one line of text. Unlike fairseq, this also decodes byte pieces."""
+    pieces = list(pieces)  # They may be read twice.
     if "<0x" not in (text := "".join(pieces)):
         return on_one_line(text.replace(WORD_MARK, " ")).strip(" ")
     runs = [bytearray()]

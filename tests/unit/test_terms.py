@@ -68,7 +68,7 @@ def test_whatever_the_weights_terms_survive_and_the_limit_holds(
     for hypothesis in decoded(
         request, seed, max_length_b=limit, unordered_terms=unordered, **search
     ):
-        text = join_pieces([PIECES[token] for token in hypothesis.tokens])
+        text = join_pieces(PIECES[token] for token in hypothesis.tokens)
         assert len(hypothesis.tokens) <= limit
         assert all(
             len(re.findall(pattern, text)) >= patterns.count(pattern) for pattern in patterns
@@ -89,7 +89,7 @@ def test_no_subword_is_glued_to_the_front_of_a_term(seed, search):
 @given(seed=st.integers(0, 10**6))
 def test_a_word_that_the_vocabulary_cannot_spell_stays_whole(seed):
     (best,) = decoded(Request(draft=ids("▁a ▁b <0xC5> <0xBD> x ▁c")), seed, max_length_b=20)
-    assert re.search(r"(?<!\w)bŽx(?!\w)", join_pieces([PIECES[token] for token in best.tokens]))
+    assert re.search(r"(?<!\w)bŽx(?!\w)", join_pieces(PIECES[token] for token in best.tokens))
 
 
 @given(seed=st.integers(0, 10**6))
