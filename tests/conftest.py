@@ -36,7 +36,7 @@ def seeded():
 @pytest.fixture(autouse=True)
 def offline(request, monkeypatch):
     """A missing model named `a/b` must reach no server. Only a slow test may download one."""
-    # Both values are set here, because a worker of pytest-xdist inherits the variable above.
+    # A worker of pytest-xdist inherits HF_HUB_OFFLINE, so a slow test must turn it off.
     is_slow = request.node.get_closest_marker("slow") is not None
     monkeypatch.setattr(hub_settings, "HF_HUB_OFFLINE", not is_slow)
 
