@@ -14,6 +14,7 @@ from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossF
 from tests.commands import (
     EDIT_FLAGS,
     SIZE_FLAGS,
+    TEACHER_FLAGS,
     generate,
     interactive,
     levt,
@@ -27,6 +28,7 @@ from tests.training_effects import assert_changes_the_weights
 
 FLAGS = f"--arch multipass_tiny --criterion multipass_loss {SIZE_FLAGS}"
 HALTING = "--halting --criterion halting_loss --max-update 8 --lr 0.05 --disable-validation"
+POST_NORM = "--encoder-normalize-after --decoder-normalize-after"
 SHORT = "--max-len-b 16"
 CPU = torch.device("cpu")
 
@@ -58,6 +60,32 @@ def test_validation_bleu_follows_its_arguments(data, model, tmp_path, logged):
     bleu = float(logged("valid")[-1]["valid_bleu"])
     flags = "--gen-subset valid --scoring sacrebleu --beam 2 --max-len-b 5"
     assert f"BLEU = {bleu:.2f}" in generate(data, flags, path)
+
+
+@pytest.fixture(scope="module")
+def transformer(data, tmp_path_factory):
+    flags = "--max-update 30 --disable-validation"
+    return train(data, tmp_path_factory.mktemp("transformer"), flags, TEACHER_FLAGS)
+
+
+def test_every_pass_starts_as_the_transformer_that_it_is_given(data, transformer, tmp_path):
+    start = f"--finetune-from-model {transformer} {POST_NORM} --passes 2 --lr 1e-9"
+    ours = rows(generate(data, f"{SHORT} --beam 2", train(data, tmp_path, start, FLAGS)), "H")
+    theirs = rows(generate(data, f"{SHORT} --beam 2", transformer), "H")
+    assert [text for _, text in ours] == [text for _, text in theirs]
+    assert [float(s) for s, _ in ours] == pytest.approx([float(s) for s, _ in theirs], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--encoder-normalize-after is set there and not set here"),
+        (f"{POST_NORM} --decoder-attention-heads 4", "heads is 2 there and 4 here"),
+    ],
+)
+def test_a_start_of_another_shape_is_refused(flags, message, data, transformer, tmp_path):
+    with pytest.raises(LevtError, match=message):
+        train(data, tmp_path, f"--finetune-from-model {transformer} {flags}", FLAGS)
 
 
 def test_the_reference_does_not_leak(data, model):

@@ -118,14 +118,13 @@ def test_the_last_updates_use_the_whole_vocabulary(data, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not training.is_supported(), reason="needs AVX2")
 @pytest.mark.parametrize(("products", "expected"), [("int8", True), ("float", False)])
-@pytest.mark.parametrize("is_teacher", [False, True])
-def test_products_chooses_the_kernels(products, expected, is_teacher, data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("arch", ["levt_tiny --first-pass ctc", "transformer", "multipass_tiny"])
+def test_products_chooses_the_kernels(products, expected, arch, data, tmp_path, monkeypatch):
     product, calls = training.int8_product, []
     monkeypatch.setattr(
         training, "int8_product", lambda *a, **k: calls.append(1) or product(*a, **k)
     )
-    model = f"--arch transformer {SIZE_FLAGS}" if is_teacher else FIRST_PASS
-    train(data, tmp_path, f"{model} --max-update 1 --products {products}")
+    train(data, tmp_path, f"--arch {arch} {SIZE_FLAGS} --max-update 1 --products {products}")
     assert bool(calls) == expected
 
 
@@ -156,6 +155,15 @@ def test_a_word_starts_nearest_to_its_translation(flags, data, tmp_path):
     similarity = source[english] @ target[german].T
     assert similarity.argmax(1).tolist() == [0, 1, 2, 3]
     assert similarity.diagonal().min() > 0.5
+
+
+def test_a_multipass_model_takes_counted_embeddings(data, tmp_path):
+    flags = f"{SIZE_FLAGS} --embedding-init lexical --max-update 1 --lr 1e-9"
+    ours = torch.load(train(data, tmp_path / "a", f"--arch multipass_tiny {flags}"))
+    stock = f"--arch transformer --share-all-embeddings {flags}"
+    theirs = torch.load(train(data, tmp_path / "b", stock))
+    name = "decoder.embed_tokens.weight"
+    torch.testing.assert_close(ours["model"][name], theirs["model"][name], atol=1e-3, rtol=0)
 
 
 def test_a_held_out_fold_is_not_counted_for_the_embeddings(data, tmp_path, monkeypatch):

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
+from fairseq_levt.plugin.checkpoints.multipass_start import weights_from_transformer
 from fairseq_levt.plugin.checkpoints.settings import check_same_settings, refuse_differences
 from fairseq_levt.plugin.models.base import FREE_FLAGS, FamilyModel
+from fairseq_levt.plugin.models.multipass import MultipassModel
 from fairseq_levt.translation.exported.folder import read_model
 
 logger = logging.getLogger(__name__)
@@ -60,7 +62,10 @@ def adopt_state(state: dict[str, Any], trainer: Any, path: object, *, is_finetun
     remembered, task, model = state.get("task_state") or {}, trainer.task, trainer.get_model()
     # A model that is adapted on short sentences has still seen long ones.
     task.longest_source = max(task.longest_source or 0, remembered.get("longest_source") or 0)
-    if is_finetuning and isinstance(model, FamilyModel):
+    is_stock = "format_version" not in state["model"]
+    if is_finetuning and is_stock and isinstance(model, MultipassModel):
+        state["model"] = weights_from_transformer(state, model, trainer.cfg.model, path)
+    elif is_finetuning and isinstance(model, FamilyModel):
         state["model"] = _fit_weights(state["model"], model, path)
         _report_dropped_settings(remembered.get("decoding", {}), model, path)
 

@@ -1,6 +1,7 @@
 """The adaptive multi-pass decoder as a fairseq model."""
 
 import argparse
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from fairseq_levt.decoding.options import USUAL_LENGTH
 from fairseq_levt.errors import check_range
 from fairseq_levt.models.layers.halting import PassStates
 from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.int8_layers import int8_layers
 from fairseq_levt.plugin.models.architectures import TransformerFlags, check_equal_widths
 from fairseq_levt.plugin.models.autoregressive import sentence_scores
 from fairseq_levt.plugin.models.base import FamilyModel, register_sizes
@@ -45,6 +47,9 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
     def network(self) -> "MultipassModel":
         """Return the model itself, since fairseq's search needs its encoder and decoder there."""
         return self
+
+    def updating(self) -> contextlib.AbstractContextManager[None]:
+        return int8_layers(self)
 
     def max_positions(self) -> tuple[int, int]:
         return self.encoder.max_positions(), self.decoder.max_positions()

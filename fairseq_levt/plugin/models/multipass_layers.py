@@ -69,6 +69,10 @@ class _Encoder(FairseqEncoder):  # type: ignore[misc]
             "encoder_padding_mask": [torch.stack(masks, 1)],  # [B, 2, S + T]
         }
 
+    @property
+    def embed_tokens(self) -> Any:
+        return self.stock.embed_tokens
+
     def reorder_encoder_out(self, encoder_out: Any, new_order: Tensor) -> Any:
         return self.stock.reorder_encoder_out(encoder_out, new_order)
 
