@@ -84,6 +84,13 @@ def test_a_first_pass_grows_more_easily_than_it_changes():
     assert edit(policy, [A, B], 0.0, replace(USUAL, reviews_all=False)).after == [A, D, B]
 
 
+@pytest.mark.parametrize(("doubt", "expected"), [(0.7, [A, B, C]), (0.9, [A, C])])
+def test_a_first_pass_loses_a_word_only_if_the_policies_are_sure(doubt, expected):
+    assert edit(Scripted(deleting(B, doubt)), [A, B, C], threshold=0.0).after == expected
+    replacing = Scripted(deleting(B, doubt), inserting_after(A, 0.9), filling(D, 0.9))
+    assert edit(replacing, [A, B, C], threshold=0.0).after == [A, D, C]
+
+
 @pytest.mark.parametrize(("known", "expected"), [([A, X], [A, X, B]), ([C, X], [A, B])])
 def test_an_edit_makes_no_unknown_word(known, expected):
     policy = Scripted(insert=inserting_after(A, 0.99), fill=filling(X, 1.0))

@@ -85,6 +85,8 @@ inline bool breaks_a_word(const Sentence& s, const Change& c, const Lexicon& lex
   return !std::includes(before.begin(), before.end(), after.begin(), after.end());
 }
 
+constexpr float kShrinkingThreshold = 0.8f;
+
 struct ReviewRules {
   float growth_threshold;
   int64_t min_length;
@@ -96,7 +98,9 @@ inline void review(Sentence& s, const ReviewRules& rules, Edit* step) {
   const Earlier& old = s.earlier;
   std::vector<Change> changes = changes_of(s);
   for (Change& c : changes) {
-    const float usual = c.growth() > 0 ? rules.growth_threshold : 0.5f;
+    const float usual = c.growth() > 0   ? rules.growth_threshold
+                        : c.growth() < 0 ? kShrinkingThreshold
+                                         : 0.5f;
     c.is_accepted = c.probability > (s.threshold > 0 ? s.threshold : usual) &&
                     !(rules.lexicon && breaks_a_word(s, c, *rules.lexicon));
   }

@@ -27,6 +27,10 @@ from fairseq_levt.text.symbols import PAD
 
 T = TypeVar("T")
 
+# The policies learn to delete any word that the reference lacks, even if it only has a wrong form.
+# Its meaning is then lost, so a first pass gives up tokens only where they are sure.
+_SHRINKING_THRESHOLD = 0.8
+
 
 class _Row(NamedTuple):
     """One sentence before and after an iteration. The lists include <s> and </s>."""
@@ -130,7 +134,11 @@ class Reviewer:
         return reviewed, [probabilities[change] for change in accepted]
 
     def _least_probability(self, change: Change, threshold: float) -> float:
-        return threshold or (self.growth_threshold if len(change.new) > len(change.old) else 0.5)
+        if threshold:
+            return threshold
+        if len(change.new) < len(change.old):
+            return _SHRINKING_THRESHOLD
+        return self.growth_threshold if len(change.new) > len(change.old) else 0.5
 
     def _breaks_a_word(self, row: _Row, change: Change) -> bool:
         """Tell whether a change makes a word that neither the lexicon nor the sentence has."""
