@@ -41,7 +41,8 @@ class SubwordInfo:
         # Each is [V]: whether the token would merge with a word on that side.
         self.glues_left = np.array(self.sticks_left)
         self.glues_right = np.array(self.unfinished)
-        self.is_digits = np.array([text.strip().isdecimal() for text in self.surfaces])
+        # Digits and signs are often doubled on purpose, as in `4711`, `::` and `**`.
+        self.may_repeat = np.array([not any(map(str.isalpha, text)) for text in self.surfaces])
         self.forbidden = np.array([bool(_FILLER.fullmatch(symbol)) for symbol in symbols])
         self.forbidden[[BOS, PAD, EOS]] = True
 

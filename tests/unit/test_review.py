@@ -13,8 +13,9 @@ from fairseq_levt.decoding.options import Rules
 from fairseq_levt.decoding.state import State
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.models.edits.apply import sentences
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
-from tests.networks import SUBWORD_INFO, ids
+from tests.networks import PIECES, SUBWORD_INFO, ids
 from tests.unit.test_loop import Scripted
 
 A, B, C, D, X = ids("▁a ▁b ▁c ▁d x")
@@ -89,6 +90,17 @@ def test_a_first_pass_loses_a_word_only_if_the_policies_are_sure(doubt, expected
     assert edit(Scripted(deleting(B, doubt)), [A, B, C], threshold=0.0).after == expected
     replacing = Scripted(deleting(B, doubt), inserting_after(A, 0.9), filling(D, 0.9))
     assert edit(replacing, [A, B, C], threshold=0.0).after == [A, D, C]
+
+
+@pytest.mark.parametrize(("piece", "copies"), [("x", 1), (":", 2), ("*", 2), ("1", 2)])
+def test_only_letters_are_suspected_of_being_repeats(piece, copies):
+    info = SubwordInfo([piece if symbol == "x" else symbol for symbol in PIECES])
+    options, tokens = LevenshteinOptions(), sentences([[A, X, X]], "cpu")
+    per_row = torch.tensor([50]), torch.tensor([0.0])
+    state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)
+    step = LevenshteinStep(options, info, torch.device("cpu"), after_first_pass=True)
+    (result,) = refine(USUAL.around(step), Scripted(deleting(X, 0.2)), state, 1, options)
+    assert result.tokens == [A] + [X] * copies
 
 
 @pytest.mark.parametrize(("known", "expected"), [([A, X], [A, X, B]), ([C, X], [A, B])])

@@ -31,7 +31,7 @@ struct Rules : WordRules {
   int64_t iterations, min_length;
   bool force_iterations, mode_counts, keeps_history, reviews_drafts, reviews_all;
   float quantile, repeat_odds, eos_penalty, growth_threshold;
-  const bool* is_digits;
+  const bool* may_repeat;
 
   Rules(const Weights& weights, int vocabulary, int64_t iterations)
       : WordRules(weights, vocabulary),
@@ -46,7 +46,7 @@ struct Rules : WordRules {
         repeat_odds(weights.number("repeat_odds")),
         eos_penalty(weights.number("eos_penalty")),
         growth_threshold(weights.number("growth_threshold")),
-        is_digits(weights.array<bool>("is_digits", vocabulary)) {}
+        may_repeat(weights.array<bool>("may_repeat", vocabulary)) {}
 };
 
 class Refiner {
@@ -222,7 +222,7 @@ class Refiner {
       for (int i = 0; i < length; ++i) {
         if (!deletable(s, i)) continue;
         const float odds = pairs[2 * i + 1] - pairs[2 * i];
-        const bool is_suspect = repeated[i] && s.threshold == 0 && !rules_.is_digits[s.tokens[i]];
+        const bool is_suspect = repeated[i] && s.threshold == 0 && !rules_.may_repeat[s.tokens[i]];
         const float suspicion = is_suspect ? rules_.repeat_odds : 0;
         doomed[i] = 1 / (1 + std::exp(-odds - suspicion)) > std::max(quantile(s), s.threshold);
         s.earlier.keep_scores[i] = log_sigmoid(-odds - suspicion);

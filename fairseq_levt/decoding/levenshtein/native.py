@@ -56,7 +56,7 @@ class NativeBackend(LevenshteinBackend):
             repeat_penalty=options.rules.repeat_penalty,
             repeat_odds=options.rules.repeat_penalty * config.ctc,
             eos_penalty=options.eos_penalty,
-            is_digits=subword_info.is_digits,
+            may_repeat=subword_info.may_repeat,
             glues_left=subword_info.glues_left,
             glues_right=subword_info.glues_right,
         )

@@ -36,8 +36,7 @@ class LevenshteinStep:
         self.options = options
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
-        # Digits may well repeat, as in 4711.
-        self.is_digits = torch.tensor(subword_info.is_digits, device=device)
+        self.may_repeat = torch.tensor(subword_info.may_repeat, device=device)
         self.guard = TermGuard(subword_info, device)
         self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
 
@@ -76,7 +75,7 @@ class LevenshteinStep:
         odds = scores[..., 0] - scores[..., 1]
         if self.repeat_odds:
             suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
-            odds = odds - self.repeat_odds * (suspect & ~self.is_digits[state.tokens])
+            odds = odds - self.repeat_odds * (suspect & ~self.may_repeat[state.tokens])
         return F.logsigmoid(odds)
 
     def delete(
