@@ -4,9 +4,9 @@ set -euo pipefail
 out=${1:?usage: run.sh OUT TEXT}
 text=${2:?usage: run.sh OUT TEXT}
 here=$(dirname "$0") target=fr
-source "$here/../steps.sh"
+source "$here/training.sh"
 
-budget=(--distributed-world-size 1)
+budget=()
 case ${BUDGET:-cpu} in
 cpu) stages="4250 12000 24000 48000" cooldown=2600 distilled=70000 ;;
 short) stages=1500 cooldown=1000 distilled=0 ;;
@@ -17,10 +17,6 @@ gpu)
 *) echo "BUDGET is $BUDGET; choose cpu, short or gpu." >&2 && exit 1 ;;
 esac
 stages=${STAGES:-$stages} cooldown=${COOLDOWN:-$cooldown} distilled=${DISTILLED:-$distilled}
-# Most pairs are seen once, so dropout would only slow the learning.
-training=(--dropout 0 --required-batch-size-multiple 1 --disable-validation --no-epoch-checkpoints
-    --save-interval-updates 200 --keep-interval-updates 1 --log-format simple --log-interval 25
-    --seed "${SEED:-1}" --lr 0.003)
 
 mkdir -p "$out"
 if [ ! -d "$out/text" ]; then
@@ -59,31 +55,12 @@ if [ ! -d "$out/data-final" ]; then
         --out "$out/data-final"
 fi
 
-# train_until NAME DATA UPDATES FLAGS...: starts or resumes the run NAME.
-train_until() {
-    local name=$1 data=$2 updates=$3
-    shift 3
-    echo "Training $name to update $updates; the log is $out/$name.log" >&2
-    fairseq-train "$data" "${plugin[@]}" --max-update "$updates" --save-dir "$out/$name" \
-        "${training[@]}" "$@" | python "$here/../progress.py" "$name" "$updates" >>"$out/$name.log"
-}
-
-# cool_down NAME RUN FLAGS...: trains a copy of RUN on the final text, while its rate falls to zero.
-cool_down() {
-    local name=$1 run=$2
-    shift 2
-    train_until "$name" "$out/data-final" "$cooldown" --cooldown-updates "$cooldown" \
-        --finetune-from-model "$out/$run/checkpoint_last.pt" "$@"
-}
-
 ngrams=$out/ngrams.safetensors
 for updates in $stages; do
     stage=$out/stage$updates
     [ ! -d "$stage" ] || continue
-    train_until levt "$folders" "$updates" --cooldown-updates 0 --arch levt_small --first-pass ctc \
-        --encoder-layers 5 --decoder-layers 2 --first-pass-layers 0 --learn-terms --policy-share 0.1 \
-        --glancing-updates 6000 "${budget[@]}"
-    cool_down "levt$updates" levt --glancing 0.4 --policy-share 0.2 "${budget[@]}"
+    train_until levt "$folders" "$updates" --cooldown-updates 0 "${levt[@]}" --policy-share 0.1 "${budget[@]}"
+    cool_down "levt$updates" levt "$out/data-final" "$cooldown" --glancing 0.4 --policy-share 0.2 "${budget[@]}"
     [ -e "$ngrams" ] || fairseq-levt ngrams "$out/data1" -t fr --order 3 --min-count 7 \
         --max-sentences 400000 --out "$ngrams"
     fairseq-levt export "$out/levt$updates/checkpoint_last.pt" --data "$out/data1" --int8 --shortlist \
@@ -98,10 +75,8 @@ for updates in $stages; do
 done
 
 if [ -n "${PEER:-}" ]; then
-    peer=(--arch transformer $(transformer_size 2 256 1024 4) --encoder-layers 5 --share-all-embeddings
-        --encoder-normalize-before --decoder-normalize-before --products int8 --distributed-world-size 1)
-    train_until transformer "$folders" "$PEER" --cooldown-updates 0 --embedding-init lexical "${peer[@]}"
-    cool_down "transformer$PEER" transformer "${peer[@]}"
+    train_until transformer "$folders" "$PEER" --cooldown-updates 0 --embedding-init lexical "${transformer[@]}"
+    cool_down "transformer$PEER" transformer "$out/data-final" "$cooldown" "${transformer[@]}"
     decode transformer-valid "$out/data1" --path "$out/transformer$PEER/checkpoint_last.pt" --gen-subset valid --beam 1
     score transformer-valid "$text/valid.fr"
 fi
