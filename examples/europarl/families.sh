@@ -58,8 +58,8 @@ for run in "$@"; do
         on_distilled_text 3000 --glancing 0.4 --policy-share 0.001
         ;;
     paper)
-        main_run "$run" 2400 --arch levt_small "${shape[@]}"
-        on_distilled_text 1500
+        main_run "$run" 1900 --arch levt_small "${shape[@]}"
+        on_distilled_text 1200
         ;;
     insertion)
         subsets=(--insertion-draws 4 --insertion-subsets grown --equal-slots)
