@@ -81,6 +81,6 @@ for run in "$@"; do
     first-pass-alone) at_full_length --blank-penalty "1 2 3 4" --iter-decode-max-iter 0 ;;
     paper) at_full_length --iter-decode-eos-penalty "-1 0 1 2 3" --print-step ;;
     insertion) at_full_length --iter-decode-eos-penalty "2 3 4 5 6" --print-step ;;
-    *) at_full_length --lenpen "0.8 1.8" --beam 4 --max-len-a 2 --max-len-b 10 ;;
+    *) at_full_length --lenpen "0.4 1 1.8" --beam 4 --max-len-a 2 --max-len-b 10 ;;
     esac
 done
