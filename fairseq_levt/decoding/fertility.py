@@ -7,6 +7,7 @@ csrc/runtime/fertility.h does the same natively.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -37,6 +38,12 @@ class FertilityOptions(DecodeOptions):
     family = "the fertility model"
 
 
+def _collapsible(subword_info: SubwordInfo) -> np.ndarray:
+    """Return a mask `[V]` of the tokens that are nearly always a mistake when they are doubled."""
+    is_separator = np.array([text.strip() in ("", ",", ".") for text in subword_info.surfaces])
+    return (~subword_info.may_repeat | is_separator) & ~np.array(subword_info.is_foreign)
+
+
 class FertilityStep:
     def __init__(
         self, network: FertilityNetwork, options: FertilityOptions, subword_info: SubwordInfo
@@ -45,11 +52,7 @@ class FertilityStep:
         self.average = options.fertility_decoding != "argmax"
         device = network.embedding.weight.device
         self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
-        # A token twice in a row is nearly always one word said twice; digits and bytes are not.
-        collapses = [
-            options.rules != PAPER_RULES and not foreign and not any(map(str.isdigit, surface))
-            for surface, foreign in zip(subword_info.surfaces, subword_info.is_foreign, strict=True)
-        ]
+        collapses = _collapsible(subword_info) & (options.rules != PAPER_RULES)
         self.collapses = torch.tensor(collapses, device=device)
 
     def __call__(self, encoded: EncodedSource, state: State) -> Iteration:

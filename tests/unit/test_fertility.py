@@ -14,6 +14,7 @@ from fairseq_levt.models.fertility.network import LENGTH_OFFSETS, FertilityConfi
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import self_attention_mask
 from fairseq_levt.text import alignments
+from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD
 from tests.networks import (
     PIECES,
@@ -106,4 +107,15 @@ def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, d
     repeats = [
         a for best in expected for a, b in zip(best.tokens, best.tokens[1:], strict=False) if a == b
     ]
-    assert any(not SUBWORD_INFO.is_foreign[token] for token in repeats) == ("rules" in settings)
+    may_stay = {"▁(", ")", "<0xC5>", "<0xBD>"}
+    assert any(PIECES[token] not in may_stay for token in repeats) == ("rules" in settings)
+
+
+@pytest.mark.parametrize(
+    ("piece", "collapses"),
+    [("x", True), (",", True), (".", True), (":", False), ("*", False), ("1", False)],
+)
+def test_doubled_digits_and_signs_stay(piece, collapses):
+    info = SubwordInfo([piece if symbol == "x" else symbol for symbol in PIECES])
+    step = fertility.FertilityStep(network(), fertility.FertilityOptions(), info)
+    assert step.collapses[PIECES.index("x")] == collapses
