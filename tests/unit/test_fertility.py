@@ -18,7 +18,6 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD
 from tests.networks import (
     PIECES,
-    SUBWORD_INFO,
     decode,
     decoder_of,
     other_network,
