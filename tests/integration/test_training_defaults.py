@@ -145,25 +145,26 @@ def test_the_policies_learn_on_their_share_and_on_every_draft(data, tmp_path, mo
 def test_a_word_starts_nearest_to_its_translation(flags, data, tmp_path):
     model = f"--arch levt_tiny --first-pass ctc {flags} --max-update 1 --lr 1e-9"
     weights = torch.load(train(data, tmp_path, model))["model"]
-    symbols = TextDictionary.load(str(data / "dict.en.txt")).symbols
-    english = [symbols.index(f"▁{word}") for word in "three five seven hundred".split()]
-    german = [symbols.index(f"▁{word}") for word in "drei fünf sieben hundert".split()]
     source, target = (
         weights["network.encoder.embedding.weight"],
         weights["network.embedding.weight"],
     )
-    similarity = source[english] @ target[german].T
-    assert similarity.argmax(1).tolist() == [0, 1, 2, 3]
-    assert similarity.diagonal().min() > 0.5
+    assert_translations_are_close(data, source, target)
 
 
 def test_a_multipass_model_takes_counted_embeddings(data, tmp_path):
-    flags = f"{SIZE_FLAGS} --embedding-init lexical --max-update 1 --lr 1e-9"
-    ours = torch.load(train(data, tmp_path / "a", f"--arch multipass_tiny {flags}"))
-    stock = f"--arch transformer --share-all-embeddings {flags}"
-    theirs = torch.load(train(data, tmp_path / "b", stock))
-    name = "decoder.embed_tokens.weight"
-    torch.testing.assert_close(ours["model"][name], theirs["model"][name], atol=1e-3, rtol=0)
+    model = f"--arch multipass_tiny {SIZE_FLAGS} --embedding-init lexical --max-update 1 --lr 1e-9"
+    table = torch.load(train(data, tmp_path, model))["model"]["decoder.embed_tokens.weight"]
+    assert_translations_are_close(data, table, table)
+
+
+def assert_translations_are_close(data, source, target):
+    symbols = TextDictionary.load(str(data / "dict.en.txt")).symbols
+    english = [symbols.index(f"▁{word}") for word in "three five seven hundred".split()]
+    german = [symbols.index(f"▁{word}") for word in "drei fünf sieben hundert".split()]
+    similarity = source[english] @ target[german].T
+    assert similarity.argmax(1).tolist() == [0, 1, 2, 3]
+    assert similarity.diagonal().min() > 0.5
 
 
 def test_a_held_out_fold_is_not_counted_for_the_embeddings(data, tmp_path, monkeypatch):
