@@ -41,7 +41,8 @@ class FertilityOptions(DecodeOptions):
 def _collapsible(subword_info: SubwordInfo) -> np.ndarray:
     """Return a mask `[V]` of the tokens that are nearly always a mistake when they are doubled."""
     is_separator = np.array([text.strip() in ("", ",", ".") for text in subword_info.surfaces])
-    return (~subword_info.may_repeat | is_separator) & ~np.array(subword_info.is_foreign)
+    has_digit = np.array([any(map(str.isdigit, text)) for text in subword_info.surfaces])
+    return (~subword_info.may_repeat | is_separator) & ~(has_digit | subword_info.is_foreign)
 
 
 class FertilityStep:

@@ -112,7 +112,7 @@ def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, d
 
 @pytest.mark.parametrize(
     ("piece", "collapses"),
-    [("x", True), (",", True), (".", True), (":", False), ("*", False), ("1", False)],
+    [(piece, True) for piece in "x,."] + [(piece, False) for piece in (":", "*", "1", "a1")],
 )
 def test_doubled_digits_and_signs_stay(piece, collapses):
     info = SubwordInfo([piece if symbol == "x" else symbol for symbol in PIECES])
