@@ -1,5 +1,18 @@
 #include "api/engine.h"
 
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "kernels/kernels.h"
+#include "runtime/linear.h"
+#include "runtime/threads.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
+
 namespace {
 
 thread_local std::string last_error;

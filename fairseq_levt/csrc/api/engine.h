@@ -4,7 +4,18 @@
 // one list of integers and one of floats.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+#include "runtime/linear.h"
+#include "runtime/threads.h"
 #include "runtime/transformer.h"
+#include "runtime/weights.h"
 
 #define LEVT_EXPORT extern "C" __attribute__((visibility("default")))
 

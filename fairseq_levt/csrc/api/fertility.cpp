@@ -1,7 +1,14 @@
 // The fertility model's engine. It takes a count, and for each sentence a source and a limit.
 #include "runtime/fertility.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
 #include "api/engine.h"
+#include "runtime/threads.h"
+#include "runtime/weights.h"
 
 namespace {
 

@@ -1,7 +1,15 @@
 // The Insertion Transformer's engine. It takes the rows that decoding/rows.py lays out.
 #include "runtime/insertion.h"
 
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "api/engine.h"
 #include "api/rows.h"
+#include "runtime/sentence.h"
+#include "runtime/threads.h"
+#include "runtime/weights.h"
 
 namespace {
 

@@ -1,7 +1,27 @@
 // The Levenshtein Transformer's engine. decoding/levenshtein/native.py lays out each request.
 #include "runtime/levenshtein.h"
 
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "api/engine.h"
 #include "api/rows.h"
+#include "kernels/kernels.h"
+#include "runtime/first_pass.h"
+#include "runtime/linear.h"
+#include "runtime/sentence.h"
+#include "runtime/threads.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
+#include "runtime/words.h"
 
 namespace {
 

@@ -1,9 +1,18 @@
 // The pretrained editor's engine. It works on the arrays of decoding/pretrained/native.py.
 #include "runtime/pretrained.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <map>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "api/engine.h"
+#include "runtime/linear.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
 
 namespace {
 

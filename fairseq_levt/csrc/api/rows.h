@@ -1,8 +1,13 @@
 // Sentences on their way into and out of a refinement. decoding/rows.py is the other side.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
 #include "api/engine.h"
 #include "runtime/sentence.h"
+#include "runtime/weights.h"
 
 namespace levt {
 

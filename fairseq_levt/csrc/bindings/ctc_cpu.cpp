@@ -1,6 +1,8 @@
 // Binds CTC's alignments for the CPU.
 #include <torch/csrc/stable/library.h>
 
+#include <cstdint>
+
 #include "bindings/ctc.h"
 
 namespace {

@@ -3,8 +3,13 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
 #include <tuple>
 
+#include "runtime/lexicon.h"
+#include "runtime/ngrams.h"
 #include "runtime/prefix_search.h"
 
 namespace {

@@ -4,6 +4,11 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <cstdint>
+
+#include "training/avx2.h"
+#include "training/operands.h"
+
 #if defined(__x86_64__)
 
 #include <optional>

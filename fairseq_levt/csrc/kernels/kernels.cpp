@@ -3,12 +3,14 @@
 // are exact, so their sums agree.
 #include "kernels/kernels.h"
 
-#include <algorithm>
-#include <cmath>
+#include <algorithm>  // IWYU pragma: keep, for each_target.h
+#include <cmath>      // IWYU pragma: keep, for each_target.h
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -57,7 +58,7 @@ class Aligner {
   uint16_t& row_of(int64_t token) {
     uint64_t at = (static_cast<uint64_t>(token) * 0x9E3779B97F4A7C15ull) >> (64 - table_bits_);
     // Tested as one product, so that the only branch is the rare collision, not hit against miss.
-    while (int(table_[at]) * int(row_tokens_[table_[at]] != token)) {
+    while (int(table_[at]) * int(row_tokens_[table_[at]] != token) != 0) {
       at = (at + 1) & (table_.size() - 1);
     }
     return table_[at];

@@ -1,8 +1,19 @@
 // The fertility model's one pass for a group of sentences. decoding/fertility defines it.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <numeric>
+#include <utility>
+#include <vector>
 
+#include "kernels/kernels.h"
+#include "runtime/linear.h"
+#include "runtime/threads.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
 #include "runtime/words.h"
 
 namespace levt {

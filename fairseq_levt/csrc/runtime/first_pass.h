@@ -1,8 +1,23 @@
 // A CTC first pass, and its best paths. decoding/levenshtein/first_pass is the reference.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "runtime/lexicon.h"
+#include "runtime/linear.h"
+#include "runtime/ngrams.h"
 #include "runtime/placement.h"
 #include "runtime/prefix_search.h"
+#include "runtime/threads.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
 #include "runtime/words.h"
 
 namespace levt {

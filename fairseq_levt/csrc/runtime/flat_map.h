@@ -1,6 +1,7 @@
 // A hash table for a search's many small entries, which allocates only when it doubles.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

@@ -2,7 +2,20 @@
 // it. One softmax covers all words and slots here, so their logits compare as they are.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "runtime/linear.h"
+#include "runtime/placement.h"
 #include "runtime/sentence.h"
+#include "runtime/threads.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
+#include "runtime/words.h"
 
 namespace levt {
 

@@ -2,8 +2,24 @@
 // decoding/loop.py define what it must give; this one also skips passes whose answer is known.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "kernels/kernels.h"
 #include "runtime/first_pass.h"
+#include "runtime/linear.h"
+#include "runtime/placement.h"
 #include "runtime/review.h"
+#include "runtime/sentence.h"
+#include "runtime/threads.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
+#include "runtime/words.h"
 
 namespace levt {
 

@@ -1,6 +1,11 @@
 // The words that a search may write without a penalty. files/lexicon.py builds the table.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
 #include "runtime/ngrams.h"
 
 namespace levt {

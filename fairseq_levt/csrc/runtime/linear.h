@@ -1,10 +1,14 @@
 // A linear layer on some rows, shared among threads.
 #pragma once
 
-#include <cmath>
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <new>
+#include <vector>
 
+#include "kernels/kernels.h"
 #include "runtime/threads.h"
 #include "runtime/weights.h"
 

@@ -1,8 +1,8 @@
 // An interpolated n-gram model. files/ngrams.py builds its table, and defines the keys.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <vector>

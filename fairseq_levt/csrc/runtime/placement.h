@@ -2,8 +2,15 @@
 // decoding/levenshtein/first_pass/placement.py.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <utility>
+#include <vector>
 
+#include "runtime/linear.h"
 #include "runtime/transformer.h"
 
 namespace levt {

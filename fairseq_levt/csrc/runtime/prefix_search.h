@@ -1,11 +1,16 @@
 // CTC's prefix beam search (Hannun et al., 2014), with an optional n-gram model and lexicon.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <vector>
 
 #include "runtime/flat_map.h"
 #include "runtime/lexicon.h"
+#include "runtime/ngrams.h"
 
 namespace levt {
 

@@ -1,7 +1,18 @@
 // A masked language model's layers. The torch twin is models/pretrained/network.py.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "runtime/linear.h"
+#include "runtime/threads.h"
 #include "runtime/transformer.h"
+#include "runtime/weights.h"
 
 namespace levt {
 

@@ -2,7 +2,15 @@
 // reference, and explains the rule.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
 #include "runtime/lexicon.h"
+#include "runtime/linear.h"
 #include "runtime/sentence.h"
 
 namespace levt {

@@ -1,9 +1,19 @@
 // A sentence under refinement, and the edits to it that need no network.
 #pragma once
 
-#include <numeric>
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <vector>
 
+#include "kernels/kernels.h"
+#include "runtime/linear.h"
 #include "runtime/placement.h"
+#include "runtime/transformer.h"
+#include "runtime/weights.h"
 #include "runtime/words.h"
 
 namespace levt {

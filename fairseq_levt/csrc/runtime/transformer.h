@@ -2,7 +2,17 @@
 // The torch twin is the nn package.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/kernels.h"
 #include "runtime/linear.h"
+#include "runtime/threads.h"
+#include "runtime/weights.h"
 
 namespace levt {
 

@@ -1,9 +1,17 @@
 // The words that a sentence may get: the whole vocabulary, or the sentence's shortlist.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <stdexcept>
+#include <vector>
 
+#include "kernels/kernels.h"
+#include "runtime/linear.h"
 #include "runtime/transformer.h"
+#include "runtime/weights.h"
 
 namespace levt {
 

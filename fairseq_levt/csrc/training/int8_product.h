@@ -1,7 +1,12 @@
 // A matrix product of floats, computed in 8 bits. `quantise.h` explains the terms.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
+#include "training/avx2.h"
 #include "training/operands.h"
+#include "training/quantise.h"
 
 namespace levt::training {
 

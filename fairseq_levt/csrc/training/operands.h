@@ -1,6 +1,9 @@
 // The packed operands and the output of an 8-bit product. `quantise.h` explains the terms.
 #pragma once
 
+#include <cstdint>
+
+#include "training/avx2.h"
 #include "training/quantise.h"
 
 namespace levt::training {

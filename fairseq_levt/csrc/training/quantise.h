@@ -8,7 +8,9 @@
 // every such half, so by the Cauchy-Schwarz inequality no sum can overflow.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstring>
 
 #include "training/avx2.h"

@@ -1,7 +1,9 @@
 // The softmax over a vocabulary, for the cross-entropy.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 #include "training/avx2.h"
 

@@ -1,8 +1,11 @@
 // The inner loop of an 8-bit product, with AVX2.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
 
+#include "training/avx2.h"
 #include "training/operands.h"
 
 namespace levt::training {

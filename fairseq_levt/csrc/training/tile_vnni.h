@@ -1,7 +1,9 @@
 // The inner loop of an 8-bit product, with AVX-512 VNNI. Its integer sums equal those of AVX2.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 #include "training/operands.h"
 
