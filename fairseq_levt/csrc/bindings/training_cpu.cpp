@@ -4,17 +4,15 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
-#include <cstdint>
-
-#include "training/avx2.h"
-#include "training/operands.h"
-
 #if defined(__x86_64__)
 
+#include <cstdint>
 #include <optional>
 
 #include "training/attention.h"
+#include "training/avx2.h"
 #include "training/int8_product.h"
+#include "training/operands.h"
 #include "training/softmax.h"
 #include "training/tile_avx2.h"
 #include "training/tile_vnni.h"
