@@ -25,7 +25,7 @@ from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.native_weights import NamedWeights
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import Arrays
@@ -47,7 +47,7 @@ class SlotPolicy:
     """Scores the slots of sentences, with one network or the mean of an ensemble."""
 
     networks: Sequence[InsertionNetwork]
-    memories: Sequence[Memory]
+    memories: Sequence[EncoderOutput]
 
     def select(self, rows: Tensor) -> "SlotPolicy":
         return replace(self, memories=[memory.select(rows) for memory in self.memories])

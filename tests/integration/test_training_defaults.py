@@ -9,7 +9,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.optim.lr_scheduler import build_lr_scheduler
 
 from fairseq_levt import LevtError
-from fairseq_levt.models.losses.candidates import OutputLayer
+from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.ops import training
 from fairseq_levt.plugin import initialisation, patches
 from fairseq_levt.plugin.data.dictionary import TextDictionary
@@ -103,14 +103,14 @@ def test_a_resumed_run_reaches_the_same_weights(data, tmp_path):
 
 
 def test_the_last_updates_use_the_whole_vocabulary(data, tmp_path, monkeypatch):
-    sample, sizes = OutputLayer.sample, []
+    sample, sizes = SampledSoftmax.sample, []
 
     def record(*arguments):
         output = sample(*arguments)
         sizes.append(len(output.weight) / len(arguments[0]))
         return output
 
-    monkeypatch.setattr(OutputLayer, "sample", record)
+    monkeypatch.setattr(SampledSoftmax, "sample", record)
     train(data, tmp_path, f"{FIRST_PASS} --max-update 10 --candidates 20")
     assert max(sizes[:9]) < 0.5
     assert sizes[9:] == [1]

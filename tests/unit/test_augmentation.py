@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fairseq_levt.models.augmentation.lexicon import Lexicon
+from fairseq_levt.models.augmentation.aligner import WordAligner
 from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
 from fairseq_levt.text.encoder import TextEncoder
@@ -62,14 +62,14 @@ def test_terms_and_differences_share_a_source():
 
 
 def test_the_lexicon_links_translations_in_any_order(pairs):
-    links = Lexicon(pairs, VOCABULARY).links(*pairs[0])
+    links = WordAligner(pairs, VOCABULARY).links(*pairs[0])
     assert [(link.source.start, link.target.start) for link in links] == [
         (k, 3 - k) for k in range(4)
     ]
 
 
 def test_each_augmented_pair_has_its_term_or_name_in_the_target(pairs):
-    augment, draw = TermAugmentation(Lexicon(pairs, VOCABULARY), TEXT_ENCODER), random.Random(0)
+    augment, draw = TermAugmentation(WordAligner(pairs, VOCABULARY), TEXT_ENCODER), random.Random(0)
     invented = copied = 0
     for pair in pairs:
         source, target = augment(*pair, draw)
@@ -86,7 +86,7 @@ def test_each_augmented_pair_has_its_term_or_name_in_the_target(pairs):
 
 
 def test_a_synthetic_match_is_a_translation_too(pairs):
-    matches = synthetic_matches(pairs, Lexicon(pairs, VOCABULARY), random.Random(0))
+    matches = synthetic_matches(pairs, WordAligner(pairs, VOCABULARY), random.Random(0))
     changed = [
         match for match, pair in zip(matches, pairs, strict=True) if match not in (None, pair)
     ]

@@ -19,7 +19,7 @@ from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.models.levenshtein.first_pass.paths import collapse
 from fairseq_levt.models.levenshtein.hooks import TrainingBatch
 from fairseq_levt.models.levenshtein.network import BLANK
-from fairseq_levt.models.losses.candidates import OutputLayer
+from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.text.subword_info import SubwordInfo
 from tests.networks import (
     PIECES,
@@ -39,7 +39,7 @@ SOURCES = sources([[A, B, C], [D], [B, B, A, C, D]])
 def loss_of(built, targets, glancing=0.0):
     memory, upsampled = built.encode_and_upsample(SOURCES)
     sentences = apply.sentences(targets, "cpu")
-    batch = (OutputLayer(built.token_head.weight), memory, upsampled, sentences)
+    batch = (SampledSoftmax(built.token_head.weight), memory, upsampled, sentences)
     return first_pass_loss(built, *batch, glancing=glancing, smoothing=0)
 
 
@@ -79,7 +79,7 @@ def test_a_target_too_long_for_its_lattice_is_counted_and_still_teaches_the_edit
     targets = apply.sentences([[], long, []], "cpu")
     empty = apply.empty_sentences(targets)
     editor = EditorObjective(on_first_pass=1, on_draft=0, label_smoothing=0)
-    output = OutputLayer(built.token_head.weight)
+    output = SampledSoftmax(built.token_head.weight)
     heads = editor(
         built, output, built.encode(SOURCES), TrainingBatch(empty, targets), empty, empty
     )

@@ -12,7 +12,7 @@ from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.text.symbols import PAD
 
@@ -75,7 +75,7 @@ class GraphedStep:
         )
 
     def _policy(self, mask: Tensor, *keys_values: Tensor) -> NetworkPolicy:
-        return NetworkPolicy([self.network], [Memory(keys_values, mask)], static=True)
+        return NetworkPolicy([self.network], [EncoderOutput(keys_values, mask)], static=True)
 
     def _encode(self, sources: Tensor) -> list[Tensor]:
         memory = self.network.encode(sources, static=True)

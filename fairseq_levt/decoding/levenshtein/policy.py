@@ -9,7 +9,7 @@ from torch import Tensor
 from fairseq_levt.decoding.distributions import mean_probability
 from fairseq_levt.decoding.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.models.layers.backbone import gap_states
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 
@@ -35,7 +35,7 @@ class NetworkPolicy:
     """Implements `Policy` with one network, or with the mean probabilities of an ensemble."""
 
     networks: Sequence[LevenshteinNetwork]
-    memories: Sequence[Memory]
+    memories: Sequence[EncoderOutput]
     static: bool = False
 
     @classmethod

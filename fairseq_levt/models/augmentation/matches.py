@@ -8,7 +8,7 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fairseq_levt.models.augmentation.lexicon import Lexicon, Link
+from fairseq_levt.models.augmentation.aligner import Link, WordAligner
 from fairseq_levt.models.augmentation.terms import replaced
 from fairseq_levt.text.phrases import overlap
 
@@ -24,10 +24,10 @@ class Pair(NamedTuple):
 
 
 def synthetic_matches(
-    pairs: Sequence[Pair], lexicon: Lexicon, draw: random.Random
+    pairs: Sequence[Pair], aligner: WordAligner, draw: random.Random
 ) -> list[Pair | None]:
     """Make a match for each pair with phrases from the others, or None if it has no links."""
-    phrases = [_phrases(pair, lexicon.links(*pair), draw) for pair in pairs]
+    phrases = [_phrases(pair, aligner.links(*pair), draw) for pair in pairs]
     donors = [
         Pair(*(tokens[span.start : span.stop] for tokens, span in zip(pair, link, strict=True)))
         for pair, own in zip(pairs, phrases, strict=True)

@@ -6,7 +6,7 @@ import string
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fairseq_levt.models.augmentation.lexicon import Lexicon, Link, Word
+from fairseq_levt.models.augmentation.aligner import Link, Word, WordAligner
 from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
 from fairseq_levt.text.stems import are_forms, stemmer
@@ -27,12 +27,12 @@ _PREFERENCE_FOR_RARE = 0.4  # A word's weight is its count to the power of minus
 
 
 class TermAugmentation:
-    def __init__(self, lexicon: Lexicon, text_encoder: TextEncoder) -> None:
+    def __init__(self, aligner: WordAligner, text_encoder: TextEncoder) -> None:
         """Take the target's `text_encoder`, whose vocabulary the source must share."""
-        self.lexicon, self.text_encoder = lexicon, text_encoder
+        self.aligner, self.text_encoder = aligner, text_encoder
         self.text = functools.lru_cache(1 << 16)(text_encoder.vocabulary.text)
-        self.source_words = [word for word in lexicon.source_counts if self.text(word).isalpha()]
-        texts = (self.text(word) for word, _ in lexicon.target_counts.most_common())
+        self.source_words = [word for word in aligner.source_counts if self.text(word).isalpha()]
+        texts = (self.text(word) for word, _ in aligner.target_counts.most_common())
         self.target_words = [text for text in dict.fromkeys(texts) if text.isalpha()]
         self.stem = stemmer(text_encoder.language)
         self.forms: dict[str, list[str]] = defaultdict(list)  # for each stem, commonest first
@@ -66,12 +66,12 @@ class TermAugmentation:
         """Choose the links to augment, in source order, each with its kind of augmentation."""
 
         def priority(link: Link) -> float:
-            count = self.lexicon.source_counts[_at(source, link.source)] or 1
+            count = self.aligner.source_counts[_at(source, link.source)] or 1
             return draw.expovariate(count**-_PREFERENCE_FOR_RARE)
 
         links = [
             link
-            for link in self.lexicon.links(source, target)
+            for link in self.aligner.links(source, target)
             if is_word(self.text(_at(source, link.source)))
             and is_word(self.text(_at(target, link.target)))
         ]

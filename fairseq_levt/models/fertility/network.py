@@ -9,7 +9,7 @@ from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.fertility.copying import copy, even_counts
 from fairseq_levt.models.layers.backbone import Backbone
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.text.symbols import PAD
 
@@ -28,7 +28,7 @@ class EncodedSource:
     """The encoder's output for a batch of sources, with the predicted fertilities."""
 
     tokens: Tensor  # [B, S] right-padded
-    memory: Memory
+    memory: EncoderOutput
     # [B, S, C] float32 log-probabilities of each token's fertility, or [B, 1, C] of the length.
     scores: Tensor
     decides: Tensor  # [B, S] or [B, 1]: a mask of the valid rows of `scores`
@@ -56,7 +56,7 @@ class FertilityNetwork(Backbone):
             ends = (apply.lengths(tokens) - 1)[:, None, None].expand(-1, 1, states.size(2))
             states, decides = states.gather(1, ends), torch.ones_like(decides[:, :1])
         scores = self.count_head(states).float().log_softmax(2)
-        return EncodedSource(tokens, self.make_memory(packed, layout), scores, decides)
+        return EncodedSource(tokens, self.encoder_output(packed, layout), scores, decides)
 
     def counts(self, encoded: EncodedSource, classes: Tensor) -> Tensor:
         """Convert predicted `classes` to the number of copies `[B, S]` of each source token."""

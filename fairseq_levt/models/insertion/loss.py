@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fairseq_levt.models.edits import apply, expert, noise
 from fairseq_levt.models.insertion.network import InsertionNetwork
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.text.symbols import EOS, PAD
 
 ORDERS = ("tree", "uniform", "left_to_right")
@@ -33,14 +33,14 @@ class InsertionObjective:
     equal_slots: bool = False  # weigh all slots equally, instead of all sentences
 
     def __call__(
-        self, network: InsertionNetwork, memory: Memory, targets: Tensor
+        self, network: InsertionNetwork, encoded: EncoderOutput, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return the loss with and without label smoothing, summed over `targets` `[B, T]`."""
         rows = apply.copies(targets, self.draws)
         targets = targets[rows]
         survivors = self.grown(targets) if self.subsets == "grown" else self.survivors(targets)
         canvas, labels = self.labels(targets, survivors, slots_end=network.config.slots_end)
-        states = network.read(canvas, memory.select(rows))
+        states = network.read(canvas, encoded.select(rows))
         nll, spread = (
             -(labels.weights * scores).sum() / self.draws
             for scores in states.of_insertions(labels.slots, labels.words)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.edits.apply import is_gap
 from fairseq_levt.models.layers.backbone import Backbone, gap_states
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import linear
 from fairseq_levt.models.losses.cross_entropy import log_normalisers
@@ -92,13 +92,13 @@ class InsertionNetwork(Backbone):
             self.bias_head = nn.Linear(2 * width, config.target_vocabulary, bias=False)
             nn.init.zeros_(self.bias_head.weight)
 
-    def slots(self, tokens: Tensor, memory: Memory) -> SlotScores:
-        return self.read(tokens, memory).scores()
+    def slots(self, tokens: Tensor, encoded: EncoderOutput) -> SlotScores:
+        return self.read(tokens, encoded).scores()
 
-    def read(self, tokens: Tensor, memory: Memory) -> SlotStates:
+    def read(self, tokens: Tensor, encoded: EncoderOutput) -> SlotStates:
         """Run the decoder once over the sentences `[B, L]`."""
         config, layout, gaps = self.config, Layout.of(tokens != PAD), is_gap(tokens)
-        every = gap_states(self.decode(self.embedding(layout.pack(tokens)), layout, memory))
+        every = gap_states(self.decode(self.embedding(layout.pack(tokens)), layout, encoded))
         states = every[gaps]
         vectors = self.slot_projection(states).unflatten(1, (config.softmaxes, -1))
         table = self.token_head.weight

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.edits.apply import from_fairseq
 from fairseq_levt.models.layers.embedding import Positions, token_table
-from fairseq_levt.models.layers.encoder import Encoder, Memory
+from fairseq_levt.models.layers.encoder import Encoder, EncoderOutput
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import (
     Layer,
@@ -50,20 +50,20 @@ class Backbone(nn.Module):
         sentences = from_fairseq(sources)
         return sentences if self.config.source_bos else sentences[:, 1:]
 
-    def encode(self, sources: Tensor, *, static: bool = False) -> Memory:
+    def encode(self, sources: Tensor, *, static: bool = False) -> EncoderOutput:
         """Encode fairseq's `[B, S]` sources."""
-        return self.make_memory(*self.encoder(self.source_sentences(sources), static=static))
+        return self.encoder_output(*self.encoder(self.source_sentences(sources), static=static))
 
-    def make_memory(self, states: Tensor, layout: Layout) -> Memory:
+    def encoder_output(self, states: Tensor, layout: Layout) -> EncoderOutput:
         """Project the encoder's packed `states` `[N, D]` to each layer's keys and values."""
         keys_values = [layout.unpack(cast(Layer, layer).source_kv(states)) for layer in self.layers]
-        return Memory(tuple(keys_values), layout.key_mask(states.dtype))
+        return EncoderOutput(tuple(keys_values), layout.key_mask(states.dtype))
 
     def decode(
         self,
         vectors: Tensor,
         layout: Layout,
-        memory: Memory,
+        encoded: EncoderOutput,
         route: Iterable[int] | None = None,
         attention: list[Tensor] | None = None,
     ) -> Tensor:
@@ -73,7 +73,7 @@ class Backbone(nn.Module):
         mask = self_attention_mask(layout, config, x.dtype)
         places = self.positions.places(layout) if config.positional_attention else None
         for index in range(len(self.layers)) if route is None else route:
-            source = SourceView(memory.keys_values[index], memory.mask)
+            source = SourceView(encoded.keys_values[index], encoded.mask)
             x = self.layers[index](x, layout, mask, source, attention, places)
         return layout.unpack(self.norm(x))
 

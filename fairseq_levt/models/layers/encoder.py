@@ -12,14 +12,14 @@ from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, PAD, TOKEN_BITS
 
 
 @dataclass(frozen=True)
-class Memory:
+class EncoderOutput:
     """The source's keys and values for every decoder layer, computed once a sentence."""
 
     keys_values: tuple[Tensor, ...]  # each [B, S, 2 * D]
     mask: Tensor  # [B, 1, 1, S]
 
-    def select(self, rows: Tensor) -> "Memory":
-        return Memory(
+    def select(self, rows: Tensor) -> "EncoderOutput":
+        return EncoderOutput(
             tuple(layer.index_select(0, rows) for layer in self.keys_values),
             self.mask.index_select(0, rows),
         )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fairseq_levt.models.edits import apply, expert
 from fairseq_levt.models.layers.backbone import gap_states
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.network import MAX_INSERTIONS, LevenshteinNetwork
@@ -27,7 +27,11 @@ class LevenshteinObjective:
     hooks: Hooks = field(default_factory=Hooks)
 
     def __call__(
-        self, network: LevenshteinNetwork, memory: Memory, batch: TrainingBatch, initial: Tensor
+        self,
+        network: LevenshteinNetwork,
+        encoded: EncoderOutput,
+        batch: TrainingBatch,
+        initial: Tensor,
     ) -> dict[Head, HeadLoss]:
         """Return each policy's loss, when editing starts from the sentences `initial` `[B, L]`.
 
@@ -38,27 +42,27 @@ class LevenshteinObjective:
         in_initial = expert.kept_positions(hooks.expert(initial, batch), targets)
         kept = hooks.insertion_roll_in(self.roll_in.for_insertion(in_initial, targets), batch)
         if self.roll_in.paper:
-            token, guess = self._token_loss(network, memory, targets, kept)
+            token, guess = self._token_loss(network, encoded, targets, kept)
         else:
-            guess = _greedy_guess(network, memory, targets, kept)
+            guess = _greedy_guess(network, encoded, targets, kept)
             in_guess = expert.kept_positions(hooks.expert(guess, batch), targets)
             kept, shown = self.roll_in.after_guess(kept, guess, in_guess, targets)
-            token, _ = self._token_loss(network, memory, targets, shown)
+            token, _ = self._token_loss(network, encoded, targets, shown)
 
         on_initial = self.roll_in.on_initial(initial)
         noisy = hooks.deletion_roll_in(apply.choose(on_initial, initial, guess), batch)
         alignment = hooks.expert(noisy, batch)
         noisy_rows = None if self.roll_in.paper else on_initial
         heads, _ = deletion_and_placeholder_losses(
-            network, memory, noisy, alignment, targets, kept, noisy_rows
+            network, encoded, noisy, alignment, targets, kept, noisy_rows
         )
         return heads | {Head.TOKEN: token}
 
     def _token_loss(
-        self, network: LevenshteinNetwork, memory: Memory, targets: Tensor, kept: Tensor
+        self, network: LevenshteinNetwork, encoded: EncoderOutput, targets: Tensor, kept: Tensor
     ) -> tuple[HeadLoss, Tensor]:
         """Return the token policy's loss, and the targets `[B, T]` with its tokens filled in."""
-        missing, states = placeholder_states(network, memory, targets, kept)
+        missing, states = placeholder_states(network, encoded, targets, kept)
         labels = targets[missing]
         prediction = predict(
             states,
@@ -72,7 +76,7 @@ class LevenshteinObjective:
 
 def deletion_and_placeholder_losses(
     network: LevenshteinNetwork,
-    memory: Memory,
+    encoded: EncoderOutput,
     noisy: Tensor,
     alignment: Tensor,
     targets: Tensor,
@@ -89,12 +93,12 @@ def deletion_and_placeholder_losses(
         noisy_rows: `[B]`, the rows in which it also learns on the noisy sentence. A cautious
             decoder leaves some wrong tokens in place, so the policy will meet such sentences.
     """
-    states = network.states(Head.DELETION, noisy, memory)
+    states = network.states(Head.DELETION, noisy, encoded)
     words = apply.is_word(noisy)
     should_delete = (alignment[words] < 0).long()
     deletion = predict(states[words], network.deletion_head.weight, should_delete)
 
-    gaps, counts = _gap_examples(network, memory, *expert.subsequence(targets, kept))
+    gaps, counts = _gap_examples(network, encoded, *expert.subsequence(targets, kept))
     if noisy_rows is not None and network.routes[Head.DELETION] == network.routes[Head.PLACEHOLDER]:
         chosen = apply.is_gap(noisy) & noisy_rows[:, None]
         gaps = torch.cat([gaps, gap_states(states)[chosen]])
@@ -111,7 +115,7 @@ def deletion_and_placeholder_losses(
 
 
 def placeholder_states(
-    network: LevenshteinNetwork, memory: Memory, targets: Tensor, kept: Tensor
+    network: LevenshteinNetwork, encoded: EncoderOutput, targets: Tensor, kept: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Run the token policy on `targets` `[B, T]`, with a placeholder for each token not `kept`.
 
@@ -119,7 +123,7 @@ def placeholder_states(
     """
     missing = apply.is_word(targets) & ~kept
     with_placeholders = targets.masked_fill(missing, PLACEHOLDER)
-    return missing, network.states(Head.TOKEN, with_placeholders, memory)[missing]
+    return missing, network.states(Head.TOKEN, with_placeholders, encoded)[missing]
 
 
 def _fill(targets: Tensor, missing: Tensor, tokens: Tensor) -> Tensor:
@@ -130,17 +134,17 @@ def _fill(targets: Tensor, missing: Tensor, tokens: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _greedy_guess(
-    network: LevenshteinNetwork, memory: Memory, targets: Tensor, kept: Tensor
+    network: LevenshteinNetwork, encoded: EncoderOutput, targets: Tensor, kept: Tensor
 ) -> Tensor:
     """Replace each target token that is not `kept` `[B, T]` by the model's most likely token."""
-    missing, states = placeholder_states(network, memory, targets, kept)
+    missing, states = placeholder_states(network, encoded, targets, kept)
     return _fill(targets, missing, likeliest(states, network.token_head.weight))
 
 
 def _gap_examples(
-    network: LevenshteinNetwork, memory: Memory, sentences: Tensor, alignment: Tensor
+    network: LevenshteinNetwork, encoded: EncoderOutput, sentences: Tensor, alignment: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the states `[N, 2 * D]` of all gaps of `sentences`, and the expert's counts `[N]`."""
     gaps = apply.is_gap(sentences)
-    states = gap_states(network.states(Head.PLACEHOLDER, sentences, memory))
+    states = gap_states(network.states(Head.PLACEHOLDER, sentences, encoded))
     return states[gaps], expert.expert_counts(alignment)[gaps]

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_levt.models.layers.backbone import Backbone
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import linear
 from fairseq_levt.models.levenshtein.config import UPSAMPLING, Head, LevenshteinConfig
@@ -44,7 +44,7 @@ class LevenshteinNetwork(Backbone):
 
     def encode_and_upsample(
         self, sources: Tensor, *, static: bool = False
-    ) -> tuple[Memory, Upsampled]:
+    ) -> tuple[EncoderOutput, Upsampled]:
         """Encode `sources` `[B, S]`, and also return the input of the first pass."""
         sentences = self.source_sentences(sources)
         states, layout = self.encoder(sentences, static=static)
@@ -53,20 +53,20 @@ class LevenshteinNetwork(Backbone):
         words = self.encoder.embed(layout.pack(sentences)).repeat(1, UPSAMPLING)
         vectors = layout.unpack(projected + words).unflatten(2, (UPSAMPLING, -1)).flatten(1, 2)
         present = layout.present[..., None].expand(-1, -1, UPSAMPLING).flatten(1)
-        return self.make_memory(states, layout), Upsampled(vectors, present)
+        return self.encoder_output(states, layout), Upsampled(vectors, present)
 
     def first_pass_states(
-        self, upsampled: Upsampled, memory: Memory, *, static: bool = False
+        self, upsampled: Upsampled, encoded: EncoderOutput, *, static: bool = False
     ) -> Tensor:
         """Run the first pass. The token head turns each state `[B, T, D]` into a token or blank."""
         layout = Layout.of(upsampled.present, static=static)
-        return self.decode(layout.pack(upsampled.vectors), layout, memory, self.first_pass_route)
+        return self.decode(layout.pack(upsampled.vectors), layout, encoded, self.first_pass_route)
 
     def states(
         self,
         head: Head,
         tokens: Tensor,
-        memory: Memory,
+        encoded: EncoderOutput,
         *,
         static: bool = False,
         attention: list[Tensor] | None = None,
@@ -74,7 +74,7 @@ class LevenshteinNetwork(Backbone):
         """Run the decoder on sentences `[B, L]`, and return the states `[B, L, D]` for `head`."""
         layout = Layout.of(tokens != PAD, static=static)
         vectors = self._embed(tokens, layout)
-        return self.decode(vectors, layout, memory, self.routes[head], attention)
+        return self.decode(vectors, layout, encoded, self.routes[head], attention)
 
     def _embed(self, tokens: Tensor, layout: Layout) -> Tensor:
         """Embed `tokens` `[B, L]`, which may hold placeholders, as packed vectors `[N, D]`."""

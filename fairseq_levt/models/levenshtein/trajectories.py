@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.backbone import gap_states
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.losses.cross_entropy import draw
@@ -26,7 +26,7 @@ class TrajectoryObjective:
     temperature: float
 
     def __call__(
-        self, network: LevenshteinNetwork, memory: Memory, initial: Tensor, targets: Tensor
+        self, network: LevenshteinNetwork, encoded: EncoderOutput, initial: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Edit `initial` `[B, L]` by sampling, and compare the results with `targets` `[B, T]`.
 
@@ -37,14 +37,14 @@ class TrajectoryObjective:
         longest = network.config.decoder.max_positions
         limits = (2 * apply.lengths(targets) + 8).clamp(max=longest)[rows] - 2
         outputs, log_probabilities = self.roll_out(
-            network, memory.select(rows), initial[rows], limits
+            network, encoded.select(rows), initial[rows], limits
         )
         rewards = self.reward(outputs, targets[rows]).view(-1, self.samples)
         loss = policy_gradient_loss(log_probabilities.view(-1, self.samples), rewards)
         return loss, rewards.mean(1).sum()
 
     def roll_out(
-        self, network: LevenshteinNetwork, memory: Memory, tokens: Tensor, limits: Tensor
+        self, network: LevenshteinNetwork, encoded: EncoderOutput, tokens: Tensor, limits: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Sample edits of `tokens` `[B, L]`, keeping each sentence within `limits` `[B]` tokens.
 
@@ -63,18 +63,18 @@ class TrajectoryObjective:
 
         for _ in range(self.iterations):
             words = apply.is_word(tokens)
-            states = network.states(Head.DELETION, tokens, memory)[words]
+            states = network.states(Head.DELETION, tokens, encoded)[words]
             tokens = apply.trim(
                 apply.delete(tokens, act(network.deletion_head(states), words) == 1)[0]
             )
 
             gaps = apply.is_gap(tokens)
-            states = gap_states(network.states(Head.PLACEHOLDER, tokens, memory))[gaps]
+            states = gap_states(network.states(Head.PLACEHOLDER, tokens, encoded))[gaps]
             counts = act(network.placeholder_head(states), gaps)
             tokens, _ = apply.insert(tokens, apply.fit_counts(tokens, counts, limits))
 
             empty = tokens == PLACEHOLDER
-            states = network.states(Head.TOKEN, tokens, memory)[empty]
+            states = network.states(Head.TOKEN, tokens, encoded)[empty]
             # Boundaries and padding come before <unk>, and are not words.
             chosen = act(states @ network.token_head.weight[UNK:].T, empty) + UNK
             tokens = torch.where(empty, chosen, tokens)

@@ -15,7 +15,7 @@ from torch import Tensor
 from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.edits.apply import from_fairseq
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
 from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
@@ -29,8 +29,8 @@ from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
 from fairseq_levt.models.levenshtein.trajectories import TrajectoryObjective
-from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
+from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.models.pretrained.loss import corrupted_targets, imitation_losses
 from fairseq_levt.models.pretrained.network import PretrainedNetwork
 from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
@@ -79,7 +79,7 @@ class _Imitation(NamedTuple):
 
     loss: Tensor
     log: Log
-    memory: Memory
+    encoded: EncoderOutput
     initial: Tensor  # [B, L] the sentences that decoding would start from
 
 
@@ -173,43 +173,49 @@ class LevtLoss(FamilyCriterion, Hooks):
         self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, initial: Tensor
     ) -> _Imitation:
         """Compute the losses of the three policies, as in the paper."""
-        memory = network.encode(sources)
+        encoded = network.encode(sources)
         imitate = replace(self.imitation, hooks=self._hooks(network))
-        return _Imitation(*_sum_heads(imitate(network, memory, batch, initial)), memory, initial)
+        return _Imitation(*_sum_heads(imitate(network, encoded, batch, initial)), encoded, initial)
 
     def _with_first_pass(
         self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, drafts: Tensor
     ) -> _Imitation:
         """Add the CTC loss of the first pass to the losses of the policies that edit its output."""
         targets, updates = batch.targets, batch.updates
-        memory, upsampled = network.encode_and_upsample(sources)
+        encoded, upsampled = network.encode_and_upsample(sources)
         glancing = self.cfg.glancing * (1 - 0.4 * min(1, updates / self.cfg.glancing_updates))
         output = self._output_layer(network, sources, targets, updates)
         first = first_pass_loss(
-            network, output, memory, upsampled, targets, glancing=glancing, smoothing=self.smoothing
+            network,
+            output,
+            encoded,
+            upsampled,
+            targets,
+            glancing=glancing,
+            smoothing=self.smoothing,
         )
         edit = replace(self.editing, hooks=self._hooks(network))
         if network.training and self.cfg.policy_share < 1:
             rows = _rows_for_policies(drafts, self.cfg.policy_share)
-            inputs = memory.select(rows), batch.select(rows), first.sentences[rows], drafts[rows]
+            inputs = encoded.select(rows), batch.select(rows), first.sentences[rows], drafts[rows]
         else:
-            inputs = memory, batch, first.sentences, drafts
+            inputs = encoded, batch, first.sentences, drafts
         imitation, log = _sum_heads(edit(network, output, *inputs))
         log = head_means({"first_pass": first.sums}) | log
         log |= mean("too_long", first.too_long, len(targets))
         initial = apply.choose(apply.lengths(drafts) > 2, drafts, first.sentences)
-        return _Imitation(imitation + first.sums.loss, log, memory, initial)
+        return _Imitation(imitation + first.sums.loss, log, encoded, initial)
 
     def _output_layer(
         self, network: LevenshteinNetwork, sources: Tensor, targets: Tensor, updates: int
-    ) -> OutputLayer:
+    ) -> SampledSoftmax:
         """Choose this batch's candidates. Validation and the last updates use every token."""
         is_late = 0 < (1 - _FULL_SOFTMAX_SHARE) * self.cfg.max_update <= updates
         samples = 0 if is_late or not network.training else self.cfg.candidates
         required = targets.flatten()
         if network.config.share_source_embedding:  # The model must learn when not to copy.
             required = torch.cat([required, sources.flatten() & TOKEN_BITS])
-        return OutputLayer.sample(network.token_head.weight, required, samples)
+        return SampledSoftmax.sample(network.token_head.weight, required, samples)
 
     def _total_loss(
         self, imitation: _Imitation, network: LevenshteinNetwork, targets: Tensor
@@ -261,6 +267,6 @@ class LevtReward(LevtLoss):
     def _total_loss(
         self, imitation: _Imitation, network: LevenshteinNetwork, targets: Tensor
     ) -> tuple[Tensor, Log]:
-        loss, reward = self.trajectories(network, imitation.memory, imitation.initial, targets)
+        loss, reward = self.trajectories(network, imitation.encoded, imitation.initial, targets)
         log = imitation.log | mean("reward", reward, len(targets))
         return loss + self.imitation_weight * imitation.loss, log

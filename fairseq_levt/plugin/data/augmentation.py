@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import MATCH_SIDES
-from fairseq_levt.models.augmentation.lexicon import Lexicon
+from fairseq_levt.models.augmentation.aligner import WordAligner
 from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
 from fairseq_levt.models.config import NetworkConfig
@@ -57,7 +57,7 @@ class BatchAugmentation:
         others = [
             r for r in range(len(rows.pairs)) if r not in real and draw.random() < _SYNTHETIC_MATCH
         ]
-        synthetic = synthetic_matches([rows.pairs[row] for row in others], self._lexicon, draw)
+        synthetic = synthetic_matches([rows.pairs[row] for row in others], self._aligner, draw)
         return {**real, **dict(zip(others, synthetic, strict=True))}
 
     def _add_match(self, rows: "_Rows", row: int, match: Pair) -> None:
@@ -66,17 +66,17 @@ class BatchAugmentation:
         rows.replace(row, Pair(marked, target), match.target)
 
     @functools.cached_property
-    def _lexicon(self) -> Lexicon:
+    def _aligner(self) -> WordAligner:
         data = self.training
         assert data is not None
-        # The lexicon may read only the first pairs, so they are shuffled, with a fixed seed.
+        # The aligner may read only the first pairs, so they are shuffled, with a fixed seed.
         items = (data[row] for row in random.Random(0).sample(range(len(data)), len(data)))
         pairs = ((item["source"][:-1].tolist(), item["target"][:-1].tolist()) for item in items)
-        return Lexicon(pairs, self.text_encoder.vocabulary)
+        return WordAligner(pairs, self.text_encoder.vocabulary)
 
     @functools.cached_property
     def _term_augmentation(self) -> TermAugmentation:
-        return TermAugmentation(self._lexicon, self.text_encoder)
+        return TermAugmentation(self._aligner, self.text_encoder)
 
 
 class _Rows:

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.models.edits import apply, expert, noise
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein import loss
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
+from fairseq_levt.models.losses.softmax import SampledSoftmax
 
 _MAX_SWAPS = 4  # in one reference; some get none, to teach leaving a sentence alone
 _RANDOM_DROP_RATE = 2 / 3  # how often a reference teaches insertion by random drops, not its swaps
@@ -36,8 +36,8 @@ class EditorObjective:
     def __call__(
         self,
         network: LevenshteinNetwork,
-        output: OutputLayer,
-        memory: Memory,
+        output: SampledSoftmax,
+        encoded: EncoderOutput,
         batch: TrainingBatch,
         first_pass: Tensor,
         drafts: Tensor,
@@ -60,14 +60,14 @@ class EditorObjective:
         kept = torch.where(drops[:, None], ~noise.random_words(targets), kept)
         kept = self.hooks.insertion_roll_in(kept, batch)
         heads, noisy_states = loss.deletion_and_placeholder_losses(
-            network, memory, noisy, alignment, targets, kept, noisy_rows=~on_reference
+            network, encoded, noisy, alignment, targets, kept, noisy_rows=~on_reference
         )
 
         # A good first pass leaves few tokens to fill, and so too little to learn from.
         lengths = apply.lengths(targets) - 2
         shares = torch.rand_like(lengths, dtype=torch.float32) * _MAX_EXTRA_MASKING
         shown = kept & ~noise.random_words(targets, (shares * lengths).long())
-        missing, states = loss.placeholder_states(network, memory, targets, shown)
+        missing, states = loss.placeholder_states(network, encoded, targets, shown)
         labels = targets[missing]
         if network.routes[Head.DELETION] == network.routes[Head.TOKEN]:
             # To see that a token is wrong, it helps to know which one belongs there. That is known

@@ -1,6 +1,6 @@
 """The CTC loss of the first pass, with glancing (Qian et al., 2021).
 
-To save memory, it never holds the logits of all positions over the whole vocabulary at once.
+To save encoded, it never holds the logits of all positions over the whole vocabulary at once.
 """
 
 from typing import NamedTuple
@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.layers.encoder import Memory
+from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.config import BLANK_PENALTY
 from fairseq_levt.models.levenshtein.first_pass.paths import collapse
 from fairseq_levt.models.levenshtein.network import BLANK, LevenshteinNetwork, Upsampled
-from fairseq_levt.models.losses.candidates import OutputLayer
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
+from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.ops import ctc
 
 
@@ -29,8 +29,8 @@ class FirstPassLoss(NamedTuple):
 
 def first_pass_loss(
     network: LevenshteinNetwork,
-    output: OutputLayer,
-    memory: Memory,
+    output: SampledSoftmax,
+    encoded: EncoderOutput,
     upsampled: Upsampled,
     targets: Tensor,
     *,
@@ -49,7 +49,7 @@ def first_pass_loss(
     column_weights = output.vectors(columns).mT
 
     with torch.no_grad():
-        states = network.first_pass_states(upsampled, memory)
+        states = network.first_pass_states(upsampled, encoded)
         path = ctc.best_path(states @ column_weights, *targets_and_lengths)
         aligned, labels = path >= 0, columns.gather(1, path.clamp(min=0))
         guess, decoded = _greedy_paths(states, output, present)
@@ -58,7 +58,7 @@ def first_pass_loss(
         shown = draws.argsort(1).argsort(1) < counts[:, None]
 
     vectors = torch.where(shown[..., None], network.embedding(labels), upsampled.vectors)
-    states = network.first_pass_states(Upsampled(vectors, present), memory)
+    states = network.first_pass_states(Upsampled(vectors, present), encoded)
     logits = (states @ column_weights).float()
     # A shown position forces its token on the alignment, and takes no loss.
     forced = torch.zeros_like(logits).masked_fill(columns[:, None] != labels[..., None], -torch.inf)
@@ -84,7 +84,7 @@ def first_pass_loss(
     return FirstPassLoss(sums, apply.trim(collapse(decoded)), (~fits).sum())
 
 
-def _greedy_paths(states: Tensor, output: OutputLayer, present: Tensor) -> tuple[Tensor, Tensor]:
+def _greedy_paths(states: Tensor, output: SampledSoftmax, present: Tensor) -> tuple[Tensor, Tensor]:
     """Return the best path `[B, T]` for `states` `[B, T, D]`, without and with a blank penalty."""
     packed = states[present]
     words = output.likeliest_words(packed)

@@ -23,7 +23,7 @@ class Link(NamedTuple):
     target: range
 
 
-class Lexicon:
+class WordAligner:
     """A bilingual dictionary learned from `pairs`, for aligning the words of a pair."""
 
     def __init__(

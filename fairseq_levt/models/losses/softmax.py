@@ -12,7 +12,7 @@ from fairseq_levt.text.symbols import UNK
 
 
 @dataclass(frozen=True)
-class OutputLayer:
+class SampledSoftmax:
     """The token head's classes for one update: all tokens, or only some candidates.
 
     Its methods take and return tokens of the whole vocabulary in both cases.
@@ -23,7 +23,7 @@ class OutputLayer:
     log_counts: Tensor | None = None  # [C] the logarithm of how many tokens each class stands for
 
     @classmethod
-    def sample(cls, weight: Tensor, required: Tensor, samples: int) -> "OutputLayer":
+    def sample(cls, weight: Tensor, required: Tensor, samples: int) -> "SampledSoftmax":
         """Choose the special symbols, the `required` tokens, and `samples` random others.
 
         Each random token stands for several that were left out, so the softmax's denominator is
