@@ -19,7 +19,10 @@ _MAX_CANDIDATES = 100
 
 DRAFTS = Prerequisite("drafts")
 TERMS = Prerequisite("terms")
-FIRST_PASS = Prerequisite("a model with --first-pass ctc")
+FIRST_PASS = Prerequisite(
+    "a model with --first-pass ctc, and no --skip-first-pass",
+    lambda settings: not settings.get("skip_first_pass"),
+)
 _SEARCH = Prerequisite(
     "--iter-decode-with-beam 2 or more",
     lambda settings: settings.get("candidates", 1) > 1 and not settings.get("sampling"),
@@ -172,6 +175,12 @@ class DecodeOptions:
     )
 
     # The first pass
+    skip_first_pass: bool = option(
+        False,
+        "start from the empty sentence, as the paper does, even if the model has a first pass; "
+        "the stored settings that were tuned for the first pass are then ignored",
+        families=_LEVENSHTEIN,
+    )
     blank_penalty: float = option(
         BLANK_PENALTY,
         "subtract this from the log-probability of the CTC blank, to make the first pass longer",

@@ -47,6 +47,18 @@ def test_declarations_name_only_families_that_exist():
         assert find_family(name).options.family_name == name
 
 
+def test_skipping_the_first_pass_ignores_the_stored_search():
+    usual, skipping = (fairseq_levt.load("en-fr", skip_first_pass=skip) for skip in (False, True))
+    assert usual.options.ngram_model and usual.options.candidates > 1
+    assert (skipping.options.ngram_model, skipping.options.candidates) == (None, 1)
+    assert skipping.options.edit_threshold == usual.options.edit_threshold
+    assert skipping.translate(["The house is red."])[0].steps > 0
+    with pytest.raises(LevtError, match=r"--blank-penalty needs .* no --skip-first-pass"):
+        fairseq_levt.load("en-fr", skip_first_pass=True, blank_penalty=2)
+    with pytest.raises(LevtError, match="--skip-first-pass needs a model with --first-pass ctc"):
+        fairseq_levt.load(EXPORTED / "model", skip_first_pass=True)
+
+
 def test_a_new_option_needs_only_its_declaration_and_its_use(data, tmp_path):
     package = shutil.copytree(
         Path(fairseq_levt.__file__).parent,

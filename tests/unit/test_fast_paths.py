@@ -122,6 +122,15 @@ def test_the_native_best_path(settings):
     assert len({tuple(best.tokens) for (best,) in expected}) > 10
 
 
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_skipped_first_pass_is_as_if_the_model_had_none(plain):
+    built, without, (source, requests) = network(ctc=True), network(), batch()
+    without.load_state_dict(built.state_dict(), strict=False)
+    skipping = decode(decoder(built, plain=plain, skip_first_pass=True), source, requests)
+    assert skipping == decode(decoder(without, plain=plain), source, requests)
+    assert skipping != decode(decoder(built, plain=plain), source, requests)
+
+
 def test_native_output_is_the_same_to_the_bit_in_any_batch():
     native, (source, requests) = decoder(network()), batch(40)
     alone = [decode(native, source[row : row + 1], [requests[row]])[0] for row in range(40)]

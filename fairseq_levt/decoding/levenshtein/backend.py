@@ -13,6 +13,7 @@ from fairseq_levt.decoding.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
 from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
+from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
@@ -32,7 +33,10 @@ class LevenshteinBackend(Backend):
     ) -> None:
         super().__init__(options, min(config.decoder.max_positions for config in configs) - 2)
         self.subword_info = subword_info
-        self.has_first_pass = any(config.ctc for config in configs)
+        was_trained_with_one = any(config.ctc for config in configs)
+        if options.skip_first_pass and not was_trained_with_one:
+            raise LevtError("--skip-first-pass needs a model with --first-pass ctc; drop it.")
+        self.has_first_pass = was_trained_with_one and not options.skip_first_pass
         if not self.has_first_pass:
             options.refuse_first_pass_options()
 

@@ -50,17 +50,17 @@ class NativeBackend(LevenshteinBackend):
             keeps_history=options.history,
             mode_counts=options.rules.mode_counts,
             reviews_drafts=options.rules.reviews,
-            reviews_all=options.rules.reviews and config.ctc,
+            reviews_all=options.rules.reviews and self.has_first_pass,
             growth_threshold=options.growth_threshold(),
             quantile=options.rules.quantile,
             repeat_penalty=options.rules.repeat_penalty,
-            repeat_odds=options.rules.repeat_penalty * config.ctc,
+            repeat_odds=options.rules.repeat_penalty * self.has_first_pass,
             eos_penalty=options.eos_penalty,
             may_repeat=subword_info.may_repeat,
             glues_left=subword_info.glues_left,
             glues_right=subword_info.glues_right,
         )
-        if config.ctc:
+        if self.has_first_pass:
             route = config.first_pass_route
             weights.add("first_pass_route.", begin=route.start, end=route.stop)
             weights.add(

@@ -12,6 +12,7 @@ from fairseq_levt.decoding.options import (
     DecodeOptions,
     Grid,
     Search,
+    Settings,
     flag_of,
 )
 from fairseq_levt.errors import LevtError
@@ -20,6 +21,8 @@ from fairseq_levt.text.vocabulary import Vocabulary
 
 # CTC's best path drops the words that it is unsure of, so it is easier to add words to it.
 _GREEDY_GROWTH_THRESHOLD = 0.2
+# A model's other stored settings, its beam included, were chosen for its first pass.
+_KEPT_WITHOUT_FIRST_PASS = ("edit_threshold", "max_length_b")
 _NGRAM_GRID: Grid = {
     "ngram_weight": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7),
     "length_bonus": (-1.0, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0),
@@ -37,6 +40,12 @@ class LevenshteinOptions(DecodeOptions):
     family_name = "levenshtein"
     family = "the Levenshtein Transformer"
     speed_settings = frozenset({"first_pass_iterations", "skip_threshold"})
+
+    @classmethod
+    def from_settings(cls, given: Settings, stored: Settings) -> "LevenshteinOptions":
+        if given.get("skip_first_pass"):
+            stored = {name: stored[name] for name in _KEPT_WITHOUT_FIRST_PASS if name in stored}
+        return super().from_settings(given, stored)
 
     def iterations(self, default: int = ITERATIONS) -> int:
         return super().iterations(default)
