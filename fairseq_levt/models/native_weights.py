@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairseq_levt.models.config import NetworkConfig, StackConfig
-from fairseq_levt.ops.runtime.packing import PANEL, Arrays, padded
+from fairseq_levt.ops.runtime.packing import PANEL, Arrays, output_layer, padded
 
 
 class NamedWeights:
@@ -22,7 +22,7 @@ class NamedWeights:
         lattice_length: int = 0,
         decoder_reads_source: bool = False,
     ) -> None:
-        self.arrays = with_whole_biases(packed)
+        self.arrays = with_whole_biases({**packed, **output_layer(packed)})
         source = "embedding" if config.share_source_embedding else "encoder.embedding"
         self._alias("encoder.input", source)
         self._alias("input", source if decoder_reads_source else "embedding")

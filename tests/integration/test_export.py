@@ -44,9 +44,10 @@ def test_the_stored_folders_give_their_stored_output(name):
     assert output.splitlines() == lines_of(EXPORTED / f"{name}.de")
 
 
-@pytest.mark.parametrize("name", ["float", "fast"])
-def test_the_stored_folders_of_format_2_do_too(name):
-    folder = EXPORTED.with_name("exported-v2")
+@pytest.mark.parametrize("name", ["v2/float", "v2/fast", "v3/float", "v3/fast"])
+def test_the_stored_folders_of_later_formats_do_too(name):
+    version, name = name.split("/")
+    folder = EXPORTED.with_name(f"exported-{version}")
     expected = lines_of(folder / f"{name}.de")
     command = f"{folder / name} --input {EXPORTED / 'input.en'} --cpu"
     assert levt(f"translate {command}").splitlines() == expected
@@ -68,9 +69,9 @@ def test_int8_weights_are_small_and_are_read_where_they_lie(data, corpus, tmp_pa
         r.text for r in translated(plain, sources)
     ]
     arrays = fairseq_levt.load(fast, device="cpu").decoder.backend.engine.arrays
-    assert not any(
-        arrays[name].flags.writeable for name in arrays if name.endswith(("panels", "rows"))
-    )
+    matrices = [name for name in arrays if name.endswith(("panels", "rows"))]
+    assert [name for name in matrices if arrays[name].flags.writeable] == ["token_head.panels"]
+    assert "token_head" not in names[1]  # The tied embedding is stored once.
 
 
 def test_a_config_of_another_shape_is_refused(tmp_path):
@@ -152,7 +153,7 @@ def test_a_damaged_file_is_named(name, damage, copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "upgrade fairseq-levt"),
+        ({"format_version": 4}, "upgrade fairseq-levt"),
         ({"family": "os.path"}, "upgrade fairseq-levt"),
         ({"library_name": "transformers"}, "another library"),
         ({"network": {}}, "`network.encoder` is missing"),

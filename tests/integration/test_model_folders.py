@@ -153,9 +153,9 @@ def test_a_first_pass_needs_one_width(tmp_path):
         write_model(dataclasses.replace(model, modules=lambda: (built, None)), tmp_path)
 
 
-def float_head(arrays, _):
-    del arrays["network.token_head.scales"], arrays["network.token_head.sums"]
-    arrays |= pack_linear("network.token_head", np.ones((613, 48), "f4"), None, int8=False)
+def float_layer(arrays, _):
+    del arrays["network.upsample.scales"], arrays["network.upsample.sums"]
+    arrays |= pack_linear("network.upsample", np.ones((96, 48), "f4"), None, int8=False)
 
 
 def replacing(name, change):
@@ -165,7 +165,7 @@ def replacing(name, change):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (float_head, "should be"),
+        (float_layer, "should be"),
         (replacing("network.upsample.panels", lambda a: a.swapaxes(0, 1)), "upsample.panels"),
         (replacing("network.repeat", lambda a: a.view(np.int32)), '"repeat" is int32'),
         (replacing("network.upsample.bias", lambda a: a[:-1]), "upsample.bias"),

@@ -14,7 +14,7 @@ from fairseq_levt.models.pretrained.config import (
     PretrainedConfig,
 )
 from fairseq_levt.ops.runtime.engine import Engine, WrongWeights
-from fairseq_levt.ops.runtime.packing import Arrays
+from fairseq_levt.ops.runtime.packing import Arrays, output_layer
 from fairseq_levt.text.symbols import BOS, EOS
 
 _NOTHING = np.empty(0, np.float32)
@@ -36,7 +36,8 @@ class NativeReader:
         numbers = {"vocabulary": words, "counts": COUNTS, "norm_epsilon": config.norm_epsilon}
         numbers |= {key: getattr(stack, key) for key in ("layers", "width", "ffn_width", "heads")}
         settings = {name: np.asarray(value, np.float64) for name, value in numbers.items()}
-        self.engine = Engine("pretrained", with_whole_biases(packed) | settings, threads)
+        arrays = with_whole_biases({**packed, **output_layer(packed)})
+        self.engine = Engine("pretrained", arrays | settings, threads)
 
     def __call__(
         self, sources: Sequence[Tokens], sentences: Sequence[Sequence[int]]

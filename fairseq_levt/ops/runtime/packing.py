@@ -25,8 +25,13 @@ def pack(weights: Arrays, *, int8: bool) -> dict[str, np.ndarray]:
             packed |= _table(name, weight, int8=int8 and name != _ROLES)
         else:
             packed |= pack_linear(name, weight, weights.get(f"{name}.bias"), int8=int8)
-    head = weights.get("token_head.weight", weights["embedding.weight"])
-    return packed | pack_linear("token_head", head, None, int8=int8)
+    return packed
+
+
+def output_layer(packed: Arrays) -> dict[str, np.ndarray]:
+    """Lay the output embedding out as a linear layer. A file holds only its rows, to save space."""
+    table = "token_head" if "token_head.rows" in packed else "embedding"
+    return _panels("token_head", packed[f"{table}.rows"], packed.get(f"{table}.row_scales"), None)
 
 
 def unpack(packed: Arrays, shapes: Shapes) -> dict[str, np.ndarray]:
@@ -64,7 +69,7 @@ def packed_layout(shapes: Shapes, *, int8: bool) -> Layout:
             layout[f"{name}.rows"] = "float32", shape
         else:
             layout |= _linear_layout(name, *shape, int8=int8)
-    return layout | _linear_layout("token_head", *shapes["embedding.weight"], int8=int8)
+    return layout
 
 
 def _linear_layout(name: str, outputs: int, inputs: int, *, int8: bool) -> Layout:
@@ -84,25 +89,31 @@ def _scaled(rows: np.ndarray, scales: np.ndarray | None) -> np.ndarray:
 
 
 def is_int8(packed: Arrays) -> bool:
-    return "token_head.scales" in packed
+    return "embedding.row_scales" in packed
 
 
 def pack_linear(
     name: str, weight: np.ndarray, bias: np.ndarray | None, *, int8: bool
 ) -> dict[str, np.ndarray]:
     """Pack a `weight` `[outputs, inputs]` in the layout that the kernels read."""
-    bias = np.zeros(len(weight), np.float32) if bias is None else bias
-    weight = padded(weight, PANEL)
-    if not int8:
-        panels = weight.reshape(-1, PANEL, weight.shape[1]).swapaxes(1, 2)
-        return {f"{name}.panels": aligned(panels), f"{name}.bias": bias}
-    levels, scales = _quantised(weight)
-    quads = levels.reshape(-1, PANEL, levels.shape[1] // _QUAD, _QUAD).swapaxes(1, 2)
+    return _panels(name, *(_quantised(weight) if int8 else (weight, None)), bias)
+
+
+def _panels(
+    name: str, rows: np.ndarray, scales: np.ndarray | None, bias: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """Arrange a matrix in panels. Its `rows` are float32, or int8 with their `scales`."""
+    bias = np.zeros(len(rows), np.float32) if bias is None else bias
+    rows = padded(rows, PANEL)
+    # Four int8 values move as one float would.
+    panels = aligned(rows.view(np.int32).reshape(len(rows) // PANEL, PANEL, -1).swapaxes(1, 2))
+    if scales is None:
+        return {f"{name}.panels": panels.view(np.float32), f"{name}.bias": bias}
     return {
-        f"{name}.panels": aligned(quads),
+        f"{name}.panels": panels[..., None].view(np.int8),
         f"{name}.bias": bias,
-        f"{name}.scales": scales,
-        f"{name}.sums": levels.sum(1, dtype=np.int32),
+        f"{name}.scales": padded(scales, PANEL),
+        f"{name}.sums": rows.sum(1, dtype=np.int32),
     }
 
 

@@ -26,7 +26,8 @@ from fairseq_levt.translation.exported.schema import BadSetting, check_config, q
 from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
 from fairseq_levt.translation.loaded_model import LoadedModel
 
-FORMAT_VERSION = 2  # In version 1, the weights were not packed for the native runtime.
+# Version 1 did not pack the weights for the native runtime. Version 2 had the output layer twice.
+FORMAT_VERSION = 3
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 VOCABULARY = "vocabulary.json"

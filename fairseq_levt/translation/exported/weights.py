@@ -67,7 +67,9 @@ class StoredWeights:
         arrays, about = map_arrays(path)
         self.network, self.halting = (_without_prefix(p, arrays) for p in (_NETWORK, _HALTING))
         self.shortlist = {k: v for k, v in arrays.items() if not k.startswith((_NETWORK, _HALTING))}
-        self.is_packed = family.runs_without_torch and "token_head.panels" in self.network
+        self.is_packed = family.runs_without_torch and "embedding.rows" in self.network
+        for part in ("panels", "bias", "scales", "sums") if self.is_packed else ():
+            self.network.pop(f"token_head.{part}", None)  # Format 2 had this copy of its rows.
         self._check_settings(about)
         if family.runs_without_torch:  # `_build` checks the others, before anything reads them.
             shapes, int8 = weight_shapes(config), is_int8(self.network)
