@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import operator
 import shutil
 
 import numpy as np
@@ -16,7 +15,7 @@ from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import pack, pack_linear, packed_layout, plain_layout, unpack
 from fairseq_levt.translation.exported.folder import read_model, write_model
-from fairseq_levt.translation.exported.shapes import settings_shown_by, weight_shapes
+from fairseq_levt.translation.exported.shapes import weight_shapes
 from tests.commands import EXPORTED, STORED, STORED_PRETRAINED, levt
 from tests.damage import (
     ABSENT,
@@ -31,7 +30,7 @@ from tests.damage import (
 from tests.networks import network
 from tests.text_models import text_model
 
-FAST = EXPORTED.with_name("exported-v2") / "fast"
+FAST = EXPORTED.with_name("exported-v3") / "fast"
 WIDE = StackConfig(layers=1, width=48, ffn_width=20, heads=2, max_positions=30)
 
 
@@ -44,8 +43,10 @@ def refusal(folder):
 
 @pytest.fixture
 def fast(tmp_path):
-    """An export of the latest release, which has no checksums."""
-    return shutil.copytree(FAST, tmp_path / "model")
+    """An export without checksums, which would catch most damage before any other check."""
+    folder = shutil.copytree(FAST, tmp_path / "model")
+    edit_config(folder, "checksums", ABSENT)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -134,10 +135,10 @@ def test_a_family_that_needs_torch_is_checked_too(name, tmp_path):
     assert "`network.decoder.layers` is 7" in refusal(folder)
 
 
-def test_the_zeros_of_an_interrupted_copy_are_found_without_a_checksum(fast):
-    content = (fast / "model.safetensors").read_bytes()
-    (fast / "model.safetensors").write_bytes(content[:-1000] + bytes(1000))
-    assert "model.safetensors ends with zeros" in refusal(fast)
+def test_an_older_export_that_records_no_settings_is_held_to_its_shapes(tmp_path):
+    folder = shutil.copytree(EXPORTED.with_name("exported-v2") / "fast", tmp_path / "model")
+    edit_config(folder, "network.encoder.layers", 1)
+    assert "encoder.layers.1.ffn_in.bias" in refusal(folder)
 
 
 def test_a_tokeniser_with_a_piece_that_is_not_text_is_refused(fast):
@@ -233,5 +234,3 @@ def test_the_expected_shapes_are_those_of_the_torch_network(config):
     for arrays, layout in forms:
         assert {name: (a.dtype.name, a.shape) for name, a in arrays.items()} == layout
         assert {name: a.shape for name, a in unpack(arrays, shapes).items()} == shapes
-        shown = settings_shown_by({name: a.shape for name, a in arrays.items()}, built.config)
-        assert shown == {key: operator.attrgetter(key)(built.config) for key in shown}

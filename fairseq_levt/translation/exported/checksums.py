@@ -1,6 +1,5 @@
 """Checksums of an exported model's binary files, which reveal an incomplete or mixed-up copy."""
 
-import os
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 from fairseq_levt.errors import LevtError
 
 _BLOCK_BYTES = 1 << 20
-_END_BYTES = 256  # Neither weights nor n-grams nor a tokeniser end with so many zeros.
 
 
 def compute_checksums(paths: Iterable[Path]) -> dict[str, str]:
@@ -17,10 +15,7 @@ def compute_checksums(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def verify_checksums(paths: Iterable[Path], expected: Mapping[str, str]) -> None:
-    """Refuse a file that differs from its `expected` checksum.
-
-    Older exports have no checksums. For them, this finds only the zeros of an interrupted copy.
-    """
+    """Refuse a file that differs from its `expected` checksum. The oldest exports have none."""
     for path in paths:
         try:
             if path.name in expected and _checksum(path) != expected[path.name]:
@@ -28,8 +23,6 @@ def verify_checksums(paths: Iterable[Path], expected: Mapping[str, str]) -> None
                     f"{path} does not match its entry under `checksums` in config.json, so it is "
                     "damaged or belongs to another export; copy the whole folder again."
                 )
-            if path.name not in expected and _ends_with_zeros(path):
-                raise LevtError(f"{path} ends with zeros, so it is damaged; copy it again.")
         except OSError as error:
             raise LevtError(f"Cannot read {path} ({error.strerror}); copy it again.") from None
 
@@ -41,9 +34,3 @@ def _checksum(path: Path) -> str:
         while block := file.read(_BLOCK_BYTES):
             checksum = zlib.crc32(block, checksum)
     return f"crc32:{checksum:08x}"
-
-
-def _ends_with_zeros(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _END_BYTES))
-        return file.read() == bytes(_END_BYTES)

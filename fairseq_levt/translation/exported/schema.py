@@ -7,6 +7,7 @@ import dataclasses
 import difflib
 import functools
 import json
+import operator
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -90,7 +91,7 @@ def check_config(config: Mapping[str, Any], family: Family) -> NetworkConfig:
     network = _from_json(family.config, config["network"])
     for key, holds, advice in _rules(network):
         if not holds:
-            raise BadSetting.of(f"network.{key}", setting(network, key), advice)
+            raise BadSetting.of(f"network.{key}", operator.attrgetter(key)(network), advice)
     for name, value in config["decoding"].items():
         try:
             if value != DECODING_OPTIONS[name].default and not getattr(network, "ctc", False):
@@ -99,11 +100,6 @@ def check_config(config: Mapping[str, Any], family: Family) -> NetworkConfig:
         except LevtError as error:
             raise BadSetting(f"`decoding.{name}` is a bad decoding default: {error}") from None
     return network
-
-
-def setting(network: NetworkConfig, key: str) -> Any:
-    """Look up a dotted key, such as `encoder.layers`."""
-    return functools.reduce(getattr, key.split("."), network)
 
 
 @functools.cache

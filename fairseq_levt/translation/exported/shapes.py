@@ -1,9 +1,5 @@
 """Relates a network's config to the names and shapes of its weights, without torch."""
 
-import re
-from collections.abc import Mapping
-from typing import Any
-
 from fairseq_levt.models.config import NetworkConfig, StackConfig
 from fairseq_levt.models.levenshtein.config import UPSAMPLING, LevenshteinConfig
 from fairseq_levt.models.pretrained.config import COUNTS, MAX_DELETED, PretrainedConfig
@@ -19,57 +15,6 @@ def weight_shapes(config: NetworkConfig) -> Shapes:
         return _pretrained(config)
     assert isinstance(config, LevenshteinConfig)
     return _levenshtein(config)
-
-
-def settings_shown_by(shapes: Shapes, config: NetworkConfig) -> dict[str, Any]:
-    """Read settings off the shapes of stored weights, whether those are packed or not.
-
-    Returns values by their dotted keys in `config`, so that an error can name a wrong setting.
-    """
-
-    def has(pattern: str) -> bool:
-        return any(re.match(pattern, name) for name in shapes)
-
-    def length(*names: str) -> int:
-        return next((shapes[name][0] for name in names if shapes.get(name)), 0)
-
-    is_pretrained = isinstance(config, PretrainedConfig)
-    found: dict[str, Any] = {"target_vocabulary": length("embedding.weight", "embedding.rows")}
-    found["has_factors"] = has("encoder.roles")
-    for side, prefix in [("decoder", ""), *[("encoder", "encoder.")] * (not is_pretrained)]:
-        layers = {
-            match[1] for name in shapes if (match := re.match(rf"{prefix}layers.(\d+)", name))
-        }
-        found |= {
-            f"{side}.layers": len(layers),
-            f"{side}.width": length(f"{prefix}layers.0.ffn_norm.weight"),
-            f"{side}.ffn_width": length(f"{prefix}layers.0.ffn_in.bias"),
-        }
-        if not is_pretrained:
-            found[f"{side}.pre_norm"] = has(f"{prefix}norm")
-            found[f"{side}.learned_positions"] = has(f"{prefix}positions")
-            found[f"{side}.positional_attention"] = has(f"{prefix}layers.0.position_")
-    if is_pretrained:
-        return found | {"positions": length("positions")}
-    found["share_source_embedding"] = not has("encoder.embedding")
-    if found["encoder.learned_positions"]:
-        found["encoder.max_positions"] = length("encoder.positions.from_start")
-    if isinstance(config, LevenshteinConfig):
-        found["share_output_embedding"] = not has("token_head.(weight|rows)")
-        found["ctc"] = has("upsample")
-        found["all_layers"] = found.pop("decoder.layers")
-    return found
-
-
-def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Flatten nested settings, so that their keys are like `encoder.layers`."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}.{name}": each for name, each in value.items()}
-        else:
-            flat[key] = value
-    return flat
 
 
 def _levenshtein(config: LevenshteinConfig) -> Shapes:

@@ -24,16 +24,11 @@ from fairseq_levt.ops.runtime.packing import (
     plain_layout,
     unpack,
 )
-from fairseq_levt.translation.exported.schema import BadSetting, quoted, setting
-from fairseq_levt.translation.exported.shapes import dotted, settings_shown_by, weight_shapes
+from fairseq_levt.translation.exported.schema import BadSetting, quoted
+from fairseq_levt.translation.exported.shapes import weight_shapes
 from fairseq_levt.translation.loaded_model import LoadedModel, check_finite
 
 _NETWORK, _HALTING, _SHORTLIST = "network.", "halting.", "shortlist."
-# How messages name the properties of a config that follow from several keys.
-_DERIVED = {
-    "all_layers": "the number of decoder layers from `network.exits`, `decoders` and `ctc_layers`",
-    "has_factors": "`network.learns_terms` or `learns_matches`",
-}
 
 
 def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bool) -> None:
@@ -82,22 +77,17 @@ class StoredWeights:
         self.packed, self.modules = functools.cache(self._pack), functools.cache(self._build)
 
     def _check_settings(self, about: Mapping[str, str]) -> None:
-        """Compare the config with the settings that the file records, and that its shapes show."""
+        """Compare the config with the settings that the file records, so as to name a wrong one."""
         try:
-            recorded = dotted(json.loads(about.get("network", "{}")))
+            recorded = _dotted(json.loads(about.get("network", "{}")))
         except (ValueError, AttributeError):
             raise self._mismatch_error("its header is damaged") from None
-        known = dotted(dataclasses.asdict(self.config))
-        shown = settings_shown_by({k: v.shape for k, v in self.network.items()}, self.config)
-        recorded = {key: value for key, value in recorded.items() if key in known}
-        comparisons = [("`halting`", self.has_halting, bool(self.halting))] + [
-            (_DERIVED.get(key, f"`network.{key}`"), setting(self.config, key), stored)
-            for key, stored in (*recorded.items(), *shown.items())
-        ]
-        for key, value, stored in comparisons:
+        given = {**_dotted(dataclasses.asdict(self.config)), "halting": self.has_halting}
+        for key, stored in {**recorded, "halting": bool(self.halting)}.items():
+            value = given.get(key, stored)
             if value != (tuple(stored) if isinstance(stored, list) else stored):
                 raise BadSetting(
-                    f"{key} is {quoted(value)}, but {quoted(stored)} in {self.path.name}, which "
+                    f"`{key}` is {quoted(value)}, but {quoted(stored)} in {self.path.name}, which "
                     "does not fit the config; undo the change, or copy the whole folder."
                 )
 
@@ -146,6 +136,17 @@ class StoredWeights:
                 weight.detach().copy_(torch.tensor(arrays[name]))
             module.eval().to(self.device)
         return network, halting
+
+
+def _dotted(network: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten a network's settings, so that their keys are like `network.encoder.layers`."""
+    flat: dict[str, Any] = {}
+    for key, value in network.items():
+        if isinstance(value, Mapping):
+            flat |= {f"network.{key}.{name}": each for name, each in value.items()}
+        else:
+            flat[f"network.{key}"] = value
+    return flat
 
 
 def _described(entry: tuple[str, tuple[int, ...]] | None) -> str:
