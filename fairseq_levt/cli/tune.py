@@ -2,7 +2,8 @@
 
 With drafts or a memory, it tunes --edit-threshold. Otherwise it tunes the options that control the
 length of the output, and how much a first pass is refined. An option changes only if another value
-is significantly better, or clearly faster and no worse.
+is significantly better, or clearly faster and no worse. With --max-false-alarms or --clean, it then
+makes editing more cautious, until few enough correct sentences are changed.
 """
 
 import argparse
@@ -32,7 +33,10 @@ from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 _NOT_STORED = ("candidates", "max_length_b")
 
 _MAX_FALSE_ALARMS = 0.04
-_CAUTIOUS_VALUES = (0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0)
+_CAUTIOUS_VALUES = (
+    *(0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9),
+    *(0.95, 0.97, 0.98, 0.99, 0.995, 0.999, 1.0),
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +56,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--max-false-alarms",
         type=float,
         metavar="X",
-        help=f"the largest share of those that may be changed ({_MAX_FALSE_ALARMS})",
+        help=f"the largest share of those that may be changed ({_MAX_FALSE_ALARMS}); without "
+        "--clean, the references serve as the correct drafts",
     )
     add("--bleu-tokenizer", metavar="NAME", help="one of sacreBLEU's (the target language's)")
     arguments.add_options(parser, "translation memory", ["memory", "match_threshold"])
@@ -91,7 +96,11 @@ def run(args: argparse.Namespace) -> None:
         tokenizer=bleu_tokenizer(model.languages[1], args.bleu_tokenizer),
     )
     given = _given_settings(args, model, has_drafts=has_drafts)
-    clean = _read_clean(args.clean, model, given) if args.clean else None
+    clean = None
+    if args.clean or args.max_false_alarms is not None:
+        if (caution := model.family.options.caution) in given:
+            raise LevtError(f"The limit on false alarms chooses {flag_of(caution)}; drop one.")
+        clean = _correct_drafts(model, args.clean, segments, references)
     # The edit threshold is chosen first, as if there were no false alarms.
     is_gated = clean and model.family.options.caution == "sentence_threshold"
     best = _tune(
@@ -101,7 +110,7 @@ def run(args: argparse.Namespace) -> None:
     )
     if clean:
         limit = _MAX_FALSE_ALARMS if args.max_false_alarms is None else args.max_false_alarms
-        best = _limit_false_alarms(validation, clean, best, limit)
+        best = _limit_false_alarms(validation if has_drafts else None, clean, best, limit)
     if args.save:
         _store(model, path, best)
 
@@ -122,40 +131,47 @@ def _given_settings(args: argparse.Namespace, model: LoadedModel, *, has_drafts:
 
 def _check_clean_flags(args: argparse.Namespace, model: LoadedModel) -> None:
     if args.clean and not model.source_is_draft:
-        raise LevtError("--clean needs a model that edits its source; drop it.")
+        raise LevtError(
+            "--clean needs a model that edits its source; give --max-false-alarms instead, which "
+            "takes the references as correct drafts."
+        )
     if args.max_false_alarms is not None:
-        if not args.clean:
-            raise LevtError("--max-false-alarms needs --clean; add that, or drop it.")
+        if model.family.options.caution not in model.family.options.supported:
+            raise LevtError(f"--max-false-alarms does not apply to {model.family.options.family}.")
         check_range("--max-false-alarms", args.max_false_alarms, 0, 1)
 
 
-def _read_clean(path: Path, model: LoadedModel, given: Settings) -> Validation:
-    if (caution := model.family.options.caution) in given:
-        raise LevtError(f"--clean chooses {flag_of(caution)}; drop one of them.")
-    if not (lines := list(filter(None, read_lines(path)))):
+def _correct_drafts(
+    model: LoadedModel, path: Path | None, segments: list[Segment], references: list[str]
+) -> Validation:
+    """Return drafts that should stay as they are: the lines of `path`, or else the references."""
+    texts = list(filter(None, read_lines(path))) if path else references
+    if not texts:
         raise LevtError(f"{path} is empty; give some correct sentences.")
-    prepared_segments = _plan(model, list(map(Segment, lines)), Resources())
-    return Validation(model, prepared_segments, lines, metric="f0.5", tokenizer="none")
+    if model.source_is_draft:
+        correct = list(map(Segment, texts))
+    else:
+        correct = [Segment(each.source, text) for each, text in zip(segments, texts, strict=True)]
+    prepared_segments = _plan(model, correct, Resources())
+    return Validation(model, prepared_segments, texts, metric="f0.5", tokenizer="none")
 
 
 def _limit_false_alarms(
-    validation: Validation, clean: Validation, best: Settings, limit: float
+    drafts: Validation | None, clean: Validation, best: Settings, limit: float
 ) -> Settings:
-    """Make the `best` settings more cautious, until few enough `clean` sentences change."""
-    name = validation.model.family.options.caution
-    values = [best[name], *(value for value in _CAUTIOUS_VALUES if value > best[name])]
+    """Make the `best` settings more cautious, until few enough `clean` sentences change.
+
+    If there are `drafts` with errors, the table also shows how well each value corrects them.
+    """
+    name = clean.model.family.options.caution
+    start = getattr(clean.model.options(best), name)
     print(f"{flag_of(name)}, and the clean sentences that change")
-    for value in values:
+    for value in [start, *(value for value in _CAUTIOUS_VALUES if value > start)]:
         best = {**best, name: value}
-        share, cells = (
-            clean.changed_share(best),
-            _cells(validation, validation.run(best), has_drafts=True),
-        )
-        print(
-            f"{value:9.2f} {share:9.1%}  ",
-            *(f"{key} {cell}" for key, cell in cells.items()),
-            flush=True,
-        )
+        share = clean.changed_share(best)
+        cells = _cells(drafts, drafts.run(best), has_drafts=True) if drafts else {}
+        scores = (f"{heading} {cell}" for heading, cell in cells.items())
+        print(f"{value:9.3f} {share:9.1%}  ", *scores, flush=True)
         if share <= limit:
             break
     print("Within the limit:", _as_flags({name: best[name]}))

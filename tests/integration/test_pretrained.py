@@ -160,7 +160,7 @@ def test_tune_keeps_false_alarms_within_the_limit(folder, proofreader, tmp_path)
     assert tuned(f"{RIGHT}\n").endswith("--sentence-threshold 0.0\n")
     assert tuned(f"{RIGHT}\n{WRONG}\n", "--max-false-alarms 0.5").endswith(" 0.0\n")
     table = tuned(f"{RIGHT}\n{WRONG}\n")
-    assert "0.00     50.0%" in table
+    assert "0.000     50.0%" in table
     cautious = fairseq_levt.load(proofreader, sentence_threshold=float(table.split()[-1]))
     assert cautious.options.word_by_word and cautious.check([WRONG]) == [[]]
     with pytest.raises(LevtError, match="is empty"):

@@ -65,6 +65,23 @@ def test_zero_iterations_are_chosen_where_refinement_does_harm(folder, corpus, t
     assert translated(folder, sources) == first_passes
 
 
+@pytest.mark.parametrize("limit", [0, 0.5, 1])
+def test_the_edit_threshold_spares_all_but_a_share_of_the_references(
+    limit, folder, corpus, tmp_path
+):
+    """These references have a wording that the model has never seen: they lack a word."""
+    sources, references = (lines_of(corpus / f"test.{side}") for side in ("en", "mt"))
+    (tmp_path / "valid.tsv").write_text("".join(map("{}\t{}\n".format, sources, references)))
+    flags = f"--valid {tmp_path / 'valid.tsv'} --max-iterations 2 --max-false-alarms {limit}"
+    levt(f"tune {folder} {flags} --save")
+    outputs = translated(folder, sources, references)
+    changed = sum(map(str.__ne__, outputs, references)) / len(references)
+    assert changed <= limit
+    assert limit < 1 or changed > 0.5  # Without a limit, it stays as bold as it was.
+    with pytest.raises(LevtError, match="chooses --edit-threshold"):
+        levt(f"tune {folder} {flags} --edit-threshold 0.9")
+
+
 def test_a_shipped_model_is_not_changed(folder, corpus, monkeypatch):
     monkeypatch.setattr(opening, "SHIPPED", folder.parent)
     with pytest.raises(LevtError, match="must not be changed"):
