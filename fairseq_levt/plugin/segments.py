@@ -21,6 +21,7 @@ from fairseq_levt.text.restoring import restore
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.symbols import EOS, PAD
 from fairseq_levt.text.tokenizer import BaseTokenizer
+from fairseq_levt.text.typography import FrenchTypography
 from fairseq_levt.translation.pipeline.planning import Planner
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
@@ -31,7 +32,11 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
     words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
     tokenizer = bpe if isinstance(bpe, BaseTokenizer) else task.prepared_tokenizer
     subwords = None if isinstance(bpe, BaseTokenizer | None) else bpe.encode
-    target = TextEncoder(task.tgt_dict.vocabulary, tokenizer, task.cfg.target_lang, subwords)
+    vocabulary, language = task.tgt_dict.vocabulary, task.cfg.target_lang
+    # Pieces and tokenised words are scored as the model wrote them, so only text is typeset.
+    is_typeset = (bpe or task.joins_pieces) and not (words or task.source_is_draft)
+    typography = FrenchTypography.of(vocabulary, language) if is_typeset else None
+    target = TextEncoder(vocabulary, tokenizer, language, subwords, typography)
 
     def words_then_subwords(text: str) -> str:
         encode = subwords or (tokenizer.encode if tokenizer else str)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from fairseq import utils
+from omegaconf import DictConfig
 from torch import Tensor
 
 from fairseq_levt.decoding.cut import CutOutputs
@@ -34,6 +35,7 @@ class DecodingTask(DataTask):
         self.decoding: dict[str, Any] = {}  # the options that the checkpoint stores
         self.generation: Any = None  # fairseq's generation flags
         self.encoders: dict[str, Any] = {"tokenizer": None, "bpe": None}
+        self.joins_pieces = False  # the command has --post-process
         self.planner: Planner | None = None  # for fairseq's own models, on masked data
         self.session: InteractiveSession | None = None
         self.cut_outputs = CutOutputs()
@@ -62,6 +64,8 @@ class DecodingTask(DataTask):
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:
         """Return a `LevtGenerator` for edit models, and fairseq's beam search for others."""
         self.generation = generation_flags.complete(args)
+        command: Any = args._get_root() if isinstance(args, DictConfig) else {}
+        self.joins_pieces = bool(command.get("common_eval", {}).get("post_process"))
         if not any(isinstance(model, FamilyModel) for model in models):
             generation_flags.refuse_edit_flags(self.generation, self.cfg)
             self.planner = segments.make_planner(self, models) if self.protection else None

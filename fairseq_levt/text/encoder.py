@@ -16,6 +16,7 @@ from fairseq_levt.text.pieces import on_one_line
 from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
 from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.tokenizer import BaseTokenizer
+from fairseq_levt.text.typography import FrenchTypography
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import is_unspaced, writes_spaces
 
@@ -96,10 +97,15 @@ class TextEncoder:
         tokenizer: BaseTokenizer | None,
         language: str,
         encode: Callable[[str], str] | None = None,
+        typography: FrenchTypography | None = None,
     ) -> None:
-        """Set up one language's encoding. `encode` replaces the tokenizer, if it is given."""
+        """Set up one language's encoding.
+
+        `encode` replaces the tokenizer. With a `typography`, the tokens spell each apostrophe,
+        quotation mark and space as the model's training text did, whatever the text has.
+        """
         self.vocabulary, self.tokenizer, self.language = vocabulary, tokenizer, language
-        self.encode = encode
+        self.encode, self.typography = encode, typography
         self._can_read_word = functools.lru_cache(_CACHED_WORDS)(self._is_readable)
 
     @cached
@@ -116,11 +122,12 @@ class TextEncoder:
         return EncodedText(text, self.tokens(text), self.vocabulary)
 
     def tokens(self, text: str) -> list[int]:
-        return self._tokens(text, starts_word=True)
+        return self.literal_tokens(self._in_models_typography(text))
 
     def term(self, text: str) -> EncodedText:
         """Encode a term in the form that it has inside a sentence."""
-        tokens = self._tokens(text, starts_word=self.is_spaced(text))
+        shown = self._in_models_typography(text)
+        tokens = self.literal_tokens(shown, starts_word=self.is_spaced(text))
         return EncodedText(text, tokens, self.vocabulary)
 
     def is_spaced(self, term: str) -> bool:
@@ -138,7 +145,11 @@ class TextEncoder:
     def _is_readable(self, word: str) -> bool:
         return self.alphabet.knows(word) and UNK not in self.tokens(word)
 
-    def _tokens(self, text: str, *, starts_word: bool) -> list[int]:
+    def _in_models_typography(self, text: str) -> str:
+        return self.typography.for_the_model(text) if self.typography else text
+
+    def literal_tokens(self, text: str, *, starts_word: bool = True) -> list[int]:
+        """Encode a text with its own typography."""
         vocabulary = self.vocabulary
         text = text if text.isascii() else self.alphabet.plain(text)
         if self.encode:

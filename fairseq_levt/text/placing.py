@@ -185,6 +185,8 @@ class _Placer:
         return Slot(gap)
 
     def _may_break(self, gap: range) -> bool:
+        if self.output[gap.stop] in ":;!?»%" or self.output[gap.start - 1] == "«":
+            return False  # French sets these off with a space, but keeps them on their word's line.
         return self._text(gap) == " " if gap else is_unspaced(self.output[gap.start])
 
     def _columns(self, number: int) -> range:

@@ -14,6 +14,7 @@ from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.tokenizer import BaseTokenizer
+from fairseq_levt.text.typography import FrenchTypography
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.planning import Planner
 
@@ -38,9 +39,12 @@ class LoadedModel(TrainedNetwork):
         return SubwordInfo(self.target.symbols)
 
     def planner(self) -> Planner:
+        # A proofreader must see its writer's typography, since it may have to correct that.
+        language = self.languages[1]
+        typography = None if self.source_is_draft else FrenchTypography.of(self.target, language)
         return Planner(
             source=TextEncoder(self.source, self.tokenizer, self.languages[0]),
-            target=TextEncoder(self.target, self.tokenizer, self.languages[1]),
+            target=TextEncoder(self.target, self.tokenizer, language, typography=typography),
             max_source=self.max_source,
             source_is_draft=self.source_is_draft,
             learns_terms=bool(self.config and self.config.learns_terms),

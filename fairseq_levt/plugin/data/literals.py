@@ -16,7 +16,7 @@ def spell_exactly(text: str, text_encoder: TextEncoder) -> list[int]:
     """Encode a text without loss, using negative tokens where the vocabulary fails."""
     tokens: list[int] = []
     for word in text.split(" ") if text else ():
-        encoded = text_encoder(word).tokens
+        encoded = text_encoder.literal_tokens(word)
         if word and text_encoder.vocabulary.text(encoded) == word:
             tokens += encoded
         else:  # An empty word stands for an extra space.

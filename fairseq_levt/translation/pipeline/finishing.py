@@ -1,6 +1,7 @@
 """Makes the final text of an output: it restores the protected spans, and checks the terms."""
 
 import functools
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.placing import diagonal
 from fairseq_levt.text.restoring import Restored, restore
 from fairseq_levt.text.source_factors import without_factors
+from fairseq_levt.text.typography import typeset
 from fairseq_levt.text.vocabulary import UNKNOWN
 from fairseq_levt.translation.pipeline.ownership import divide_output, find_user_term
 from fairseq_levt.translation.pipeline.segment import PreparedSegment
@@ -23,7 +25,7 @@ def finish(
     terms, missing = _term_places(prepared, output, text_encoder)
     if missing and not (decoder.options.soft_terms or prepared.prefix):
         raise SentenceError(0, f"its translation would lack the term {missing[0][:40]!r}")
-    return restore(
+    restored = restore(
         prepared.masked,
         output,
         prepared.masked_draft,
@@ -32,6 +34,23 @@ def finish(
         case=prepared.case,
         junk=("<unk>", UNKNOWN) if prepared.is_text else (),
     )
+    if not text_encoder.typography:
+        return restored
+    return _typeset(prepared, restored, [output[place.start : place.stop] for place in terms])
+
+
+def _typeset(prepared: PreparedSegment, restored: Restored, terms: Sequence[str]) -> Restored:
+    """Apply French typography to all but the terms and the protected spans. Numbers get it too."""
+    text, places = restored
+    fixed = [range(*found.span()) for term in terms for found in re.finditer(re.escape(term), text)]
+    for number, place in places.items():
+        span = prepared.masked.spans[number]
+        if span.subtype != "number" or span.is_given:
+            fixed.append(place)
+        elif text[place.stop + 1 : place.stop + 2].isdecimal():  # Two numbers must stay two.
+            fixed.append(range(place.stop, place.stop + 1))
+    text, moved = typeset(text, prepared.written_draft, fixed, list(places.values()))
+    return Restored(text, dict(zip(places, moved, strict=True)))
 
 
 def _term_places(

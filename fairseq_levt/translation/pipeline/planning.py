@@ -149,10 +149,11 @@ class Planner:
         masked, given = prepared.masked, segment.draft
         if isinstance(given, Tokens):
             tokens = EncodedText.of_tokens(given, self.target.vocabulary)
-            if given and not (masked.spans or masked.named):
+            if given and not (masked.spans or masked.named or self.target.typography):
                 return dataclasses.replace(prepared, draft=tokens)
             given = tokens.text
         if given and given.strip():
+            prepared = dataclasses.replace(prepared, written_draft=given)
             return self._with_text_draft(prepared, mask_draft(masked, given))
         if not segment.prefix:
             if match := self.find_match(dataclasses.replace(segment, source=masked.source)):
@@ -192,7 +193,7 @@ class Planner:
     ) -> PreparedSegment:
         """Make a draft of a match, or the output itself if only its spans and names differ."""
         masked, source = prepared.masked, prepared.source
-        prepared = dataclasses.replace(prepared, match=match)
+        prepared = dataclasses.replace(prepared, match=match, written_draft=match.target)
         has_markup = any(span.is_given for span in masked.spans)  # whose places must be known
         if match.is_for(masked.source) and not (prepared.user_terms or has_markup):
             return dataclasses.replace(prepared, fixed_output=match.target, is_exact=True)

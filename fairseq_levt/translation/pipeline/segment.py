@@ -52,6 +52,7 @@ class PreparedSegment:
     case: Case = Case.ORDINARY  # what the output is to be written in
     draft: EncodedText | None = None
     masked_draft: MaskedDraft | None = None  # what `draft` was made from
+    written_draft: str = ""  # the draft or the match as its writer had it
     user_terms: Sequence[EncodedText] = ()  # terms without a source word
     glossary_terms: Sequence[Term] = ()
     prefix: Sequence[int] = ()
