@@ -1,7 +1,6 @@
 """Decodes with the non-autoregressive Transformer with fertilities (Gu et al., 2018).
 
-It writes a sentence in one decoder pass. The torch code here is the reference, and
-csrc/runtime/fertility.h does the same natively.
+It writes a sentence in one decoder pass.
 """
 
 from collections.abc import Sequence
@@ -18,16 +17,13 @@ from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Sampling
-from fairseq_levt.decoding.rows import read_hypotheses
 from fairseq_levt.decoding.start import Request, Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
-from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
+from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.fertility import copying
 from fairseq_levt.models.fertility.network import EncodedSource, FertilityConfig, FertilityNetwork
-from fairseq_levt.models.native_weights import NamedWeights
-from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
 
@@ -50,7 +46,6 @@ class FertilityStep:
         self, network: FertilityNetwork, options: FertilityOptions, subword_info: SubwordInfo
     ) -> None:
         self.network, self.options = network, options
-        self.average = options.fertility_decoding != "argmax"
         device = network.embedding.weight.device
         self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
         collapses = _collapsible(subword_info) & (options.rules != PAPER_RULES)
@@ -78,7 +73,7 @@ class FertilityStep:
 
     def _classes(self, scores: Tensor) -> Tensor:
         """Choose fertilities `[B, S]` from scores `[B, S, C]`; a first candidate has no noise."""
-        if not self.average:
+        if self.options.fertility_decoding == "argmax":
             return scores.argmax(2)
         classes = torch.arange(scores.size(2), device=scores.device)
         means = (scores.exp() * classes).sum(2).round().long()
@@ -106,26 +101,6 @@ class FertilityBackend(Backend):
         (self.network,), config = torch_networks(models, threads), models[0].config
         super().__init__(options, config.decoder.max_positions - 2)
         self.step = FertilityStep(self.network, options, subword_info)
-        self.engine = None
-        needs_torch = "--retain-iter-history" if options.history else None
-        if is_noisy:
-            needs_torch = "noisy parallel decoding"
-        if packed := native_weights(models, options, needs_torch):
-            weights = NamedWeights(
-                packed,
-                config,
-                subword_info.word_bias(options.unk_penalty),
-                decoder_layers=config.decoder.layers,
-                decoder_reads_source=True,
-            )
-            weights.add(
-                uniform=config.uniform,
-                counts=self.network.count_head.out_features,
-                min_length=options.min_length,
-                average=self.step.average,
-                collapses=self.step.collapses.numpy(),
-            )
-            self.engine = Engine("fertility", weights.arrays, threads)
 
     def refusal(self, request: Request) -> str | None:
         if request.draft or request.terms or request.prefix:
@@ -137,12 +112,6 @@ class FertilityBackend(Backend):
 
     @torch.inference_mode()
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
-        if self.engine:
-            request = [len(starts)]
-            for start in starts:
-                request += [len(start.source), *start.source, start.limit]
-            integers, floats = self.engine("copy_and_fill", request)
-            return by_start(read_hypotheses(len(starts), iter(integers), iter(floats)), starts)
         rows, device = each_candidate(starts), self.step.word_bias.device
         encoded = self.network.read(apply.source_batch([row.source for row in rows], device))
         return by_start(refine(self.step, encoded, State.of(rows, device), 1, self.options), starts)

@@ -1,7 +1,6 @@
 """Decodes with the Insertion Transformer (Stern et al., 2019).
 
-A step inserts a token into every unfinished slot, or only into the best one. The torch code here is
-the reference, and csrc/runtime/insertion.h does the same natively.
+A step inserts a token into every unfinished slot, or only into the best one.
 """
 
 from collections.abc import Sequence
@@ -18,17 +17,13 @@ from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.decoding.options import DecodeOptions, Search
-from fairseq_levt.decoding.rows import refine_natively
 from fairseq_levt.decoding.start import Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
-from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
+from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
 from fairseq_levt.models.layers.encoder import EncoderOutput
-from fairseq_levt.models.native_weights import NamedWeights
-from fairseq_levt.ops.runtime.engine import Engine
-from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
 
@@ -141,38 +136,11 @@ class InsertionBackend(Backend):
         self.step = InsertionStep(options, subword_info, self.device, slots_end=slots_end)
         # Every step but the last adds a word, so the length limit also limits the steps.
         self.iterations = options.iterations(self.max_length + 1)
-        needs_torch = None
-        if not models[0].config.has_one_softmax:
-            needs_torch = "--slot-distribution conditional, --vocabulary-bias or --softmaxes"
-        elif options.sampling or options.history:
-            needs_torch = "--sampling or --retain-iter-history"
-        packed = native_weights(models, options, needs_torch)
-        self.engine = self._open_engine(packed, subword_info, threads) if packed else None
-
-    def _open_engine(
-        self, packed: Arrays, subword_info: SubwordInfo, threads: int | None
-    ) -> Engine:
-        config, options = self.networks[0].config, self.options
-        word_bias = subword_info.word_bias(options.unk_penalty)
-        weights = NamedWeights(packed, config, word_bias, decoder_layers=config.decoder.layers)
-        weights.add(
-            iterations=self.iterations,
-            min_length=options.min_length,
-            slots_end=self.step.slots_end,
-            parallel=self.step.parallel,
-            eos_penalty=options.eos_penalty,
-            repeat_penalty=options.rules.repeat_penalty,
-            glues_left=subword_info.glues_left,
-            glues_right=subword_info.glues_right,
-        )
-        return Engine("insertion", weights.arrays, threads)
 
     @torch.inference_mode()
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
         # This model trains on sparse sentences, so it can start from the terms themselves.
         starts = [replace(s, marks=[mark & ~UNPLACED for mark in s.marks]) for s in starts]
-        if self.engine:
-            return refine_natively(self.engine, starts)
         rows = each_candidate(starts)
         policy, state = self._encode([row.source for row in rows]), State.of(rows, self.device)
         return by_start(refine(self.step, policy, state, self.iterations, self.options), starts)

@@ -307,7 +307,9 @@ class DecodeOptions:
     )
 
     # The implementation
-    int8: bool = option(False, "decode with 8-bit weights, on a CPU", families=_NON_AUTOREGRESSIVE)
+    int8: bool = option(
+        False, "decode with 8-bit weights, on a CPU", families=("levenshtein", "pretrained")
+    )
     plain: bool = option(
         False,
         "decode with the reference implementation in plain torch",

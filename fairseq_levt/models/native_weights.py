@@ -10,7 +10,7 @@ from fairseq_levt.ops.runtime.packing import PANEL, Arrays, output_layer, padded
 
 
 class NamedWeights:
-    """The named arrays of an encoder and a decoder, to which each family adds its own."""
+    """The named arrays of an encoder and a decoder, to which a backend adds its own."""
 
     def __init__(
         self,
@@ -20,22 +20,19 @@ class NamedWeights:
         *,
         decoder_layers: int,
         lattice_length: int = 0,
-        decoder_reads_source: bool = False,
     ) -> None:
         self.arrays = with_whole_biases({**packed, **output_layer(packed)})
         source = "embedding" if config.share_source_embedding else "encoder.embedding"
         self._alias("encoder.input", source)
-        self._alias("input", source if decoder_reads_source else "embedding")
+        self._alias("input", "embedding")
         self._alias("output", "token_head" if "token_head.rows" in packed else "embedding")
-        inputs = config.source_vocabulary if decoder_reads_source else config.target_vocabulary
         positions = max(config.decoder.max_positions, lattice_length)
         encoder = config.encoder
         self._add_stack("encoder.", encoder, encoder.layers, encoder.max_positions)
         self._add_stack("", config.decoder, decoder_layers, positions)
         self.add("encoder.", vocabulary=config.source_vocabulary)
         self.add(
-            vocabulary=inputs,
-            target_vocabulary=config.target_vocabulary,
+            vocabulary=config.target_vocabulary,
             word_bias=padded(word_bias, PANEL),
             source_bos=config.source_bos,
             role_count=len(packed.get("encoder.roles.rows", ())),
@@ -65,8 +62,6 @@ class NamedWeights:
             neighbour_heads=config.neighbour_heads,
             scale_embedding=config.scale_embedding,
             gelu=config.activation == "gelu",
-            hides_self=config.hides_self,
-            positional_attention=config.positional_attention,
             from_start=self.arrays.get(f"{prefix}positions.from_start", from_start),
             from_end=from_end,
         )

@@ -67,11 +67,6 @@ def test_sequential_decoding_takes_a_step_for_each_token_past_fairseqs_default(d
     assert rows(generate(data, f"{flags} --iter-decode-max-iter 10", model), "I") == [["10"]] * 21
 
 
-def test_int8_changes_few_outputs(data, model):
-    pairs = zip(*(texts(generate(data, flags, model)) for flags in ("", "--int8")), strict=True)
-    assert sum(exact == rounded for exact, rounded in pairs) >= 17
-
-
 def test_the_penalty_lengthens(data, model):
     short, long = (
         " ".join(texts(generate(data, f"--max-len-b 20 --iter-decode-eos-penalty {p}", model)))
@@ -120,7 +115,7 @@ def test_samples_scores_and_ensembles(data, model, teacher):
     "flags",
     [
         "--iter-decode-with-beam 2",
-        "--int8 --sampling --beam 1",
+        "--int8",
         "--print-alignment",
         "--iter-decode-force-max-iter",
         "--fertility-decoding argmax",

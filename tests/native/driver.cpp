@@ -1,5 +1,5 @@
 // Runs the native code without Python or torch, so that sanitizers see only our own code.
-// Usage: driver levenshtein|first_pass|fertility|insertion FOLDER. It prints each sentence's tokens
+// Usage: driver levenshtein|first_pass FOLDER. It prints each sentence's tokens
 // twice: with threads that share each product, and with threads that share the sentences.
 // With `pretrained`, it fails unless threads leave the states of two passes as they are.
 // With `oracles` alone, it runs the alignments, and fails if threads change them.
@@ -14,8 +14,6 @@
 #include "kernels/kernels.cpp"
 #include "oracle/ctc.h"
 #include "oracle/lcs.h"
-#include "runtime/fertility.h"
-#include "runtime/insertion.h"
 #include "runtime/levenshtein.h"
 #include "runtime/prefix_search.h"
 #include "runtime/pretrained.h"
@@ -158,19 +156,6 @@ int main(int, char** arguments) {
   const auto lines = read_lines(folder + "/lines");
   constexpr int kLimit = 30, kIterations = 2;
 
-  if (kind == "fertility") {
-    const levt::FertilityNetwork network(weights);
-    const levt::FertilityRules rules(weights, network.vocabulary.all().head.outputs);
-    std::vector<levt::Copies> sentences(lines.size());
-    for (size_t i = 0; i < lines.size(); ++i) {
-      sentences[i].source = lines[i].first;
-      sentences[i].limit = kLimit;
-    }
-    decode_both_ways(sentences, 0,
-                     [&](levt::Parallel p) { return levt::Copier(network, rules, p); });
-    return 0;
-  }
-
   std::vector<levt::Sentence> sentences(lines.size());
   for (size_t i = 0; i < lines.size(); ++i) {
     levt::Sentence& s = sentences[i];
@@ -182,13 +167,6 @@ int main(int, char** arguments) {
     s.scores.assign(s.tokens.size(), 0);
     s.limit = kLimit;
     s.threshold = draft.empty() ? 0 : 0.5f;
-  }
-  if (kind == "insertion") {
-    const levt::InsertionNetwork network(weights);
-    const levt::InsertionRules rules(weights, network.decoder.embedding.size);
-    decode_both_ways(sentences, 1,
-                     [&](levt::Parallel p) { return levt::Inserter(network, rules, p); });
-    return 0;
   }
 
   const levt::LevenshteinNetwork network(weights);

@@ -9,42 +9,27 @@ import pytest
 import torch
 
 from benchmarks.untrained import random_shortlist
-from fairseq_levt.decoding import fertility, insertion
 from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.models.config import StackConfig
 from fairseq_levt.ops import build
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import STORED_PRETRAINED, finish, start
-from tests.networks import SPECIAL, decode, decoder_of, levenshtein_decoder, network, sources
+from tests.networks import SPECIAL, decode, levenshtein_decoder, network, sources
 
 WORDS = 1003  # no multiple of a panel
 SUBWORD_INFO = SubwordInfo([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
 BASE = {"layers": 1, "width": 512, "ffn_width": 2048, "heads": 8}
-KINDS = ["levenshtein", "first_pass", "fertility", "insertion"]
-OTHERS = {
-    "fertility": (fertility.FAMILY, {}),
-    "insertion": (insertion.FAMILY, {"max_iterations": 2}),
-}
+KINDS = ["levenshtein", "first_pass"]
 
 
 def job(kind, **settings):
     """A decoder, sources and drafts."""
     draw = random.Random(0)
     rows = [[draw.randrange(4, WORDS) for _ in range(size)] for size in (1, 19, 4, 7, 2, 9, 3)]
-    takes_drafts = kind in ("levenshtein", "insertion")
+    takes_drafts = kind == "levenshtein"
     drafts = [row[::2] * (takes_drafts and number % 2) for number, row in enumerate(rows)]
     settings["max_length_b"] = 30
-    if kind in OTHERS:
-        family, own = OTHERS[kind]
-        torch.manual_seed(0)
-        stack = StackConfig(**BASE, max_positions=65)
-        config = family.config(
-            encoder=stack, decoder=stack, source_vocabulary=WORDS, target_vocabulary=WORDS
-        )
-        built = family.network(config).eval()
-        return decoder_of(family, [built], SUBWORD_INFO, **own, **settings), rows, drafts
     built = network(
         stack=BASE, vocabulary=WORDS, exits=(1, 1, 1), ctc=kind == "first_pass", noise=0
     )

@@ -90,16 +90,15 @@ def test_outputs_of_one_token_and_of_none_stay_finite(uniform, dtype, device):
     ],
 )
 @pytest.mark.parametrize("config", [{}, {"uniform": True}, {"stack": {"pre_norm": False}}])
-def test_the_default_path_gives_the_plain_output_in_one_pass(config, settings, device):
+def test_a_batch_gives_each_sentences_own_output_in_one_pass(config, settings, device):
     built, draw = network(**config), random.Random(0)
     rows = [[draw.randrange(4, len(PIECES)) for _ in range(size)] for size in range(24)]
     source, requests = sources(rows), [Request()] * len(rows)
     settings = settings | {"max_length_b": 20}
-    plain = decoder_of(fertility.FAMILY, [built], plain=True, **settings)
-    expected = [best for (best,) in decode(plain, source, requests)]
-    fast = decoder_of(fertility.FAMILY, [built.to(device)], **settings)
-    assert bool(fast.backend.engine) == (device.type == "cpu")
-    for (found,), best in zip(decode(fast, source.to(device), requests), expected, strict=True):
+    alone = decoder_of(fertility.FAMILY, [built], **settings)
+    expected = [decode(alone, row[None], [Request()])[0][0] for row in source]
+    batched = decoder_of(fertility.FAMILY, [built.to(device)], **settings)
+    for (found,), best in zip(decode(batched, source, requests), expected, strict=True):
         assert (found.tokens, found.steps, found.passes) == (best.tokens, best.steps, 1)
         assert found.token_scores == pytest.approx(best.token_scores, abs=1e-3)
     assert len({len(best.tokens) for best in expected}) > 3

@@ -210,7 +210,7 @@ def test_a_grown_subset_draws_its_words_by_their_weights():
         {"max_iterations": 2, "rules": PAPER_RULES},
     ],
 )
-def test_the_native_loop_gives_the_plain_output(settings, slots_end):
+def test_a_batch_gives_each_sentences_own_output(settings, slots_end):
     built = other_network(InsertionNetwork, InsertionConfig, slots_end=slots_end)
     draw = random.Random(0)
     rows = [[draw.randrange(4, 12) for _ in range(draw.randrange(9))] for _ in range(24)]
@@ -221,11 +221,9 @@ def test_the_native_loop_gives_the_plain_output(settings, slots_end):
         Request(prefix=[C]),
     ]
     settings = settings | {"max_length_a": 5, "max_length_b": 16}
-    native, plain = (
-        decoder_of(insertion.FAMILY, [built], **settings, plain=plain) for plain in (False, True)
-    )
-    assert native.backend.engine and not plain.backend.engine
-    ours, theirs = (decode(each, sources(rows), kinds * 6) for each in (native, plain))
+    decoder, batch = decoder_of(insertion.FAMILY, [built], **settings), sources(rows)
+    ours = decode(decoder, batch, kinds * 6)
+    theirs = [decode(decoder, batch[row, None], [kinds[row % 4]])[0] for row in range(24)]
     for (found,), (expected,) in zip(ours, theirs, strict=True):
         for name in ("tokens", "steps", "passes", "met_limit", "origins"):
             assert getattr(found, name) == getattr(expected, name)

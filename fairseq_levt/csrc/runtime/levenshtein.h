@@ -37,10 +37,7 @@ struct LevenshteinNetwork : Network {
         token_route(Route::named(weights, "token_route")),
         deletion_head(weights, "deletion_head", decoder.width, 2),
         placeholder_head(weights, "placeholder_head", 2 * decoder.width, kMostInsertions + 1),
-        vocabulary(weights, *this) {
-    placeholder = weights.array<float>("placeholder", decoder.width);
-    repeat = weights.array<float>("repeat", decoder.width);
-  }
+        vocabulary(weights, *this) {}
 };
 
 struct Rules : WordRules {

@@ -1,5 +1,5 @@
 // Encoder and decoder passes over a group of sentences, packed end to end with no padding.
-// The torch twin is the nn package.
+// The torch twin is models/layers.
 #pragma once
 
 #include <algorithm>
@@ -132,7 +132,7 @@ class Transformer {
 
  private:
   struct Scratch {
-    Floats x, normed, wide, mixed, places, by_place, logits;
+    Floats x, normed, wide, mixed, logits;
   };
 
   static Scratch& scratch() {
@@ -178,14 +178,12 @@ class Transformer {
     const int64_t width = stack.width;
     const float scale = input_scale(stack);
     float* x = at_least(x_, rows() * width);
-    float* places = stack.positional_attention ? at_least(places_, rows() * width) : nullptr;
     for (size_t sentence = 0; sentence < lengths.size(); ++sentence) {
       for (int i = 0; i < lengths[sentence]; ++i, x += width) {
         const float* vector = vector_at(sentence, i);
         const float* before = stack.from_start + i * width;
         const float* after = stack.from_end + (lengths[sentence] - 1 - i) * width;
         for (int d = 0; d < width; ++d) x[d] = before[d] + after[d] + scale * vector[d];
-        for (int d = 0; places && d < width; ++d) *places++ = before[d] + after[d];
       }
     }
   }
@@ -216,7 +214,6 @@ class Transformer {
       stack.embedding.add_row(token, word.data());
       return word.data();
     });
-    if (!network_.repeat) return;
     const float scale = input_scale(stack);
     for (size_t sentence = 0; sentence < sentences.size(); ++sentence) {
       const Tokens& tokens = *sentences[sentence];
@@ -234,7 +231,7 @@ class Transformer {
     int64_t query_stride;
     const float *keys = nullptr, *values = nullptr;
     int64_t key_stride = 0, value_stride = 0;
-    bool neighbour_heads = false, hides_self = false;
+    bool neighbour_heads = false;
     const std::vector<Memory*>* memories = nullptr;
     int layer = 0;
   };
@@ -287,7 +284,6 @@ class Transformer {
     const float scale = 1 / std::sqrt(float(size)), lean = a.neighbour_heads && head < 2;
     for (int i = 0; i < count; ++i) {
       kernels_.lean_toward(scores + i * padded, keys, scale, lean, i + 2 * head - 1);
-      if (a.hides_self && keys > 1) scores[i * padded + i] = kNever;
     }
     for (int i = 0; i < count; ++i) kernels_.softmax(scores + i * padded, keys);
     for (int i = 0; attention && a.memories && i < count * keys; ++i) {
@@ -305,15 +301,8 @@ class Transformer {
       residual(stack, layer.self_norm, layer.self_out, [&](const float* x) {
         const float* fused = project(layer.self_qkv, x, wide_);
         return attend(stack, {fused, 3 * width, fused + width, fused + 2 * width, 3 * width,
-                              3 * width, stack.neighbour_heads, stack.hides_self});
+                              3 * width, stack.neighbour_heads});
       });
-      if (stack.positional_attention) {
-        residual(stack, layer.position_norm, layer.position_out, [&](const float* x) {
-          const float* fused = project(layer.position_qk, places_.data(), by_place_);
-          const float* values = project(layer.position_v, x, wide_);
-          return attend(stack, {fused, 2 * width, fused + width, values, 2 * width, width});
-        });
-      }
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
           Attention to_source{project(layer.source_q, x, wide_), width};
@@ -340,8 +329,7 @@ class Transformer {
   Stop stop_;
   std::vector<int> starts_;  // Each sentence's first row, then the total.
   Floats &x_ = scratch().x, &normed_ = scratch().normed, &wide_ = scratch().wide;
-  Floats &mixed_ = scratch().mixed, &places_ = scratch().places, &by_place_ = scratch().by_place;
-  Floats& logits_ = scratch().logits;
+  Floats &mixed_ = scratch().mixed, &logits_ = scratch().logits;
 };
 
 }  // namespace levt

@@ -111,13 +111,12 @@ struct Norm {
 
 struct Layer {
   Linear self_qkv, self_out, source_q, source_kv, source_out, ffn_in, ffn_out;
-  Linear position_qk, position_v, position_out;
-  Norm self_norm, position_norm, source_norm, ffn_norm;
+  Norm self_norm, source_norm, ffn_norm;
 };
 
 struct Stack {
   int width, ffn_width, heads, max_positions;
-  bool pre_norm, neighbour_heads, scale_embedding, gelu, hides_self, positional_attention;
+  bool pre_norm, neighbour_heads, scale_embedding, gelu;
   Table embedding;
   const float *from_start, *from_end;
   std::vector<Layer> layers;
@@ -135,8 +134,6 @@ struct Stack {
     neighbour_heads = number("neighbour_heads");
     scale_embedding = number("scale_embedding");
     gelu = number("gelu");
-    hides_self = number("hides_self");
-    positional_attention = number("positional_attention");
     if (heads < 1 || width % heads) throw std::invalid_argument("wrong number of heads");
     from_start = weights.array<float>(prefix + "from_start", int64_t{max_positions} * width);
     from_end = weights.array<float>(prefix + "from_end", int64_t{max_positions} * width);
@@ -155,12 +152,6 @@ struct Stack {
     layer.self_qkv = linear("self_qkv", 3);
     layer.self_out = linear("self_out");
     layer.self_norm = Norm(weights, prefix + "self_norm", width);
-    if (positional_attention) {
-      layer.position_qk = linear("position_qk", 2);
-      layer.position_v = linear("position_v");
-      layer.position_out = linear("position_out");
-      layer.position_norm = Norm(weights, prefix + "position_norm", width);
-    }
     if (source_width) {
       layer.source_q = linear("source_q");
       layer.source_kv = Linear(weights, prefix + "source_kv", source_width, 2 * width);
@@ -187,19 +178,21 @@ struct Route {
 
 constexpr int64_t kRoleShift = 24, kTokenBits = (1 << kRoleShift) - 1;
 
-// What every family's network starts with.
+// An encoder and a decoder, without their heads.
 struct Network {
   Stack encoder, decoder;
   bool source_bos;
   int role_count;
   const float* roles = nullptr;  // What a source token's role adds to its embedding.
-  const float *placeholder = nullptr, *repeat = nullptr;  // for a decoder that reads them
+  const float *placeholder, *repeat;
 
   explicit Network(const Weights& weights)
       : encoder(weights, "encoder.", 0),
         decoder(weights, "", encoder.width),
         source_bos(weights.number("source_bos")),
-        role_count(weights.number("role_count")) {
+        role_count(weights.number("role_count")),
+        placeholder(weights.array<float>("placeholder", decoder.width)),
+        repeat(weights.array<float>("repeat", decoder.width)) {
     if (role_count) roles = weights.array<float>("encoder.roles.rows", role_count * encoder.width);
   }
 

@@ -35,7 +35,7 @@ struct Words {
 class Vocabulary {
  public:
   Vocabulary(const Weights& weights, const Network& network)
-      : table_(weights, "output", weights.number("target_vocabulary"), network.decoder.width) {
+      : table_(weights, "output", network.decoder.embedding.size, network.decoder.width) {
     auto all = std::make_shared<Words>();
     all->head = Linear(weights, "token_head", table_.width, table_.size);
     all->bias = weights.array<float>("word_bias", all->stride());
