@@ -3,9 +3,8 @@
 `levt_loss` imitates the expert, and `levt_reward` adds a policy gradient to that.
 """
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from fairseq.criterions import register_criterion
@@ -13,24 +12,19 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_levt.errors import LevtError, as_flag, check_range
-from fairseq_levt.models.edits import apply
 from fairseq_levt.models.edits.apply import from_fairseq
-from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.levenshtein.config import Head
-from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
-from fairseq_levt.models.levenshtein.first_pass.loss import first_pass_loss
 from fairseq_levt.models.levenshtein.hooks import (
     CheckedHooks,
     Hooks,
     TrainingBatch,
     overridden_hooks,
 )
-from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
+from fairseq_levt.models.levenshtein.imitation import Imitation, ImitationObjective
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
 from fairseq_levt.models.levenshtein.trajectories import TrajectoryObjective
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
-from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.models.pretrained.loss import corrupted_targets, imitation_losses
 from fairseq_levt.models.pretrained.network import PretrainedNetwork
 from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
@@ -71,16 +65,6 @@ class LevtLossConfig(LossFlags):
 _ONLY_WITH_FIRST_PASS = ("glancing_updates", "roll_in_first_pass", "candidates", "policy_share")
 _ONLY_WITHOUT_FIRST_PASS = ("roll_in_beta", "roll_in_own_output", "paper_roll_in")
 _RANGES = {"glancing_updates": (1, 1e12), "candidates": (0, 1e12), "policy_share": (0.001, 1)}
-_FULL_SOFTMAX_SHARE = 0.1  # This last share of the updates ignores --candidates.
-
-
-class _Imitation(NamedTuple):
-    """The imitation loss of a batch, and what a reward can reuse from computing it."""
-
-    loss: Tensor
-    log: Log
-    encoded: EncoderOutput
-    initial: Tensor  # [B, L] the sentences that decoding would start from
 
 
 @register_criterion("levt_loss", dataclass=LevtLossConfig)
@@ -119,11 +103,14 @@ class LevtLoss(FamilyCriterion, Hooks):
             glancing=cfg.glancing,
             paper=cfg.paper_roll_in,
         )
-        self.imitation = LevenshteinObjective(roll_in, cfg.label_smoothing)
-        self.editing = EditorObjective(
-            on_first_pass=cfg.roll_in_first_pass,
-            on_draft=cfg.roll_in_alpha,
+        self.imitation = ImitationObjective(
+            roll_in=roll_in,
             label_smoothing=cfg.label_smoothing,
+            on_first_pass=cfg.roll_in_first_pass,
+            policy_share=cfg.policy_share,
+            softmax_samples=cfg.candidates,
+            glancing_updates=cfg.glancing_updates,
+            max_update=cfg.max_update,
         )
 
     def check_model(self, model: Any) -> None:
@@ -155,12 +142,9 @@ class LevtLoss(FamilyCriterion, Hooks):
             return _sum_heads(
                 model(lambda: imitation_losses(network, self.similarity, *inputs, self.smoothing))
             )
-        initial = self.imitation.roll_in.initial(targets, drafts)
         batch = TrainingBatch(from_fairseq(sources & TOKEN_BITS), targets, model.updates)
-        imitate = self._with_first_pass if network.config.ctc else self._without_first_pass
-        return model(
-            lambda: self._total_loss(imitate(network, sources, batch, initial), network, targets)
-        )
+        arguments = network, self._hooks(network), sources, batch, drafts
+        return model(lambda: self._total_loss(self.imitation(*arguments), network, batch))
 
     def _hooks(self, network: LevenshteinNetwork) -> Hooks:
         """Return the hooks to call. Only a user's are checked, since checks wait for the GPU."""
@@ -169,66 +153,14 @@ class LevtLoss(FamilyCriterion, Hooks):
         config = network.config
         return CheckedHooks(self, config.target_vocabulary, config.decoder.max_positions)
 
-    def _without_first_pass(
-        self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, initial: Tensor
-    ) -> _Imitation:
-        """Compute the losses of the three policies, as in the paper."""
-        encoded = network.encode(sources)
-        imitate = replace(self.imitation, hooks=self._hooks(network))
-        return _Imitation(*_sum_heads(imitate(network, encoded, batch, initial)), encoded, initial)
-
-    def _with_first_pass(
-        self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch, drafts: Tensor
-    ) -> _Imitation:
-        """Add the CTC loss of the first pass to the losses of the policies that edit its output."""
-        targets, updates = batch.targets, batch.updates
-        encoded, upsampled = network.encode_and_upsample(sources)
-        glancing = self.cfg.glancing * (1 - 0.4 * min(1, updates / self.cfg.glancing_updates))
-        output = self._output_layer(network, sources, targets, updates)
-        first = first_pass_loss(
-            network,
-            output,
-            encoded,
-            upsampled,
-            targets,
-            glancing=glancing,
-            smoothing=self.smoothing,
-        )
-        edit = replace(self.editing, hooks=self._hooks(network))
-        if network.training and self.cfg.policy_share < 1:
-            rows = _rows_for_policies(drafts, self.cfg.policy_share)
-            inputs = encoded.select(rows), batch.select(rows), first.sentences[rows], drafts[rows]
-        else:
-            inputs = encoded, batch, first.sentences, drafts
-        imitation, log = _sum_heads(edit(network, output, *inputs))
-        log = head_means({"first_pass": first.sums}) | log
-        log |= mean("too_long", first.too_long, len(targets))
-        initial = apply.choose(apply.lengths(drafts) > 2, drafts, first.sentences)
-        return _Imitation(imitation + first.sums.loss, log, encoded, initial)
-
-    def _output_layer(
-        self, network: LevenshteinNetwork, sources: Tensor, targets: Tensor, updates: int
-    ) -> SampledSoftmax:
-        """Choose this batch's candidates. Validation and the last updates use every token."""
-        is_late = 0 < (1 - _FULL_SOFTMAX_SHARE) * self.cfg.max_update <= updates
-        samples = 0 if is_late or not network.training else self.cfg.candidates
-        required = targets.flatten()
-        if network.config.share_source_embedding:  # The model must learn when not to copy.
-            required = torch.cat([required, sources.flatten() & TOKEN_BITS])
-        return SampledSoftmax.sample(network.token_head.weight, required, samples)
-
     def _total_loss(
-        self, imitation: _Imitation, network: LevenshteinNetwork, targets: Tensor
+        self, imitation: Imitation, network: LevenshteinNetwork, batch: TrainingBatch
     ) -> tuple[Tensor, Log]:
-        return imitation.loss, imitation.log
-
-
-def _rows_for_policies(drafts: Tensor, share: float) -> Tensor:
-    """Choose every row of `drafts` `[B, L]` that has words, and a random `share` of the others."""
-    chosen = apply.lengths(drafts) > 2
-    order = torch.randperm(len(drafts), device=drafts.device)
-    chosen[order[: math.ceil(share * len(drafts))]] = True
-    return chosen.nonzero()[:, 0]
+        loss, log = _sum_heads(imitation.policies)
+        if first := imitation.first_pass:
+            loss, log = loss + first.sums.loss, head_means({"first_pass": first.sums}) | log
+            log |= mean("too_long", first.too_long, len(batch.targets))
+        return loss, log
 
 
 def _sum_heads(heads: dict[Head, HeadLoss]) -> tuple[Tensor, Log]:
@@ -265,8 +197,11 @@ class LevtReward(LevtLoss):
         )
 
     def _total_loss(
-        self, imitation: _Imitation, network: LevenshteinNetwork, targets: Tensor
+        self, imitation: Imitation, network: LevenshteinNetwork, batch: TrainingBatch
     ) -> tuple[Tensor, Log]:
-        loss, reward = self.trajectories(network, imitation.encoded, imitation.initial, targets)
-        log = imitation.log | mean("reward", reward, len(targets))
-        return loss + self.imitation_weight * imitation.loss, log
+        imitation_loss, log = super()._total_loss(imitation, network, batch)
+        loss, reward = self.trajectories(
+            network, imitation.encoded, imitation.initial, batch.targets
+        )
+        log |= mean("reward", reward, len(batch.targets))
+        return loss + self.imitation_weight * imitation_loss, log

@@ -24,7 +24,7 @@ _RANDOM_DROP_RATE = 2 / 3  # how often a reference teaches insertion by random d
 _MAX_EXTRA_MASKING = 1 / 3  # the largest share of further tokens hidden from the token policy
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class EditorObjective:
     """Computes the three losses of a model with a first pass."""
 
