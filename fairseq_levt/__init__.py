@@ -15,9 +15,14 @@ from fairseq_levt.translation.registration import register_with_fairseq
 if TYPE_CHECKING:
     from fairseq_levt import ops
     from fairseq_levt.files.memory import Match
+    from fairseq_levt.models.levenshtein.config import Head
     from fairseq_levt.models.levenshtein.hooks import TrainingBatch
     from fairseq_levt.plugin.criteria.levenshtein import LevtLoss, LevtLossConfig
-    from fairseq_levt.plugin.models.levenshtein import LevtModel
+    from fairseq_levt.plugin.models.levenshtein import (
+        LevtModel,
+        LevtModelConfig,
+        register_levt_model,
+    )
     from fairseq_levt.translation.estimation import Estimate, Tag
     from fairseq_levt.translation.loading import load
     from fairseq_levt.translation.proofreading import Suggestion
@@ -29,10 +34,12 @@ __all__ = [
     "Alignment",
     "Confidence",
     "Estimate",
+    "Head",
     "LevtError",
     "LevtLoss",
     "LevtLossConfig",
     "LevtModel",
+    "LevtModelConfig",
     "Match",
     "Suggestion",
     "Tag",
@@ -41,15 +48,18 @@ __all__ = [
     "Translator",
     "load",
     "ops",
+    "register_levt_model",
 ]
 # Where each public name is defined. Its module is imported when the name is first used.
 _MODULES = {
     "Alignment": "translation.word_details",
     "Confidence": "translation.word_details",
     "Estimate": "translation.estimation",
+    "Head": "models.levenshtein.config",
     "LevtLoss": "plugin.criteria.levenshtein",
     "LevtLossConfig": "plugin.criteria.levenshtein",
     "LevtModel": "plugin.models.levenshtein",
+    "LevtModelConfig": "plugin.models.levenshtein",
     "Match": "files.memory",
     "Suggestion": "translation.proofreading",
     "Tag": "translation.estimation",
@@ -57,6 +67,7 @@ _MODULES = {
     "Translation": "translation.translator",
     "Translator": "translation.translator",
     "load": "translation.loading",
+    "register_levt_model": "plugin.models.levenshtein",
 }
 
 

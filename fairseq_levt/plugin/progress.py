@@ -1,8 +1,29 @@
-"""Adds the time that a training still needs to its log."""
+"""Adds to a training's log: the time that it still needs, and parameters that do not learn."""
 
+import logging
 import time
 
 from fairseq.logging import metrics
+from torch import nn
+
+logger = logging.getLogger(__name__)
+
+
+def warn_of_idle_parameters(*modules: nn.Module) -> None:
+    """Name the trainable parameters that the backward pass, which has just run, did not reach."""
+    idle = [
+        name
+        for module in modules
+        for name, weight in module.named_parameters()
+        if weight.requires_grad
+        and weight.grad is None
+        and name not in getattr(module, "_ddp_params_and_buffers_to_ignore", ())
+    ]
+    if idle:
+        logger.warning(
+            f"These parameters got no gradient in the first update: {', '.join(idle)}. "
+            "They are not trained unless a loss uses them."
+        )
 
 
 class TimeLeft:

@@ -26,7 +26,7 @@ from fairseq_levt.plugin.initialisation import initialise_embeddings
 from fairseq_levt.plugin.int8_layers import int8_layers
 from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
-from fairseq_levt.plugin.progress import TimeLeft
+from fairseq_levt.plugin.progress import TimeLeft, warn_of_idle_parameters
 from fairseq_levt.plugin.task_decoding import DecodingTask
 from fairseq_levt.text.encoder import TextEncoder
 
@@ -122,6 +122,7 @@ class LevtTask(DecodingTask):
         update_num: int,
         **kwargs: Any,
     ) -> Any:
+        is_first = self.time_left is None
         self.time_left = self.time_left or TimeLeft(self.cfg.max_update)
         self.time_left.log(update_num)
         augmentation = self._augmentation(model)
@@ -131,7 +132,10 @@ class LevtTask(DecodingTask):
         if is_int8 and not isinstance(unwrapped(model), FamilyModel):
             updating = functools.partial(int8_layers, model)
         with updating(), fast_kernels(is_int8):
-            return super().train_step(augmented, model, criterion, optimizer, update_num, **kwargs)
+            step = super().train_step(augmented, model, criterion, optimizer, update_num, **kwargs)
+        if is_first:
+            warn_of_idle_parameters(unwrapped(model), criterion)
+        return step
 
     def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         augmentation = self._augmentation(model)

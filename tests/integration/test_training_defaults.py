@@ -103,14 +103,14 @@ def test_a_resumed_run_reaches_the_same_weights(data, tmp_path):
 
 
 def test_the_last_updates_use_the_whole_vocabulary(data, tmp_path, monkeypatch):
-    sample, sizes = SampledSoftmax.sample, []
+    sample, sizes = SampledSoftmax.sampled, []
 
     def record(*arguments):
         output = sample(*arguments)
-        sizes.append(len(output.weight) / len(arguments[0]))
+        sizes.append(len(output.weight) / len(arguments[0].weight))
         return output
 
-    monkeypatch.setattr(SampledSoftmax, "sample", record)
+    monkeypatch.setattr(SampledSoftmax, "sampled", record)
     train(data, tmp_path, f"{FIRST_PASS} --max-update 10 --candidates 20")
     assert max(sizes[:9]) < 0.5
     assert sizes[9:] == [1]

@@ -13,7 +13,7 @@ def test_the_loss_is_exact_when_the_tokens_left_out_are_alike():
     labels = torch.tensor([199, 7, 7, 1, 120])
     others = [token for token in range(4, 200) if token not in labels]
     weight[others] = weight[others[0]].clone()
-    output = SampledSoftmax.sample(weight, labels, 10)
+    output = SampledSoftmax(weight).sampled(labels, 10)
     assert len(output.weight) == 4 + 3 + 10
     expected = F.cross_entropy(states @ weight.T, labels, label_smoothing=0.1, reduction="sum")
     torch.testing.assert_close(output.predict(states, labels, smoothing=0.1).loss, expected)
@@ -31,14 +31,14 @@ def test_a_class_that_counts_several_times_gets_the_gradient_of_all_its_copies()
 
 def test_predictions_are_tokens_of_the_whole_vocabulary():
     weight, labels = torch.eye(100), torch.tensor([90, 41, 17])
-    output = SampledSoftmax.sample(weight, labels, 5)
+    output = SampledSoftmax(weight).sampled(labels, 5)
     states = 10 * weight[labels]
-    assert output.likeliest_words(states).equal(labels)
+    assert output.likeliest(states, 3).equal(labels)
     assert output.predict(states, labels, smoothing=0).best.equal(labels)
-    assert output.vectors(labels).equal(weight[labels])
+    assert output.logits_of(states[None], labels[None]).equal(10 * torch.eye(3)[None])
 
 
 @pytest.mark.parametrize("samples", [0, 96])
 def test_no_samples_or_enough_of_them_give_the_whole_vocabulary(samples):
     weight = torch.randn(100, 4)
-    assert SampledSoftmax.sample(weight, torch.tensor([5]), samples).weight is weight
+    assert SampledSoftmax(weight).sampled(torch.tensor([5]), samples).weight is weight

@@ -9,8 +9,9 @@ from torch import Tensor
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.fertility import copying
 from fairseq_levt.models.fertility.network import EncodedSource, FertilityNetwork
-from fairseq_levt.models.losses.cross_entropy import HeadLoss, draw, predict
+from fairseq_levt.models.losses.cross_entropy import HeadLoss, draw
 from fairseq_levt.models.losses.policy_gradient import policy_gradient_loss
+from fairseq_levt.models.losses.softmax import softmax_of
 from fairseq_levt.text.symbols import EOS, PAD, UNK
 
 # Maps sources [B, S] and outputs [B, T] that end in </s> to log-probabilities [B, T, V].
@@ -33,7 +34,7 @@ def likelihood(
 
     words = targets[apply.is_word(targets)]
     states, _ = network.states(encoded, counts)
-    tokens = predict(states, network.token_head.weight, words, smoothing=smoothing)
+    tokens = softmax_of(network.token_head).predict(states, words, smoothing=smoothing)
     return {
         "count": HeadLoss(nll, nll.detach(), (scores.argmax(1) == labels).sum(), len(labels)),
         "token": HeadLoss.of(tokens, words),
@@ -75,7 +76,7 @@ class ReverseKl:
     ) -> Tensor:
         """Return KL(student, teacher) `[B]`, with the student's words as the teacher's input."""
         states, present = network.states(encoded, counts)
-        own = (states @ network.token_head.weight.T).float().log_softmax(1)
+        own = network.token_head(states).float().log_softmax(1)
         present = apply.widen(present, present.size(1) + 1, 0)
         ends = apply.positions(present) == counts.sum(1, keepdim=True)
         outputs = torch.where(ends, EOS, PAD).masked_scatter(present, own.argmax(1).clamp(min=UNK))

@@ -10,6 +10,7 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.models.fertility.copying import copy, even_counts
 from fairseq_levt.models.layers.backbone import Backbone
 from fairseq_levt.models.layers.encoder import EncoderOutput
+from fairseq_levt.models.layers.heads import tied_head
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.text.symbols import PAD
 
@@ -45,7 +46,7 @@ class FertilityNetwork(Backbone):
         super().__init__(config, config.decoder.layers)
         classes = LENGTH_OFFSETS if config.uniform else FERTILITIES
         self.count_head = nn.Linear(config.encoder.width, classes)
-        self.token_head = self.embedding  # The decoder reads no target token.
+        self.token_head = tied_head(self.embedding)  # The decoder reads no target token.
 
     def read(self, sources: Tensor) -> EncodedSource:
         """Encode fairseq's `[B, S]` sources, and predict their fertilities or lengths."""

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fairseq_levt.errors import LevtError
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.edits.apply import is_gap
 from fairseq_levt.models.layers.backbone import Backbone, gap_states
 from fairseq_levt.models.layers.encoder import EncoderOutput
+from fairseq_levt.models.layers.heads import linear_weight
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import linear
 from fairseq_levt.models.losses.cross_entropy import log_normalisers
@@ -83,7 +85,7 @@ class InsertionNetwork(Backbone):
         super().__init__(config, config.decoder.layers)
         width = config.decoder.width
         self.slot_projection = linear(2 * width, width, config.softmaxes)
-        self.token_head = self.output_table()
+        self.token_head = self.make_token_head()
         if config.conditional:
             self.slot_head = nn.Linear(2 * width, 1, bias=False)
         if config.softmaxes > 1:
@@ -101,13 +103,19 @@ class InsertionNetwork(Backbone):
         every = gap_states(self.decode(self.embedding(layout.pack(tokens)), layout, encoded))
         states = every[gaps]
         vectors = self.slot_projection(states).unflatten(1, (config.softmaxes, -1))
-        table = self.token_head.weight
+        table = _matrix_of(self.token_head)
         if config.vocabulary_bias:
             pooled = every.masked_fill(~gaps[..., None], -torch.inf).amax(1)[gaps.nonzero()[:, 0]]
             vectors = torch.cat([vectors, pooled[:, None].expand(-1, config.softmaxes, -1)], 2)
-            table = torch.cat([table, self.bias_head.weight], 1)
+            table = torch.cat([table, _matrix_of(self.bias_head)], 1)
         shares = states.new_zeros(len(states), 1, dtype=torch.float32)
         if config.softmaxes > 1:
             shares = self.mixture_head(states).float().log_softmax(1)
         slot_logits = self.slot_head(states).float().squeeze(1) if config.conditional else None
         return SlotStates(gaps, vectors, table, shares, slot_logits)
+
+
+def _matrix_of(head: nn.Module) -> Tensor:
+    if (weight := linear_weight(head)) is None:
+        raise LevtError("The Insertion Transformer's word heads must be nn.Linear, without a bias.")
+    return weight

@@ -11,6 +11,7 @@ from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.edits.apply import from_fairseq
 from fairseq_levt.models.layers.embedding import Positions, token_table
 from fairseq_levt.models.layers.encoder import Encoder, EncoderOutput
+from fairseq_levt.models.layers.heads import tied_head
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import (
     Layer,
@@ -40,10 +41,10 @@ class Backbone(nn.Module):
         )
         self.norm = final_norm(config.decoder)
 
-    def output_table(self) -> nn.Embedding:
+    def make_token_head(self) -> nn.Linear:
         if self.config.share_output_embedding:
-            return self.embedding
-        return token_table(self.config.target_vocabulary, self.config.decoder.width)
+            return tied_head(self.embedding)
+        return tied_head(token_table(self.config.target_vocabulary, self.config.decoder.width))
 
     def source_sentences(self, sources: Tensor) -> Tensor:
         """Convert fairseq's `[B, S]` sources to the encoder's right-padded input."""
@@ -57,7 +58,7 @@ class Backbone(nn.Module):
     def encoder_output(self, states: Tensor, layout: Layout) -> EncoderOutput:
         """Project the encoder's packed `states` `[N, D]` to each layer's keys and values."""
         keys_values = [layout.unpack(cast(Layer, layer).source_kv(states)) for layer in self.layers]
-        return EncoderOutput(tuple(keys_values), layout.key_mask(states.dtype))
+        return EncoderOutput(tuple(keys_values), layout.key_mask(states.dtype), (states, layout))
 
     def decode(
         self,

@@ -17,6 +17,14 @@ class EncoderOutput:
 
     keys_values: tuple[Tensor, ...]  # each [B, S, 2 * D]
     mask: Tensor  # [B, 1, 1, S]
+    packed: tuple[Tensor, Layout] | None = None  # the encoder's states; `select` drops them
+
+    @property
+    def states(self) -> Tensor:
+        """The encoder's states `[B, S, D]`, with zeros at padding."""
+        assert self.packed, "Only the output for a whole batch keeps the encoder's states."
+        states, layout = self.packed
+        return layout.unpack(states)
 
     def select(self, rows: Tensor) -> "EncoderOutput":
         return EncoderOutput(

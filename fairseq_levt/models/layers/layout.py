@@ -28,6 +28,10 @@ class Layout:
         flat = padded.flatten(0, 1)
         return flat if self.index is None else flat.index_select(0, self.index)
 
+    def pack_each(self, *padded: Tensor) -> list[Tensor]:
+        """Pack several tensors. Indexing them by the mask would wait for the GPU each time."""
+        return [self.pack(each) for each in padded]
+
     def unpack(self, packed: Tensor) -> Tensor:
         """Put the padding back: `[N, D]` to `[B, L, D]`."""
         if self.index is not None:

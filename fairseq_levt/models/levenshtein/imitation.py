@@ -17,7 +17,7 @@ from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
-from fairseq_levt.models.losses.softmax import SampledSoftmax
+from fairseq_levt.models.losses.softmax import Softmax, softmax_of
 
 _GLANCING_FALL = 0.4  # the share by which a first pass's glancing falls
 _FULL_SOFTMAX_SHARE = 0.1  # This last share of the updates uses the whole vocabulary.
@@ -76,14 +76,14 @@ class ImitationObjective:
         start = apply.choose(has_draft, initial, first.sentences)
         return Imitation(edit(network, softmax, *inputs), first, encoded, start)
 
-    def _softmax(self, network: LevenshteinNetwork, batch: TrainingBatch) -> SampledSoftmax:
+    def _softmax(self, network: LevenshteinNetwork, batch: TrainingBatch) -> Softmax:
         """Choose this batch's softmax. Validation and the last updates use every token."""
         is_late = 0 < (1 - _FULL_SOFTMAX_SHARE) * self.max_update <= batch.updates
         samples = 0 if is_late or not network.training else self.softmax_samples
         required = batch.targets
         if network.config.share_source_embedding:  # The model must learn when not to copy.
             required = torch.cat([required, batch.sources], 1)
-        return SampledSoftmax.sample(network.token_head.weight, required, samples)
+        return softmax_of(network.token_head).sampled(required, samples)
 
     def _rows_for_policies(self, has_draft: Tensor) -> Tensor:
         """Choose every row that `has_draft` `[B]`, and a random share of the others."""

@@ -8,11 +8,13 @@ from torch import Tensor
 from fairseq_levt.models.edits import apply, expert
 from fairseq_levt.models.layers.backbone import gap_states
 from fairseq_levt.models.layers.encoder import EncoderOutput
+from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.network import MAX_INSERTIONS, LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
-from fairseq_levt.models.losses.cross_entropy import HeadLoss, likeliest, predict
+from fairseq_levt.models.losses.cross_entropy import HeadLoss
+from fairseq_levt.models.losses.softmax import softmax_of
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
 PLACEHOLDER_SMOOTHING = 0.01
@@ -62,14 +64,9 @@ class LevenshteinObjective:
         self, network: LevenshteinNetwork, encoded: EncoderOutput, targets: Tensor, kept: Tensor
     ) -> tuple[HeadLoss, Tensor]:
         """Return the token policy's loss, and the targets `[B, T]` with its tokens filled in."""
-        missing, states = placeholder_states(network, encoded, targets, kept)
-        labels = targets[missing]
-        prediction = predict(
-            states,
-            network.token_head.weight,
-            labels,
-            smoothing=self.label_smoothing,
-            sample=self.roll_in.paper,
+        missing, states, labels = placeholder_states(network, encoded, targets, kept)
+        prediction = softmax_of(network.token_head).predict(
+            states, labels, smoothing=self.label_smoothing, sample=self.roll_in.paper
         )
         return HeadLoss.of(prediction, labels), _fill(targets, missing, prediction.sampled)
 
@@ -94,18 +91,18 @@ def deletion_and_placeholder_losses(
             decoder leaves some wrong tokens in place, so the policy will meet such sentences.
     """
     states = network.states(Head.DELETION, noisy, encoded)
-    words = apply.is_word(noisy)
-    should_delete = (alignment[words] < 0).long()
-    deletion = predict(states[words], network.deletion_head.weight, should_delete)
+    word_states, positions = Layout.of(apply.is_word(noisy)).pack_each(states, alignment)
+    should_delete = (positions < 0).long()
+    deletion = softmax_of(network.deletion_head).predict(word_states, should_delete)
 
     gaps, counts = _gap_examples(network, encoded, *expert.subsequence(targets, kept))
     if noisy_rows is not None and network.routes[Head.DELETION] == network.routes[Head.PLACEHOLDER]:
-        chosen = apply.is_gap(noisy) & noisy_rows[:, None]
-        gaps = torch.cat([gaps, gap_states(states)[chosen]])
-        counts = torch.cat([counts, expert.expert_counts(alignment)[chosen]])
+        chosen = Layout.of(apply.is_gap(noisy) & noisy_rows[:, None])
+        gaps = torch.cat([gaps, chosen.pack(gap_states(states))])
+        counts = torch.cat([counts, chosen.pack(expert.expert_counts(alignment))])
     counts = counts.clamp(max=MAX_INSERTIONS)
-    placeholder = predict(
-        gaps, network.placeholder_head.weight, counts, smoothing=PLACEHOLDER_SMOOTHING
+    placeholder = softmax_of(network.placeholder_head).predict(
+        gaps, counts, smoothing=PLACEHOLDER_SMOOTHING
     )
     heads = {
         Head.DELETION: HeadLoss.of(deletion, should_delete),
@@ -116,14 +113,16 @@ def deletion_and_placeholder_losses(
 
 def placeholder_states(
     network: LevenshteinNetwork, encoded: EncoderOutput, targets: Tensor, kept: Tensor
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """Run the token policy on `targets` `[B, T]`, with a placeholder for each token not `kept`.
 
-    Returns a mask `[B, T]` of the `N` placeholders, and their states `[N, D]`.
+    Returns a mask `[B, T]` of the `N` placeholders, their states `[N, D]` and their labels `[N]`.
     """
     missing = apply.is_word(targets) & ~kept
     with_placeholders = targets.masked_fill(missing, PLACEHOLDER)
-    return missing, network.states(Head.TOKEN, with_placeholders, encoded)[missing]
+    states = network.states(Head.TOKEN, with_placeholders, encoded)
+    states, labels = Layout.of(missing).pack_each(states, targets)
+    return missing, states, labels
 
 
 def _fill(targets: Tensor, missing: Tensor, tokens: Tensor) -> Tensor:
@@ -137,14 +136,14 @@ def _greedy_guess(
     network: LevenshteinNetwork, encoded: EncoderOutput, targets: Tensor, kept: Tensor
 ) -> Tensor:
     """Replace each target token that is not `kept` `[B, T]` by the model's most likely token."""
-    missing, states = placeholder_states(network, encoded, targets, kept)
-    return _fill(targets, missing, likeliest(states, network.token_head.weight))
+    missing, states, _ = placeholder_states(network, encoded, targets, kept)
+    return _fill(targets, missing, softmax_of(network.token_head).likeliest(states))
 
 
 def _gap_examples(
     network: LevenshteinNetwork, encoded: EncoderOutput, sentences: Tensor, alignment: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the states `[N, 2 * D]` of all gaps of `sentences`, and the expert's counts `[N]`."""
-    gaps = apply.is_gap(sentences)
+    gaps = Layout.of(apply.is_gap(sentences))
     states = gap_states(network.states(Head.PLACEHOLDER, sentences, encoded))
-    return states[gaps], expert.expert_counts(alignment)[gaps]
+    return gaps.pack(states), gaps.pack(expert.expert_counts(alignment))

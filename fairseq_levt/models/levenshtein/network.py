@@ -36,9 +36,9 @@ class LevenshteinNetwork(Backbone):
         self.placeholder = nn.Parameter(torch.randn(width) * width**-0.5)
         # Marks a token that equals its left neighbour: the commonest fault of a parallel fill.
         self.repeat = nn.Parameter(torch.randn(width) * width**-0.5)
-        self.deletion_head = nn.Linear(width, 2, bias=False)
-        self.placeholder_head = nn.Linear(2 * width, MAX_INSERTIONS + 1, bias=False)
-        self.token_head = self.output_table()
+        self.deletion_head: nn.Module = nn.Linear(width, 2, bias=False)
+        self.placeholder_head: nn.Module = nn.Linear(2 * width, MAX_INSERTIONS + 1, bias=False)
+        self.token_head = self.make_token_head()
         if config.ctc:
             self.upsample = linear(width, width, UPSAMPLING)
 
@@ -60,7 +60,11 @@ class LevenshteinNetwork(Backbone):
     ) -> Tensor:
         """Run the first pass. The token head turns each state `[B, T, D]` into a token or blank."""
         layout = Layout.of(upsampled.present, static=static)
-        return self.decode(layout.pack(upsampled.vectors), layout, encoded, self.first_pass_route)
+        return self.run_first_pass(upsampled.vectors, layout, encoded)
+
+    def run_first_pass(self, vectors: Tensor, layout: Layout, encoded: EncoderOutput) -> Tensor:
+        """Run the first pass on `vectors` `[B, T, D]` whose layout is known already."""
+        return self.decode(layout.pack(vectors), layout, encoded, self.first_pass_route)
 
     def states(
         self,

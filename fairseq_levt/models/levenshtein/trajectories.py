@@ -76,6 +76,6 @@ class TrajectoryObjective:
             empty = tokens == PLACEHOLDER
             states = network.states(Head.TOKEN, tokens, encoded)[empty]
             # Boundaries and padding come before <unk>, and are not words.
-            chosen = act(states @ network.token_head.weight[UNK:].T, empty) + UNK
+            chosen = act(network.token_head(states)[:, UNK:], empty) + UNK
             tokens = torch.where(empty, chosen, tokens)
         return tokens, total

@@ -58,10 +58,15 @@ def predict(
 
 
 @torch.no_grad()
-def likeliest(states: Tensor, weight: Tensor) -> Tensor:
-    """Return the best class `[N]` for each state, without computing a loss."""
-    parts = states.split(_chunk_rows(weight))
-    return torch.cat([_row_argmax(_logits(part, weight)) for part in parts])
+def likeliest(states: Tensor, weight: Tensor, first: int = 0) -> Tensor:
+    """Return the best class `[N]` for each state, from the class `first` on."""
+    found = []
+    for part in states.split(_chunk_rows(weight)):
+        # Slicing the weight instead would give rows that a GPU's matrix units cannot use.
+        logits = _logits(part, weight)
+        logits[:, :first] = -torch.inf
+        found.append(_row_argmax(logits))
+    return torch.cat(found)
 
 
 def log_normalisers(states: Tensor, weight: Tensor) -> Tensor:

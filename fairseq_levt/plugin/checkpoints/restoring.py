@@ -13,6 +13,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin.checkpoints.multipass_start import weights_from_transformer
 from fairseq_levt.plugin.checkpoints.settings import check_same_settings, refuse_differences
 from fairseq_levt.plugin.models.base import FREE_FLAGS, FamilyModel
+from fairseq_levt.plugin.models.levenshtein import LevtModel
 from fairseq_levt.plugin.models.multipass import MultipassModel
 from fairseq_levt.translation.exported.folder import read_model
 
@@ -74,11 +75,24 @@ def _fit_weights(stored: dict[str, Tensor], model: FamilyModel, path: object) ->
     """Add the weights that fine-tuning brings, and remove a halting policy that it outdates."""
     fresh = {k: v.cpu() for k, v in model.state_dict().items() if _NEW_WEIGHTS.fullmatch(k)}
     weights = fresh | stored
-    if not model.halting and (policy := [name for name in stored if name.startswith("halting.")]):
+    if isinstance(model, LevtModel) and type(model) is not LevtModel:
+        weights = _fit_changed_model(weights, model, path)
+    if not model.halting and (policy := [name for name in weights if name.startswith("halting.")]):
         logger.warning(f"The halting policy of {path} is dropped; train one again afterwards.")
         for name in policy:
             del weights[name]
     return weights
+
+
+def _fit_changed_model(
+    stored: dict[str, Tensor], model: FamilyModel, path: object
+) -> dict[str, Tensor]:
+    """Give a user's model the stored weights that fit it. Its other weights keep their start."""
+    own = {name: weight.cpu() for name, weight in model.state_dict().items()}
+    fitting = {k: v for k, v in stored.items() if k in own and v.shape == own[k].shape}
+    if new := own.keys() - fitting.keys():
+        logger.warning(f"These weights are not in {path}, and start anew: {', '.join(sorted(new))}")
+    return own | fitting
 
 
 def _report_dropped_settings(decoding: Mapping[str, Any], model: FamilyModel, path: object) -> None:

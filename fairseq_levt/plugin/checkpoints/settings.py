@@ -27,7 +27,7 @@ def check_same_settings(
 ) -> None:
     """Refuse the checkpoint at `path` if its model config, `stored`, differs from `wanted`."""
     (kind, theirs), (own_kind, ours) = _settings(stored), _settings(wanted)
-    if kind == own_kind:  # Otherwise the weights' names give a better message.
+    if _family(kind) == _family(own_kind):  # Otherwise the weights' names give a better message.
         refuse_differences(theirs, ours, path, is_finetuning=is_finetuning)
 
 
@@ -72,6 +72,11 @@ def _settings(cfg: Any) -> tuple[str, dict[str, Any]]:
         return _kind(cfg), model.fixed_settings(flags)
     given = _as_dict(cfg)
     return _kind(cfg), {name: given[name] for name in _OF_STOCK_MODELS if name in given}
+
+
+def _family(kind: str) -> object:
+    """Return what a user's subclass of a model has in common with that model."""
+    return getattr(MODEL_REGISTRY.get(kind), "family", kind)
 
 
 def _kind(cfg: Any) -> str:

@@ -3,6 +3,7 @@
 `levt_loss` imitates the expert, and `levt_reward` adds a policy gradient to that.
 """
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,8 @@ from torch import Tensor
 
 from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.models.edits.apply import from_fairseq
+from fairseq_levt.models.layers.encoder import EncoderOutput
+from fairseq_levt.models.layers.heads import linear_weight
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.hooks import (
     CheckedHooks,
@@ -41,6 +44,8 @@ from fairseq_levt.plugin.criteria.base import (
 )
 from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.text.symbols import TOKEN_BITS
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -72,7 +77,8 @@ class LevtLoss(FamilyCriterion, Hooks):
     """Trains a Levenshtein Transformer to imitate an expert, with or without a CTC first pass.
 
     To try another roll-in or expert, subclass this and override `deletion_roll_in`,
-    `insertion_roll_in` or `expert`. docs/extending.md shows how.
+    `insertion_roll_in` or `expert`. To add a loss, override `extra_losses`. docs/extending.md shows
+    how.
     """
 
     arch = "levt_base"
@@ -113,10 +119,25 @@ class LevtLoss(FamilyCriterion, Hooks):
             max_update=cfg.max_update,
         )
 
+    def extra_losses(
+        self, network: LevenshteinNetwork, encoded: EncoderOutput, batch: TrainingBatch
+    ) -> dict[str, Tensor]:
+        """Return further losses by name, each summed over the batch. There are none by default.
+
+        They are added to the loss, and the log shows each one divided by the target tokens.
+
+        Args:
+            network: the network that is being trained.
+            encoded: its encoder's output for the batch, which `network.states` takes.
+            batch: all sentence pairs of the batch.
+        """
+        return {}
+
     def check_model(self, model: Any) -> None:
         """Refuse the flags and hooks that this model's training would ignore."""
         if isinstance(model.network, PretrainedNetwork):
-            for name in overridden_hooks(self):
+            adds_losses = type(self).extra_losses is not LevtLoss.extra_losses
+            for name in overridden_hooks(self) + ["extra_losses"] * adds_losses:
                 raise LevtError(
                     f"{type(self).__name__}.{name} does not apply to levt_pretrained; "
                     "use another levt_* architecture."
@@ -131,6 +152,8 @@ class LevtLoss(FamilyCriterion, Hooks):
             if name in (_ONLY_WITHOUT_FIRST_PASS if has_first_pass else _ONLY_WITH_FIRST_PASS):
                 need = "does not apply with" if has_first_pass else "needs"
                 raise LevtError(f"{as_flag(name)} {need} --first-pass ctc; change one of the two.")
+        if self.cfg.candidates and linear_weight(model.network.token_head) is None:
+            logger.warning("The token head is not a plain matrix, so --candidates is not used.")
 
     def loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, Log]:
         targets = from_fairseq(sample["target"])
@@ -143,8 +166,23 @@ class LevtLoss(FamilyCriterion, Hooks):
                 model(lambda: imitation_losses(network, self.similarity, *inputs, self.smoothing))
             )
         batch = TrainingBatch(from_fairseq(sources & TOKEN_BITS), targets, model.updates)
-        arguments = network, self._hooks(network), sources, batch, drafts
-        return model(lambda: self._total_loss(self.imitation(*arguments), network, batch))
+
+        def objective() -> tuple[Tensor, Log]:
+            imitation = self.imitation(network, self._hooks(network), sources, batch, drafts)
+            loss, log = self._total_loss(imitation, network, batch)
+            for name, extra in self.extra_losses(network, imitation.encoded, batch).items():
+                self._check_extra_loss(name, extra, log)
+                loss, log = loss + extra, log | mean(name, extra.detach(), sample["ntokens"])
+            return loss, log
+
+        return model(objective)
+
+    def _check_extra_loss(self, name: str, loss: object, log: Log) -> None:
+        method = f"{type(self).__name__}.extra_losses"
+        if name == "loss" or f"{name}_total" in log:
+            raise LevtError(f"{method} returns {name!r}, which the log has already; rename it.")
+        if not torch.is_tensor(loss) or loss.dim():
+            raise LevtError(f"{method} must return {name!r} as a scalar tensor; sum it.")
 
     def _hooks(self, network: LevenshteinNetwork) -> Hooks:
         """Return the hooks to call. Only a user's are checked, since checks wait for the GPU."""

@@ -1,8 +1,9 @@
 """The Levenshtein Transformer as a fairseq model."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any, Optional, TypeVar
 
 from fairseq.models import register_model, register_model_architecture
 
@@ -19,6 +20,8 @@ from fairseq_levt.plugin.models.architectures import (
     check_equal_widths,
 )
 from fairseq_levt.plugin.models.base import FamilyModel, register_sizes
+
+Model = TypeVar("Model", bound=type[FamilyModel])
 
 
 @dataclass
@@ -41,9 +44,39 @@ class LevtModelConfig(BackboneFlags):
     learn_matches: bool = flag(False, "learn to edit the matches of `prepare --matches`")
 
 
-@register_model("levt", dataclass=LevtModelConfig)
+def register_levt_model(
+    name: str, dataclass: type[LevtModelConfig] = LevtModelConfig
+) -> Callable[[Model], Model]:
+    """Return a decorator that registers `LevtModel` or a subclass of it with fairseq.
+
+    The model gets the flags of `dataclass`, and all sizes, such as `--arch NAME_tiny`.
+    """
+
+    def register(model: Model) -> Model:
+        model.name = name
+        register_model(name, dataclass=dataclass)(model)
+        register_sizes(name, SIZES)
+        for size, layers in (("tiny", 3), ("base", 12)):
+            preset = functools.partial(_apply_shallow_preset, size, layers)
+            register_model_architecture(name, f"{name}_{size}_shallow")(preset)
+        return model
+
+    return register
+
+
+def _apply_shallow_preset(size: str, encoder_layers: int, cfg: Any) -> None:
+    """Set a deep encoder, one decoder layer for the first pass, and one for the policies."""
+    shape = {"encoder_layers": encoder_layers, "decoder_layers": 1, "first_pass": "ctc"}
+    for name, value in shape.items():
+        if getattr(cfg, name, None) is None:
+            setattr(cfg, name, value)
+    apply_preset(size, cfg)
+
+
+@register_levt_model("levt")
 class LevtModel(FamilyModel):
-    name = "levt"
+    """The Levenshtein Transformer. To change its network, override `build_network`."""
+
     family = levenshtein.FAMILY
     criteria = ("levt_loss", "levt_reward")
 
@@ -67,8 +100,13 @@ class LevtModel(FamilyModel):
                 "joint dictionary, as `fairseq-levt prepare` writes, without --no-share-embeddings."
             )
         model = cls()
-        model.network = LevenshteinNetwork(config)
+        model.network = cls.build_network(config, cfg)
         return model
+
+    @classmethod
+    def build_network(cls, config: LevenshteinConfig, flags: Any) -> LevenshteinNetwork:
+        """Build the network. A subclass may replace its heads, or add modules, by its `flags`."""
+        return LevenshteinNetwork(config)
 
     @classmethod
     def network_flags(cls, config: Any) -> dict[str, Any]:
@@ -127,19 +165,3 @@ def decoder_routing(cfg: LevtModelConfig) -> tuple[tuple[int, ...], tuple[int, .
             f"such as 1,1,{layers}."
         )
     return exits, decoders
-
-
-def _apply_shallow_preset(size: str, encoder_layers: int, cfg: Any) -> None:
-    """Set a deep encoder, one decoder layer for the first pass, and one for the policies."""
-    shape = {"encoder_layers": encoder_layers, "decoder_layers": 1, "first_pass": "ctc"}
-    for name, value in shape.items():
-        if getattr(cfg, name, None) is None:
-            setattr(cfg, name, value)
-    apply_preset(size, cfg)
-
-
-register_sizes("levt", SIZES)
-for _size, _layers in (("tiny", 3), ("base", 12)):
-    register_model_architecture("levt", f"levt_{_size}_shallow")(
-        functools.partial(_apply_shallow_preset, _size, _layers)
-    )

@@ -12,12 +12,13 @@ from torch import Tensor
 
 from fairseq_levt.models.edits import apply, expert, noise
 from fairseq_levt.models.layers.encoder import EncoderOutput
+from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.levenshtein import loss
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
-from fairseq_levt.models.losses.softmax import SampledSoftmax
+from fairseq_levt.models.losses.softmax import Softmax
 
 _MAX_SWAPS = 4  # in one reference; some get none, to teach leaving a sentence alone
 _RANDOM_DROP_RATE = 2 / 3  # how often a reference teaches insertion by random drops, not its swaps
@@ -36,7 +37,7 @@ class EditorObjective:
     def __call__(
         self,
         network: LevenshteinNetwork,
-        output: SampledSoftmax,
+        softmax: Softmax,
         encoded: EncoderOutput,
         batch: TrainingBatch,
         first_pass: Tensor,
@@ -67,15 +68,16 @@ class EditorObjective:
         lengths = apply.lengths(targets) - 2
         shares = torch.rand_like(lengths, dtype=torch.float32) * _MAX_EXTRA_MASKING
         shown = kept & ~noise.random_words(targets, (shares * lengths).long())
-        missing, states = loss.placeholder_states(network, encoded, targets, shown)
-        labels = targets[missing]
+        _, states, labels = loss.placeholder_states(network, encoded, targets, shown)
         if network.routes[Head.DELETION] == network.routes[Head.TOKEN]:
             # To see that a token is wrong, it helps to know which one belongs there. That is known
             # only in the rows that the hook left as they were.
             swapped = swapped & _equal_rows(noisy, default)[:, None]
-            states = torch.cat([states, noisy_states[apply.widen(swapped, noisy.size(1), 0)]])
-            labels = torch.cat([labels, targets[swapped]])
-        prediction = output.predict(states, labels, smoothing=self.label_smoothing)
+            width = noisy.size(1)
+            at_swaps = Layout.of(apply.widen(swapped, width, 0))
+            states = torch.cat([states, at_swaps.pack(noisy_states)])
+            labels = torch.cat([labels, at_swaps.pack(apply.widen(targets, width))])
+        prediction = softmax.predict(states, labels, smoothing=self.label_smoothing)
         return heads | {Head.TOKEN: HeadLoss.of(prediction, labels)}
 
 

@@ -11,12 +11,14 @@ from torch import Tensor
 
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.encoder import EncoderOutput
+from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.levenshtein.config import BLANK_PENALTY
 from fairseq_levt.models.levenshtein.first_pass.paths import collapse
 from fairseq_levt.models.levenshtein.network import BLANK, LevenshteinNetwork, Upsampled
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
-from fairseq_levt.models.losses.softmax import SampledSoftmax
+from fairseq_levt.models.losses.softmax import Softmax
 from fairseq_levt.ops import ctc
+from fairseq_levt.text.symbols import UNK
 
 
 class FirstPassLoss(NamedTuple):
@@ -29,7 +31,7 @@ class FirstPassLoss(NamedTuple):
 
 def first_pass_loss(
     network: LevenshteinNetwork,
-    output: SampledSoftmax,
+    softmax: Softmax,
     encoded: EncoderOutput,
     upsampled: Upsampled,
     targets: Tensor,
@@ -42,24 +44,23 @@ def first_pass_loss(
     The pass runs twice. The first run guesses without gradient. For each position that it gets
     wrong, the second run is shown the right label at `glancing` random positions.
     """
-    present = upsampled.present
+    present, layout = upsampled.present, Layout.of(upsampled.present)
     # An alignment needs only the logits of these labels: the blank, and the target's tokens.
     columns = F.pad(targets[:, 1:-1], (1, 0), value=BLANK)
     targets_and_lengths = (columns[:, 1:], present.sum(1), apply.lengths(targets) - 2)
-    column_weights = output.vectors(columns).mT
 
     with torch.no_grad():
-        states = network.first_pass_states(upsampled, encoded)
-        path = ctc.best_path(states @ column_weights, *targets_and_lengths)
+        states = network.run_first_pass(upsampled.vectors, layout, encoded)
+        path = ctc.best_path(softmax.logits_of(states, columns), *targets_and_lengths)
         aligned, labels = path >= 0, columns.gather(1, path.clamp(min=0))
-        guess, decoded = _greedy_paths(states, output, present)
+        guess, decoded = _greedy_paths(layout.pack(states), softmax, present)
         counts = (((guess != labels) & aligned).sum(1) * glancing).long()
         draws = torch.rand(path.shape, device=path.device).masked_fill(~aligned, 2.0)
         shown = draws.argsort(1).argsort(1) < counts[:, None]
 
     vectors = torch.where(shown[..., None], network.embedding(labels), upsampled.vectors)
-    states = network.first_pass_states(Upsampled(vectors, present), encoded)
-    logits = (states @ column_weights).float()
+    states = network.run_first_pass(vectors, layout, encoded)
+    logits = softmax.logits_of(states, columns).float()
     # A shown position forces its token on the alignment, and takes no loss.
     forced = torch.zeros_like(logits).masked_fill(columns[:, None] != labels[..., None], -torch.inf)
     posteriors, totals = ctc.posteriors(
@@ -69,7 +70,8 @@ def first_pass_loss(
     # CTC's gradient is the softmax less the posteriors. So take the cross-entropy at one path, and
     # trade that path's logits for the posteriors' mean.
     has_loss = aligned & ~shown
-    prediction = output.predict(states[has_loss], labels[has_loss], smoothing=smoothing)
+    states, labels = Layout.of(has_loss).pack_each(states, labels)
+    prediction = softmax.predict(states, labels, smoothing=smoothing)
     at_path = (logits.gather(2, path.clamp(min=0)[..., None])[..., 0] * has_loss).sum()
     mean = ((logits * posteriors).sum(2) * has_loss).sum()
     fits = aligned[:, 0]
@@ -78,18 +80,16 @@ def first_pass_loss(
     sums = HeadLoss(
         loss=prediction.loss + (1 - smoothing) * (at_path - log_sum),
         nll=prediction.nll + at_path.detach() - total,
-        correct=(prediction.best == labels[has_loss]).sum(),
+        correct=(prediction.best == labels).sum(),
         decisions=len(prediction.best),
     )
     return FirstPassLoss(sums, apply.trim(collapse(decoded)), (~fits).sum())
 
 
-def _greedy_paths(states: Tensor, output: SampledSoftmax, present: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the best path `[B, T]` for `states` `[B, T, D]`, without and with a blank penalty."""
-    packed = states[present]
-    words = output.likeliest_words(packed)
-    blank = output.vectors(words.new_tensor(BLANK))
-    blank_margin = (packed * (blank - output.vectors(words))).sum(1)
+def _greedy_paths(states: Tensor, softmax: Softmax, present: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the best path `[B, T]` for packed `states`, without and with a blank penalty."""
+    words = softmax.likeliest(states, UNK)
+    blank_margin = softmax.margins(states, BLANK, words)
     blanks = torch.full_like(present, BLANK, dtype=torch.long)
     guess, decoded = (
         blanks.masked_scatter(present, words.masked_fill(blank_margin > penalty, BLANK))
