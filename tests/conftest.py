@@ -22,6 +22,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["HF_HUB_OFFLINE"] = "1"  # for the processes that tests start
+if not torch.cuda.is_available():  # Triton reads this when it is imported.
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 def pytest_collection_finish():

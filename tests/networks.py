@@ -33,10 +33,10 @@ def sources(rows):
     return padded([[*row, EOS] for row in rows])
 
 
-def other_network(kind, config, stack=(), seed=0, **settings):
+def other_network(kind, config, stack=(), encoder=(), seed=0, **settings):
     """Of another family than the Levenshtein Transformer."""
     torch.manual_seed(seed)
-    encoder = StackConfig(**_SIZES)
+    encoder = StackConfig(**_SIZES | dict(encoder))
     decoder = StackConfig(**_SIZES | dict(stack))
     sizes = {"source_vocabulary": len(PIECES), "target_vocabulary": len(PIECES)}
     built = kind(config(encoder=encoder, decoder=decoder, **sizes, **settings)).eval()

@@ -1,14 +1,17 @@
-"""Kernels that speed up training on a CPU with AVX2: 8-bit products, attention and a softmax.
+"""The kernels that speed up training, and the rules for when each can take torch's place.
 
-They run only inside `fast_kernels()`, which surrounds a training update. Validation and decoding
-never use them.
+A CPU with AVX2 has 8-bit products, attention and a softmax, in C++. A GPU in half precision has
+attention and a cross-entropy, in Triton. They run only inside `fast_kernels()`, which surrounds a
+training update. Validation and decoding never use them.
 """
 
 import contextlib
 import functools
+import importlib
+import importlib.util
 import platform
+import threading
 from collections.abc import Iterator
-from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -29,8 +32,22 @@ _SCHEMAS = {
 for _name, _arguments in _SCHEMAS.items():
     torch.library.define(f"fairseq_levt::{_name}", f"({_arguments}) -> ()")
 
-STRIP = 16  # The attention kernel works on this many columns at once.
-_enabled = ContextVar("fast_kernels", default=False)
+_STRIP = 16  # The CPU's attention works on this many columns at once.
+# A Triton program holds all keys of a sentence, or all logits of a position, at once.
+_TRITON_HEAD_WIDTHS = (16, 32, 64)
+_TRITON_MAX_KEYS = 256
+TRITON_MAX_CLASSES = 1 << 16
+
+
+class _Switches(threading.local):
+    """Which kernels are on. torch.compile can read this, but not a `ContextVar`."""
+
+    def __init__(self) -> None:
+        self.int8 = False
+        self.triton_device: str | None = None
+
+
+_switches = _Switches()
 
 
 @functools.cache
@@ -44,19 +61,53 @@ def has_avx512() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+@functools.cache
+def triton_device() -> str | None:
+    """Return `cuda` if Triton is installed and there is an NVIDIA GPU from Ampere on, or None."""
+    is_nvidia = torch.cuda.is_available() and torch.version.cuda
+    if is_nvidia and torch.cuda.get_device_capability() >= (8, 0):
+        return "cuda" if importlib.util.find_spec("triton") else None
+    return None
+
+
+@functools.cache
+def _triton_kernels() -> Any:
+    return importlib.import_module("fairseq_levt.ops.triton_kernels")
+
+
 @contextlib.contextmanager
-def fast_kernels(enabled: bool = True) -> Iterator[None]:
-    """Let the layers and losses use the kernels, if the processor supports them."""
-    token = _enabled.set(enabled and is_supported())
+def fast_kernels(*, int8: bool = True, triton: bool = True) -> Iterator[None]:
+    """Let the layers and losses use the CPU's or the GPU's kernels, where those can run."""
+    before = _switches.int8, _switches.triton_device
+    device = triton_device() if triton else None
+    if device:
+        _triton_kernels()
+    _switches.int8, _switches.triton_device = int8 and is_supported(), device
     try:
         yield
     finally:
-        _enabled.reset(token)
+        _switches.int8, _switches.triton_device = before
+
+
+def triton_accepts(x: Tensor) -> bool:
+    """Return whether the GPU's kernels are on, and products with `x` are in half precision."""
+    device = x.device.type
+    if device != _switches.triton_device:
+        return False
+    return x.dtype in (torch.float16, torch.bfloat16) or torch.is_autocast_enabled(device)
+
+
+def suits_attention(x: Tensor, heads: int, longest: int, dropout: float) -> bool:
+    """Return whether `attention` can serve states `x` `[N, D]`, with up to `longest` keys."""
+    head_width = x.size(1) // heads
+    if triton_accepts(x):
+        return head_width in _TRITON_HEAD_WIDTHS and longest <= _TRITON_MAX_KEYS and dropout < 1
+    return accepts(x) and head_width % _STRIP == 0 and not dropout
 
 
 def accepts(x: Tensor) -> bool:
-    """Return whether the kernels are switched on, and can work on this tensor."""
-    if not (_enabled.get() and x.is_cpu and x.dtype == torch.float32 and x.numel()):
+    """Return whether the CPU's kernels are on, and can work on this tensor."""
+    if not (_switches.int8 and x.is_cpu and x.dtype == torch.float32 and x.numel()):
         return False
     load_kernels("cpu")
     return not torch.is_autocast_enabled("cpu")
@@ -92,24 +143,47 @@ def softmax_(logits: Tensor) -> Tensor:
     return log_sums
 
 
+def cross_entropy_(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, ...]:
+    """Turn contiguous `logits` `[N, C]` that `triton_accepts` into their gradient, in place.
+
+    Returns each row's loss, its loss without smoothing, and its likeliest class, each `[N]`.
+    """
+    return _triton_kernels().cross_entropy_(logits, labels, smoothing)
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor, *, relu: bool = False) -> Tensor:
     """Apply a linear layer to `x` `[N, D]`, with 8-bit products forward and backward."""
     return _Linear.apply(x, weight, bias, relu)
 
 
 def attention(
-    queries: Tensor, keys_values: Tensor | None, spans: Tensor, heads: int, neighbour_heads: bool
+    queries: Tensor,
+    keys_values: Tensor | None,
+    spans: tuple[Tensor, Tensor],
+    *,
+    longest: int,
+    heads: int,
+    neighbour_heads: bool = False,
+    dropout: float = 0.0,
 ) -> Tensor:
-    """Compute multi-head attention on packed tokens. Returns `[N, D]`.
+    """Compute multi-head attention on packed tokens, if `suits_attention` allows it.
 
     Args:
         queries: `[N, D]`. For self-attention `[N, 3 * D]`, with the keys and values beside them.
         keys_values: `[M, 2 * D]`, or None for self-attention.
-        spans: `[B, 4]`, each sentence's first query and their count, and the same for its keys.
-        heads: Their width must be a multiple of `STRIP`.
-        neighbour_heads: Whether the first two heads are biased toward the adjacent tokens.
+        spans: `[B, 2]` with each sentence's first query and their count, and the same for its keys.
+        longest: no sentence has more keys than this.
+        neighbour_heads: whether the first two heads are biased toward the adjacent tokens.
+        dropout: the share of the attention weights to drop.
+
+    Returns:
+        `[N, D]`, the weighted values of all heads.
     """
-    return _Attention.apply(queries, keys_values, spans, heads, neighbour_heads)
+    if not triton_accepts(queries):
+        return _Attention.apply(queries, keys_values, torch.cat(spans, 1), heads, neighbour_heads)
+    seed = torch.randint(1 << 62, (1,), device=queries.device) if dropout else None
+    settings = *spans, seed, longest, heads, neighbour_heads, dropout
+    return torch.ops.fairseq_levt.triton_attention.default(queries, keys_values, *settings)
 
 
 class _Linear(torch.autograd.Function):
@@ -132,7 +206,8 @@ class _Linear(torch.autograd.Function):
         )
 
 
-def _parts(queries: Tensor, keys_values: Tensor | None) -> tuple[Tensor, ...]:
+def split_projections(queries: Tensor, keys_values: Tensor | None = None) -> tuple[Tensor, ...]:
+    """Return views of the queries, keys and values in the arguments of `attention`."""
     return queries.chunk(3, 1) if keys_values is None else (queries, *keys_values.chunk(2, 1))
 
 
@@ -146,9 +221,9 @@ class _Attention(torch.autograd.Function):
         heads: int,
         neighbour_heads: bool,
     ) -> Tensor:
-        parts = _parts(queries, keys_values)
+        parts = split_projections(queries, keys_values)
         _, height, _, width = spans.amax(0).tolist()
-        weights = queries.new_empty(len(spans), heads, height, -(-width // STRIP) * STRIP)
+        weights = queries.new_empty(len(spans), heads, height, -(-width // _STRIP) * _STRIP)
         mixed = queries.new_empty(parts[0].shape)
         torch.ops.fairseq_levt.attention.default(*parts, spans, neighbour_heads, weights, mixed)
         ctx.save_for_backward(queries, keys_values, spans, weights)
@@ -163,10 +238,10 @@ class _Attention(torch.autograd.Function):
             None if keys_values is None else torch.zeros_like(keys_values),
         )
         torch.ops.fairseq_levt.attention_backward.default(
-            *_parts(queries, keys_values),
+            *split_projections(queries, keys_values),
             spans,
             weights,
             gradient.contiguous(),
-            *_parts(*gradients),
+            *split_projections(*gradients),
         )
         return *gradients, None, None, None

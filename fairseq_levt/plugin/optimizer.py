@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Optional
 
+import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim import FairseqOptimizer, register_optimizer
 from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
 from omegaconf import II
+from torch import Tensor
 
 from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.soap import Soap
@@ -30,6 +32,16 @@ class SoapOptimizer(FairseqOptimizer):  # type: ignore[misc]
     def optimizer_config(self) -> dict[str, float]:
         return {"lr": self.cfg.lr[0], "weight_decay": self.cfg.weight_decay}
 
+    def clip_grad_norm(self, max_norm: float, aggregate_norm_fn: Any = None) -> Tensor:
+        """Clip all gradients in a few operations, where fairseq takes one for each weight."""
+        weights = [weight for weight in self.params if weight.grad is not None]
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights])
+        if aggregate_norm_fn:
+            norm = aggregate_norm_fn(norm)
+        if max_norm > 0:
+            torch.nn.utils.clip_grads_with_norm_(weights, max_norm, norm)
+        return norm
+
 
 @dataclass
 class TrapezoidConfig(FairseqDataclass):  # type: ignore[misc]
@@ -47,6 +59,8 @@ class TrapezoidSchedule(FairseqLRScheduler):  # type: ignore[misc]
         super().__init__(cfg, optimizer)
         if not cfg.max_update:
             raise LevtError("--lr-scheduler trapezoid needs --max-update, where its decay ends.")
+        if len(cfg.lr) > 1:
+            raise LevtError("A rate for each epoch needs --lr-scheduler fixed; add that.")
         self.peak, self.end = cfg.lr[0], cfg.max_update
         self.warmup = min(self.end // 10, 100) if cfg.warmup_updates is None else cfg.warmup_updates
         self.cooldown = self.end / 2 if cfg.cooldown_updates is None else cfg.cooldown_updates

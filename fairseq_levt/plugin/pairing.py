@@ -26,12 +26,12 @@ def check_command_line(args: Any) -> None:
     if args.embedding_init == "lexical" and getattr(args, "finetune_from_model", None):
         raise LevtError("--finetune-from-model brings its own embeddings; drop --embedding-init.")
     flattens_fp16 = args.fp16 and not (args.fp16_no_flatten_grads or args.memory_efficient_fp16)
-    if (
-        flattens_fp16
-        and hasattr(args, "max_update")
-        and (args.cpu or not torch.cuda.is_available())
-    ):
+    trains_on_cpu = hasattr(args, "max_update") and (args.cpu or not torch.cuda.is_available())
+    if flattens_fp16 and trains_on_cpu:
         raise LevtError("--fp16 trains only on a GPU; use --bf16, or drop it.")
+    for name in ("compile", "no_triton"):
+        if getattr(args, name) and trains_on_cpu:
+            raise LevtError(f"{as_flag(name)} is for training on a GPU; drop it.")
     has_tensorboard = any(map(importlib.util.find_spec, ("tensorboard", "tensorboardX")))
     if getattr(args, "tensorboard_logdir", None) and not has_tensorboard:
         raise LevtError("--tensorboard-logdir needs TensorBoard; run `pip install tensorboard`.")

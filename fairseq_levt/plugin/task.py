@@ -8,11 +8,13 @@ import functools
 from dataclasses import dataclass
 from typing import Any, Optional
 
+import torch
 from fairseq.tasks import FairseqTask, register_task
 from fairseq.tasks.translation import TranslationConfig
 from omegaconf import II
 
 from fairseq_levt.errors import LevtError, as_flag, check_choice
+from fairseq_levt.models.layers.transformer import compile_layers
 from fairseq_levt.ops.training import fast_kernels
 from fairseq_levt.plugin import generation_flags, pairing, patches
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
@@ -39,6 +41,8 @@ class LevtTaskConfig(TranslationConfig, DecodingFlags):  # type: ignore[misc]
     # fairseq's default, -1, breaks a training set that comes in several parts.
     upsample_primary: int = flag(1, "how often to repeat train beside train1, train2 and so on")
     products: str = flag("float", "int8 trains the layers in 8 bits on a CPU with AVX2")
+    no_triton: bool = flag(False, "train with torch's attention and cross-entropy on a GPU")
+    compile: bool = flag(False, "train the layers through torch.compile, on a GPU")
     embedding_init: str = flag("random", "lexical starts the embeddings from counts of the data")
     max_update: int = II("optimization.max_update")
     num_shards: int = II("dataset.num_shards")
@@ -57,7 +61,7 @@ class LevtTask(DecodingTask):
         check_choice("--products", cfg.products, ("float", "int8"))
         check_choice("--embedding-init", cfg.embedding_init, ("random", "lexical"))
         is_decoding = patches.running_command() in ("generate", "interactive")
-        for name in ("hold_out", "products", "embedding_init"):
+        for name in ("hold_out", "products", "no_triton", "compile", "embedding_init"):
             if is_decoding and name in changed(cfg, LevtTaskConfig):
                 raise LevtError(f"{as_flag(name)} is for training; drop it.")
         self.time_left: TimeLeft | None = None
@@ -103,6 +107,8 @@ class LevtTask(DecodingTask):
         model = self.models[-1]  # Read it first, because a criterion may build a teacher.
         criterion = super().build_criterion(cfg, *args, **kwargs)
         pairing.check_training(model, criterion, self.cfg)
+        if self.cfg.compile:
+            compile_layers(model)
         return criterion
 
     def start_training(self, model: Any) -> None:
@@ -131,7 +137,7 @@ class LevtTask(DecodingTask):
         is_int8 = self.cfg.products == "int8"
         if is_int8 and not isinstance(unwrapped(model), FamilyModel):
             updating = functools.partial(int8_layers, model)
-        with updating(), fast_kernels(is_int8):
+        with updating(), fast_kernels(int8=is_int8, triton=not self.cfg.no_triton):
             step = super().train_step(augmented, model, criterion, optimizer, update_num, **kwargs)
         if is_first:
             warn_of_idle_parameters(unwrapped(model), criterion)
@@ -141,7 +147,12 @@ class LevtTask(DecodingTask):
         augmentation = self._augmentation(model)
         augmented = augmentation.for_validation(sample) if augmentation else sample
         # Validation BLEU is measured without terms or matches, so it needs the original sample.
-        return super().valid_step(augmented | {"as_prepared": sample}, model, *args, **kwargs)
+        with (
+            torch.compiler.set_stance("force_eager")
+            if self.cfg.compile
+            else contextlib.nullcontext()
+        ):
+            return super().valid_step(augmented | {"as_prepared": sample}, model, *args, **kwargs)
 
     def _inference_with_bleu(self, generator: Any, sample: Any, model: Any) -> Any:
         sample = dict(sample["as_prepared"])

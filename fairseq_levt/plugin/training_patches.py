@@ -3,6 +3,7 @@
 import functools
 import os
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fairseq.distributed import utils as distributed_utils
 from fairseq.file_io import PathManager
 from fairseq.models import distributed_fairseq_model
 from fairseq.models.ema import EMA
+from fairseq.optim.fp16_optimizer import FP16Optimizer
 from fairseq.trainer import Trainer
 
 from fairseq_levt.errors import LevtError
@@ -25,6 +27,7 @@ def install() -> None:
     _prepare_restored_checkpoints()
     _allow_default_ddp_on_cpu()
     _average_each_weight_once()
+    _copy_half_precision_weights_together()
 
 
 def _locate_finetuned_models() -> None:
@@ -111,3 +114,41 @@ def _average_each_weight_once() -> None:
         step(ema, types.SimpleNamespace(state_dict=lambda: weights), updates)
 
     EMA._step_internal = step_distinct
+
+
+def _copy_half_precision_weights_together() -> None:
+    """Make --fp16 and --bf16 copy all weights at once, where fairseq starts a kernel for each."""
+
+    def replaces(name: str) -> Callable[[Callable[[Any], None]], None]:
+        stock = getattr(FP16Optimizer, name)
+
+        def install(ours: Callable[[Any], None]) -> None:
+            def method(optimizer: Any) -> None:
+                with torch.no_grad():  # Flat parameters are one tensor already.
+                    (stock if optimizer.has_flat_params else ours)(optimizer)
+
+            setattr(FP16Optimizer, name, method)
+
+        return install
+
+    @replaces("_sync_fp16_grads_to_fp32")
+    def copy_gradients(optimizer: Any) -> None:
+        if optimizer._needs_sync:
+            halves = [
+                torch.zeros_like(w) if w.grad is None else w.grad for w in optimizer.fp16_params
+            ]
+            torch._foreach_copy_([weight.grad for weight in optimizer.fp32_params], halves)
+        optimizer._needs_sync = False
+
+    @replaces("_sync_fp32_params_to_fp16")
+    def copy_weights(optimizer: Any) -> None:
+        torch._foreach_copy_(optimizer.fp16_params, optimizer.fp32_params)
+
+    @replaces("zero_grad")
+    def clear_gradients(optimizer: Any) -> None:
+        for weight in optimizer.fp16_params:
+            weight.grad = None
+        torch._foreach_zero_([weight.grad for weight in optimizer.fp32_params])
+        optimizer._needs_sync = False
+        if optimizer.scaler is not None:
+            optimizer._multiply_factor = 1 / float(optimizer.scaler.loss_scale)

@@ -15,9 +15,9 @@ from fairseq_levt.models.layers.heads import tied_head
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import (
     Layer,
+    SelfView,
     SourceView,
     final_norm,
-    self_attention_mask,
 )
 
 
@@ -71,11 +71,13 @@ class Backbone(nn.Module):
         """Decode packed `vectors` `[N, D]` to `[B, L, D]`, with all layers or those of `route`."""
         config = self.config.decoder
         x = self.positions(vectors, layout)
-        mask = self_attention_mask(layout, config, x.dtype)
+        view = SelfView.of(x, layout, config, source_length=encoded.mask.size(3))
+        # The attention kernels do not return their weights.
+        spans = None if view.spans is None or attention is not None else encoded.spans
         places = self.positions.places(layout) if config.positional_attention else None
         for index in range(len(self.layers)) if route is None else route:
-            source = SourceView(encoded.keys_values[index], encoded.mask)
-            x = self.layers[index](x, layout, mask, source, attention, places)
+            source = SourceView(encoded.keys_values[index], encoded.mask, spans)
+            x = self.layers[index](x, view, source, attention, places)
         return layout.unpack(self.norm(x))
 
 

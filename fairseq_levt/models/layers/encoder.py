@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.embedding import Positions, token_table
 from fairseq_levt.models.layers.layout import Layout
-from fairseq_levt.models.layers.transformer import Layer, final_norm, self_attention_mask
+from fairseq_levt.models.layers.transformer import Layer, SelfView, final_norm
+from fairseq_levt.text.caching import cached
 from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, PAD, TOKEN_BITS
 
 
@@ -25,6 +27,13 @@ class EncoderOutput:
         assert self.packed, "Only the output for a whole batch keeps the encoder's states."
         states, layout = self.packed
         return layout.unpack(states)
+
+    @cached
+    def spans(self) -> Tensor:
+        """Return `[B, 2]` with each source's first row in the flat keys, and its length."""
+        lengths = (self.mask == 0).flatten(1).sum(1)
+        firsts = torch.arange(len(lengths), device=lengths.device) * self.mask.size(3)
+        return torch.stack([firsts, lengths], 1)
 
     def select(self, rows: Tensor) -> "EncoderOutput":
         return EncoderOutput(
@@ -55,7 +64,7 @@ class Encoder(nn.Module):
         """Encode right-padded `sources` `[B, S]`. Return packed states `[N, D]` and the layout."""
         layout = Layout.of(sources != PAD, static=static)
         x = self.positions(self.embed(layout.pack(sources)), layout)
-        mask = self_attention_mask(layout, self.config, x.dtype)
+        view = SelfView.of(x, layout, self.config)
         for layer in self.layers:
-            x = layer(x, layout, mask)
+            x = layer(x, view)
         return self.norm(x), layout

@@ -14,12 +14,13 @@ class Layout:
 
     present: Tensor  # [B, L] bool
     index: Tensor | None  # [N] flat positions of the tokens; None keeps all B * L
+    is_static: bool = False  # The packed rows still hold the padding.
 
     @classmethod
     def of(cls, present: Tensor, *, static: bool = False) -> "Layout":
         """Make a layout. A `static` one keeps the padding, and so never waits for the GPU."""
         if static:
-            return cls(present, None)
+            return cls(present, None, is_static=True)
         index = present.flatten().nonzero()[:, 0]
         return cls(present, None if len(index) == present.numel() else index)
 
@@ -44,11 +45,6 @@ class Layout:
         """Return `[B, 2]` with each sentence's first packed row and its number of tokens."""
         lengths = self.present.sum(1)
         return torch.stack([lengths.cumsum(0) - lengths, lengths], 1)
-
-    @property
-    def has_padding(self) -> bool:
-        """Whether the packed rows still hold padding, as in a static layout."""
-        return self.index is None and not bool(self.present.all())
 
     def key_mask(self, dtype: torch.dtype) -> Tensor:
         """Return an additive attention mask `[B, 1, 1, L]` that hides the padding."""

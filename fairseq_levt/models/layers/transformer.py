@@ -5,13 +5,14 @@ fairseq's layers are slower here: they project the source in every pass, and com
 
 import contextlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from fairseq_levt.errors import LevtError
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.dropout import Dropout
 from fairseq_levt.models.layers.layout import Layout
@@ -24,16 +25,32 @@ _SHORT = 64
 _HIDDEN = 1e4
 
 
+class SelfView(NamedTuple):
+    """What all layers of one pass need to know about its sentences."""
+
+    layout: Layout
+    spans: Tensor | None  # `layout.spans`, if attention can use a training kernel
+    mask: Tensor | None  # `self_attention_mask`, unless self-attention uses that kernel
+
+    @classmethod
+    def of(
+        cls, x: Tensor, layout: Layout, config: StackConfig, source_length: int = 0
+    ) -> "SelfView":
+        """Choose between the kernels and torch's attention, for packed states `x` `[N, D]`."""
+        longest = max(layout.present.size(1), source_length)
+        suits = training.suits_attention(x, config.heads, longest, config.attention_dropout)
+        spans = layout.spans if suits and not layout.is_static else None
+        needs_mask = spans is None or config.hides_self
+        mask = self_attention_mask(layout, config, x.dtype) if needs_mask else None
+        return cls(layout, spans, mask)
+
+
 class SourceView(NamedTuple):
     """The source's keys, values and attention mask for one decoder layer."""
 
     keys_values: Tensor  # [B, S, 2 * D]
     mask: Tensor  # [B, 1, 1, S]
-
-    def spans(self) -> Tensor:
-        """Return `[B, 2]` with each source's first row in the flat keys, and its length."""
-        lengths = (self.mask == 0).flatten(1).sum(1)
-        return torch.stack([torch.arange(len(lengths)) * self.mask.size(3), lengths], 1)
+    spans: Tensor | None  # `EncoderOutput.spans`, if attention uses a training kernel
 
 
 class Linear(nn.Linear):
@@ -102,8 +119,7 @@ class Layer(nn.Module):
     def forward(
         self,
         x: Tensor,
-        layout: Layout,
-        mask: Tensor,
+        view: SelfView,
         source: SourceView | None = None,
         attention: list[Tensor] | None = None,
         places: Tensor | None = None,
@@ -112,20 +128,13 @@ class Layer(nn.Module):
 
         That attention is `[B, L, S]`. Positional attention uses the embeddings `places` `[N, D]`.
         """
-
-        config = self.config
-        uses_kernel = attention is None and self._suits_kernel(x, layout)
+        config, layout = self.config, view.layout
 
         def attend_to_self(x: Tensor) -> Tensor:
-            if uses_kernel and not config.hides_self:
-                spans = layout.spans.repeat(1, 2)
-                return self.self_out(
-                    training.attention(
-                        self.self_qkv(x), None, spans, config.heads, config.neighbour_heads
-                    )
-                )
+            if view.mask is None:
+                return self.self_out(self._attend_packed(self.self_qkv(x), view))
             queries, keys, values = self._heads(layout.unpack(self.self_qkv(x)))
-            return self.self_out(self._attend(queries, keys, values, mask, layout))
+            return self.self_out(self._attend(queries, keys, values, view.mask, layout))
 
         def attend_by_position(x: Tensor) -> Tensor:
             queries, keys = self._heads(layout.unpack(self.position_qk(places)))
@@ -135,12 +144,8 @@ class Layer(nn.Module):
 
         def attend_to_source(x: Tensor) -> Tensor:
             assert source is not None
-            if uses_kernel:
-                spans = torch.cat([layout.spans, source.spans()], 1)
-                keys_values = source.keys_values.flatten(0, 1)
-                return self.source_out(
-                    training.attention(self.source_q(x), keys_values, spans, config.heads, False)
-                )
+            if source.spans is not None:
+                return self.source_out(self._attend_packed(self.source_q(x), view, source))
             (queries,) = self._heads(layout.unpack(self.source_q(x)))
             keys, values = self._heads(source.keys_values)
             if attention is not None:
@@ -158,15 +163,6 @@ class Layer(nn.Module):
             x = self._residual(x, attend_to_source, self.source_norm)
         return self._residual(x, feed_forward, self.ffn_norm)
 
-    def _suits_kernel(self, x: Tensor, layout: Layout) -> bool:
-        """Tell if the attention kernel for training can take the place of torch's attention."""
-        config = self.config
-        return (
-            training.accepts(x)
-            and config.width % (config.heads * training.STRIP) == 0
-            and not (config.attention_dropout or layout.has_padding)
-        )
-
     def _residual(self, x: Tensor, block: Callable[[Tensor], Tensor], norm: nn.Module) -> Tensor:
         if self.config.pre_norm:
             return x + self.dropout(block(norm(x)))
@@ -177,6 +173,22 @@ class Layer(nn.Module):
         heads = self.config.heads
         parts = fused.unflatten(2, (-1, heads, self.config.width // heads)).unbind(2)
         return [part.transpose(1, 2) for part in parts]
+
+    def _attend_packed(
+        self, queries: Tensor, view: SelfView, source: SourceView | None = None
+    ) -> Tensor:
+        """Attend with a training kernel, to the `source` or else to the keys beside `queries`."""
+        key_spans = view.spans if source is None else source.spans
+        assert view.spans is not None and key_spans is not None
+        return training.attention(
+            queries,
+            None if source is None else source.keys_values.flatten(0, 1),
+            (view.spans, key_spans),
+            longest=(view.layout.present if source is None else source.keys_values).size(1),
+            heads=self.config.heads,
+            neighbour_heads=self.config.neighbour_heads and source is None,
+            dropout=self.config.attention_dropout if self.training else 0.0,
+        )
 
     def _attend(
         self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, layout: Layout
@@ -190,6 +202,19 @@ class Layer(nn.Module):
             with attention_kernels(queries.device):
                 mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout)
         return layout.pack(mixed.transpose(1, 2).flatten(2))
+
+
+def compile_layers(model: nn.Module, **options: Any) -> None:
+    """Run each `Layer` of `model` through torch.compile, for sentences of any number and length."""
+    from torch.fx.experimental import _config as shape_settings
+
+    layers = [module for module in model.modules() if isinstance(module, Layer)]
+    if not layers:
+        raise LevtError("--compile does not apply to this architecture; drop it.")
+    # Otherwise two sizes that happen to be equal in the first batch would compile again later.
+    shape_settings.use_duck_shape = False
+    for layer in layers:
+        layer.compile(dynamic=True, **options)
 
 
 def attention_kernels(device: torch.device) -> contextlib.AbstractContextManager[object]:

@@ -15,6 +15,7 @@ from fairseq_levt.ops import training
 # The number of logits in a chunk: few enough for a CPU's cache, or enough to keep a GPU busy.
 _CPU_CHUNK = 1 << 21
 _GPU_CHUNK = 1 << 26
+_HALF_PRECISION_CHUNK = 1 << 29  # where the logits are never copied to float32
 _FEWEST_INT8_CLASSES = 512  # Smaller heads cost little, and keep their precision.
 
 
@@ -54,16 +55,19 @@ def predict(
     """
     wants_gradient = torch.is_grad_enabled() and (states.requires_grad or weight.requires_grad)
     settings = (log_counts, smoothing, sample, wants_gradient)
-    return Prediction(*_Fused.apply(states, weight, labels, *settings))
+    is_usual = wants_gradient and log_counts is None and not sample
+    fits_triton = training.triton_accepts(states) and len(weight) <= training.TRITON_MAX_CLASSES
+    fused = _FusedInTriton if is_usual and fits_triton else _Fused
+    return Prediction(*fused.apply(states, weight, labels, *settings))
 
 
 @torch.no_grad()
 def likeliest(states: Tensor, weight: Tensor, first: int = 0) -> Tensor:
     """Return the best class `[N]` for each state, from the class `first` on."""
-    found = []
-    for part in states.split(_chunk_rows(weight)):
+    found, is_half = [], training.triton_accepts(states)
+    for part in states.split(_half_precision_rows(weight) if is_half else _chunk_rows(weight)):
+        logits = part @ weight.T if is_half else _logits(part, weight)
         # Slicing the weight instead would give rows that a GPU's matrix units cannot use.
-        logits = _logits(part, weight)
         logits[:, :first] = -torch.inf
         found.append(_row_argmax(logits))
     return torch.cat(found)
@@ -150,6 +154,33 @@ class _Fused(torch.autograd.Function):
         )
 
 
+class _FusedInTriton(_Fused):
+    """The same without sampling, with a kernel that reads each logit once."""
+
+    @staticmethod
+    def forward(  # type: ignore[override]
+        ctx: Any,
+        states: Tensor,
+        weight: Tensor,
+        labels: Tensor,
+        _: None,
+        smoothing: float,
+        *__: bool,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        rows, found = _half_precision_rows(weight), []
+        weight_gradient = torch.zeros_like(weight, dtype=torch.float32)
+        for part, part_labels in zip(states.split(rows), labels.split(rows), strict=True):
+            logits = part @ weight.T
+            results = training.cross_entropy_(logits, part_labels, smoothing)
+            found.append((*results, logits @ weight))
+            weight_gradient += _sum_over_rows(logits, part.to(logits.dtype))
+        losses, nlls, best, state_gradient = map(torch.cat, zip(*found, strict=True))
+        ctx.save_for_backward(state_gradient.to(states.dtype), weight_gradient)
+        ctx.weight_dtype, nll = weight.dtype, nlls.sum()
+        ctx.mark_non_differentiable(nll, best)
+        return losses.sum(), nll, best, best
+
+
 class _Normalisers(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, states: Tensor, weight: Tensor) -> Tensor:
@@ -186,6 +217,10 @@ def _chunk_rows(weight: Tensor) -> int:
     return max(rows, 512) if training.accepts(weight) else rows
 
 
+def _half_precision_rows(weight: Tensor) -> int:
+    return _HALF_PRECISION_CHUNK // len(weight)
+
+
 def _suits_int8(states: Tensor, weight: Tensor) -> bool:
     return len(weight) >= _FEWEST_INT8_CLASSES and training.accepts(states)
 
@@ -209,4 +244,6 @@ def _softmax_in_place(logits: Tensor) -> tuple[Tensor, Tensor]:
 
 def _row_argmax(logits: Tensor) -> Tensor:
     # On a CPU, numpy's argmax is vectorised and torch's is not.
-    return torch.from_numpy(logits.numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
+    if logits.is_cpu and logits.dtype == torch.float32:
+        return torch.from_numpy(logits.numpy().argmax(1))
+    return logits.argmax(1)

@@ -102,14 +102,22 @@ class Criterion(FairseqCriterion):  # type: ignore[misc]
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
         """Add up the statistics of all workers, and log their means."""
         keys = dict.fromkeys(key for log in logging_outputs for key in log)
-        for name in (key.removesuffix("_total") for key in keys if key.endswith("_total")):
-            total = float(sum(log.get(f"{name}_total", 0) for log in logging_outputs))
-            count = float(sum(log.get(f"{name}_count", 0) for log in logging_outputs))
+        wanted = (key for key in keys if key.endswith(("_total", "_count")))
+        sums = _as_numbers({key: sum(log.get(key, 0) for log in logging_outputs) for key in wanted})
+        for name in (key.removesuffix("_total") for key in sums if key.endswith("_total")):
+            total, count = sums[f"{name}_total"], sums.get(f"{name}_count", 0)
             metrics.log_scalar(name, total / max(count, 1), count, round=3)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
+
+
+def _as_numbers(log: Log) -> Log:
+    """Turn the scalar tensors of `log` into numbers, with one wait for the GPU."""
+    tensors = {key: value.double() for key, value in log.items() if torch.is_tensor(value)}
+    numbers = torch.stack([*tensors.values()]).tolist() if tensors else []
+    return log | dict(zip(tensors, numbers, strict=True))
 
 
 class FamilyCriterion(Criterion):
