@@ -41,7 +41,8 @@ BUILT_IN = (
 )
 TRAIN_FLAGS = (
     "--optimizer adam --lr 0.005 --max-tokens 400 --num-workers 0 --no-epoch-checkpoints --cpu "
-    "--log-format json --log-interval 1 --distributed-world-size 1"
+    "--log-format json --log-interval 1 --distributed-world-size 1 --lr-scheduler fixed "
+    "--clip-norm 0"
 )
 
 
@@ -68,9 +69,9 @@ def levt(arguments, stdin=b""):
 
 
 def train(data, folder, flags="", model=EDIT_FLAGS):
-    fairseq(
-        "train", f"{data} {PLUGIN} {model} {TRAIN_FLAGS} --max-update 2 --save-dir {folder} {flags}"
-    )
+    has_our_task = "--task translation" not in f"{model} {flags}"
+    common = TRAIN_FLAGS + " --products float --embedding-init random" * has_our_task
+    fairseq("train", f"{data} {PLUGIN} {model} {common} --max-update 2 --save-dir {folder} {flags}")
     return folder / "checkpoint_last.pt"
 
 

@@ -17,7 +17,7 @@ from fairseq_levt.translation.opening import locate
 # These say how a run trains, and not what the model is.
 _NOT_INHERITED = {
     *("_name", "dropout", "attention_dropout", "activation_dropout"),
-    *("freeze_layers", "halting"),
+    *("apply_bert_init", "freeze_layers", "halting"),
 }
 
 

@@ -1,11 +1,11 @@
-"""Applies `--embedding-init lexical` to a model that starts from random weights."""
+"""Applies `--embedding-init lexical` and `--apply-bert-init` to a new model."""
 
 import math
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.layers.backbone import Backbone
@@ -13,6 +13,19 @@ from fairseq_levt.models.layers.lexical_embeddings import lexical_embeddings
 from fairseq_levt.plugin.data.dataset import EditDataset
 
 _MAX_TOKENS = 3_000_000  # on the source side; counting these takes about 15 seconds
+_BERT_DEVIATION = 0.02
+
+
+def initialise_as_bert(network: nn.Module) -> None:
+    """Draw all weights from one narrow normal distribution, except biases and norms."""
+    for module in network.modules():
+        if isinstance(module, nn.LayerNorm):
+            continue
+        for name, weight in module.named_parameters(recurse=False):
+            if name == "bias":
+                nn.init.zeros_(weight)
+            else:
+                nn.init.normal_(weight, std=_BERT_DEVIATION)
 
 
 def initialise_embeddings(model: Any, data: EditDataset) -> None:

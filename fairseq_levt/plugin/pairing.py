@@ -25,6 +25,8 @@ def check_command_line(args: Any) -> None:
         )
     if args.embedding_init == "lexical" and getattr(args, "finetune_from_model", None):
         raise LevtError("--finetune-from-model brings its own embeddings; drop --embedding-init.")
+    if getattr(args, "apply_bert_init", False) and args.finetune_from_model:
+        raise LevtError("--finetune-from-model brings its own weights; drop --apply-bert-init.")
     flattens_fp16 = args.fp16 and not (args.fp16_no_flatten_grads or args.memory_efficient_fp16)
     trains_on_cpu = hasattr(args, "max_update") and (args.cpu or not torch.cuda.is_available())
     if flattens_fp16 and trains_on_cpu:

@@ -14,12 +14,14 @@ from fairseq.tasks.translation import TranslationConfig
 from omegaconf import II
 
 from fairseq_levt.errors import LevtError, as_flag, check_choice
+from fairseq_levt.files.tokenizers import find_tokenizer
+from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.layers.transformer import compile_layers
 from fairseq_levt.ops.training import fast_kernels
 from fairseq_levt.plugin import generation_flags, pairing, patches
 from fairseq_levt.plugin.bleu import batch_bleu, log_bleu
 from fairseq_levt.plugin.checkpoints.unused_weights import tolerate_unused_weights
-from fairseq_levt.plugin.data.augmentation import BatchAugmentation
+from fairseq_levt.plugin.data.augmentation import BatchAugmentation, with_real_matches
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.plugin.generation_flags import DecodingFlags
@@ -30,7 +32,6 @@ from fairseq_levt.plugin.models.autoregressive import unwrapped
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.progress import TimeLeft, warn_of_idle_parameters
 from fairseq_levt.plugin.task_decoding import DecodingTask
-from fairseq_levt.text.encoder import TextEncoder
 
 
 @dataclass
@@ -65,6 +66,7 @@ class LevtTask(DecodingTask):
             if is_decoding and name in changed(cfg, LevtTaskConfig):
                 raise LevtError(f"{as_flag(name)} is for training; drop it.")
         self.time_left: TimeLeft | None = None
+        self.augmented_for: NetworkConfig | None = None  # of a model that learns terms or matches
         self.augmentation: BatchAugmentation | None = None
         patches.install()
 
@@ -109,7 +111,23 @@ class LevtTask(DecodingTask):
         pairing.check_training(model, criterion, self.cfg)
         if self.cfg.compile:
             compile_layers(model)
+        config = getattr(getattr(model, "network", None), "config", None)
+        self.augmented_for = config if config and config.has_factors else None
         return criterion
+
+    def load_dataset(
+        self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
+    ) -> None:
+        """Load a split. If it trains a model for terms or matches, its batches get those."""
+        config = self.augmented_for if split == self.cfg.train_subset else None
+        if config and not self.augmentation:
+            # The first folder serves all epochs, also in a run that resumes at a later one.
+            super().load_dataset(split, 1, combine=True)
+            target = self.tgt_dict.vocabulary, find_tokenizer(self.folder), self.cfg.target_lang
+            self.augmentation = BatchAugmentation(config, self.datasets[split], *target)
+        super().load_dataset(split, epoch, combine, **kwargs)
+        if config:
+            self.datasets[split].augment_with(self.augmentation)
 
     def start_training(self, model: Any) -> None:
         """Set the initial weights. This runs only if there is no checkpoint or model to load."""
@@ -131,8 +149,7 @@ class LevtTask(DecodingTask):
         is_first = self.time_left is None
         self.time_left = self.time_left or TimeLeft(self.cfg.max_update)
         self.time_left.log(update_num)
-        augmentation = self._augmentation(model)
-        augmented = augmentation.for_training(sample) if augmentation else sample
+        augmented = sample | sample.get("augmented", {})
         updating = getattr(unwrapped(model), "updating", contextlib.nullcontext)
         is_int8 = self.cfg.products == "int8"
         if is_int8 and not isinstance(unwrapped(model), FamilyModel):
@@ -144,8 +161,11 @@ class LevtTask(DecodingTask):
         return step
 
     def valid_step(self, sample: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
-        augmentation = self._augmentation(model)
-        augmented = augmentation.for_validation(sample) if augmentation else sample
+        augmented = sample
+        if self.augmented_for and self.augmented_for.learns_matches:
+            augmented = sample | with_real_matches(
+                sample, self.augmented_for, self.tgt_dict.vocabulary
+            )
         # Validation BLEU is measured without terms or matches, so it needs the original sample.
         with (
             torch.compiler.set_stance("force_eager")
@@ -157,19 +177,6 @@ class LevtTask(DecodingTask):
     def _inference_with_bleu(self, generator: Any, sample: Any, model: Any) -> Any:
         sample = dict(sample["as_prepared"])
         return batch_bleu(self, self.inference_step(generator, [model], sample), sample)
-
-    def _augmentation(self, model: Any) -> BatchAugmentation | None:
-        """Return what adds terms and matches to batches, or None if the model learns neither."""
-        config = getattr(getattr(unwrapped(model), "network", None), "config", None)
-        if not (config and config.has_factors):
-            return None
-        training = self.datasets.get(self.cfg.train_subset)
-        if not self.augmentation or self.augmentation.training is not training:
-            text_encoder = TextEncoder(
-                self.tgt_dict.vocabulary, self.prepared_tokenizer, self.cfg.target_lang
-            )
-            self.augmentation = BatchAugmentation(config, text_encoder, training)
-        return self.augmentation
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
         if isinstance(getattr(self, "sequence_generator", None), LevtGenerator):

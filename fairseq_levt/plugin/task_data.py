@@ -128,4 +128,7 @@ class DataTask(TranslationTask):  # type: ignore[misc]
             dataset.seed = kwargs.get("seed", 1)
         else:
             kwargs["disable_iterator_cache"] = True  # It would keep all interactive input.
-        return super().get_batch_iterator(dataset, *args, **kwargs)
+        iterator = super().get_batch_iterator(dataset, *args, **kwargs)
+        if len(utils.split_paths(self.cfg.data)) > 1:
+            iterator.persistent_workers = False  # Each epoch has a new dataset, and new workers.
+        return iterator

@@ -1,4 +1,5 @@
 import os
+import signal
 import unicodedata
 
 import pytest
@@ -109,12 +110,16 @@ def test_overwrites_only_when_told_and_only_prepared_data(tmp_path, monkeypatch)
     before = contents(tmp_path)
     with pytest.raises(LevtError, match="add --overwrite"):
         run(tmp_path, german="a\nb\nc\n")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with monkeypatch.context() as patch, pytest.raises(LevtError, match="interrupted"):
-        patch.setattr(
-            prepare.SplitEncoder,
-            "write",
-            lambda *arguments: (_ for _ in ()).throw(KeyboardInterrupt),
-        )
+        write = prepare.SplitEncoder.write
+
+        def write_and_press_ctrl_c(*arguments):
+            result = write(*arguments)
+            signal.raise_signal(signal.SIGINT)
+            return result
+
+        patch.setattr(prepare.SplitEncoder, "write", write_and_press_ctrl_c)
         run(tmp_path, german="a\nb\nc\n", flags="--overwrite")
     assert contents(tmp_path) == before
     run(tmp_path, german="a\nb\nc\n", flags="--overwrite")

@@ -1,18 +1,21 @@
 """A training command needs only its data, its architecture and its length."""
 
 import shlex
+from unittest.mock import Mock
 
 import pytest
 import torch
 from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.optim.fp16_optimizer import FP16Optimizer
 from fairseq.optim.lr_scheduler import build_lr_scheduler
 
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.ops import training
-from fairseq_levt.plugin import initialisation, patches
+from fairseq_levt.plugin import defaults, initialisation, patches
 from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.optimizer import SoapOptimizer
 from tests.commands import MODEL, PLUGIN, SIZE_FLAGS, fairseq
 
 QUIET = "--cpu --distributed-world-size 1 --num-workers 0 --log-format json --log-interval 1"
@@ -60,10 +63,56 @@ def test_a_given_flag_wins():
     assert (given.products, given.candidates) == ("float", 0)
 
 
-def test_a_command_with_its_own_optimiser_and_rate_gets_nothing_more():
-    given = parsed(f"{FIRST_PASS} --criterion levt_loss --optimizer adam --lr 0.1 --max-update 9")
-    assert (given.lr_scheduler, given.clip_norm, given.products) == ("fixed", 0, "float")
-    assert (given.candidates, given.policy_share, given.glancing_updates) == (0, 1, 2000)
+@pytest.mark.parametrize("arch", [FIRST_PASS, "--arch transformer", "--arch insertion_base"])
+@pytest.mark.parametrize(
+    ("flags", "changed"),
+    [
+        ("--optimizer adam", {"optimizer", "lr"}),
+        ("--optimizer sgd --lr 0.1", {"optimizer", "lr"}),
+        ("--lr 0.1", {"lr"}),
+        ("--max-tokens 77", {"max_tokens", "max_tokens_valid"}),
+        ("--bf16", {"bf16"}),
+    ],
+)
+def test_a_flag_changes_one_thing(arch, flags, changed):
+    before, after = (vars(parsed(f"{arch} --max-update 9 {each}")) for each in ("", flags))
+    assert {name for name in before.keys() & after.keys() if before[name] != after[name]} == changed
+
+
+def test_the_defaults_on_a_gpu_follow_its_memory_and_the_data(data, monkeypatch):
+    def added(flags=""):
+        shape = "--arch levt_small --encoder-embed-dim 384 --first-pass ctc --max-update 7000"
+        found = defaults.default_flags(shlex.split(f"{data} --task levt {shape} {flags}"))
+        return dict(each.removeprefix("--").split("=") for each in found)
+
+    on_cpu = added("--cpu")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: Mock(total_memory=85e9))
+    monkeypatch.setattr(defaults, "usable_cores", lambda: 16)
+    assert added("--cpu") == on_cpu
+    del on_cpu["products"], on_cpu["candidates"]
+    assert added() == on_cpu  # The corpus is small.
+    monkeypatch.setattr(defaults, "_LARGE_CORPUS", 1000)
+    large = {"max-tokens": "65536", "lr": "0.0028", "warmup-updates": "250", "num-workers": "6"}
+    assert added() == on_cpu | large
+
+
+def test_the_flags_of_fairseqs_own_recipe_train(data, tmp_path, logged):
+    flags = (
+        "--arch levt_base --criterion levt_loss --noise random_delete --apply-bert-init "
+        "--share-all-embeddings --encoder-learned-pos --decoder-learned-pos --dropout 0.3 "
+        "--optimizer adam --adam-betas (0.9,0.98) --weight-decay 0.01 --label-smoothing 0.1 "
+        "--lr 0.0005 --lr-scheduler inverse_sqrt --warmup-updates 10000 --warmup-init-lr 1e-07 "
+        "--stop-min-lr 1e-09 --ddp-backend=legacy_ddp --fixed-validation-seed 7 "
+        f"--save-interval-updates 10000 {SIZE_FLAGS}"
+    )
+    train(data, tmp_path, f"{flags} --max-update 1")
+    weights = torch.load(train(data, tmp_path, f"{flags} --max-update 2"))["model"]
+    assert len(logged("train_inner")) == 2
+    for name in ("embedding.weight", "positions.from_start", "layers.0.ffn_in.weight"):
+        assert float(weights[f"network.{name}"].std()) == pytest.approx(0.02, rel=0.1)
+    assert float(weights["network.norm.weight"].mean()) == pytest.approx(1, abs=0.001)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +149,17 @@ def test_a_resumed_run_reaches_the_same_weights(data, tmp_path):
     unbroken = train(data, tmp_path / "a", flags)
     resumed = train(data, tmp_path / "b", f"{flags} --restore-file {tmp_path}/a/checkpoint_1_3.pt")
     torch.testing.assert_close(*(torch.load(path)["model"] for path in (unbroken, resumed)))
+
+
+@pytest.mark.parametrize("precision", ["--bf16", "--fp16 --fp16-init-scale 2"])
+def test_half_precision_copies_and_clips_as_fairseq_does(precision, data, tmp_path, monkeypatch):
+    flags = f"{FIRST_PASS} {precision} --max-update 2 --max-tokens 100 --update-freq 2"
+    ours = train(data, tmp_path / "ours", flags)
+    for name in ("_sync_fp16_grads_to_fp32", "_sync_fp32_params_to_fp16", "zero_grad"):
+        monkeypatch.delattr(FP16Optimizer, name)  # It then inherits fairseq's.
+    monkeypatch.delattr(SoapOptimizer, "clip_grad_norm")
+    theirs = train(data, tmp_path / "theirs", flags)
+    torch.testing.assert_close(*(torch.load(path)["model"] for path in (ours, theirs)))
 
 
 def test_the_last_updates_use_the_whole_vocabulary(data, tmp_path, monkeypatch):
@@ -185,6 +245,10 @@ def test_a_held_out_fold_is_not_counted_for_the_embeddings(data, tmp_path, monke
         ("--lr-scheduler trapezoid --max-epoch 1", "needs --max-update"),
         (f"--embedding-init lexical --finetune-from-model {MODEL}", "own embeddings"),
         ("--products int4", "--products"),
+        ("--noise random_mask", "--noise"),
+        ("--lr 0.1,0.01 --max-update 1", "--lr-scheduler fixed"),
+        ("--compile", "--compile is for training on a GPU"),
+        (f"--apply-bert-init --finetune-from-model {MODEL}", "own weights"),
         ("--candidates 100 --max-update 1", "--candidates needs --first-pass"),
     ],
 )

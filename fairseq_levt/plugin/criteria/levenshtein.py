@@ -12,7 +12,7 @@ from fairseq.criterions import register_criterion
 from omegaconf import II
 from torch import Tensor
 
-from fairseq_levt.errors import LevtError, as_flag, check_range
+from fairseq_levt.errors import LevtError, as_flag, check_choice, check_range
 from fairseq_levt.models.edits.apply import from_fairseq
 from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.layers.heads import linear_weight
@@ -64,6 +64,7 @@ class LevtLossConfig(LossFlags):
     paper_roll_in: bool = flag(False, "the paper's roll-in: only alpha, beta and sampled fills")
     candidates: int = flag(0, "random tokens in a sampled softmax; 0 uses the whole vocabulary")
     policy_share: float = flag(1.0, "the share of the pairs without drafts that train the policies")
+    noise: str = flag("random_delete", "as in fairseq's translation_lev; there is no other choice")
     max_update: int = II("optimization.max_update")
 
 
@@ -92,6 +93,7 @@ class LevtLoss(FamilyCriterion, Hooks):
             )
         super().__init__(cfg, task)
         self.cfg = cfg
+        check_choice("--noise", cfg.noise, ("random_delete",))
         for name in changed(cfg, LevtLossConfig):
             check_range(as_flag(name), getattr(cfg, name), *_RANGES.get(name, (0, 1)))
             if name in ("roll_in_alpha", "draft_dropout") and not task.cfg.draft_lang:

@@ -1,8 +1,11 @@
-"""Adds terms and fuzzy matches to training batches, as source factors and drafts."""
+"""Adds terms and fuzzy matches to batches, as source factors and drafts.
 
-import functools
+The results hold only the entries of a batch that change.
+"""
+
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +14,7 @@ from torch import Tensor
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import MATCH_SIDES
+from fairseq_levt.files.tokenizers import open_tokenizer
 from fairseq_levt.models.augmentation.aligner import WordAligner
 from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
@@ -19,64 +23,76 @@ from fairseq_levt.plugin.data.dataset import EditDataset, drafts_of, words_of
 from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import with_differences
 from fairseq_levt.text.symbols import EOS, PAD
+from fairseq_levt.text.vocabulary import Vocabulary
 
 _WITH_TERMS = 0.3  # the share of the pairs without a match that get terms
 _REAL_MATCH = 0.7  # the probability that a pair's real match is used
 _SYNTHETIC_MATCH = 0.4  # the probability that any other pair gets a synthetic match
 
 
+def with_real_matches(
+    sample: dict[str, Any], config: NetworkConfig, vocabulary: Vocabulary
+) -> dict[str, Any]:
+    """Give each pair of a validation batch its match from the data, if it has one."""
+    rows = _Rows(sample, config)
+    for row, match in rows.matches.items():
+        rows.add_match(row, match, vocabulary)
+    return rows.as_batch()
+
+
 class BatchAugmentation:
+    """Adds random terms and matches to training batches. The data loader's workers call it."""
+
     def __init__(
-        self, config: NetworkConfig, text_encoder: TextEncoder, training: EditDataset | None
+        self,
+        config: NetworkConfig,
+        data: EditDataset,
+        vocabulary: Vocabulary,
+        tokenizer: Path | None,
+        language: str,
     ) -> None:
-        """Take the `training` data to align. Without it, only `for_validation` works."""
-        self.config, self.text_encoder, self.training = config, text_encoder, training
-        if config.learns_matches and training and MATCH_SIDES[0] not in training.others:
+        """Learn to align words from the training `data`, whose targets are in `language`."""
+        if config.learns_matches and MATCH_SIDES[0] not in data.others:
             raise LevtError("--learn-matches needs data from `fairseq-levt prepare --matches`.")
+        # The aligner may read only the first pairs, so they are shuffled, with a fixed seed.
+        items = (data[row] for row in random.Random(0).sample(range(len(data)), len(data)))
+        pairs = ((item["source"][:-1].tolist(), item["target"][:-1].tolist()) for item in items)
+        self.aligner = WordAligner(pairs, vocabulary)
+        self.config, self.tokenizer, self.language = config, tokenizer, language
+        self.terms = self._make_terms()
 
-    def for_validation(self, sample: dict[str, Any]) -> dict[str, Any]:
-        rows = _Rows(sample, self.config)
-        for row, match in rows.matches.items():
-            self._add_match(rows, row, match)
-        return rows.as_sample()
+    def _make_terms(self) -> TermAugmentation | None:
+        if not self.config.learns_terms:
+            return None
+        vocabulary = self.aligner.vocabulary
+        tokenizer = open_tokenizer(self.tokenizer, vocabulary) if self.tokenizer else None
+        return TermAugmentation(self.aligner, TextEncoder(vocabulary, tokenizer, self.language))
 
-    def for_training(self, sample: dict[str, Any]) -> dict[str, Any]:
-        # fairseq reseeds torch at each update, so a resumed run draws the same.
-        draw = random.Random(int(torch.randint(1 << 62, ())) + int(sample["id"][0]))
+    # With several GPUs, workers are spawned and get a pickled copy. Caches cannot be pickled.
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"terms": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.terms = self._make_terms()
+
+    def __call__(self, sample: dict[str, Any], draw: random.Random) -> dict[str, Any]:
         rows = _Rows(sample, self.config)
         matches = self._matches(rows, draw) if self.config.learns_matches else {}
         for row, pair in enumerate(rows.pairs):
             if match := matches.get(row):
-                self._add_match(rows, row, match)
-            elif self.config.learns_terms and draw.random() < _WITH_TERMS:
-                rows.replace(row, Pair(*self._term_augmentation(*pair, draw)), rows.drafts[row])
-        return rows.as_sample()
+                rows.add_match(row, match, self.aligner.vocabulary)
+            elif self.terms and draw.random() < _WITH_TERMS:
+                rows.replace(row, Pair(*self.terms(*pair, draw)), rows.drafts[row])
+        return rows.as_batch()
 
     def _matches(self, rows: "_Rows", draw: random.Random) -> dict[int, Pair | None]:
         real = {row: match for row, match in rows.matches.items() if draw.random() < _REAL_MATCH}
         others = [
             r for r in range(len(rows.pairs)) if r not in real and draw.random() < _SYNTHETIC_MATCH
         ]
-        synthetic = synthetic_matches([rows.pairs[row] for row in others], self._aligner, draw)
+        synthetic = synthetic_matches([rows.pairs[row] for row in others], self.aligner, draw)
         return {**real, **dict(zip(others, synthetic, strict=True))}
-
-    def _add_match(self, rows: "_Rows", row: int, match: Pair) -> None:
-        source, target = rows.pairs[row]
-        marked = with_differences(source, match.source, self.text_encoder.vocabulary)
-        rows.replace(row, Pair(marked, target), match.target)
-
-    @functools.cached_property
-    def _aligner(self) -> WordAligner:
-        data = self.training
-        assert data is not None
-        # The aligner may read only the first pairs, so they are shuffled, with a fixed seed.
-        items = (data[row] for row in random.Random(0).sample(range(len(data)), len(data)))
-        pairs = ((item["source"][:-1].tolist(), item["target"][:-1].tolist()) for item in items)
-        return WordAligner(pairs, self.text_encoder.vocabulary)
-
-    @functools.cached_property
-    def _term_augmentation(self) -> TermAugmentation:
-        return TermAugmentation(self._aligner, self.text_encoder)
 
 
 class _Rows:
@@ -91,6 +107,11 @@ class _Rows:
             row: Pair(*match) for row, match in enumerate(zip(*sides, strict=True)) if match[0]
         }
 
+    def add_match(self, row: int, match: Pair, vocabulary: Vocabulary) -> None:
+        source, target = self.pairs[row]
+        marked = with_differences(source, match.source, vocabulary)
+        self.replace(row, Pair(marked, target), match.target)
+
     def replace(self, row: int, pair: Pair, draft: Sequence[int]) -> None:
         """Replace a row, unless the augmented pair is longer than the model allows."""
         source_fits = len(pair.source) + 2 <= self.config.encoder.max_positions
@@ -100,11 +121,11 @@ class _Rows:
         ):
             self.pairs[row], self.drafts[row] = pair, draft
 
-    def as_sample(self) -> dict[str, Any]:
+    def as_batch(self) -> dict[str, Any]:
         sources, targets = (self._batch(side) for side in zip(*self.pairs, strict=True))
         net_input = {"src_tokens": sources, "src_lengths": sources.ne(PAD).sum(1)}
         changed = {"net_input": net_input, "target": targets, "draft": self._batch(self.drafts)}
-        return self.sample | changed | {"ntokens": sum(len(pair.target) + 1 for pair in self.pairs)}
+        return changed | {"ntokens": sum(len(pair.target) + 1 for pair in self.pairs)}
 
     def _batch(self, rows: Sequence[Sequence[int]]) -> Tensor:
         batch = data_utils.collate_tokens([torch.tensor([*row, EOS]) for row in rows], PAD)

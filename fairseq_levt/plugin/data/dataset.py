@@ -1,11 +1,13 @@
 """A dataset of sentence pairs with optional drafts, fertilities and fuzzy matches."""
 
 import itertools
-from collections.abc import Mapping
+import random
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from fairseq.data import ConcatDataset, FairseqDataset, LanguagePairDataset, data_utils
 from torch import Tensor
 
@@ -13,6 +15,8 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin.data.folds import Fold
 from fairseq_levt.text.symbols import EOS, PAD, UNK
+
+Augment = Callable[[dict[str, Any], random.Random], dict[str, Any]]
 
 
 class EditDataset(FairseqDataset):  # type: ignore[misc]
@@ -26,7 +30,8 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
     ) -> None:
         """Wrap `pairs`. `others` holds extra sentences for each pair, by their keys in a batch."""
         self.name, self.pairs, self.drafts, self.fertilities = name, pairs, drafts, fertilities
-        self.seed = 1
+        self.seed, self.epoch = 1, torch.ones((), dtype=torch.long)
+        self.augment: Augment | None = None
         self.held_out: Fold | None = None  # This fold is left out of all batches.
         self.others = {k: v for k, v in (others or {}).items() if v and len(v) == len(pairs)}
         if fertilities is not None and len(fertilities) != len(pairs):
@@ -37,6 +42,14 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
                     f"The {name} split has {len(pairs)} sources but {len(other)} {side}; "
                     "prepare it again from files with equal line counts."
                 )
+
+    def augment_with(self, augment: Augment) -> None:
+        """Give each batch the entry `augmented`, with the entries that training should replace."""
+        self.augment = augment
+        self.epoch.share_memory_()  # The data loader's workers outlive an epoch.
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch.fill_(epoch)
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -60,6 +73,10 @@ class EditDataset(FairseqDataset):  # type: ignore[misc]
                 by_id = {int(sample["id"]): sample[key] for sample in samples}
                 ordered = [by_id[index] for index in batch["id"].tolist()]
                 batch[key] = data_utils.collate_tokens(ordered, padding)
+        if samples and self.augment:
+            # This seed is the same in any worker, and in a resumed run.
+            draw = random.Random(f"{self.seed} {int(self.epoch)} {int(batch['id'][0])}")
+            batch["augmented"] = self.augment(batch, draw)
         return batch
 
     def num_tokens(self, index: int) -> Any:

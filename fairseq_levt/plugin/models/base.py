@@ -25,7 +25,7 @@ ANOTHER_DICTIONARY = (
 # Flags that a later run may change. Whether weights are tied is checked on the weights themselves.
 FREE_FLAGS = {
     *("_name", "dropout", "attention_dropout", "activation_dropout", "halting", "passes"),
-    *("max_source_positions", "max_target_positions"),
+    *("max_source_positions", "max_target_positions", "apply_bert_init"),
     *("share_all_embeddings", "share_decoder_input_output_embed", "no_share_embeddings"),
 }
 T = TypeVar("T")

@@ -12,6 +12,7 @@ from fairseq_levt.errors import LevtError, check_choice, check_range
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.plugin.flags import flag
+from fairseq_levt.plugin.initialisation import initialise_as_bert
 from fairseq_levt.plugin.models.architectures import (
     SIZES,
     BackboneFlags,
@@ -27,6 +28,7 @@ Model = TypeVar("Model", bound=type[FamilyModel])
 @dataclass
 class LevtModelConfig(BackboneFlags):
     source_bos: bool = flag(False, "put <s> before the source, as fairseq's built-in model does")
+    apply_bert_init: bool = flag(False, "start all weights as BERT does, with deviation 0.02")
     early_exit: Optional[str] = flag(
         None, "decoder layers under the deletion, placeholder and token heads, such as 2,2,6"
     )
@@ -101,6 +103,8 @@ class LevtModel(FamilyModel):
             )
         model = cls()
         model.network = cls.build_network(config, cfg)
+        if cfg.apply_bert_init:
+            initialise_as_bert(model.network)
         return model
 
     @classmethod
