@@ -11,7 +11,6 @@ from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.edits.apply import is_gap
 from fairseq_levt.models.layers.backbone import Backbone, gap_states
 from fairseq_levt.models.layers.encoder import EncoderOutput
-from fairseq_levt.models.layers.heads import linear_weight
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import linear
 from fairseq_levt.models.losses.cross_entropy import log_normalisers
@@ -116,6 +115,7 @@ class InsertionNetwork(Backbone):
 
 
 def _matrix_of(head: nn.Module) -> Tensor:
-    if (weight := linear_weight(head)) is None:
+    """Return the weight of a head over the vocabulary, which is never called as a module."""
+    if type(head) is not nn.Linear or head.bias is not None:
         raise LevtError("The Insertion Transformer's word heads must be nn.Linear, without a bias.")
-    return weight
+    return head.weight
