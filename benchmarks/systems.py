@@ -30,6 +30,7 @@ from fairseq_levt.plugin.data import literals
 from fairseq_levt.text.symbols import BOS, EOS, PAD
 from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.folder import WEIGHTS, read_model
+from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 from fairseq_levt.translation.translator import Translator
 
@@ -157,9 +158,10 @@ def _exported(system: System, setting: Setting) -> Translate:
             Segment(tokens(pieces), None, list(map(tokens, terms[row])) if terms else None)
             for row, pieces in enumerate(sentences)
         ]
-        best = [
-            outcome.hypothesis for outcome in decoder.best(list(map(decoder.planner, segments)))
-        ]
+        translated = stages.prepare(segments, decoder.preprocessor)
+        stages.translate(translated, decoder.decoder)
+        stages.raise_first_error(translated)
+        best = [sentence.outcomes[0].hypothesis for sentence in translated]
         return [[model.target.symbols[t] for t in h.tokens] for h in best], [h.passes for h in best]
 
     return translate

@@ -29,6 +29,7 @@ from fairseq_levt.text.restoring import restore
 from fairseq_levt.translation.exported.folder import WEIGHTS
 from fairseq_levt.translation.opening import locate
 from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.pipeline.stages import prepare
 
 PEER_BATCHES = (8, 16, 32, 64, 128)  # sentences; the peer gets the one that is fastest
 PART, TURN = 1000, 25  # lines that a system translates in one turn, together or one by one
@@ -52,7 +53,7 @@ def ours(model: str, sources: list[str], **options) -> System:
 
 def peers(args: argparse.Namespace, sources: list[str]) -> dict[str, System]:
     translator = fairseq_levt.load(args.model, device="cpu")
-    model, prepared = translator.model, [translator.planner(Segment(line)) for line in sources]
+    model, prepared = translator.model, prepare(map(Segment, sources), translator.preprocessor)
     with tempfile.TemporaryDirectory() as folder:
         converter = ctranslate2.converters.FairseqConverter(args.peer, args.data, *model.languages)
         converter.convert(folder, force=True)

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from fairseq_levt.translation.estimation import Estimate, Tag
     from fairseq_levt.translation.loading import load
     from fairseq_levt.translation.proofreading import Suggestion
-    from fairseq_levt.translation.translator import Translation, Translator
+    from fairseq_levt.translation.results import Translation
+    from fairseq_levt.translation.translator import Translator
     from fairseq_levt.translation.word_details import Alignment, Confidence
 
 __version__ = "0.2.0"
@@ -64,7 +65,7 @@ _MODULES = {
     "Suggestion": "translation.proofreading",
     "Tag": "translation.estimation",
     "TrainingBatch": "models.levenshtein.hooks",
-    "Translation": "translation.translator",
+    "Translation": "translation.results",
     "Translator": "translation.translator",
     "load": "translation.loading",
     "register_levt_model": "plugin.models.levenshtein",

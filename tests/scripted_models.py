@@ -12,8 +12,8 @@ from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.text.spans import MASKS
 from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.translation.pipeline.decoding import edit_between
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.pipeline.running import Runner, _edit_between
 from fairseq_levt.translation.translator import Translator
 from tests.networks import SPECIAL
 from tests.text_models import text_model
@@ -86,7 +86,7 @@ class _ScriptedEditor(_Scripted):
         for wrong, (right, probability) in MISTAKES.items():
             text = self.encoder.vocabulary.text(tokens)
             if (corrected := re.sub(rf"(?<![\w`/]){wrong}(?!\w)", right, text)) != text:
-                edit = _edit_between(tokens, tokens := self.encoder.tokens(corrected))
+                edit = edit_between(tokens, tokens := self.encoder.tokens(corrected))
                 probabilities = [probability] * len(edit.changes())
                 edits.append(dataclasses.replace(edit, probabilities=probabilities))
         return Hypothesis(tokens, [-0.1] * len(tokens), steps=len(edits), passes=1, edits=edits)
@@ -95,7 +95,7 @@ class _ScriptedEditor(_Scripted):
 def proofreader():
     """Return a translator that corrects English `MISTAKES`."""
     translator = scripted(language="en", source_is_draft=True, settings={"history": True})
-    backend = _ScriptedEditor(translator.options, translator.planner.target, None)
+    backend = _ScriptedEditor(translator.options, translator.preprocessor.target, None)
     backend.max_length = 200
     translator.decoder.backend = backend
     return translator
@@ -115,8 +115,7 @@ def scripted(
         max_source=1000,
         source_is_draft=source_is_draft,
     )
-    translator.planner = Resources(**resources).added_to(translator.model.planner())
-    backend = _Scripted(translator.options, translator.planner.target, function)
+    translator.preprocessor = Resources(**resources).added_to(translator.model.preprocessor())
+    backend = _Scripted(translator.options, translator.preprocessor.target, function)
     translator.decoder = Decoder(backend, translator.model.subword_info)
-    translator.run = Runner(translator.decoder, translator.planner.target)
     return translator

@@ -12,7 +12,8 @@ from fairseq_levt.files.catalogues.accelerators import Accelerators
 from fairseq_levt.files.catalogues.catalogue import Catalogue, UntranslatedEntry
 from fairseq_levt.files.catalogues.messages import Message
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import Translation, Translator
+from fairseq_levt.translation.results import Translation
+from fairseq_levt.translation.translator import Translator
 
 _CHUNK_ENTRIES = 200
 
@@ -37,7 +38,7 @@ class _Entry:
     def __init__(
         self, blank: UntranslatedEntry, accelerators: Accelerators, translator: Translator
     ) -> None:
-        self.blank, memory = blank, translator.planner.memory
+        self.blank, memory = blank, translator.preprocessor.memory
         self.messages = [Message(text, blank.formats, accelerators) for text in blank.sources]
         # A translator's own text for just this message is taken whole, with its plurals and keys.
         matches = [memory.exact(text, blank.context) if memory else None for text in blank.sources]

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     translator = Translator(
         model, settings | {"history": True}, Resources.from_flags(args), threads=args.threads
     )
-    proofreader, status = Proofreader(translator, ignored), 0
+    proofreader, status = translator.proofreader(ignored), 0
     for name in dict.fromkeys(args.files):
         try:
             status = max(status, _check(name, proofreader, args))

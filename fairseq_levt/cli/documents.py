@@ -11,7 +11,8 @@ from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.documents.document import Document
 from fairseq_levt.files.documents.passages import Passage
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import Translation, Translator
+from fairseq_levt.translation.results import Translation
+from fairseq_levt.translation.translator import Translator
 
 _CHUNK_PASSAGES = 200
 

@@ -28,7 +28,7 @@ from fairseq_levt.text.lines import scan_input, shown_name, without_ending, with
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.evaluation import Report, Speed, UnknownWords, evaluate
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import Translation
+from fairseq_levt.translation.results import Translation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ from fairseq_levt.files.documents.document import Document, document_format
 from fairseq_levt.text.lines import is_gzip, scan_input, without_gzip
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import Details, Translation
+from fairseq_levt.translation.results import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)
 _DETAILS = ("nbest", "alignments", "confidences")  # each is a flag, and a key of the JSON output
@@ -75,8 +75,8 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     _refuse_flags_for_lines(args, "a catalogue")
     decoder = open_translator(args)
     # Whatever --protect says, a message without its tags and fields would break its program.
-    protection = decoder.planner.protection | Protection.of("tags,fields")
-    decoder.planner = dataclasses.replace(decoder.planner, protection=protection)
+    protection = decoder.preprocessor.protection | Protection.of("tags,fields")
+    decoder.preprocessor = dataclasses.replace(decoder.preprocessor, protection=protection)
     catalogue = kind(Path(args.input), decoder.model.languages)
     tally = catalogues.fill(catalogue, decoder)
     with open_output(args.output, overwrite=args.overwrite) as output:

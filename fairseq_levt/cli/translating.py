@@ -16,7 +16,8 @@ from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.ops.workers import overlapped
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import NO_DETAILS, Details, Translation, Translator
+from fairseq_levt.translation.results import NO_DETAILS, Details, Translation
+from fairseq_levt.translation.translator import Translator
 
 CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
 
@@ -49,7 +50,7 @@ class LineTranslator:
     """Translates the lines of one input, and keeps count of those that are refused or cut."""
 
     def __init__(self, decoder: Translator, details: Details = NO_DETAILS) -> None:
-        decoder.check_details(details)
+        details.check(decoder.decoder)
         self._details = details
         self._decoder, self._cut = decoder, CutOutputs()
         self._lines = self._refused = 0

@@ -24,8 +24,10 @@ from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.exported.folder import store_decoding
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.opening import check_writable, choose_device, locate, open_model
+from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment, Tokens
+from fairseq_levt.translation.pipeline.segment import Segment, Tokens
+from fairseq_levt.translation.pipeline.sentence import Sentence
 from fairseq_levt.translation.registration import import_plugin
 from fairseq_levt.translation.tuning import Trial, Tuner, Validation
 
@@ -81,8 +83,8 @@ def run(args: argparse.Namespace) -> None:
         segments, references = _read_split(model, data, args.valid_subset, suffixes)
     else:
         raise LevtError("Give the text to tune on, with --valid PREFIX or --data DIR.")
-    prepared_segments = _plan(model, segments, Resources.from_flags(args))
-    rows = [row for row, each in enumerate(prepared_segments) if each.match or not args.memory]
+    sentences = _prepare(model, segments, Resources.from_flags(args))
+    rows = [row for row, each in enumerate(sentences) if each.match or not args.memory]
     if not rows:
         raise LevtError(f"No segment has a match in {args.memory}; lower --match-threshold.")
     has_drafts = bool(draft_lang or args.memory)
@@ -90,7 +92,7 @@ def run(args: argparse.Namespace) -> None:
         raise LevtError("--metric f0.5 counts edits to drafts; add --draft-lang, or drop it.")
     validation = Validation(
         model,
-        [prepared_segments[row] for row in rows],
+        [sentences[row] for row in rows],
         [references[row] for row in rows],
         metric=args.metric or ("ter" if has_drafts else "bleu"),
         tokenizer=bleu_tokenizer(model.languages[1], args.bleu_tokenizer),
@@ -152,8 +154,8 @@ def _correct_drafts(
         correct = list(map(Segment, texts))
     else:
         correct = [Segment(each.source, text) for each, text in zip(segments, texts, strict=True)]
-    prepared_segments = _plan(model, correct, Resources())
-    return Validation(model, prepared_segments, texts, metric="f0.5", tokenizer="none")
+    sentences = _prepare(model, correct, Resources())
+    return Validation(model, sentences, texts, metric="f0.5", tokenizer="none")
 
 
 def _limit_false_alarms(
@@ -272,16 +274,13 @@ def _cells(validation: Validation, trial: Trial, *, has_drafts: bool) -> dict[st
     return cells | {"better": str(better), "worse": str(worse)}
 
 
-def _plan(
-    model: LoadedModel, segments: list[Segment], resources: Resources
-) -> list[PreparedSegment]:
-    planner, prepared_segments = resources.added_to(model.planner()), []
-    for line, segment in enumerate(segments, 1):
-        try:
-            prepared_segments.append(planner(segment))
-        except SentenceError as error:
-            raise error.at_line(line) from None
-    return prepared_segments
+def _prepare(model: LoadedModel, segments: list[Segment], resources: Resources) -> list[Sentence]:
+    sentences = stages.prepare(segments, resources.added_to(model.preprocessor()))
+    try:
+        stages.raise_first_error(sentences)
+    except SentenceError as error:
+        raise error.at_line(error.row + 1) from None
+    return sentences
 
 
 def _read_text(name: str, suffixes: list[str]) -> tuple[list[Segment], list[str]]:

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import logging
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.trained import from_modules, with_shortlist
-from fairseq_levt.errors import LevtError, SentenceError
+from fairseq_levt.errors import LevtError
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.models.edits import apply
 from fairseq_levt.ops.runtime.packing import Arrays
@@ -28,9 +29,9 @@ from fairseq_levt.text.source_factors import own_positions
 from fairseq_levt.text.symbols import EOS
 from fairseq_levt.translation.exported.folder import read_shortlist
 from fairseq_levt.translation.opening import locate
-from fairseq_levt.translation.pipeline.planning import Planner
-from fairseq_levt.translation.pipeline.running import Outcome, Runner
-from fairseq_levt.translation.pipeline.segment import PreparedSegment
+from fairseq_levt.translation.pipeline import stages
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
+from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class LevtGenerator:
             task.decoding,
             source_is_draft=task.source_is_draft,
         )
-        self._make_planner = functools.partial(segments.make_planner, task, models)
+        self._make_preprocessor = functools.partial(segments.make_preprocessor, task, models)
         self._decoder: Decoder | None = None
         self._shortlist: Arrays = {}
         if name := task.cfg.shortlist:
@@ -108,16 +109,17 @@ class LevtGenerator:
                 raise LevtError(
                     "--shortlist needs one Levenshtein Transformer on the native backend; drop it."
                 )
+            decoder.backend.batch_tokens = sys.maxsize  # fairseq has made the batches.
             self._decoder = decoder
         return self._decoder
 
     @functools.cached_property
-    def planner(self) -> Planner:
-        """Build the planner on first use, since fairseq builds its tokenizers after this."""
-        planner = self._make_planner()
-        for glossary in planner.glossaries if patches.running_command() else ():
+    def preprocessor(self) -> Preprocessor:
+        """Build the preprocessor on first use, since fairseq builds its tokenizers after this."""
+        preprocessor = self._make_preprocessor()
+        for glossary in preprocessor.glossaries if patches.running_command() else ():
             atexit.register(_warn_if_idle, glossary)  # fairseq has no hook for the end of a run.
-        return planner
+        return preprocessor
 
     def forget_weights(self) -> None:
         """Drop the decoder, whose copy of the weights is out of date after more training."""
@@ -138,30 +140,24 @@ class LevtGenerator:
             scored = self.decoder.score(sources, words_of(sample["target"]))
             lengths = map(len, sources)
             return [[self._as_fairseq(*pair)] for pair in zip(scored, lengths, strict=True)]
-        planner, prepared_segments = self.planner, []
-        if planner.trained and segments.holds_masks(sample):
-            planner = segments.without_protection(planner)
-        for row, segment in enumerate(segments.segments_of(sample, prefix_tokens, constraints)):
-            try:
-                prepared_segments.append(planner(segment))
-            except SentenceError as error:
-                raise SentenceError(row, error.reason) from None
-        results = []
-        run = Runner(self.decoder, planner.target, batch_tokens=None)
-        decoded = run(prepared_segments, self.options.nbest)
-        for prepared, outcomes in zip(prepared_segments, decoded, strict=True):
-            if isinstance(outcomes, SentenceError):
-                raise outcomes
-            results.append([self._result(prepared, outcome) for outcome in outcomes])
-        return results
+        preprocessor = self.preprocessor
+        if preprocessor.trained and segments.holds_masks(sample):
+            preprocessor = segments.without_protection(preprocessor)
+        given = segments.segments_of(sample, prefix_tokens, constraints)
+        sentences = stages.prepare(given, preprocessor)
+        stages.raise_first_error(sentences)
+        stages.translate(sentences, self.decoder, self.options.nbest)
+        stages.raise_first_error(sentences)
+        return [[self._result(each, outcome) for outcome in each.outcomes] for each in sentences]
 
-    def _result(self, prepared: PreparedSegment, outcome: Outcome) -> dict[str, Any]:
+    def _result(self, sentence: Sentence, outcome: Outcome) -> dict[str, Any]:
         hypothesis = outcome.hypothesis
         if hypothesis.attention is not None:
-            columns = [*own_positions(prepared.source), len(prepared.source)]
+            columns = [*own_positions(sentence.source), len(sentence.source)]
             hypothesis.attention = hypothesis.attention[:, columns]
-        result = self._as_fairseq(hypothesis, prepared.source_length) | {"match": prepared.match}
-        return segments.with_text(result, outcome.text, self.planner.target)
+        result = self._as_fairseq(hypothesis, len(sentence.encoded.tokens))
+        result["match"] = sentence.match
+        return segments.with_text(result, outcome.text, sentence.target_encoder)
 
     def _as_fairseq(self, hypothesis: Hypothesis, source_length: int) -> dict[str, Any]:
         tokens = [*hypothesis.tokens, EOS]

@@ -22,13 +22,13 @@ from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.symbols import EOS, PAD
 from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.typography import FrenchTypography
-from fairseq_levt.translation.pipeline.planning import Planner
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 
 
-def make_planner(task: Any, models: Sequence[Any]) -> Planner:
-    """Return a planner that encodes text as the command's --tokenizer and --bpe do."""
+def make_preprocessor(task: Any, models: Sequence[Any]) -> Preprocessor:
+    """Return a preprocessor that encodes text as the command's --tokenizer and --bpe do."""
     words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
     tokenizer = bpe if isinstance(bpe, BaseTokenizer) else task.prepared_tokenizer
     subwords = None if isinstance(bpe, BaseTokenizer | None) else bpe.encode
@@ -45,7 +45,7 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
     configs = [getattr(getattr(model, "network", None), "config", None) for model in models]
     limits = utils.resolve_max_positions(task.max_positions(), *(m.max_positions() for m in models))
     encode = words_then_subwords if words else subwords
-    planner = Planner(
+    preprocessor = Preprocessor(
         source=TextEncoder(task.src_dict.vocabulary, tokenizer, task.cfg.source_lang, encode),
         target=target,
         max_source=limits[0] - 1,
@@ -55,10 +55,10 @@ def make_planner(task: Any, models: Sequence[Any]) -> Planner:
         trained=task.protection,
         pretokenise=words.encode if words else str,
     )
-    planner = Resources.from_flags(task.cfg).added_to(planner, usual_kinds=())
-    if words and planner.protection:
+    preprocessor = Resources.from_flags(task.cfg).added_to(preprocessor, usual_kinds=())
+    if words and preprocessor.protection:
         raise LevtError("--tokenizer would cut protected spans apart; drop it.")
-    return planner
+    return preprocessor
 
 
 def segments_of(
@@ -84,8 +84,8 @@ def holds_masks(sample: dict[str, Any]) -> bool:
     return "segments" not in sample and f"{UNMASKED}source" not in sample
 
 
-def without_protection(planner: Planner) -> Planner:
-    return dataclasses.replace(planner, protection=Protection(), named=Protection())
+def without_protection(preprocessor: Preprocessor) -> Preprocessor:
+    return dataclasses.replace(preprocessor, protection=Protection(), named=Protection())
 
 
 def show_unmasked(sample: dict[str, Any]) -> None:
@@ -133,16 +133,16 @@ def _moved_details(result: dict[str, Any], tokens: list[int]) -> dict[str, Any]:
 
 
 def restore_spans(
-    results: list[list[dict[str, Any]]], sample: dict[str, Any], planner: Planner
+    results: list[list[dict[str, Any]]], sample: dict[str, Any], preprocessor: Preprocessor
 ) -> list[list[dict[str, Any]]]:
     """Replace the masks by their spans, in the outputs of one of fairseq's own models."""
     restored = []
     for hypotheses, segment in zip(results, segments_of(sample, None, None), strict=True):
-        source, text_encoder = segment.source, planner.target
-        text = source if isinstance(source, str) else planner.source.vocabulary.text(source)
-        languages = planner.source.language, planner.target.language
-        trained = planner.trained.with_all_masks()
-        masked = MaskedSource(text, planner.protection, trained, languages=languages)
+        source, text_encoder = segment.source, preprocessor.target
+        text = source if isinstance(source, str) else preprocessor.source.vocabulary.text(source)
+        languages = preprocessor.source.language, preprocessor.target.language
+        trained = preprocessor.trained.with_all_masks()
+        masked = MaskedSource(text, preprocessor.protection, trained, languages=languages)
         outputs = (text_encoder.vocabulary.text(each["tokens"].tolist()) for each in hypotheses)
         restored.append(
             [

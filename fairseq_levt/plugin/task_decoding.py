@@ -21,7 +21,7 @@ from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task_data import DataTask
 from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
 from fairseq_levt.text.tokenizer import Tokenizer
-from fairseq_levt.translation.pipeline.planning import Planner
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class DecodingTask(DataTask):
         self.generation: Any = None  # fairseq's generation flags
         self.encoders: dict[str, Any] = {"tokenizer": None, "bpe": None}
         self.joins_pieces = False  # the command has --post-process
-        self.planner: Planner | None = None  # for fairseq's own models, on masked data
+        self.preprocessor: Preprocessor | None = None  # for fairseq's own models, on masked data
         self.session: InteractiveSession | None = None
         self.cut_outputs = CutOutputs()
         patches.replace_interactive_reader(self._read_interactively)
@@ -68,7 +68,9 @@ class DecodingTask(DataTask):
         self.joins_pieces = bool(command.get("common_eval", {}).get("post_process"))
         if not any(isinstance(model, FamilyModel) for model in models):
             generation_flags.refuse_edit_flags(self.generation, self.cfg)
-            self.planner = segments.make_planner(self, models) if self.protection else None
+            self.preprocessor = (
+                segments.make_preprocessor(self, models) if self.protection else None
+            )
             return super().build_generator(models, args, **kwargs)
         if kwargs.get("prefix_allowed_tokens_fn"):
             raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
@@ -93,8 +95,10 @@ class DecodingTask(DataTask):
         results = generator.generate(
             models, sample, prefix_tokens=prefix_tokens, constraints=constraints
         )
-        if self.planner and not (self.generation.score_reference or segments.holds_masks(sample)):
-            results = segments.restore_spans(results, sample, self.planner)
+        if self.preprocessor and not (
+            self.generation.score_reference or segments.holds_masks(sample)
+        ):
+            results = segments.restore_spans(results, sample, self.preprocessor)
         segments.show_unmasked(sample)
         return results
 

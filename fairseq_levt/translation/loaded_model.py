@@ -16,7 +16,7 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.typography import FrenchTypography
 from fairseq_levt.text.vocabulary import Vocabulary
-from fairseq_levt.translation.pipeline.planning import Planner
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +38,11 @@ class LoadedModel(TrainedNetwork):
     def subword_info(self) -> SubwordInfo:
         return SubwordInfo(self.target.symbols)
 
-    def planner(self) -> Planner:
+    def preprocessor(self) -> Preprocessor:
         # A proofreader must see its writer's typography, since it may have to correct that.
         language = self.languages[1]
         typography = None if self.source_is_draft else FrenchTypography.of(self.target, language)
-        return Planner(
+        return Preprocessor(
             source=TextEncoder(self.source, self.tokenizer, self.languages[0]),
             target=TextEncoder(self.target, self.tokenizer, language, typography=typography),
             max_source=self.max_source,

@@ -4,21 +4,20 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit
-from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.text.corrections import find_corrections
 from fairseq_levt.text.diffs import Diff
 from fairseq_levt.text.phrases import Words
 from fairseq_levt.text.sentences import split_sentences
 from fairseq_levt.text.stems import are_forms, stemmer
-from fairseq_levt.translation.pipeline.paragraphs import Paragraph, protected_within
-from fairseq_levt.translation.pipeline.running import Outcome
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
-
-if TYPE_CHECKING:
-    from fairseq_levt.translation.translator import Translator
+from fairseq_levt.translation.pipeline import stages
+from fairseq_levt.translation.pipeline.paragraphs import sentence_of
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.pipeline.sentence import Sentence
 
 _SENTENCES_AT_ONCE = 1000  # bounds the memory for a long text
 
@@ -52,57 +51,48 @@ class Findings:
 class Proofreader:
     """Checks texts of any length, one sentence at a time."""
 
-    def __init__(self, translator: "Translator", ignore: Iterable[str] = ()) -> None:
-        """No suggestion changes a word or phrase of `ignore`, in any case or inflection."""
-        if not translator.model.source_is_draft:
-            raise LevtError(
-                "This model translates, and cannot proofread; give one that was trained to edit "
-                "its source, as examples/grammar does."
-            )
-        self.translator, self.language = translator.with_history, translator.model.languages[1]
+    def __init__(self, preprocessor: Preprocessor, decoder: Decoder, ignore: Iterable[str]) -> None:
+        """The `decoder` must keep history. No suggestion changes any form of an ignored phrase."""
+        self.preprocessor, self.decoder = preprocessor, decoder
+        self.language = preprocessor.target.language
         self.ignored = [Words(phrase) for phrase in ignore if phrase.strip()]
         self.same_word = functools.partial(are_forms, stem=stemmer(self.language))
 
     def __call__(self, segments: Sequence[Segment]) -> list[Findings]:
         """Return the findings for each segment, in the order of their places."""
         findings = [Findings() for _ in segments]
-        sentences = [
-            (own, start, sentence)
+        places = [
+            (own, place.start, sentence_of(segment, place))
             for own, segment in zip(findings, segments, strict=True)
-            for start, sentence in self._sentences(segment)
+            for place in self._split(segment)
         ]
-        for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            part = sentences[first : first + _SENTENCES_AT_ONCE]
-            paragraphs = [Paragraph([sentence]) for *_, sentence in part]
-            results = self.translator.decode(paragraphs, self.translator.planner, 1)
-            for (own, start, _), result in zip(part, results, strict=True):
-                if isinstance(result, SentenceError):
-                    own.unchecked.append(Unchecked(start, result.reason))
+        for first in range(0, len(places), _SENTENCES_AT_ONCE):
+            part = places[first : first + _SENTENCES_AT_ONCE]
+            sentences = stages.prepare((segment for *_, segment in part), self.preprocessor)
+            stages.translate(sentences, self.decoder)
+            for (own, start, _), sentence in zip(part, sentences, strict=True):
+                if sentence.error:
+                    own.unchecked.append(Unchecked(start, sentence.error))
                 else:
-                    ((prepared, outcomes),) = result
-                    own.suggestions += self._suggestions(start, prepared, outcomes[0])
+                    own.suggestions += self._suggestions(start, sentence)
         return findings
 
-    def _sentences(self, segment: Segment) -> Iterator[tuple[int, Segment]]:
+    def _split(self, segment: Segment) -> list[range]:
         text = str(segment.source)
-        spans = self.translator.planner.protection.spans(text, segment.protected)
-        for place in split_sentences(text, self.language, spans):
-            sentence = text[place.start : place.stop]
-            yield place.start, Segment(sentence, protected=protected_within(segment, place))
+        spans = self.preprocessor.protection.spans(text, segment.protected)
+        return split_sentences(text, self.language, spans)
 
-    def _suggestions(
-        self, offset: int, prepared: PreparedSegment, outcome: Outcome
-    ) -> Iterator[Suggestion]:
+    def _suggestions(self, offset: int, sentence: Sentence) -> Iterator[Suggestion]:
         """Yield the suggestions for a sentence that starts at `offset` in its text."""
-        source = prepared.masked.source
-        if not prepared.draft or outcome.text == source:
+        source, outcome = sentence.masked.source, sentence.outcomes[0]
+        if not sentence.draft or outcome.text == source:
             return
-        to_source, offsets = Diff(prepared.draft.text, source), [0, *prepared.draft.ends]
+        to_source, offsets = Diff(sentence.draft.text, source), [0, *sentence.draft.ends]
         edits = [
             (*(to_source.moved(offsets[at], goes_with_next=False) for at in place), probability)
             for *place, probability in _places(outcome.hypothesis.edits)
         ]
-        protected = [range(span.start, span.end) for span in prepared.masked.spans if span.is_given]
+        protected = [range(span.start, span.end) for span in sentence.masked.spans if span.is_given]
         for start, end, replacement in find_corrections(source, outcome.text, protected):
             if not self._changes_an_ignored_phrase(source, range(start, end), replacement):
                 near = [p for first, last, p in edits if first <= end and start <= last]

@@ -4,6 +4,7 @@ A setting keeps its value unless another value is significantly better in a pair
 A setting that affects speed also changes if another value is clearly faster and scores no lower.
 """
 
+import copy
 import functools
 import statistics
 from collections.abc import Callable, Collection, Sequence
@@ -16,8 +17,8 @@ from fairseq_levt.text.edit_score import EditScore, count_edits
 from fairseq_levt.text.metrics import Metrics
 from fairseq_levt.text.restoring import restore
 from fairseq_levt.translation.loaded_model import LoadedModel
-from fairseq_levt.translation.pipeline.running import Outcome
-from fairseq_levt.translation.pipeline.segment import PreparedSegment
+from fairseq_levt.translation.pipeline import stages
+from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 from fairseq_levt.translation.translator import Translator
 
 _CLEARLY_FASTER = 0.9  # A trial is faster if it needs at most this share of the decoder passes.
@@ -45,7 +46,7 @@ class Validation:
     def __init__(
         self,
         model: LoadedModel,
-        prepared_segments: Sequence[PreparedSegment],
+        sentences: Sequence[Sentence],
         references: list[str],
         *,
         metric: str,
@@ -53,7 +54,7 @@ class Validation:
     ) -> None:
         """`metric` is bleu, ter or f0.5, and `tokenizer` names one of sacreBLEU's."""
         self.model, self.metric = model, metric
-        self.prepared_segments, self.references = prepared_segments, references
+        self.sentences, self.references = sentences, references
         self.metrics = Metrics([[reference] for reference in references], tokenizer)
         self._decoded: dict[DecodeOptions, list[Outcome]] = {}
 
@@ -74,7 +75,7 @@ class Validation:
         options = self.model.options(settings)
         if options not in self._decoded:
             known = self._from_lower_threshold(settings) if options.ranks_edits else {}
-            rows = [row for row in range(len(self.prepared_segments)) if row not in known]
+            rows = [row for row in range(len(self.sentences)) if row not in known]
             known |= zip(rows, self._decode(rows, settings), strict=True)
             self._decoded[options] = [known[row] for row in sorted(known)]
         return self._decoded[options]
@@ -82,7 +83,7 @@ class Validation:
     @functools.cached_property
     def drafts(self) -> list[str]:
         """The text of each segment's draft, before any editing."""
-        return list(map(_draft_text, self.prepared_segments))
+        return list(map(_draft_text, self.sentences))
 
     def _from_lower_threshold(self, settings: Settings) -> dict[int, Outcome]:
         """Return the next lower threshold's outcomes, where all their edits pass this one too."""
@@ -117,16 +118,18 @@ class Validation:
     def _decode(self, rows: list[int], settings: Settings) -> list[Outcome]:
         """Decode some of the segments. No draft exceeds the length limit."""
         longest = max(
-            len(prepared.draft.tokens) if prepared.draft else 0
-            for prepared in self.prepared_segments
+            len(sentence.draft.tokens) if sentence.draft else 0 for sentence in self.sentences
         )
         options = self.model.options(settings)
         limit = options.max_length_b and max(options.max_length_b, longest)
         settings = {**settings, "max_length_b": limit, "history": options.ranks_edits}
+        sentences = [copy.copy(self.sentences[row]) for row in rows]
+        stages.translate(sentences, Translator(self.model, settings).decoder)
         try:
-            return Translator(self.model, settings).best([self.prepared_segments[r] for r in rows])
+            stages.raise_first_error(sentences)
         except SentenceError as error:
             raise error.at_line(rows[error.row] + 1) from None
+        return [sentence.outcomes[0] for sentence in sentences]
 
     def _score(self, outputs: list[str]) -> CorpusScore:
         if self.metric == "f0.5":
@@ -135,11 +138,11 @@ class Validation:
         return self.metrics.bleu(outputs) if self.metric == "bleu" else -self.metrics.ter(outputs)
 
 
-def _draft_text(prepared: PreparedSegment) -> str:
-    text = prepared.fixed_output or (prepared.draft.text if prepared.draft else "")
-    if prepared.is_exact or not text:
+def _draft_text(sentence: Sentence) -> str:
+    text = sentence.fixed_output or (sentence.draft.text if sentence.draft else "")
+    if sentence.is_exact or not text:
         return text
-    return restore(prepared.masked, text, prepared.masked_draft).text
+    return restore(sentence.masked, text, sentence.masked_draft).text
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,7 @@ from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.masking import MaskedSource
 from fairseq_levt.text.spans import Span
 from fairseq_levt.text.words import word_spans
-from fairseq_levt.translation.pipeline.planning import Planner, source_positions
-from fairseq_levt.translation.pipeline.running import Outcome
-from fairseq_levt.translation.pipeline.segment import PreparedSegment
+from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 
 
 @dataclass(frozen=True)
@@ -54,16 +52,11 @@ class SentencePair:
     """The words of one sentence and of its translation."""
 
     def __init__(
-        self,
-        decoder: Decoder,
-        planner: Planner,
-        prepared: PreparedSegment,
-        outcome: Outcome,
-        offsets: tuple[int, int],
+        self, decoder: Decoder, sentence: Sentence, outcome: Outcome, start: int, offset: int
     ) -> None:
-        """`offsets` say where the sentence starts in the segment, and its text in the output."""
-        self.decoder, self.prepared, self.source = decoder, prepared, prepared.encoded
-        source, text = prepared.masked, outcome.text
+        """`start` is where the sentence is in its segment, and `offset` its text in the output."""
+        self.decoder, self.sentence, self.source = decoder, sentence, sentence.encoded
+        source, text = sentence.masked, outcome.text
         spans = [
             Span.at(text, place.start, place.stop, source.spans[number].subtype)
             for number, place in outcome.places.items()
@@ -72,29 +65,28 @@ class SentencePair:
             text,
             source.protection,
             source.trained,
-            spans=source.protection.spans(text) if prepared.is_exact else spans,
-            can_read=planner.target.can_read,
+            spans=source.protection.spans(text) if sentence.is_exact else spans,
+            can_read=sentence.target_encoder.can_read,
         )
-        self.target = planner.target(target.text)
+        self.target = sentence.target_encoder(target.text)
         if (length := len(self.target.tokens)) > (limit := decoder.backend.max_length):
             raise SentenceError(0, f"its output has {length} tokens; the model can read {limit}")
-        self.source_words, self.source_spans = _words(source, self.source, offsets[0])
-        self.target_words, self.target_spans = _words(target, self.target, offsets[1])
+        self.source_words, self.source_spans = _words(source, self.source, start)
+        self.target_words, self.target_spans = _words(target, self.target, offset)
 
     def alignments(self) -> list[Alignment]:
         """Align each target word. A protected span is aligned to the span that it copies."""
         links, unused = [], dict(enumerate(self.source_spans))
         for span in self.target_spans:
-            forms = self.prepared.masked.spellings
+            forms = self.sentence.masked.spellings
             number = next((k for k in unused if span.text in forms[k]), None)
             if number is not None and span.text.strip():
                 links.append(Alignment(*unused.pop(number)[:3], *span[:3], 1.0))
         if self.source_words and self.target_words:
-            source = self.prepared.source
             probabilities = self.decoder.align_words(
-                source,
+                self.sentence.source,
                 self.target.tokens,
-                [source_positions(self.source, source, word.masked) for word in self.source_words],
+                [self.sentence.source_positions(word.masked) for word in self.source_words],
                 [self.target.tokens_at(word.masked) for word in self.target_words],
             )
             for word, row in zip(self.target_words, probabilities, strict=True):
@@ -107,7 +99,7 @@ class SentencePair:
         """Multiply the confidences of each word's tokens. A protected span is always certain."""
         found = [Confidence(*span[:3], 1.0) for span in self.target_spans if span.text.strip()]
         if self.target_words:
-            tokens = self.decoder.token_confidences(self.prepared.source, self.target.tokens)
+            tokens = self.decoder.token_confidences(self.sentence.source, self.target.tokens)
             for word in self.target_words:
                 probability = np.prod(tokens[self.target.tokens_at(word.masked)])
                 found.append(Confidence(*word[:3], float(probability)))

@@ -12,7 +12,7 @@ from fairseq_levt import LevtError
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.translation.pipeline.nbest import best_combinations
 from fairseq_levt.translation.pipeline.resources import Resources
-from fairseq_levt.translation.pipeline.running import Outcome
+from fairseq_levt.translation.pipeline.sentence import Outcome
 from fairseq_levt.translation.translator import Translator
 from tests.commands import EXPORTED, STORED, STORED_PRETRAINED, levt
 from tests.text_models import VOCABULARIES, text_model

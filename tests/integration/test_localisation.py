@@ -12,6 +12,7 @@ import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.text.spans import Protection, mask_of
 from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.pipeline.stages import prepare
 from tests.commands import (
     EXPORTED,
     TEACHER_FLAGS,
@@ -134,8 +135,9 @@ def test_every_route_takes_a_memory(marked, editor):
 
 
 def test_a_rare_subtype_takes_the_masks_of_one_that_the_model_has_learned(marked, editor):
-    planner = fairseq_levt.load(editor, marked / "data").planner
-    assert planner(Segment("``a`` %s")).masked.stand_ins == [mask_of("code", 0), mask_of("code", 1)]
+    preprocessor = fairseq_levt.load(editor, marked / "data").preprocessor
+    (sentence,) = prepare([Segment("``a`` %s")], preprocessor)
+    assert sentence.masked.stand_ins == [mask_of("code", 0), mask_of("code", 1)]
 
 
 def test_a_new_model_carries_a_safe_threshold(marked, editor, tmp_path):

@@ -13,6 +13,7 @@ from fairseq_levt import LevtError
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.translation.pipeline.rendering import render
 from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.pipeline.stages import prepare
 from fairseq_levt.translation.tuning import Validation
 from tests.commands import (
     PLUGIN,
@@ -139,14 +140,14 @@ def test_a_trained_model_proofreads(proofreader, tmp_path):
 def test_typographic_quotes_and_spaces_are_read_as_plain_ones(proofreader):
     model = fairseq_levt.load(proofreader)
     typed, plain = "\u201cdrei\u201d \u2018vier\u2019s\u2019", "\"drei\" 'vier's'"
-    assert model.planner.target.tokens(typed) == model.planner.target.tokens(plain)
+    assert model.preprocessor.target.tokens(typed) == model.preprocessor.target.tokens(plain)
     (result,) = model.translate([WRONG.replace(" oder ", " oder\u00a0")])
     assert result.text == RIGHT.replace(" und ", " und\u00a0")
-    draft = model.planner.target(typed)
-    tokens = [*draft.tokens, *model.planner.target.tokens('"eins\'s"')]
+    draft = model.preprocessor.target(typed)
+    tokens = [*draft.tokens, *model.preprocessor.target.tokens('"eins\'s"')]
     origins = [*range(1, len(draft.tokens) + 1), *[0] * (len(tokens) - len(draft.tokens))]
     written = render(
-        Hypothesis(tokens, [], 1, 1, origins=origins), model.planner.target, draft, [], []
+        Hypothesis(tokens, [], 1, 1, origins=origins), model.preprocessor.target, draft, [], []
     )
     assert written == f"{typed} \u201ceins\u2019s\u201d"
 
@@ -169,7 +170,7 @@ def test_tune_keeps_false_alarms_within_the_limit(folder, proofreader, tmp_path)
 
 def test_tune_decodes_again_only_what_a_threshold_changes(folder, proofreader, monkeypatch):
     translator, lines = fairseq_levt.load(proofreader), lines_of(folder / "train.mt")[:60]
-    segments = [translator.planner(Segment(line)) for line in lines]
+    segments = prepare(map(Segment, lines), translator.preprocessor)
     validation = Validation(translator.model, segments, lines, metric="f0.5", tokenizer="none")
     decode, rows = validation._decode, []
     monkeypatch.setattr(validation, "_decode", lambda own, s: rows.extend(own) or decode(own, s))

@@ -15,7 +15,7 @@ def model(data):
 
 
 def test_agrees_with_generate_in_the_inputs_order(model, data, corpus, monkeypatch):
-    monkeypatch.setattr(model.run, "batch_tokens", 30)
+    monkeypatch.setattr(model.decoder.backend, "batch_tokens", 30)
     results = model.translate(lines_of(corpus / "test.en"))
     output = generate(data, "--print-step")
     assert [result.text for result in results] == texts(output)

@@ -107,7 +107,7 @@ def test_ctrl_c_stops_the_native_code(tmp_path):
         model = read_model(Path("{FOLDER}"), "cpu")
         settings = {{"max_iterations": 1000, "force_max_iterations": True}}
         endless = Translator(model, settings | {{"min_length": 1000, "max_length_b": 1000}})
-        endless.run.batch_tokens = None
+        endless.decoder.backend.batch_tokens = 10**9
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             endless.translate_segments([Segment("twelve")] * 2000)

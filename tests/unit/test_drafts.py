@@ -38,23 +38,24 @@ def test_an_unedited_draft_comes_back_byte_for_byte(model, draft, plain):
 @given(st.sampled_from(VOCABULARIES), texts)
 def test_an_edit_at_the_end_leaves_the_rest_alone(kind, text):
     model = text_model(kind)
-    text_encoder = model.planner().target
+    text_encoder = model.preprocessor().target
     draft, more = text_encoder(text), text_encoder("rennt").tokens
     origins = [*range(1, len(draft.tokens) + 1), *[0] * len(more)]
     edited = Hypothesis([*draft.tokens, *more], [], 1, 1, origins=origins)
     body = text.rstrip()
     assert (
-        render(edited, model.planner().target, draft, [], []) == f"{body} rennt{text[len(body) :]}"
+        render(edited, model.preprocessor().target, draft, [], [])
+        == f"{body} rennt{text[len(body) :]}"
     )
 
 
 def test_a_line_break_outlives_the_word_after_it():
     model = text_model()
-    draft = model.planner().target("Ein\nHund  rennt")
+    draft = model.preprocessor().target("Ein\nHund  rennt")
     edited = Hypothesis(
         [draft.tokens[0], draft.tokens[0], draft.tokens[2]], [], 1, 1, origins=[1, 0, 3]
     )
-    assert render(edited, model.planner().target, draft, [], []) == "Ein\nEin  rennt"
+    assert render(edited, model.preprocessor().target, draft, [], []) == "Ein\nEin  rennt"
 
 
 @given(models, st.none() | texts, st.lists(st.sampled_from(WORDS), max_size=2), st.booleans())
@@ -115,7 +116,7 @@ def test_no_space_comes_with_a_term_in_a_script_without_them(resources):
 
 def test_only_the_character_in_bytes_is_locked():
     model = text_model(language="zh")
-    draft = model.planner().target("我今天看到猫小狗。")
+    draft = model.preprocessor().target("我今天看到猫小狗。")
     start = build_start(
         Request(draft=draft.tokens), (), model.subword_info, None, ordered=True, soft=False
     )

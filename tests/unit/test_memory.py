@@ -9,7 +9,7 @@ from fairseq_levt.files.memory import Match, Memory
 from fairseq_levt.text.placeables import swap_placeables
 from fairseq_levt.text.source_factors import with_differences
 from fairseq_levt.text.spans import KINDS, Protection
-from fairseq_levt.translation.pipeline.splicing import splice
+from fairseq_levt.translation.pipeline.matches import splice
 from tests.text_models import text_model, translated
 
 EN_DE = ("en", "de")
@@ -139,7 +139,7 @@ def test_only_untranslated_names_are_swapped(old, translation, new, expected):
 
 def test_a_match_takes_the_models_words_only_where_the_sources_differ():
     model = text_model()
-    spell = model.planner().target
+    spell = model.preprocessor().target
 
     class WordForWord:
         def alignment_scores(self, source, sentence, anchors):

@@ -121,7 +121,7 @@ def test_a_long_draft_raises_the_default_length_limit():
 
 @pytest.mark.parametrize("kind", VOCABULARIES)
 def test_an_unknown_word_owns_all_its_characters(kind):
-    encoded = text_model(kind).planner().target("Ein Hund Hund Москва (Ђorđe).")
+    encoded = text_model(kind).preprocessor().target("Ein Hund Hund Москва (Ђorđe).")
     third = encoded.tokens_at(range(9, 13))
     assert "".join(encoded.chunks[third.start : third.stop]) == " Hund"
     assert "".join(encoded.chunks) == encoded.text

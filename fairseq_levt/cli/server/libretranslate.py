@@ -11,7 +11,7 @@ from fairseq_levt.files.documents.document import Document
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.translator import Details, Translation
+from fairseq_levt.translation.results import Details, Translation
 
 
 def languages(models: Models) -> list[dict[str, Any]]:
@@ -113,7 +113,4 @@ def _glossary(fields: Fields, model: TranslatingModel) -> Glossary | None:
     for phrase, terms in entries.items():
         fields.text(phrase, "glossary")
         fields.texts([] if terms is None else terms, "glossary")
-    translator = model.translator
-    return Glossary(
-        entries, translator.model.languages, strict=translator.resources.strict_glossary
-    )
+    return model.translator.glossary(entries)

@@ -10,8 +10,9 @@ from fairseq_levt.cli.server.batching import WORKERS, Batcher
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.text.languages import english_name, is_like
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.proofreading import Findings, Proofreader
-from fairseq_levt.translation.translator import Translation, Translator
+from fairseq_levt.translation.proofreading import Findings
+from fairseq_levt.translation.results import Translation
+from fairseq_levt.translation.translator import Translator
 
 T = TypeVar("T")
 AUTO = "auto"  # Clients send this to have the language detected.
@@ -53,7 +54,7 @@ class Models:
                 raise LevtError(
                     f"A proofreader writes '{target}'; give its language as --language."
                 )
-            check = Batcher(Proofreader(each, ignore or ()), threads)
+            check = Batcher(each.proofreader(ignore or ()), threads)
             self.proofreading.append(ProofreadingModel(each, own, check))
         if language and language not in (model.language for model in self.proofreading):
             raise LevtError("--language is for a proofreader that names no language; drop it.")

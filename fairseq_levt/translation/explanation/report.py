@@ -1,23 +1,21 @@
 """Reports how a segment was decoded: each iteration's edits, as spans of text."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit
-from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.memory import Match
 from fairseq_levt.text.lines import clean
 from fairseq_levt.text.spans import ANY_MASK
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
-from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, Tag, unmasking
-from fairseq_levt.translation.pipeline.nbest import best_combinations
-from fairseq_levt.translation.pipeline.paragraphs import Paragraph
-from fairseq_levt.translation.pipeline.running import Outcome
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Segment
+from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, Tag, tag_words, unmasking
+from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.pipeline.sentence import Sentence
+from fairseq_levt.translation.results import NO_DETAILS, assemble
 from fairseq_levt.translation.translator import Translator
 
 Action = Literal["keep", "delete", "insert"]
@@ -59,7 +57,7 @@ class Report:
 
 
 def explain(
-    decoder: Translator,
+    translator: Translator,
     source: str,
     draft: str,
     terms: list[str],
@@ -69,42 +67,40 @@ def explain(
 
     The translator must keep history. Step n of the report holds step n of every sentence.
     """
-    (paragraph,) = decoder.paragraphs([Segment(source, draft, terms)], decoder.planner)
-    (decoded,) = decoder.decode([paragraph], decoder.planner, 1)
-    if isinstance(decoded, SentenceError):
-        raise decoded
-    assert isinstance(paragraph, Paragraph)
-    reports = [
-        _explain_sentence(
-            decoder, each.prepared, each.outcomes[0], str(own.draft or ""), bad_threshold
-        )
-        for own, each in zip(paragraph.sentences, decoded, strict=True)
-    ]
-    if len(reports) == 1:
-        return reports[0]
-    ((score, _),) = best_combinations([each.outcomes for each in decoded], 1)
-    drafts = [report.draft or "" for report in reports]
+    (paragraph,) = translator.paragraphs([Segment(source, draft, terms)])
+    sentences, decoder = paragraph.sentences, translator.decoder
+    result = assemble(paragraph, NO_DETAILS, decoder, translator.model.longest_source)
+    drafts, steps = list(map(_draft_text, sentences)), [_steps(s, decoder) for s in sentences]
+    words, estimates = zip(*(_judge(s, decoder, bad_threshold) for s in sentences), strict=True)
+    has_tokens = any(sentence.outcomes[0].hypothesis.tokens for sentence in sentences)
     return Report(
         source=clean(source),
         draft=paragraph.join(drafts)[0] if any(drafts) else None,
-        terms=[term for report in reports for term in report.terms],
-        text=paragraph.join([report.text for report in reports])[0],
-        score=score if math.isfinite(score) else None,
-        steps=[_joint_step(reports, n) for n in range(max(len(r.steps) for r in reports))],
-        draft_words=[word for report in reports for word in report.draft_words],
-        cut=any(report.cut for report in reports),
-        quality=_joint_quality([report.quality for report in reports]),
+        terms=[term for sentence in sentences for term in _terms(sentence)],
+        text=result.text,
+        score=result.score if has_tokens else None,
+        steps=[_joint_step(sentences, steps, number) for number in range(max(map(len, steps)))],
+        draft_words=[word for own in words for word in own],
+        cut=result.cut,
+        match=result.match,
+        quality=_joint_quality(estimates),
     )
 
 
-def _joint_step(reports: Sequence[Report], number: int) -> Step:
+def _draft_text(sentence: Sentence) -> str:
+    return (sentence.written_draft or sentence.masked.source) if sentence.draft else ""
+
+
+def _terms(sentence: Sentence) -> list[str]:
+    return [t.text for t in sentence.user_terms] + [t.forms[0] for t in sentence.glossary_terms]
+
+
+def _joint_step(sentences: Sequence[Sentence], steps: Sequence[list[Step]], number: int) -> Step:
     """Join one step of each sentence. A sentence that has no such step keeps its text."""
     spans, texts = list[Span](), []
-    for report in reports:
-        text = report.steps[-1].text if report.steps else report.text
-        step = (
-            report.steps[number] if number < len(report.steps) else Step([Span("keep", text)], text)
-        )
+    for sentence, own in zip(sentences, steps, strict=True):
+        text = own[-1].text if own else sentence.outcomes[0].text
+        step = own[number] if number < len(own) else Step([Span("keep", text)], text)
         first, *rest = step.spans
         spans += [replace(first, text=" " * bool(spans) + first.text), *rest]
         texts.append(step.text)
@@ -122,57 +118,30 @@ def _joint_quality(estimates: Sequence[Estimate | None]) -> Estimate | None:
     return Estimate(words, gaps)
 
 
-def _explain_sentence(
-    decoder: Translator,
-    prepared: PreparedSegment,
-    outcome: Outcome,
-    draft: str,
-    bad_threshold: float,
-) -> Report:
-    source, (best, output, _) = prepared.masked.source, outcome
-    subword_info, unmasked = decoder.decoder.subword_info, unmasking(prepared)
+def _steps(sentence: Sentence, decoder: Decoder) -> list[Step]:
+    subword_info, unmasked = decoder.subword_info, unmasking(sentence)
 
     def text(tokens: Sequence[int]) -> str:
-        return ANY_MASK.sub("…", decoder.model.target.text(tokens).translate(unmasked))
+        return ANY_MASK.sub("…", subword_info.vocabulary.text(tokens).translate(unmasked))
 
-    steps = [
-        Step(_spans(edit, subword_info, text), text(edit.after))
-        for edit in best.edits
-        if edit.before != edit.after
-    ]
-    draft_words, quality = [], None
-    try:
-        edit_probabilities = decoder.edit_probabilities(prepared) if prepared.draft else None
-    except SentenceError:  # A match may be too long for the model.
-        edit_probabilities = None
-    if prepared.draft and edit_probabilities:
-        for word in subword_info.words([BOS, *prepared.draft.tokens, EOS]):
-            pieces = slice(word.start - 1, word.stop - 1)
-            written = "".join(prepared.draft.chunks[pieces]).strip().translate(unmasked)
-            # A word survives only if its weakest piece does.
-            draft_words.append(DraftWord(written, 1 - max(edit_probabilities.tokens[pieces])))
-        quality = (
-            decoder.tag_draft(prepared, edit_probabilities, bad_threshold)
-            if edit_probabilities.gaps
-            else None
-        )
-    return Report(
-        source=clean(source),
-        draft=(draft or (prepared.match.target if prepared.match else source))
-        if prepared.draft
-        else None,
-        terms=[
-            *(term.text for term in prepared.user_terms),
-            *(term.forms[0] for term in prepared.glossary_terms),
-        ],
-        text=output,
-        score=best.score if best.tokens else None,
-        steps=steps,
-        draft_words=draft_words,
-        cut=decoder.may_be_cut(prepared, outcome),
-        match=prepared.match,
-        quality=quality,
-    )
+    edits = (edit for edit in sentence.outcomes[0].hypothesis.edits if edit.before != edit.after)
+    return [Step(_spans(edit, subword_info, text), text(edit.after)) for edit in edits]
+
+
+def _judge(
+    sentence: Sentence, decoder: Decoder, bad_threshold: float
+) -> tuple[list[DraftWord], Estimate | None]:
+    """Say how much the model wants to keep each word of a draft, and tag its words and gaps."""
+    draft, subword_info, words = sentence.draft, decoder.subword_info, []
+    if not draft or len(draft.tokens) > decoder.backend.max_length:  # A match may be too long.
+        return [], None
+    probabilities = decoder.edit_probabilities(sentence.source, draft.tokens)
+    for word in subword_info.words([BOS, *draft.tokens, EOS]):
+        pieces = slice(word.start - 1, word.stop - 1)
+        written = "".join(draft.chunks[pieces]).strip().translate(unmasking(sentence))
+        # A word survives only if its weakest piece does.
+        words.append(DraftWord(written, 1 - max(probabilities.tokens[pieces])))
+    return words, tag_words(sentence, probabilities, subword_info, bad_threshold)
 
 
 def _spans(

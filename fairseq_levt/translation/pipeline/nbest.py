@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairseq_levt.translation.pipeline.running import Outcome
+from fairseq_levt.translation.pipeline.sentence import Outcome
 
 
 def best_combinations(
@@ -17,12 +17,6 @@ def best_combinations(
     if not any(lengths):
         return [(sentences[0][0].hypothesis.score, [outcomes[0] for outcomes in sentences])]
     total = sum(lengths)
-    if count == 1:
-        first = [outcomes[0] for outcomes in sentences]
-        scores = (
-            n / total * each.hypothesis.score for n, each in zip(lengths, first, strict=True) if n
-        )
-        return [(sum(scores), first)]
     best: list[tuple[float, list[Outcome]]] = [(0.0, [])]
     for outcomes, length in zip(sentences, lengths, strict=True):
         longer = [

@@ -21,7 +21,7 @@ from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.spans import Span
 from fairseq_levt.text.words import is_word, word_spans
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Term
+from fairseq_levt.translation.pipeline.sentence import Sentence, Term
 
 _YIELDS_TO_TERMS = ("number", "url", "word", "symbol")
 _LINE_BREAK = re.compile(r"(?<!\s)[^\S\n]*\n\s*")
@@ -102,21 +102,21 @@ def _without_those_in_terms(spans: list[Span], user_terms: Sequence[str]) -> lis
 class OutputOwners:
     """The characters of a draft or an output that the glossary's terms and the stand-ins own."""
 
-    sentence: EncodedText
+    encoded: EncodedText
     terms: list[range] = field(default_factory=list)
     spans: list[range] = field(default_factory=list)
     missing: list[Term] = field(default_factory=list)  # terms that the sentence lacks
 
 
-def divide_output(
-    prepared: PreparedSegment, sentence: EncodedText, *, is_draft: bool
-) -> OutputOwners:
-    """Find the terms and stand-ins of a sentence. A draft may inflect a term, and use it once."""
-    if not (prepared.glossary_terms or prepared.masked.spans):
-        return OutputOwners(sentence)
-    owners, words = OutputOwners(sentence), Words(sentence.text)
-    firm = firm_stand_ins(prepared, sentence.text)
-    for term in prepared.glossary_terms:
+def divide_output(sentence: Sentence, output: EncodedText, *, is_draft: bool) -> OutputOwners:
+    """Find the terms and stand-ins of an output. A draft may inflect a term, and use it once."""
+    if not (sentence.glossary_terms or sentence.masked.spans):
+        return OutputOwners(output)
+    owners, words = OutputOwners(output), Words(output.text)
+    # A term may hold a number, as in `COVID-19`, but no other stand-in.
+    stand_ins = sentence.masked.find_stand_ins(output.text).items()
+    firm = [place for k, place in stand_ins if sentence.masked.spans[k].subtype != "number"]
+    for term in sentence.glossary_terms:
         same = term.same if is_draft or term.inflects else None
         places = (place for form in term.forms for place in words.find(Words(form), same))
         taken = firm if is_draft else firm + owners.terms
@@ -124,15 +124,8 @@ def divide_output(
         owners.terms += free if is_draft else free[:1]
         if not free:
             owners.missing.append(term)
-    owners.spans += prepared.masked.find_stand_ins(sentence.text, owners.terms).values()
+    owners.spans += sentence.masked.find_stand_ins(output.text, owners.terms).values()
     return owners
-
-
-def firm_stand_ins(prepared: PreparedSegment, text: str) -> list[range]:
-    """Find the stand-ins that no term may take. A term may hold a number, as in `COVID-19`."""
-    masked = prepared.masked
-    found = masked.find_stand_ins(text).items()
-    return [place for k, place in found if masked.spans[k].subtype != "number"]
 
 
 def find_user_term(term: str, text: str, taken: Sequence[range]) -> range | None:

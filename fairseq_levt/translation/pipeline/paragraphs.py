@@ -1,28 +1,33 @@
-"""Splits a segment into sentences, each with its draft and terms, and joins their translations."""
+"""Translates segments sentence by sentence, each sentence with its own draft and terms."""
 
 import bisect
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.text.sentences import space_after, split_sentences
 from fairseq_levt.text.spans import ProtectedRange
-from fairseq_levt.translation.pipeline.planning import Planner, check_segment
+from fairseq_levt.translation.pipeline import stages
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
+from fairseq_levt.translation.pipeline.sentence import Sentence
+from fairseq_levt.translation.pipeline.term_owners import choose_sentences
 
 # A draft's sentence translates the source's only if their shares of the text differ less than this.
 _MOST_UNEQUAL_SHARES = 2.5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Paragraph:
     """The sentences of a segment, and the white space around them."""
 
-    sentences: Sequence[Segment]
+    segments: list[Segment]  # one for each sentence
     starts: Sequence[int] = (0,)  # of the sentences, in the segment's source
     # Before each sentence and after the last. None is the usual space of the target language.
     spaces: Sequence[str | None] = ("", "")
-    terms: Sequence[str] = ()  # the segment's terms that no sentence has been given yet
+    sentences: Sequence[Sentence] = ()  # their records, once they are translated
 
     def join(self, texts: Sequence[str]) -> tuple[str, list[int]]:
         """Join a text for each sentence. Return the whole, and the offset of each text in it."""
@@ -34,43 +39,60 @@ class Paragraph:
             length, last = length + len(pieces[-1]), text or last
         return "".join(pieces) + (self.spaces[-1] or ""), offsets
 
-    def with_terms(self, owners: Sequence[int]) -> "Paragraph":
-        """Give each waiting term to a sentence. `owners` has a sentence's index for each term."""
-        sentences = list(self.sentences)
-        for term, owner in zip(self.terms, owners, strict=True):
-            terms = [*(sentences[owner].terms or ()), term]
-            sentences[owner] = dataclasses.replace(sentences[owner], terms=terms)
-        return dataclasses.replace(self, sentences=sentences, terms=())
+
+def translate_paragraphs(
+    paragraphs: Sequence[Paragraph], preprocessor: Preprocessor, decoder: Decoder, nbest: int | None
+) -> None:
+    """Take the sentences of all paragraphs through the pipeline together."""
+    segments = (segment for paragraph in paragraphs for segment in paragraph.segments)
+    sentences = stages.prepare(segments, preprocessor)
+    stages.translate(sentences, decoder, nbest)
+    remaining = iter(sentences)
+    for paragraph in paragraphs:
+        paragraph.sentences = list(itertools.islice(remaining, len(paragraph.segments)))
 
 
-def split_paragraph(segment: Segment, planner: Planner) -> Paragraph:
+def split_paragraph(segment: Segment, preprocessor: Preprocessor, decoder: Decoder) -> Paragraph:
     """Split a segment, unless the memory has a match for all of it, or its draft does not split."""
-    check_segment(segment)
     source, draft = segment.source, segment.draft or ""
-    if isinstance(source, Tokens) or isinstance(draft, Tokens):
+    if segment.refusal() or isinstance(source, Tokens) or isinstance(draft, Tokens):
         return Paragraph([segment])
-    spans = planner.protection.spans(source, segment.protected)
-    ranges = split_sentences(source, planner.source.language, spans)
-    if len(ranges) < 2 and ("\n" not in source.strip() or draft or planner.source_is_draft):
+    spans = preprocessor.protection.spans(source, segment.protected)
+    ranges = split_sentences(source, preprocessor.source.language, spans)
+    is_wrapped = "\n" in source.strip() and not (draft or preprocessor.source_is_draft)
+    if len(ranges) < 2 and not is_wrapped:
         return Paragraph([segment])
-    if not draft.strip() and planner.find_match(segment):
+    if not draft.strip() and preprocessor.find_match(source, segment.context):
         ranges = [range(ranges[0].start, ranges[-1].stop)]
     drafts: list[str | None] = [None] * len(ranges)
-    spaces = _spaces(source, ranges, keeps_all=planner.source_is_draft)
+    spaces = _spaces(source, ranges, keeps_all=preprocessor.source_is_draft)
     if draft.strip():
-        parts = split_sentences(draft, planner.target.language, planner.protection.spans(draft))
+        spans = preprocessor.protection.spans(draft)
+        parts = split_sentences(draft, preprocessor.target.language, spans)
         if not _are_parallel(ranges, parts):
             return Paragraph([segment])
         drafts = [draft[part.start : part.stop] for part in parts]
         spaces = _spaces(draft, parts, keeps_all=True)
-    sentences = [
-        Segment(
-            source[r.start : r.stop], own, None, (), protected_within(segment, r), segment.context
-        )
-        for r, own in zip(ranges, drafts, strict=True)
-    ]
-    terms = [term for term in segment.terms or () if isinstance(term, str) and term.strip()]
-    return Paragraph(sentences, [each.start for each in ranges], spaces, terms)
+    segments = [sentence_of(segment, *each) for each in zip(ranges, drafts, strict=True)]
+    paragraph = Paragraph(segments, [each.start for each in ranges], spaces)
+    if terms := [term for term in segment.terms or () if isinstance(term, str) and term.strip()]:
+        _share_out(terms, paragraph, preprocessor, decoder)
+    return paragraph
+
+
+def _share_out(
+    terms: list[str], paragraph: Paragraph, preprocessor: Preprocessor, decoder: Decoder
+) -> None:
+    """Translate a paragraph without its terms, to give each to the sentence that it belongs to."""
+    segments, owners = paragraph.segments, [0] * len(terms)
+    if len(segments) > 1:
+        translate_paragraphs([paragraph], preprocessor, decoder, nbest=1)
+        if not any(sentence.error for sentence in paragraph.sentences):
+            encoded = [preprocessor.target.term(term.strip()) for term in terms]
+            owners = choose_sentences(encoded, paragraph.sentences, decoder)
+    for number, segment in enumerate(segments):
+        own = [term for term, owner in zip(terms, owners, strict=True) if owner == number]
+        segments[number] = dataclasses.replace(segment, terms=own)
 
 
 def _spaces(text: str, sentences: Sequence[range], *, keeps_all: bool) -> list[str | None]:
@@ -93,13 +115,15 @@ def _are_parallel(sources: Sequence[range], drafts: Sequence[range]) -> bool:
     return max(ratios) < _MOST_UNEQUAL_SHARES * min(ratios)
 
 
-def protected_within(segment: Segment, sentence: range) -> list[ProtectedRange]:
-    """Return the segment's protected ranges that lie in a sentence, with offsets from its start."""
+def sentence_of(segment: Segment, place: range, draft: str | None = None) -> Segment:
+    """Return these characters of a segment as one of their own, with their protected ranges."""
     first, last = (
         bisect.bisect_left(segment.protected, at, key=lambda given: given.start)
-        for at in (sentence.start, sentence.stop)
+        for at in (place.start, place.stop)
     )
-    return [
-        ProtectedRange(start - sentence.start, end - sentence.start, subtype)
+    protected = [
+        ProtectedRange(start - place.start, end - place.start, subtype)
         for start, end, subtype in segment.protected[first:last]
     ]
+    source = str(segment.source)[place.start : place.stop]
+    return Segment(source, draft, protected=protected, context=segment.context)

@@ -10,7 +10,7 @@ from fairseq_levt.decoding.options import DECODING_OPTIONS
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Memory
 from fairseq_levt.text.spans import KINDS, Protection
-from fairseq_levt.translation.pipeline.planning import Planner
+from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 _GLOSSARY = Prerequisite("--glossary")
 
@@ -53,16 +53,20 @@ class Resources:
             RESOURCE_OPTIONS.refuse_if_needing(_GLOSSARY, given)
         return cls(**given)
 
-    def added_to(self, planner: Planner, usual_kinds: Sequence[str] = KINDS) -> Planner:
-        """Open the files for a planner. It protects the `usual_kinds` unless `protect` is given."""
-        languages = planner.source.language, planner.target.language
+    def added_to(
+        self, preprocessor: Preprocessor, usual_kinds: Sequence[str] = KINDS
+    ) -> Preprocessor:
+        """Open the files. The result protects the `usual_kinds` unless `protect` is given."""
+        languages = preprocessor.source.language, preprocessor.target.language
         named = Protection.of(self.protect, self.protect_pattern)
         protection = (
-            planner.trained | named | Protection.of(usual_kinds if self.protect is None else ())
+            preprocessor.trained
+            | named
+            | Protection.of(usual_kinds if self.protect is None else ())
         )
         strict, threshold = self.strict_glossary, self.match_threshold
         return dataclasses.replace(
-            planner,
+            preprocessor,
             named=named,
             protection=protection,
             glossaries=[Glossary(self.glossary, languages, strict=strict)] if self.glossary else [],

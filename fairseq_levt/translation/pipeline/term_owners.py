@@ -8,43 +8,39 @@ from rapidfuzz import fuzz
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.source_factors import without_factors
-from fairseq_levt.translation.pipeline.running import Outcome
-from fairseq_levt.translation.pipeline.segment import PreparedSegment
+from fairseq_levt.translation.pipeline.sentence import Sentence
 
 _LIKE_A_WORD = 80  # percent; a sentence with a word this close to a term wins over any other
 
 
 def choose_sentences(
-    decoder: Decoder,
-    terms: Sequence[EncodedText],
-    sentences: Sequence[PreparedSegment],
-    outcomes: Sequence[Outcome],
+    terms: Sequence[EncodedText], sentences: Sequence[Sentence], decoder: Decoder
 ) -> list[int]:
-    """Return a sentence's index for each term. The `outcomes` were decoded without the terms."""
-    pairs = list(zip(sentences, outcomes, strict=True))
-    fits = np.array([[_fit(decoder, term, *pair) for pair in pairs] for term in terms])
+    """Return a sentence's index for each term. The sentences were translated without the terms."""
+    fits = np.array([[_fit(term, sentence, decoder) for sentence in sentences] for term in terms])
     if decoder.options.unordered_terms:
         return [int(row.argmax()) for row in fits]
     # Ordered terms keep their order, so each adds the best total of those before it.
     for row in range(1, len(fits)):
         fits[row] += np.maximum.accumulate(fits[row - 1])
-    chosen = [len(pairs) - 1]
+    chosen = [len(sentences) - 1]
     for totals in fits[::-1]:
         chosen.append(int(totals[: chosen[-1] + 1].argmax()))
     return chosen[:0:-1]
 
 
-def _fit(decoder: Decoder, term: EncodedText, prepared: PreparedSegment, outcome: Outcome) -> float:
+def _fit(term: EncodedText, sentence: Sentence, decoder: Decoder) -> float:
     """Rate a sentence for a term, by its spelling or else by the model's log-probability."""
-    texts = (prepared.masked.source, outcome.text)
+    outcome = sentence.outcomes[0]
+    texts = (sentence.masked.source, outcome.text)
     likeness = max(
         fuzz.partial_ratio(f" {term.text} ".lower(), f" {text} ".lower()) for text in texts
     )
     if likeness >= _LIKE_A_WORD:
         return float(likeness)
-    backend, source = decoder.backend, without_factors(prepared.source)
+    backend, source = decoder.backend, without_factors(sentence.source)
     tokens = outcome.hypothesis.tokens
-    if prepared.fixed_output is not None or len(tokens) + len(term.tokens) > backend.max_length:
+    if sentence.fixed_output is not None or len(tokens) + len(term.tokens) > backend.max_length:
         return -1000.0
     if backend.has_first_pass:
         return float(backend.first_pass_support(source)[list(term.tokens)].mean())

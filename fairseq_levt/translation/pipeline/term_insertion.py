@@ -9,13 +9,13 @@ from typing import NamedTuple
 import regex
 
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.text.encoder import EncodedText, TextEncoder
+from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.source_factors import own_positions, without_factors
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import is_unspaced, is_word
 from fairseq_levt.translation.pipeline.ownership import OutputOwners
-from fairseq_levt.translation.pipeline.segment import PreparedSegment, Term
+from fairseq_levt.translation.pipeline.sentence import Sentence, Term
 
 # Below this much of `Decoder.alignment_scores`, no word is taken to translate the source word.
 _COUNTERPART = 0.1
@@ -30,28 +30,29 @@ class _Change(NamedTuple):
     after: str = ""
 
 
-class Fitter:
-    """Edits the text of a sentence, so that it holds its terms within its length limit."""
+class TermInserter:
+    """Edits the text of a sentence's draft or output, so that it holds the sentence's terms."""
 
-    def __init__(self, decoder: Decoder, text_encoder: TextEncoder) -> None:
-        self.decoder, self.text_encoder = decoder, text_encoder
+    def __init__(self, sentence: Sentence, decoder: Decoder) -> None:
+        self.sentence, self.decoder, self.text_encoder = sentence, decoder, sentence.target_encoder
 
-    def __call__(self, prepared: PreparedSegment, fitted: OutputOwners) -> OutputOwners:
-        """Return the same sentence with its missing terms put in."""
-        sentence = fitted.sentence
-        words = Words(sentence.text)
+    def insert(self, owners: OutputOwners) -> OutputOwners:
+        """Return the same text with its missing terms put in."""
+        sentence, output = self.sentence, owners.encoded
+        words = Words(output.text)
         user_terms = [
-            place for term in prepared.user_terms for place in words.find(Words(term.text))
+            place for term in sentence.user_terms for place in words.find(Words(term.text))
         ]
-        taken = [*fitted.terms, *fitted.spans, *user_terms]
-        candidates = _candidates(sentence, words)
-        source, anchors = prepared.source, [term.anchor for term in fitted.missing]
-        if prepared.draft:  # Its words translate the source's own, and not the terms beside them.
+        taken = [*owners.terms, *owners.spans, *user_terms]
+        candidates = _candidates(output, words)
+        source = sentence.source
+        anchors = [sentence.source_positions(term.span) for term in owners.missing]
+        if sentence.draft:  # Its words translate the source's own, and not the terms beside them.
             own = own_positions(source)
             source = without_factors(source)
             anchors = [[own.index(at) for at in anchor if at in own] for anchor in anchors]
-        alignment_scores = self.decoder.alignment_scores(source, sentence.tokens, anchors)
-        encoded = [sentence.tokens_at(word) for word in candidates]
+        alignment_scores = self.decoder.alignment_scores(source, output.tokens, anchors)
+        encoded = [output.tokens_at(word) for word in candidates]
         scores = [
             [sum(own[t] for t in word) / max(1, len(word)) for word in encoded]
             for own in alignment_scores
@@ -59,60 +60,53 @@ class Fitter:
         changes: dict[int, _Change] = {}
         # The term with the surest alignment chooses first.
         for number in sorted(range(len(scores)), key=lambda k: -max(scores[k], default=0)):
-            term = fitted.missing[number]
-            if old := _counterpart(term, sentence.text, words, candidates, scores[number], taken):
+            term = owners.missing[number]
+            if old := _counterpart(term, output.text, words, candidates, scores[number], taken):
                 taken.append(old)
-                changes[number] = _replacement(term, sentence.text, old)
-        for number, term in enumerate(fitted.missing):
+                changes[number] = _replacement(term, output.text, old)
+        for number, term in enumerate(owners.missing):
             if number not in changes:
-                changes[number] = self._insertion(prepared, term, sentence, taken)
-        return self._apply(fitted, [changes[number] for number in sorted(changes)])
+                changes[number] = self._insertion(term, output, taken)
+        return self._apply(owners, [changes[number] for number in sorted(changes)])
 
-    def shortened(
-        self, prepared: PreparedSegment, fitted: OutputOwners, limit: int
-    ) -> OutputOwners:
+    def make_room(self, owners: OutputOwners, limit: int) -> OutputOwners:
         """Drop the last of the model's own words, until the terms that are to come fit too."""
         while True:
-            text, words = fitted.sentence.text, Words(fitted.sentence.text)
-            user_terms = [next(words.find(Words(term.text)), None) for term in prepared.user_terms]
-            coming = sum(
-                len(t.tokens)
-                for t, at in zip(prepared.user_terms, user_terms, strict=True)
-                if not at
-            )
-            excess = len(fitted.sentence.tokens) + coming - limit
-            kept = [*fitted.terms, *fitted.spans, *filter(None, user_terms)]
+            text, words = owners.encoded.text, Words(owners.encoded.text)
+            user_terms = self.sentence.user_terms
+            found = [next(words.find(Words(term.text)), None) for term in user_terms]
+            coming = sum(len(t.tokens) for t, at in zip(user_terms, found, strict=True) if not at)
+            excess = len(owners.encoded.tokens) + coming - limit
+            kept = [*owners.terms, *owners.spans, *filter(None, found)]
             free = [word for word in words.spans if not any(overlap(word, k) for k in kept)]
             if excess <= 0 or not free:
-                return fitted
+                return owners
             last = free[-1]
             gap = " " * (text[last.stop : last.stop + 1].strip() != "")
             start = len(text[: last.start].rstrip())
             nothing = _Change(range(start, last.stop), "", before=gap * bool(start))
-            fitted = self._apply(fitted, [nothing])
+            owners = self._apply(owners, [nothing])
 
-    def _insertion(
-        self, prepared: PreparedSegment, term: Term, sentence: EncodedText, taken: list[range]
-    ) -> _Change:
-        form, offsets = term.forms[0], [0, *sentence.ends]
-        words = self.decoder.subword_info.words([BOS, *sentence.tokens, EOS])
-        last = len(sentence.tokens)
-        stop = [last - 1] if last > 1 and not is_word(sentence.chunks[-1]) else []
+    def _insertion(self, term: Term, output: EncodedText, taken: list[range]) -> _Change:
+        form, offsets = term.forms[0], [0, *output.ends]
+        words = self.decoder.subword_info.words([BOS, *output.tokens, EOS])
+        last = len(output.tokens)
+        stop = [last - 1] if last > 1 and not is_word(output.chunks[-1]) else []
         gaps = [
             gap
             for gap in sorted({*(word.start - 1 for word in words), *stop, last})
             if not any(place.start < offsets[gap] < place.stop for place in taken)
         ]
         tokens = self.text_encoder.term(form).tokens
-        at = offsets[self.decoder.best_gap(prepared.source, sentence.tokens, tokens, gaps)]
-        at = at or len(sentence.text) - len(sentence.text.lstrip())
-        before, after = sentence.text[:at], sentence.text[at:]
+        at = offsets[self.decoder.best_gap(self.sentence.source, output.tokens, tokens, gaps)]
+        at = at or len(output.text) - len(output.text.lstrip())
+        before, after = output.text[:at], output.text[at:]
         if before.strip():
             return _Change(range(at, at), form, self.text_encoder.space_between(before, form))
         return _Change(range(at, at), form, "", self.text_encoder.space_between(form, after))
 
-    def _apply(self, fitted: OutputOwners, changes: list[_Change]) -> OutputOwners:
-        old, text, done = fitted.sentence.text, "", 0
+    def _apply(self, owners: OutputOwners, changes: list[_Change]) -> OutputOwners:
+        old, text, done = owners.encoded.text, "", 0
         changes = sorted(changes, key=lambda c: (c.old.start, len(c.old)))
         terms, shifts = list[range](), []
         for change in changes:
@@ -128,9 +122,9 @@ class Fitter:
             return range(place.start + shift, place.stop + shift)
 
         text += old[done:]
-        sentence = self.text_encoder(text if old.strip() else text.strip())
+        output = self.text_encoder(text if old.strip() else text.strip())
         return OutputOwners(
-            sentence, [*map(moved, fitted.terms), *terms], list(map(moved, fitted.spans))
+            output, [*map(moved, owners.terms), *terms], list(map(moved, owners.spans))
         )
 
 

@@ -1,0 +1,86 @@
+"""The record of one sentence, which each stage of the pipeline reads and adds to."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.files.memory import Match
+from fairseq_levt.text.casing import Case
+from fairseq_levt.text.drafts import MaskedDraft
+from fairseq_levt.text.encoder import EncodedText, TextEncoder
+from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.phrases import Same
+from fairseq_levt.text.source_factors import Factor, own_positions
+from fairseq_levt.text.symbols import FACTOR_SHIFT
+from fairseq_levt.translation.pipeline.segment import Segment
+
+
+class Term(NamedTuple):
+    """A glossary's term, whose place in the source is known."""
+
+    span: range  # the characters of the masked source that it translates
+    forms: tuple[str, ...]  # the first is preferred
+    same: Same | None  # tells its other cases and inflections
+    inflects: bool  # the model may write those too, and not only a draft
+    is_phrase: bool  # its source has several words
+
+
+class Outcome(NamedTuple):
+    """A hypothesis and its text."""
+
+    hypothesis: Hypothesis
+    text: str
+    places: Mapping[int, range] = {}  # of the protected spans in the finished text, by index
+
+
+@dataclass
+class Sentence:
+    """One sentence on its way through the pipeline. No stage touches it once it has an `error`."""
+
+    segment: Segment
+    target_encoder: TextEncoder
+    error: str | None = None  # why it is refused
+
+    # The source
+    masked: MaskedSource = field(init=False)
+    encoded: EncodedText = field(init=False)  # the masked source
+    source: list[int] = field(init=False)  # as the model reads it, with any factors
+    case: Case = Case.ORDINARY  # what the output is to be written in
+    user_terms: Sequence[EncodedText] = ()  # terms without a source word
+    glossary_terms: Sequence[Term] = ()
+
+    # The draft, which is the user's, a memory's match, or the source itself
+    written_draft: str = ""  # as the user or the memory has it
+    masked_draft: MaskedDraft | None = None
+    draft: EncodedText | None = None
+    match: Match | None = None
+    differences: Sequence[int] = ()  # between the source and the match's, from `with_differences`
+    sees_differences: bool = False  # the model has learned to read them in its source
+    repaired_match: EncodedText | None = None  # what the model edits in place of the `draft`
+
+    # The output
+    fixed_output: str | None = None  # with stand-ins, where no model is needed
+    is_exact: bool = False  # the fixed output is a memory's, and is returned as it is
+    outcomes: Sequence[Outcome] = ()  # best first
+
+    def keep(self, text: str) -> None:
+        """Make a text, with stand-ins, the only outcome, so that the model does not edit it."""
+        hypothesis = Hypothesis(self.target_encoder.tokens(text), [], steps=0, passes=0)
+        self.outcomes = [Outcome(hypothesis, text)]
+
+    def source_positions(self, span: range) -> list[int]:
+        """Return the positions of these characters in `source`, with any term that follows them."""
+        own = own_positions(self.source)
+        positions = [own[at] for at in self.encoded.tokens_at(span)]
+        following = range(positions[-1] + 1, len(self.source)) if positions else ()
+        terms = (Factor.TERM, Factor.LEMMA)
+        return positions + list(
+            itertools.takewhile(lambda at: self.source[at] >> FACTOR_SHIFT in terms, following)
+        )
+
+    def expects(self, term: Term) -> bool:
+        """Tell if the model sees a term in its source. Any other looks to it like a fault."""
+        first = self.source_positions(term.span)[0]
+        return self.source[first] >> FACTOR_SHIFT == Factor.HAS_TERM
