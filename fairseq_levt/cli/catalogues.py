@@ -1,12 +1,10 @@
 """`fairseq-levt translate` on a PO or XLIFF file: it fills the blanks, marked for review."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from fairseq_levt.cli.segments import in_chunks
+from fairseq_levt.cli.translating import Problems, progress
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.catalogues.accelerators import Accelerators
 from fairseq_levt.files.catalogues.catalogue import Catalogue, UntranslatedEntry
@@ -72,28 +70,26 @@ class _Entry:
         tally.cut += any(each.cut for each in translations)
 
 
-def fill(catalogue: Catalogue, translator: Translator) -> Tally:
+def fill(catalogue: Catalogue, translator: Translator, problems: Problems) -> Tally:
     tally, blanks = Tally(), list(catalogue.blanks())
     accelerators = Accelerators(catalogue.sources())
 
     def refuse(blank: UntranslatedEntry, error: SentenceError) -> None:
         tally.refused += 1
-        tqdm.write(f"fairseq-levt: error: {blank.name} is refused: {error.reason}.", sys.stderr)
+        problems.refuse(f"{blank.name} is refused: {error.reason}.")
 
-    with tqdm(total=len(blanks), unit=" entries", disable=not sys.stderr.isatty()) as bar:
-        for chunk in in_chunks(iter(blanks), _CHUNK_ENTRIES):
-            entries = []
-            for blank in chunk:
-                try:
-                    entries.append(_Entry(blank, accelerators, translator))
-                except SentenceError as error:
-                    refuse(blank, error)
-            segments = [segment for entry in entries for segment in entry.segments]
-            results = iter(translator.translate_segments(segments))
-            for entry in entries:
-                try:
-                    entry.fill([next(results) for _ in entry.segments], tally)
-                except SentenceError as error:
-                    refuse(entry.blank, error)
-            bar.update(len(chunk))
+    for chunk in in_chunks(progress(blanks, len(blanks), "entries"), _CHUNK_ENTRIES):
+        entries = []
+        for blank in chunk:
+            try:
+                entries.append(_Entry(blank, accelerators, translator))
+            except SentenceError as error:
+                refuse(blank, error)
+        segments = [segment for entry in entries for segment in entry.segments]
+        results = iter(translator.translate_segments(segments))
+        for entry in entries:
+            try:
+                entry.fill([next(results) for _ in entry.segments], tally)
+            except SentenceError as error:
+                refuse(entry.blank, error)
     return tally

@@ -1,12 +1,10 @@
 """`fairseq-levt translate` on a Markdown or HTML file: it changes only the prose."""
 
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tqdm import tqdm
-
 from fairseq_levt.cli.segments import in_chunks
+from fairseq_levt.cli.translating import progress
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.documents.document import Document
 from fairseq_levt.files.documents.passages import Passage
@@ -24,7 +22,9 @@ class TranslatedDocument:
 
 
 def translate_document(document: Document, translator: Translator) -> TranslatedDocument:
-    return fill_document(document, _translations(segments_of(document), translator))
+    chunks = in_chunks(segments_of(document), _CHUNK_PASSAGES)
+    translations = (each for chunk in chunks for each in translator.translate_segments(chunk))
+    return fill_document(document, progress(translations, len(document.passages), "passages"))
 
 
 def segments_of(document: Document) -> list[Segment]:
@@ -45,15 +45,6 @@ def fill_document(
             result.refusals.append(f"{document.name}, line {line} is refused: {error.reason}.")
     result.content = document.as_bytes(replacements)
     return result
-
-
-def _translations(
-    segments: Sequence[Segment], translator: Translator
-) -> Iterator[Translation | SentenceError]:
-    with tqdm(total=len(segments), unit=" passages", disable=not sys.stderr.isatty()) as bar:
-        for chunk in in_chunks(iter(segments), _CHUNK_PASSAGES):
-            yield from translator.translate_segments(chunk)
-            bar.update(len(chunk))
 
 
 def _replacement(passage: Passage, translation: Translation | SentenceError) -> str | None:

@@ -11,20 +11,21 @@ from collections.abc import Iterator, Sized
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
-from fairseq_levt.cli.outputs import check_free, check_not_input, is_stream, open_output
+from fairseq_levt.cli.outputs import check_not_input, check_output, open_output
 from fairseq_levt.cli.segments import in_chunks, read_segments
 from fairseq_levt.cli.translating import (
     CHUNK_LINES,
-    LineTranslator,
+    Problems,
     add_decoding,
     as_line,
-    check_decoding,
     open_translator,
+    progress,
+    translate_lines,
 )
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.bilingual import is_bilingual
-from fairseq_levt.text.lines import scan_input, shown_name, without_ending, without_gzip
+from fairseq_levt.text.lines import raw_lines, shown_name, without_ending, without_gzip
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.evaluation import Report, Speed, UnknownWords, evaluate
 from fairseq_levt.translation.pipeline.segment import Segment
@@ -84,18 +85,18 @@ def run(args: argparse.Namespace) -> None:
 
 def _evaluate_file(args: argparse.Namespace) -> None:
     _refuse_model_flags(args)
-    outputs = _read(args.translations)
-    references = _read_references(args.reference, args.translations, outputs)
-    drafts = _read(args.drafts) if args.drafts else [""] * len(outputs)
-    _check_parallel(args.translations, outputs, args.drafts, drafts)
-    suffix = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
-    tokenizer = bleu_tokenizer(args.target_lang or suffix, args.bleu_tokenizer)
     if args.training_targets and not args.input:
         raise LevtError("--training-targets needs the sources too; add --input FILE.")
-    sources = _read(args.input) if args.input else [""] * len(outputs)
-    _check_parallel(args.translations, outputs, args.input, sources)
+    outputs = list(_read(args.translations))
+    references = _read_references(args.reference, args.translations, outputs)
+    drafts, sources = (
+        _read_parallel(name, args.translations, outputs) if name else [""] * len(outputs)
+        for name in (args.drafts, args.input)
+    )
+    suffix = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
+    tokenizer = bleu_tokenizer(args.target_lang or suffix, args.bleu_tokenizer)
     report = evaluate(outputs, references, [draft.strip() for draft in drafts], tokenizer)
-    _print(_with_unknown_words(report, args, sources, outputs, references), args)
+    _print(report, args, sources, outputs, references)
 
 
 def _refuse_model_flags(args: argparse.Namespace) -> None:
@@ -111,107 +112,81 @@ def _refuse_model_flags(args: argparse.Namespace) -> None:
 
 
 def _evaluate_model(args: argparse.Namespace) -> None:
-    _check_model_flags(args)
-    lines = read_segments(
-        args.input, args.drafts, as_json=args.json_input, with_terms=bool(args.constraints)
-    )
-    segments = [line.segment for line in lines]
-    references = _read_references(args.reference, args.input, segments)
-    decoder = open_translator(args)
-    tokenizer = bleu_tokenizer(args.target_lang or decoder.model.languages[1], args.bleu_tokenizer)
-
-    translator, start = LineTranslator(decoder), time.perf_counter()
-    chunks = translator(in_chunks(iter(segments), CHUNK_LINES), len(segments))
-    results = [result for chunk in chunks for result in chunk]
-    seconds = time.perf_counter() - start
-    words = sum(len(str(s.source).split()) for s in segments if isinstance(s, Segment))
-    speed = Speed(seconds, len(segments) / seconds, words / seconds)
-
-    outputs = list(map(as_line, results))
-    if args.output:
-        if any(isinstance(result, LevtError) or result.cut for result in results):
-            check_not_input(args.output, [args.input, args.drafts])
-        with open_output(args.output, overwrite=args.overwrite) as file:
-            file.writelines(f"{line}\n".encode() for line in outputs)
-    drafts = [
-        _draft_of(segment, result, source_is_draft=decoder.model.source_is_draft)
-        for segment, result in zip(segments, results, strict=True)
-    ]
-    report = evaluate(outputs, references, drafts, tokenizer, speed)
-    sources = [str(s.source) if isinstance(s, Segment) else "" for s in segments]
-    _print(_with_unknown_words(report, args, sources, outputs, references), args)
-    translator.finish()
-
-
-def _check_model_flags(args: argparse.Namespace) -> None:
-    check_decoding(args)
     if not args.input:
         raise LevtError("A model needs text to translate; add --input FILE.")
     if args.output == "-":
         raise LevtError("The report goes to standard output; give --output a file.")
-    if args.overwrite and not args.output:
-        raise LevtError("--overwrite needs --output; add that, or drop it.")
-    if args.output and not is_stream(args.output):
-        check_free(Path(args.output), overwrite=args.overwrite)
+    check_output(args.output, overwrite=args.overwrite)
+    lines = list(read_segments(args))
+    references = _read_references(args.reference, args.input, lines)
+    translator = open_translator(args)
+    model, problems = translator.model, Problems(translator)
+    tokenizer = bleu_tokenizer(args.target_lang or model.languages[1], args.bleu_tokenizer)
+    segments = [own if isinstance(own, Segment) else Segment("") for own, _ in lines]
+    sources = [str(segment.source) for segment in segments]
+
+    start = time.perf_counter()
+    translated = translate_lines(translator, in_chunks(lines, CHUNK_LINES), problems)
+    results = [result for _, result in progress(translated, len(lines), "lines")]
+    seconds = time.perf_counter() - start
+    speed = Speed(seconds, len(lines) / seconds, len(" ".join(sources).split()) / seconds)
+
+    outputs = list(map(as_line, results))
+    if args.output:
+        if problems.refused or problems.cut.count:
+            check_not_input(args.output, [args.input, args.drafts])
+        with open_output(args.output, overwrite=args.overwrite) as file:
+            file.writelines(f"{line}\n".encode() for line in outputs)
+    pairs = zip(segments, results, strict=True)
+    drafts = [_draft_of(*pair, source_is_draft=model.source_is_draft) for pair in pairs]
+    report = evaluate(outputs, references, drafts, tokenizer, speed)
+    _print(report, args, sources, outputs, references)
+    problems.finish()
 
 
-def _draft_of(
-    segment: Segment | LevtError, result: Translation | LevtError, *, source_is_draft: bool
-) -> str | None:
+def _draft_of(segment: Segment, result: Translation | LevtError, *, source_is_draft: bool) -> str:
     """Return the text that the model edited: the line's own draft, its match, or its source."""
-    if isinstance(segment, LevtError):
-        return None
     if segment.draft:
         return str(segment.draft)
     if isinstance(result, Translation) and result.match:
         return result.match.target
-    return str(segment.source).strip() if source_is_draft else None
+    return str(segment.source).strip() if source_is_draft else ""
 
 
-def _read(name: str | Path) -> list[str]:
-    return list(_stream(name))
-
-
-def _stream(name: str | Path) -> Iterator[str]:
-    for line in scan_input(name):
-        if isinstance(line, LevtError):
-            raise line
-        yield without_ending(line)
+def _read(name: str | Path) -> Iterator[str]:
+    return map(without_ending, raw_lines(name))
 
 
 def _read_references(names: list[str], scored_name: str, scored: Sized) -> list[tuple[str, ...]]:
-    """Return each line's references. Each file must have as many lines as `scored`."""
+    """Return each line's references."""
     if not len(scored):
         raise LevtError(f"{shown_name(scored_name)} is empty; give some lines to score.")
-    files = list(map(_read, names))
+    files = [_read_parallel(name, scored_name, scored) for name in names]
     for name, lines in zip(names, files, strict=True):
         if not any(map(str.strip, lines)):
             raise LevtError(f"{shown_name(name)} has no text; give a reference for each line.")
-        _check_parallel(scored_name, scored, name, lines)
     return list(zip(*files, strict=True))
 
 
-def _check_parallel(name: str, lines: Sized, other_name: str, other_lines: Sized) -> None:
-    if len(lines) != len(other_lines):
+def _read_parallel(name: str, other_name: str, other: Sized) -> list[str]:
+    """Read a file that must have as many lines as another."""
+    if len(lines := list(_read(name))) != len(other):
         raise LevtError(
-            f"{shown_name(name)} has {len(lines)} lines but {shown_name(other_name)} has "
-            f"{len(other_lines)}; parallel files need one line for each sentence."
+            f"{shown_name(other_name)} has {len(other)} lines but {shown_name(name)} has "
+            f"{len(lines)}; parallel files need one line for each sentence."
         )
+    return lines
 
 
-def _with_unknown_words(
+def _print(
     report: Report,
     args: argparse.Namespace,
     sources: list[str],
     outputs: list[str],
     references: list[tuple[str, ...]],
-) -> Report:
-    """Add the share of unknown words to a report, if --training-targets is given."""
-    if not args.training_targets:
-        return report
-    unknown = UnknownWords.count(_stream(args.training_targets), sources, outputs, references)
-    return dataclasses.replace(report, unknown_words=unknown)
-
-
-def _print(report: Report, args: argparse.Namespace) -> None:
+) -> None:
+    """Print a report, with the share of unknown words if --training-targets is given."""
+    if args.training_targets:
+        unknown = UnknownWords.count(_read(args.training_targets), sources, outputs, references)
+        report = dataclasses.replace(report, unknown_words=unknown)
     print(report.as_json() if args.json else report, flush=True)

@@ -11,9 +11,8 @@ import sys
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
-from fairseq_levt.cli.outputs import check_free, staged
-from fairseq_levt.cli.warnings import warn
-from fairseq_levt.decoding.cut import CutOutputs
+from fairseq_levt.cli.outputs import check_output, staged
+from fairseq_levt.cli.translating import Problems
 from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.text.lines import scan_input, split_draft, split_terms
 from fairseq_levt.translation.estimation import BAD_THRESHOLD
@@ -35,31 +34,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.html:
-        check_free(args.html, overwrite=args.overwrite)
-    elif args.overwrite:
-        raise LevtError("--overwrite needs --html; add that, or drop it.")
+    check_output(args.html, overwrite=args.overwrite, flag="--html")
     if args.bad_threshold is not None and not args.json:
         raise LevtError("--bad-threshold needs --json; add that, or drop it.")
     bad_threshold = BAD_THRESHOLD if args.bad_threshold is None else args.bad_threshold
     check_range("--bad-threshold", bad_threshold, 0, 1)
     settings = arguments.given_settings(args) | {"history": True}
     model, resources = arguments.chosen_model(args), Resources.from_flags(args)
-    decoder = Translator(model, settings, resources, splits_sentences=args.split_sentences)
+    translator = Translator(model, settings, resources, splits_sentences=args.split_sentences)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    reports, refused, cut = [], 0, CutOutputs()
+    reports, problems = [], Problems(translator)
     for number, line in enumerate(scan_input(args.input), 1):
         try:
             if isinstance(line, LevtError):
                 raise line
             text, terms = split_terms(line) if args.constraints else (line, [])
-            report = explain(decoder, *split_draft(text), terms, bad_threshold)
+            report = explain(translator, *split_draft(text), terms, bad_threshold)
         except LevtError as error:
-            named = error.at_line(number) if isinstance(error, SentenceError) else error
-            print(f"fairseq-levt: error: {named}", file=sys.stderr)
-            report, refused = explain(decoder, "", "", []), refused + 1
+            problems.refuse(error.at_line(number) if isinstance(error, SentenceError) else error)
+            report = explain(translator, "", "", [])
         if report.cut:
-            cut.add(number)
+            problems.cut.add(number)
         if args.json:
             print(json.dumps(dataclasses.asdict(report)), flush=True)
         else:
@@ -69,6 +64,4 @@ def run(args: argparse.Namespace) -> None:
     if args.html:
         with staged(args.html, overwrite=args.overwrite) as file:
             file.write_text(page.render(reports), encoding="utf-8")
-    warn(decoder, cut)
-    if refused:
-        raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")
+    problems.finish()

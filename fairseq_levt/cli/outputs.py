@@ -53,6 +53,15 @@ def check_free(path: Path, *, overwrite: bool, folder: FolderKind | None = None)
         raise LevtError(f"{path} exists; choose another name, or add --overwrite.")
 
 
+def check_output(name: str | Path | None, *, overwrite: bool, flag: str = "--output") -> None:
+    """Check an optional output before the work starts. `-` is standard output."""
+    if not name or name == "-":
+        if overwrite:
+            raise LevtError(f"--overwrite needs {flag}; add that, or drop it.")
+    elif not is_stream(name):
+        check_free(Path(name), overwrite=overwrite)
+
+
 @contextlib.contextmanager
 def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> Iterator[Path]:
     """Yield a temporary path to write to, and rename it to `path` if no error occurs."""

@@ -1,12 +1,12 @@
 """The input of `fairseq-levt translate`: plain lines or JSON Lines, as they arrive."""
 
+import argparse
 import difflib
 import itertools
 import json
 import queue
 import threading
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from fairseq_levt.errors import LevtError
@@ -24,10 +24,9 @@ class InputLine(NamedTuple):
     other_keys: Mapping[str, Any] = {}  # of its JSON object, which pass through to the output
 
 
-def read_segments(
-    name: str, drafts: Path | None, *, as_json: bool, with_terms: bool
-) -> Iterator[InputLine]:
-    """Read each line's source, with its draft and terms."""
+def read_segments(args: argparse.Namespace) -> Iterator[InputLine]:
+    """Read each line's source, with its draft and terms, as a command's flags say."""
+    name, drafts = args.input, args.drafts
     draft_lines = scan_input(drafts) if drafts else None
     for number, line in enumerate(scan_input(name), 1):
         draft = next(draft_lines, None) if draft_lines else ""
@@ -37,10 +36,10 @@ def read_segments(
             yield InputLine(line)
         elif isinstance(draft, LevtError):
             yield InputLine(draft)
-        elif as_json:
+        elif args.json_input:
             yield _from_json(number, line)
         else:
-            source, terms = split_terms(line) if with_terms else (without_ending(line), [])
+            source, terms = split_terms(line) if args.constraints else (without_ending(line), [])
             draft = without_ending(draft) if draft.strip() else None
             yield InputLine(Segment(source, draft, terms))
     if draft_lines and next(draft_lines, None) is not None:
@@ -77,9 +76,10 @@ def _misspelt(others: Mapping[str, Any], missing: list[str]) -> str | None:
     return None
 
 
-def in_chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
+def in_chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """Yield the items in chunks of a fixed size. This suits a file, where reading never waits."""
-    while chunk := list(itertools.islice(items, size)):
+    remaining = iter(items)
+    while chunk := list(itertools.islice(remaining, size)):
         yield chunk
 
 

@@ -1,36 +1,33 @@
 """Translate or edit text, with one line out for each line in; or a document, or a catalogue."""
 
 import argparse
-import collections
 import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fairseq_levt.cli import arguments, catalogues
 from fairseq_levt.cli.documents import translate_document
-from fairseq_levt.cli.outputs import check_free, check_not_input, is_stream, open_output
-from fairseq_levt.cli.segments import InputLine, as_they_arrive, in_chunks, read_segments
+from fairseq_levt.cli.outputs import check_not_input, check_output, is_stream, open_output
+from fairseq_levt.cli.segments import as_they_arrive, in_chunks, read_segments
 from fairseq_levt.cli.translating import (
     CHUNK_LINES,
-    LineTranslator,
+    Problems,
     add_decoding,
     as_line,
-    check_decoding,
     open_translator,
+    progress,
+    translate_lines,
 )
-from fairseq_levt.cli.warnings import warn
-from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogues.catalogue import Catalogue
 from fairseq_levt.files.documents.document import Document, document_format
 from fairseq_levt.text.lines import is_gzip, scan_input, without_gzip
 from fairseq_levt.text.spans import Protection
-from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.results import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)
@@ -73,31 +70,27 @@ def run(args: argparse.Namespace) -> None:
 
 def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     _refuse_flags_for_lines(args, "a catalogue")
-    decoder = open_translator(args)
+    translator = open_translator(args)
     # Whatever --protect says, a message without its tags and fields would break its program.
-    protection = decoder.preprocessor.protection | Protection.of("tags,fields")
-    decoder.preprocessor = dataclasses.replace(decoder.preprocessor, protection=protection)
-    catalogue = kind(Path(args.input), decoder.model.languages)
-    tally = catalogues.fill(catalogue, decoder)
+    protection = translator.preprocessor.protection | Protection.of("tags,fields")
+    translator.preprocessor = dataclasses.replace(translator.preprocessor, protection=protection)
+    catalogue, problems = kind(Path(args.input), translator.model.languages), Problems(translator)
+    tally = catalogues.fill(catalogue, translator, problems)
     with open_output(args.output, overwrite=args.overwrite) as output:
         output.write(catalogue.as_bytes())
     print(tally, file=sys.stderr)
-    warn(decoder, CutOutputs())
-    if tally.refused:
-        raise LevtError(f"{tally.refused} of the entries were refused, and they stay empty.")
+    problems.finish("entries", "they stay empty")
 
 
 def _translate_document(args: argparse.Namespace, file_format: str) -> None:
     _refuse_flags_for_lines(args, "a document")
-    document, decoder = Document(args.input, file_format), open_translator(args)
-    result = translate_document(document, decoder)
+    document, translator = Document(args.input, file_format), open_translator(args)
+    result, problems = translate_document(document, translator), Problems(translator)
     with open_output(args.output, overwrite=args.overwrite) as output:
         output.write(result.content)
     for refusal in result.refusals:
-        print(f"fairseq-levt: error: {refusal}", file=sys.stderr)
-    warn(decoder, CutOutputs())
-    if count := len(result.refusals):
-        raise LevtError(f"{count} of the passages were refused, and they stay as they were.")
+        problems.refuse(refusal)
+    problems.finish("passages", "they stay as they were")
 
 
 def _refuse_flags_for_lines(args: argparse.Namespace, kind: str) -> None:
@@ -107,41 +100,29 @@ def _refuse_flags_for_lines(args: argparse.Namespace, kind: str) -> None:
 
 
 def _translate_lines(args: argparse.Namespace) -> None:
-    total = _count_lines(args)
-    decoder = open_translator(args)
-    lines = read_segments(
-        args.input, args.drafts, as_json=args.json_input, with_terms=bool(args.constraints)
-    )
-    waiting: collections.deque[InputLine] = collections.deque()
-
-    def segments() -> Iterator[list[Segment | LevtError]]:
-        for chunk in (as_they_arrive if total is None else in_chunks)(lines, CHUNK_LINES):
-            waiting.extend(chunk)
-            yield [line.segment for line in chunk]
-
+    total, translator = _count_lines(args), open_translator(args)
+    details, problems = Details(args.nbest, args.alignments, args.confidences), Problems(translator)
+    details.check(translator.decoder)
+    chunks = (as_they_arrive if total is None else in_chunks)(read_segments(args), CHUNK_LINES)
+    results = translate_lines(translator, chunks, problems, details, is_stream=total is None)
     # A progress bar would tear up translations that go to the same terminal.
     shares_terminal = args.output == "-" and sys.stdout.isatty()
-    translator = LineTranslator(decoder, Details(args.nbest, args.alignments, args.confidences))
-    is_whole = True
     with open_output(args.output, overwrite=args.overwrite) as output:
-        for results in translator(segments(), total, shows_bar=not shares_terminal):
-            for result in results:
-                line = waiting.popleft()
-                text = _as_json(result, line.other_keys, args) if args.json else as_line(result)
-                # JSON input may hold half of a surrogate pair, which this writes as its escape.
-                output.write(f"{text}\n".encode(errors="backslashreplace"))
-                is_whole &= isinstance(result, Translation) and not result.cut
-            output.flush()
-        if not is_whole:
+        for line, result in progress(results, None if shares_terminal else total, "lines"):
+            text = _as_json(result, line.other_keys, args) if args.json else as_line(result)
+            # JSON input may hold half of a surrogate pair, which this writes as its escape.
+            output.write(f"{text}\n".encode(errors="backslashreplace"))
+            if total is None:  # The writer of a stream may be waiting for this answer.
+                output.flush()
+        if problems.refused or problems.cut.count:
             check_not_input(args.output, [args.input, args.drafts])
-    translator.finish()
+    problems.finish()
 
 
 def _check_flags(args: argparse.Namespace) -> None:
     for name in _DETAILS:
         if getattr(args, name) and not args.json:
             raise LevtError(f"{as_flag(name)} needs --json; add that, or drop it.")
-    check_decoding(args)
     if is_gzip(args.input) and is_bilingual(without_gzip(args.input)):
         raise LevtError(f"{args.input} is a compressed catalogue or memory; unpack it.")
     for name in (args.input, without_gzip(args.output)):
@@ -149,11 +130,7 @@ def _check_flags(args: argparse.Namespace) -> None:
             raise LevtError(f"{name} is a memory, which has nothing to fill; give it to --memory.")
     if catalogue_kind(without_gzip(args.output)) not in (None, catalogue_kind(args.input)):
         raise LevtError(f"The output has the format of {args.input}; name it with the same ending.")
-    if args.output == "-":
-        if args.overwrite:
-            raise LevtError("--overwrite needs --output; add that, or drop it.")
-    elif not is_stream(args.output):
-        check_free(Path(args.output), overwrite=args.overwrite)
+    check_output(args.output, overwrite=args.overwrite)
 
 
 def _count_lines(args: argparse.Namespace) -> int | None:

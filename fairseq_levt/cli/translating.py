@@ -1,15 +1,17 @@
-"""The decoding flags and the loop over input lines that `translate` and `evaluate` share."""
+"""The decoding flags, the loop over input lines and the final report that commands share."""
 
 import argparse
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
 from fairseq_levt.cli import arguments
-from fairseq_levt.cli.warnings import warn
+from fairseq_levt.cli.segments import InputLine
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.decoding.options import DECODING_OPTIONS, DRAFTS
 from fairseq_levt.errors import LevtError, SentenceError
@@ -19,6 +21,7 @@ from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.results import NO_DETAILS, Details, Translation
 from fairseq_levt.translation.translator import Translator
 
+T = TypeVar("T")
 CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
 
 
@@ -30,12 +33,9 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
     arguments.add_all_options(parser)
 
 
-def check_decoding(args: argparse.Namespace) -> None:
+def open_translator(args: argparse.Namespace) -> Translator:
     if args.json_input and (args.drafts or args.constraints):
         raise LevtError("--json-input carries its own drafts and terms; drop the other flag.")
-
-
-def open_translator(args: argparse.Namespace) -> Translator:
     resources = Resources.from_flags(args)
     settings = arguments.given_settings(args, input_has_terms=args.json_input)
     model = arguments.chosen_model(args)
@@ -46,54 +46,59 @@ def open_translator(args: argparse.Namespace) -> Translator:
     )
 
 
-class LineTranslator:
-    """Translates the lines of one input, and keeps count of those that are refused or cut."""
+class Problems:
+    """Reports what is refused as it comes, and sums up when a command has done all its text."""
 
-    def __init__(self, decoder: Translator, details: Details = NO_DETAILS) -> None:
-        details.check(decoder.decoder)
-        self._details = details
-        self._decoder, self._cut = decoder, CutOutputs()
-        self._lines = self._refused = 0
+    def __init__(self, translator: Translator) -> None:
+        self.translator, self.cut, self.refused = translator, CutOutputs(), 0
 
-    def __call__(
-        self,
-        chunks: Iterable[list[Segment | LevtError]],
-        total: int | None,
-        *,
-        shows_bar: bool = True,
-    ) -> Iterator[list[Translation | LevtError]]:
-        """Yield each chunk's results, with a progress bar if the `total` of lines is known."""
-        overlaps = total is not None and self._decoder.can_overlap
-        # A stream's results must not wait for its next chunk.
-        translated = (overlapped if overlaps else map)(self._translate, chunks)
-        with tqdm(
-            total=total, unit=" lines", disable=not (total and shows_bar and sys.stderr.isatty())
-        ) as bar:
-            for results in translated:
-                yield list(map(self._count, results))
-                bar.update(len(results))
+    def refuse(self, message: object) -> None:
+        self.refused += 1
+        tqdm.write(f"fairseq-levt: error: {message}", file=sys.stderr)
 
-    def finish(self) -> None:
-        warn(self._decoder, self._cut)
-        if refused := self._refused:
-            raise LevtError(f"{refused} of the lines were refused, and their outputs are blank.")
+    def finish(self, what: str = "lines", fate: str = "their outputs are blank") -> None:
+        """Print the warnings, and raise an error if anything was refused."""
+        cut = [self.cut.warning()] if self.cut.count else []
+        for warning in [*self.translator.idle_warnings(), *cut]:
+            print(f"fairseq-levt: warning: {warning}", file=sys.stderr)
+        if self.refused:
+            raise LevtError(f"{self.refused} of the {what} were refused, and {fate}.")
 
-    def _translate(self, chunk: list[Segment | LevtError]) -> list[Translation | LevtError]:
-        segments = [item for item in chunk if isinstance(item, Segment)]
-        results = iter(self._decoder.translate_segments(segments, details=self._details))
-        return [next(results) if isinstance(item, Segment) else item for item in chunk]
 
-    def _count(self, result: Translation | LevtError) -> Translation | LevtError:
-        """Note the next line's result, and report it if it is a refusal."""
-        self._lines += 1
+def translate_lines(
+    translator: Translator,
+    chunks: Iterable[list[InputLine]],
+    problems: Problems,
+    details: Details = NO_DETAILS,
+    *,
+    is_stream: bool = False,
+) -> Iterator[tuple[InputLine, Translation | LevtError]]:
+    """Yield each line of the `chunks` with its translation, or with why it is refused."""
+
+    def translate(chunk: list[InputLine]) -> list[tuple[InputLine, Translation | LevtError]]:
+        segments = [line.segment for line in chunk if isinstance(line.segment, Segment)]
+        results = iter(translator.translate_segments(segments, details=details))
+        return [
+            (line, next(results) if isinstance(line.segment, Segment) else line.segment)
+            for line in chunk
+        ]
+
+    # A stream's results must not wait for its next chunk.
+    overlaps = translator.can_overlap and not is_stream
+    translated = (overlapped if overlaps else map)(translate, chunks)
+    for number, (line, result) in enumerate(itertools.chain.from_iterable(translated), 1):
         if isinstance(result, SentenceError):
-            result = result.at_line(self._lines)
+            result = result.at_line(number)
         if isinstance(result, LevtError):
-            self._refused += 1
-            tqdm.write(f"fairseq-levt: error: {result}", file=sys.stderr)
+            problems.refuse(result)
         elif result.cut:
-            self._cut.add(self._lines)
-        return result
+            problems.cut.add(number)
+        yield line, result
+
+
+def progress(items: Iterable[T], total: int | None, unit: str) -> Iterable[T]:
+    """Show a progress bar if the `total` is known and standard error is a terminal."""
+    return tqdm(items, total=total, unit=f" {unit}", disable=not (total and sys.stderr.isatty()))
 
 
 def as_line(result: Translation | LevtError) -> str:

@@ -113,7 +113,7 @@ def open_input(name: str | Path) -> Iterator[BinaryIO]:
         raise LevtError(f"Cannot read {name}: {error.strerror}; check the path.") from None
 
 
-def raw_lines(path: Path) -> Iterator[str]:
+def raw_lines(path: str | Path) -> Iterator[str]:
     """Yield a file's lines unchanged, and raise an error at the first bad one."""
     for line in scan_input(path):
         if isinstance(line, LevtError):

@@ -8,6 +8,7 @@ from translate.storage import pypo
 
 from fairseq_levt import LevtError
 from fairseq_levt.cli.catalogues import fill
+from fairseq_levt.cli.translating import Problems
 from fairseq_levt.files import bilingual
 from fairseq_levt.files.catalogues.po import PoCatalogue
 from fairseq_levt.files.catalogues.xliff import XliffCatalogue
@@ -27,7 +28,8 @@ def filled_po(folder, source, flag="", context="", translator=None):
     entry = f"#, {flag}\n" * bool(flag) + f'msgctxt "{context}"\n' * bool(context)
     entry += f'msgid "{pypo.escapeforpo(source)}"\nmsgstr ""\n'
     catalogue = PoCatalogue(write_po(folder / "a.po", entry), EN_DE)
-    fill(catalogue, translator or scripted())
+    translator = translator or scripted()
+    fill(catalogue, translator, Problems(translator))
     (folder / "a.po").write_bytes(catalogue.as_bytes())
     if shutil.which("msgfmt"):
         for mark in "&_":
@@ -173,7 +175,8 @@ def test_only_the_filled_units_of_xliff_change(unit, expected, encoding, tmp_pat
     path.write_bytes(frame.format(encoding, unit).encode(encoding))
     catalogue = XliffCatalogue(path, EN_DE)
     assert [pair[0] for pair in bilingual.read_pairs(path, EN_DE)] == ["a < b"] * (frame is FIRST)
-    fill(catalogue, scripted(word_for_word, masks=KINDS))
+    translator = scripted(word_for_word, masks=KINDS)
+    fill(catalogue, translator, Problems(translator))
     assert catalogue.as_bytes().decode(encoding) == frame.format(encoding, expected)
 
 
