@@ -51,7 +51,7 @@ def grow(path: Path, real: list, size: int, wanted: int) -> list[str]:
 
 def measure(path: Path, languages: tuple[str, str], queries: list[str], scans: bool) -> dict:
     started = time.perf_counter()
-    memory = Memory.read(path, languages, PROTECTION)
+    memory = Memory.read([path], languages, PROTECTION)
     opened, seconds, found = time.perf_counter() - started, [], []
     for query in queries:
         started = time.perf_counter()

@@ -9,7 +9,10 @@ import logging
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
+from fairseq_levt.errors import LevtError
 from fairseq_levt.ops import process, threads
 from fairseq_levt.translation.registration import import_plugin
 
@@ -56,6 +59,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status or 0
 
 
+class _StoreOnce(argparse.Action):
+    """Stores a flag's value. It refuses a second file or folder, which would replace the first."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        names_files = self.type is Path or self.metavar in ("FILE", "DIR", "PREFIX")
+        if flag and names_files and getattr(namespace, self.dest) not in (self.default, value):
+            raise LevtError(f"{flag} takes only one value; give it once.")
+        setattr(namespace, self.dest, value)
+
+
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="fairseq-levt", description="Edit models for fairseq.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -66,6 +79,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
                 import_plugin(f"`fairseq-levt {name}`")
             module = importlib.import_module(f"{__name__}.{name}")
             command.description = module.__doc__
+            command.register("action", None, _StoreOnce)
             module.configure(command)
             command.set_defaults(run=module.run, error_status=getattr(module, "ERROR_STATUS", 1))
     return parser.parse_args(arguments)

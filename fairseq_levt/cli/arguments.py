@@ -10,7 +10,7 @@ from fairseq_levt.decoding.options import DECODING_OPTIONS, TERMS
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.opening import choose_device, locate, open_model
-from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS, RESOURCE_OPTIONS
+from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS, REPEATABLE, RESOURCE_OPTIONS
 
 MODEL_HELP = "en-fr, an exported folder, a Hugging Face repository (owner/name), or a checkpoint"
 _METAVARS = {int: "N", float: "X", Path: "FILE", str: "TEXT"}
@@ -74,6 +74,8 @@ def add_options(
 
 def _parsing(option: Option) -> dict[str, Any]:
     """Return the arguments that tell argparse how to read a flag. One that is left out is None."""
+    if option.name in REPEATABLE:
+        return {"action": "append", "type": Path, "metavar": "FILE"}
     if option.type is not bool:
         return {"type": option.type, "metavar": _METAVARS[option.type]}
     # A switch that a model can store also needs a --no- form.

@@ -1,16 +1,19 @@
-"""Score a model, or a file of any system's translations, against references.
+"""Score a model, or files of any systems' translations, against references.
 
-It prints BLEU and chrF++ with 95% intervals, the length ratio, and the model's speed. With drafts,
-it adds TER before and after editing.
+It prints BLEU and chrF++ with 95% intervals and by sentence length, the length ratio, the rate of
+repeated words, and a model's iterations and speed. With drafts, it adds TER before and after
+editing. Several systems share one table, and each is tested against the first.
 """
 
 import argparse
 import dataclasses
+import json
+import statistics
 import time
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
 
-from fairseq_levt.cli import arguments
+from fairseq_levt.cli import arguments, score_tables
 from fairseq_levt.cli.outputs import check_not_input, check_output, open_output
 from fairseq_levt.cli.segments import in_chunks, read_segments
 from fairseq_levt.cli.translating import (
@@ -25,9 +28,9 @@ from fairseq_levt.cli.translating import (
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.bilingual import is_bilingual
-from fairseq_levt.text.lines import raw_lines, shown_name, without_ending, without_gzip
+from fairseq_levt.text.lines import raw_lines, shown_names, without_ending, without_gzip
 from fairseq_levt.text.scoring import bleu_tokenizer
-from fairseq_levt.translation.evaluation import Report, Speed, UnknownWords, evaluate
+from fairseq_levt.translation.evaluation import Speed, System, evaluate
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.results import Translation
 
@@ -35,7 +38,13 @@ from fairseq_levt.translation.results import Translation
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", nargs="?", metavar="MODEL", help=arguments.MODEL_HELP)
-    add("--translations", metavar="FILE", help="score these lines instead of a model")
+    add(
+        "--translations",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="score these lines; repeat the flag to compare systems",
+    )
     add(
         "--reference",
         action="append",
@@ -62,7 +71,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--input", metavar="FILE", help="the source lines, or - for standard input")
+    add("--input", action="append", metavar="FILE", help="the source lines; - is standard input")
     add("--output", metavar="FILE", help="keep the model's translations here")
     add("--overwrite", action="store_true", help="replace an existing --output")
     add("--data", type=Path, metavar="DIR", help="a folder of prepared data, for a checkpoint")
@@ -71,32 +80,34 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if bool(args.model) == bool(args.translations):
+    if not (args.model or args.translations):
         raise LevtError("Give either a MODEL with --input, or --translations FILE.")
-    files = [args.input, args.translations, args.output, args.training_targets, *args.reference]
-    for name in filter(None, files):
+    files = [*(args.input or ()), *args.translations, args.output, args.training_targets]
+    for name in filter(None, [*files, *args.reference]):
         if is_bilingual(name):
             raise LevtError(f"{name} is a catalogue or a memory; give a file of plain lines.")
     if args.model:
         _evaluate_model(args)
     else:
-        _evaluate_file(args)
+        _evaluate_files(args)
 
 
-def _evaluate_file(args: argparse.Namespace) -> None:
+def _evaluate_files(args: argparse.Namespace) -> None:
     _refuse_model_flags(args)
     if args.training_targets and not args.input:
         raise LevtError("--training-targets needs the sources too; add --input FILE.")
-    outputs = list(_read(args.translations))
-    references = _read_references(args.reference, args.translations, outputs)
+    first, *others = args.translations
+    lines = list(_read([first]))
+    references = _read_references(args.reference, [first], lines)
+    outputs = [lines, *(_read_parallel([name], [first], lines) for name in others)]
     drafts, sources = (
-        _read_parallel(name, args.translations, outputs) if name else [""] * len(outputs)
-        for name in (args.drafts, args.input)
+        _read_parallel(names, [first], lines) if names else [""] * len(lines)
+        for names in (args.drafts, args.input)
     )
-    suffix = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
-    tokenizer = bleu_tokenizer(args.target_lang or suffix, args.bleu_tokenizer)
-    report = evaluate(outputs, references, [draft.strip() for draft in drafts], tokenizer)
-    _print(report, args, sources, outputs, references)
+    drafts = [draft.strip() for draft in drafts]
+    systems = [System(*each, drafts) for each in zip(args.translations, outputs, strict=True)]
+    language = Path(without_gzip(args.reference[0])).suffix.lstrip(".")
+    _print_scores(systems, references, sources, _tokenizer(args, language), args)
 
 
 def _refuse_model_flags(args: argparse.Namespace) -> None:
@@ -119,9 +130,10 @@ def _evaluate_model(args: argparse.Namespace) -> None:
     check_output(args.output, overwrite=args.overwrite)
     lines = list(read_segments(args))
     references = _read_references(args.reference, args.input, lines)
+    others = [(name, _read_parallel([name], args.input, lines)) for name in args.translations]
     translator = open_translator(args)
     model, problems = translator.model, Problems(translator)
-    tokenizer = bleu_tokenizer(args.target_lang or model.languages[1], args.bleu_tokenizer)
+    tokenizer = _tokenizer(args, model.languages[1])
     segments = [own if isinstance(own, Segment) else Segment("") for own, _ in lines]
     sources = [str(segment.source) for segment in segments]
 
@@ -134,13 +146,15 @@ def _evaluate_model(args: argparse.Namespace) -> None:
     outputs = list(map(as_line, results))
     if args.output:
         if problems.refused or problems.cut.count:
-            check_not_input(args.output, [args.input, args.drafts])
+            check_not_input(args.output, [*args.input, *(args.drafts or ())])
         with open_output(args.output, overwrite=args.overwrite) as file:
             file.writelines(f"{line}\n".encode() for line in outputs)
     pairs = zip(segments, results, strict=True)
     drafts = [_draft_of(*pair, source_is_draft=model.source_is_draft) for pair in pairs]
-    report = evaluate(outputs, references, drafts, tokenizer, speed)
-    _print(report, args, sources, outputs, references)
+    steps = statistics.fmean(each.steps if isinstance(each, Translation) else 0 for each in results)
+    systems = [System(args.model, outputs, drafts, steps, speed)]
+    systems += [System(name, own, drafts) for name, own in others]
+    _print_scores(systems, references, sources, tokenizer, args)
     problems.finish()
 
 
@@ -153,40 +167,44 @@ def _draft_of(segment: Segment, result: Translation | LevtError, *, source_is_dr
     return str(segment.source).strip() if source_is_draft else ""
 
 
-def _read(name: str | Path) -> Iterator[str]:
-    return map(without_ending, raw_lines(name))
+def _read(names: Sequence[str | Path]) -> Iterator[str]:
+    return (without_ending(line) for name in names for line in raw_lines(name))
 
 
-def _read_references(names: list[str], scored_name: str, scored: Sized) -> list[tuple[str, ...]]:
-    """Return each line's references."""
-    if not len(scored):
-        raise LevtError(f"{shown_name(scored_name)} is empty; give some lines to score.")
-    files = [_read_parallel(name, scored_name, scored) for name in names]
-    for name, lines in zip(names, files, strict=True):
-        if not any(map(str.strip, lines)):
-            raise LevtError(f"{shown_name(name)} has no text; give a reference for each line.")
+def _read_references(names: list[str], scored: list[str], lines: Sized) -> list[tuple[str, ...]]:
+    """Return each line's references, for the `lines` of the `scored` files."""
+    if not len(lines):
+        raise LevtError(f"{shown_names(scored)} is empty; give some lines to score.")
+    files = [_read_parallel([name], scored, lines) for name in names]
+    for name, references in zip(names, files, strict=True):
+        if not any(map(str.strip, references)):
+            raise LevtError(f"{shown_names([name])} has no text; give a reference for each line.")
     return list(zip(*files, strict=True))
 
 
-def _read_parallel(name: str, other_name: str, other: Sized) -> list[str]:
-    """Read a file that must have as many lines as another."""
-    if len(lines := list(_read(name))) != len(other):
+def _read_parallel(names: list[str], scored: list[str], lines: Sized) -> list[str]:
+    """Read files that must together have as many lines as the `scored` ones."""
+    if len(own := list(_read(names))) != len(lines):
         raise LevtError(
-            f"{shown_name(other_name)} has {len(other)} lines but {shown_name(name)} has "
-            f"{len(lines)}; parallel files need one line for each sentence."
+            f"{shown_names(scored)} has {len(lines)} lines but {shown_names(names)} has "
+            f"{len(own)}; parallel files need one line for each sentence."
         )
-    return lines
+    return own
 
 
-def _print(
-    report: Report,
-    args: argparse.Namespace,
-    sources: list[str],
-    outputs: list[str],
+def _tokenizer(args: argparse.Namespace, language: str) -> str:
+    return bleu_tokenizer(args.target_lang or language, args.bleu_tokenizer)
+
+
+def _print_scores(
+    systems: list[System],
     references: list[tuple[str, ...]],
+    sources: list[str],
+    tokenizer: str,
+    args: argparse.Namespace,
 ) -> None:
-    """Print a report, with the share of unknown words if --training-targets is given."""
-    if args.training_targets:
-        unknown = UnknownWords.count(_read(args.training_targets), sources, outputs, references)
-        report = dataclasses.replace(report, unknown_words=unknown)
-    print(report.as_json() if args.json else report, flush=True)
+    training_targets = _read([args.training_targets]) if args.training_targets else None
+    reports = evaluate(systems, references, tokenizer, sources, training_targets)
+    objects = list(map(dataclasses.asdict, reports))
+    as_json = json.dumps(objects[0] if len(objects) == 1 else {"systems": objects})
+    print(as_json if args.json else score_tables.describe(reports), flush=True)

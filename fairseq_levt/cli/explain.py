@@ -14,7 +14,7 @@ from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import check_output, staged
 from fairseq_levt.cli.translating import Problems
 from fairseq_levt.errors import LevtError, SentenceError, check_range
-from fairseq_levt.text.lines import scan_input, split_draft, split_terms
+from fairseq_levt.text.lines import scan_inputs, split_draft, split_terms
 from fairseq_levt.translation.estimation import BAD_THRESHOLD
 from fairseq_levt.translation.explanation import page, terminal
 from fairseq_levt.translation.explanation.report import explain
@@ -25,7 +25,7 @@ from fairseq_levt.translation.translator import Translator
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_model(parser)
     add = parser.add_argument
-    add("--input", default="-", metavar="FILE", help="the lines to explain (standard input)")
+    add("--input", action="append", metavar="FILE", help="the lines to explain (standard input)")
     add("--html", type=Path, metavar="FILE", help="also write a self-contained page")
     add("--overwrite", action="store_true", help="replace an existing page")
     add("--json", action="store_true", help="print one JSON object a line")
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     translator = Translator(model, settings, resources, splits_sentences=args.split_sentences)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     reports, problems = [], Problems(translator)
-    for number, line in enumerate(scan_input(args.input), 1):
+    for number, line in enumerate(scan_inputs(args.input or ["-"]), 1):
         try:
             if isinstance(line, LevtError):
                 raise line

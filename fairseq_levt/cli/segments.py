@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.lines import scan_input, split_terms, without_ending
+from fairseq_levt.text.lines import scan_inputs, shown_names, split_terms, without_ending
 from fairseq_levt.translation.pipeline.segment import Segment
 
 T = TypeVar("T")
@@ -26,9 +26,9 @@ class InputLine(NamedTuple):
 
 def read_segments(args: argparse.Namespace) -> Iterator[InputLine]:
     """Read each line's source, with its draft and terms, as a command's flags say."""
-    name, drafts = args.input, args.drafts
-    draft_lines = scan_input(drafts) if drafts else None
-    for number, line in enumerate(scan_input(name), 1):
+    draft_lines = scan_inputs(args.drafts) if args.drafts else None
+    drafts = shown_names(args.drafts or ())
+    for number, line in enumerate(scan_inputs(args.input), 1):
         draft = next(draft_lines, None) if draft_lines else ""
         if draft is None:
             raise LevtError(f"{drafts} ends before line {number}; give a draft for each line.")

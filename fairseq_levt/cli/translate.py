@@ -26,7 +26,7 @@ from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogues.catalogue import Catalogue
 from fairseq_levt.files.documents.document import Document, document_format
-from fairseq_levt.text.lines import is_gzip, scan_input, without_gzip
+from fairseq_levt.text.lines import is_gzip, scan_inputs, shown_names, without_gzip
 from fairseq_levt.text.spans import Protection
 from fairseq_levt.translation.results import Details, Translation
 
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--input",
-        default="-",
+        action="append",
         metavar="FILE",
         help="lines of text, or a Markdown, HTML, PO or XLIFF file (standard input)",
     )
@@ -58,14 +58,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    args.input = args.input or ["-"]
     _check_flags(args)
-    file_format = args.format or document_format(args.input) or "lines"
-    if not args.format and (kind := catalogue_kind(args.input)):
-        _fill_catalogue(args, kind)
-    elif file_format != "lines":
-        _translate_document(args, file_format)
-    else:
-        _translate_lines(args)
+    for name in args.input:
+        kind = None if args.format else catalogue_kind(name)
+        file_format = args.format or document_format(name) or "lines"
+        if kind:
+            return _fill_catalogue(args, kind)
+        if file_format != "lines":
+            return _translate_document(args, file_format)
+    return _translate_lines(args)
 
 
 def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
@@ -74,7 +76,10 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     # Whatever --protect says, a message without its tags and fields would break its program.
     protection = translator.preprocessor.protection | Protection.of("tags,fields")
     translator.preprocessor = dataclasses.replace(translator.preprocessor, protection=protection)
-    catalogue, problems = kind(Path(args.input), translator.model.languages), Problems(translator)
+    catalogue, problems = (
+        kind(Path(args.input[0]), translator.model.languages),
+        Problems(translator),
+    )
     tally = catalogues.fill(catalogue, translator, problems)
     with open_output(args.output, overwrite=args.overwrite) as output:
         output.write(catalogue.as_bytes())
@@ -84,7 +89,7 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
 
 def _translate_document(args: argparse.Namespace, file_format: str) -> None:
     _refuse_flags_for_lines(args, "a document")
-    document, translator = Document(args.input, file_format), open_translator(args)
+    document, translator = Document(args.input[0], file_format), open_translator(args)
     result, problems = translate_document(document, translator), Problems(translator)
     with open_output(args.output, overwrite=args.overwrite) as output:
         output.write(result.content)
@@ -94,6 +99,8 @@ def _translate_document(args: argparse.Namespace, file_format: str) -> None:
 
 
 def _refuse_flags_for_lines(args: argparse.Namespace, kind: str) -> None:
+    if len(args.input) > 1:
+        raise LevtError(f"Only files of lines can be joined; give {kind} as the only --input.")
     for name in ("drafts", "json_input", "json", "constraints"):
         if getattr(args, name):
             raise LevtError(f"{as_flag(name)} does not apply to {kind}; drop it.")
@@ -115,7 +122,7 @@ def _translate_lines(args: argparse.Namespace) -> None:
             if total is None:  # The writer of a stream may be waiting for this answer.
                 output.flush()
         if problems.refused or problems.cut.count:
-            check_not_input(args.output, [args.input, args.drafts])
+            check_not_input(args.output, [*args.input, *(args.drafts or ())])
     problems.finish()
 
 
@@ -123,26 +130,27 @@ def _check_flags(args: argparse.Namespace) -> None:
     for name in _DETAILS:
         if getattr(args, name) and not args.json:
             raise LevtError(f"{as_flag(name)} needs --json; add that, or drop it.")
-    if is_gzip(args.input) and is_bilingual(without_gzip(args.input)):
-        raise LevtError(f"{args.input} is a compressed catalogue or memory; unpack it.")
-    for name in (args.input, without_gzip(args.output)):
+    for name in args.input:
+        if is_gzip(name) and is_bilingual(without_gzip(name)):
+            raise LevtError(f"{name} is a compressed catalogue or memory; unpack it.")
+        if catalogue_kind(without_gzip(args.output)) not in (None, catalogue_kind(name)):
+            raise LevtError(f"The output has the format of {name}; name it with the same ending.")
+    for name in (*args.input, without_gzip(args.output)):
         if is_bilingual(name) and not catalogue_kind(name):
             raise LevtError(f"{name} is a memory, which has nothing to fill; give it to --memory.")
-    if catalogue_kind(without_gzip(args.output)) not in (None, catalogue_kind(args.input)):
-        raise LevtError(f"The output has the format of {args.input}; name it with the same ending.")
     check_output(args.output, overwrite=args.overwrite)
 
 
 def _count_lines(args: argparse.Namespace) -> int | None:
     """Return the number of input lines, or None for a stream."""
     total, drafts = (
-        None if not name or is_stream(name) else sum(1 for _ in scan_input(name))
-        for name in (args.input, args.drafts)
+        None if not names or any(map(is_stream, names)) else sum(1 for _ in scan_inputs(names))
+        for names in (args.input, args.drafts)
     )
     if None not in (total, drafts) and total != drafts:
         raise LevtError(
-            f"{args.input} has {total} lines but {args.drafts} has {drafts}; "
-            "give a draft for each line."
+            f"{shown_names(args.input)} has {total} lines but {shown_names(args.drafts)} has "
+            f"{drafts}; give a draft for each line."
         )
     return total
 

@@ -27,7 +27,13 @@ CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds me
 
 def add_decoding(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--drafts", type=Path, metavar="FILE", help="a draft for each line; a blank one is none")
+    add(
+        "--drafts",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="a draft for each line; a blank one is none",
+    )
     add("--json-input", action="store_true", help="read objects with source, draft and terms")
     arguments.add_threads(parser)
     arguments.add_all_options(parser)

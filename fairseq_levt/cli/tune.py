@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
     sentences = _prepare(model, segments, Resources.from_flags(args))
     rows = [row for row, each in enumerate(sentences) if each.match or not args.memory]
     if not rows:
-        raise LevtError(f"No segment has a match in {args.memory}; lower --match-threshold.")
+        raise LevtError("No segment has a match in the memory; lower --match-threshold.")
     has_drafts = bool(draft_lang or args.memory)
     if args.metric == "f0.5" and not has_drafts:
         raise LevtError("--metric f0.5 counts edits to drafts; add --draft-lang, or drop it.")

@@ -3,11 +3,12 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import logging
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,25 +74,26 @@ class Memory:
         return cls({**arrays, **Index.of(sequences).arrays}, protection)
 
     @classmethod
-    def read(cls, path: Path, languages: tuple[str, str], protection: Protection) -> "Memory":
-        """Read a PO, TMX, XLIFF or TSV file, using a cached index if the file is unchanged."""
-        if not path.is_file():
-            raise LevtError(f"There is no memory {path}; give a PO, TMX, XLIFF or TSV file.")
-        cache, stamp = _cache_of(path, (languages, protection))
+    def read(
+        cls, paths: Sequence[Path], languages: tuple[str, str], protection: Protection
+    ) -> "Memory":
+        """Read PO, TMX, XLIFF or TSV files as one memory, with a cached index if none has changed.
+
+        Where several of the files translate the same source, the first one's translation is used.
+        """
+        for path in paths:
+            if not path.is_file():
+                raise LevtError(f"There is no memory {path}; give a PO, TMX, XLIFF or TSV file.")
+        cache, stamp = _cache_of(paths, (languages, protection))
         try:
             with np.load(cache) as stored:
                 if stored["stamp"].tobytes() == stamp:
                     return cls(dict(stored), protection)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             pass
-        pairs: Iterable[Sequence[str]]
-        if bilingual.is_bilingual(path):
-            pairs = bilingual.read_memory(path, languages)
-        else:
-            pairs = filter(all, Corpus(str(path), languages, has_notes=True).rows())
+        # Of two equally good matches, the later one wins.
+        pairs = (pair for path in reversed(paths) for pair in _read_pairs(path, languages))
         memory = cls.of(pairs, protection)
-        if not len(memory):
-            raise LevtError(f"{path} holds no finished translation; check the file.")
         if len(memory) >= _WORTH_CACHING:
             memory._store(cache, stamp)
         return memory
@@ -136,6 +138,17 @@ class Memory:
                 partial.unlink()
 
 
+def _read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[Sequence[str]]:
+    pairs: Iterator[Sequence[str]]
+    if bilingual.is_bilingual(path):
+        pairs = bilingual.read_memory(path, languages)
+    else:
+        pairs = filter(all, Corpus(str(path), languages, has_notes=True).rows())
+    if not (first := next(pairs, None)):
+        raise LevtError(f"{path} holds no finished translation; check the file.")
+    return itertools.chain([first], pairs)
+
+
 def sequence_of(source: str, protection: Protection) -> str:
     """Hash each word to one character. Two words collide once in about a million pairs."""
     source = clean(without_invisibles(source))
@@ -155,14 +168,16 @@ def _digest(source: str) -> int:
     return int.from_bytes(hashlib.sha256(_comparable(source).encode()).digest()[:7], "little")
 
 
-def _cache_of(path: Path, settings: object) -> tuple[Path, bytes]:
+def _cache_of(paths: Sequence[Path], settings: object) -> tuple[Path, bytes]:
     """Return the path of a memory's cache file, and a digest of the memory's content."""
-    name = hashlib.sha256(os.fsencode(f"{path.resolve()} {settings}")).hexdigest()[:24]
+    places = " ".join(str(path.resolve()) for path in paths)
+    name = hashlib.sha256(os.fsencode(f"{places} {settings}")).hexdigest()[:24]
     stamp = hashlib.sha256(str(_CACHE_VERSION).encode())
-    try:
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                stamp.update(block)
-    except OSError as error:
-        raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    stamp.update(block)
+        except OSError as error:
+            raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
     return cache_folder() / "memories" / f"{name}.npz", stamp.digest()

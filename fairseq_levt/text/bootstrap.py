@@ -22,6 +22,10 @@ class CorpusScore:
     def __neg__(self) -> "CorpusScore":
         return CorpusScore(self.counts.tolist(), lambda totals: -self._formula(totals))
 
+    def of_lines(self, rows: Sequence[int]) -> float:
+        """Return the score of only these lines."""
+        return self._formula(self.counts[list(rows)].sum(0).tolist())
+
     def interval(self) -> tuple[float, float]:
         """Return the 95% confidence interval."""
         return _middle_95_percent(self._resampled)
@@ -31,6 +35,16 @@ class CorpusScore:
         if self.value <= other.value:
             return False
         return _middle_95_percent(self._resampled - other._resampled)[0] > 0
+
+    def p_value(self, other: "CorpusScore") -> float:
+        """Return how likely a difference this large is between two equally good systems.
+
+        This is a two-sided paired bootstrap test. The differences of the samples, less their mean,
+        show how the difference varies by chance.
+        """
+        differences = self._resampled - other._resampled
+        by_chance = abs(differences - differences.mean())
+        return (int((by_chance >= abs(self.value - other.value)).sum()) + 1) / (RESAMPLES + 1)
 
     @functools.cached_property
     def _resampled(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 import re
 import sys
 import unicodedata
@@ -87,6 +88,15 @@ def scan_input(name: str | Path) -> Iterator[str | LevtError]:
 def shown_name(name: str | Path) -> str:
     """Return what messages call an input."""
     return "standard input" if name == "-" else str(name)
+
+
+def scan_inputs(names: Sequence[str | Path]) -> Iterator[str | LevtError]:
+    """Run `scan_input` on several files, as if they were one."""
+    return itertools.chain.from_iterable(map(scan_input, names))
+
+
+def shown_names(names: Sequence[str | Path]) -> str:
+    return " with ".join(map(shown_name, names))
 
 
 def is_gzip(name: str | Path) -> bool:

@@ -52,6 +52,11 @@ class Metrics:
         self.chrf = Metric(CHRF(word_order=2), references)
         splitter = None if tokenizer in _SPLIT_AT_SPACES else bleu.tokenizer
         self.ter = Metric(TER(case_sensitive=True), references, splitter)
+        self._tokenize = bleu.tokenizer
+
+    def tokens(self, text: str) -> list[str]:
+        """Split a text as BLEU does."""
+        return str(self._tokenize(text)).split()
 
 
 def length_ratio(bleu: CorpusScore) -> float:

@@ -1,7 +1,7 @@
-"""The report of `fairseq-levt evaluate`: scores against references, as a table or as JSON."""
+"""Scores the translations of one or more systems against references."""
 
-import dataclasses
-import json
+import itertools
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ import regex
 from fairseq_levt.text.bootstrap import CorpusScore
 from fairseq_levt.text.metrics import Metric, Metrics, better_and_worse, length_ratio
 
+_LONGEST_OF_GROUPS = (10, 20, 30, 40, 50)  # tokens; a last group has all longer references
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 
 
@@ -18,14 +19,12 @@ class Score:
     score: float
     interval: tuple[float, float]  # at 95%
     signature: str
+    p_value: float | None  # of its difference from the first system's score
 
     @classmethod
-    def of(cls, metric: Metric, score: CorpusScore) -> "Score":
-        return cls(score.value, score.interval(), metric.signature())
-
-    def __str__(self) -> str:
-        low, high = self.interval
-        return f"{self.score:6.2f}  (95% interval {low:.2f} to {high:.2f})  {self.signature}"
+    def of(cls, metric: Metric, score: CorpusScore, baseline: CorpusScore | None = None) -> "Score":
+        p_value = score.p_value(baseline) if baseline else None
+        return cls(score.value, score.interval(), metric.signature(), p_value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,103 +49,132 @@ class Speed:
 
 
 @dataclass(frozen=True)
-class UnknownWords:
-    """The share of words that are in neither the training targets nor their own line's source.
-
-    A rate far above that of the references shows that a model breaks words, or invents them.
-    """
+class WordShare:
+    """The share of the words that have some fault. References have a few such words too."""
 
     outputs: float
     references: float
 
-    @classmethod
-    def count(
-        cls,
-        training_targets: Iterable[str],
-        sources: Sequence[str],
-        outputs: Sequence[str],
-        references: Sequence[Sequence[str]],
-    ) -> "UnknownWords":
-        known = {word for line in training_targets for word in _words(line)}
 
-        def share(lines: Iterable[str]) -> float:
-            unknown = total = 0
-            for source, line in zip(sources, lines, strict=True):
-                words, copied = _words(line), set(_words(source))
-                unknown += sum(word not in known and word not in copied for word in words)
-                total += len(words)
-            return unknown / max(total, 1)
+@dataclass(frozen=True)
+class LengthGroup:
+    """The scores of the lines whose first reference has between so many of BLEU's tokens."""
 
-        return cls(share(outputs), share(map(" ".join, references)))
+    shortest: int
+    longest: int | None
+    lines: int
+    bleu: float
+    chrf: float
+
+
+@dataclass(frozen=True)
+class System:
+    """What is scored. Only a model that has just run has `iterations` and a `speed`."""
+
+    name: str
+    outputs: Sequence[str]
+    drafts: Sequence[str]  # empty for a line without one
+    iterations: float | None = None  # the mean, over the lines, of those that changed the sentence
+    speed: Speed | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The results of one system."""
+
+    name: str
+    lines: int
+    bleu: Score
+    chrf: Score
+    length_ratio: float
+    repeated_words: WordShare  # the same as the word before
+    unknown_words: WordShare | None  # in neither the training targets nor the line's source
+    iterations: float | None
+    by_length: list[LengthGroup]
+    drafts: DraftScores | None
+    speed: Speed | None
+
+
+def evaluate(
+    systems: Sequence[System],
+    references: Sequence[Sequence[str]],
+    tokenizer: str,
+    sources: Sequence[str] = (),
+    training_targets: Iterable[str] | None = None,
+) -> list[Report]:
+    """Score each system, and test whether it differs from the first.
+
+    Args:
+        systems: each has an output for each line.
+        references: one or more for each line.
+        tokenizer: the name of one of sacreBLEU's.
+        sources: of each line, which only `training_targets` need.
+        training_targets: if given, the words that are not in them are counted.
+    """
+    metrics, reports = Metrics(references, tokenizer), []
+    tokenised = [[metrics.tokens(text) for text in own] for own in references]
+    repeats = _repeated_share(itertools.chain.from_iterable(tokenised))
+    known = {word for line in training_targets or () for word in _words(line)}
+    scores = [(metrics.bleu(each.outputs), metrics.chrf(each.outputs)) for each in systems]
+    for system, (bleu, chrf) in zip(systems, scores, strict=True):
+        first_bleu, first_chrf = scores[0] if system is not systems[0] else (None, None)
+        outputs, unknown = system.outputs, None
+        if training_targets is not None:
+            sides = (outputs, list(map(" ".join, references)))
+            unknown = WordShare(*(_unknown_share(side, sources, known) for side in sides))
+        edited = [line for line in zip(system.drafts, outputs, references, strict=True) if line[0]]
+        report = Report(
+            name=system.name,
+            lines=len(outputs),
+            bleu=Score.of(metrics.bleu, bleu, first_bleu),
+            chrf=Score.of(metrics.chrf, chrf, first_chrf),
+            length_ratio=length_ratio(bleu),
+            repeated_words=WordShare(_repeated_share(map(metrics.tokens, outputs)), repeats),
+            unknown_words=unknown,
+            iterations=system.iterations,
+            by_length=_by_length([len(own[0]) for own in tokenised], bleu, chrf),
+            drafts=_score_drafts(edited, tokenizer) if edited else None,
+            speed=system.speed,
+        )
+        reports.append(report)
+    return reports
+
+
+def _repeated_share(lines: Iterable[list[str]]) -> float:
+    """Return the share of the words that repeat the token before them, in any case."""
+    repeats = [
+        token.casefold() == before.casefold()
+        for tokens in lines
+        for before, token in itertools.pairwise(["", *tokens])
+        if _LETTERS.search(token)
+    ]
+    return statistics.fmean(repeats or [0])
+
+
+def _unknown_share(lines: Sequence[str], sources: Sequence[str], known: set[str]) -> float:
+    unknown = []
+    for source, line in zip(sources, lines, strict=True):
+        copied = set(_words(source))
+        unknown += [word not in known and word not in copied for word in _words(line)]
+    return statistics.fmean(unknown or [0])
 
 
 def _words(text: str) -> list[str]:
     return list(_LETTERS.findall(text.casefold()))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    lines: int
-    bleu: Score
-    chrf: Score
-    length_ratio: float
-    drafts: DraftScores | None
-    speed: Speed | None
-    unknown_words: UnknownWords | None = None
-
-    def as_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
-
-    def __str__(self) -> str:
-        rows = {
-            "Lines": f"{self.lines:6d}",
-            "BLEU": str(self.bleu),
-            "chrF++": str(self.chrf),
-            "Length ratio": f"{self.length_ratio:6.3f}",
-        }
-        if unknown := self.unknown_words:
-            rows["Unknown"] = (
-                f"{unknown.outputs:6.2%}  of the words ({unknown.references:.2%} in the references)"
-            )
-        if drafts := self.drafts:
-            rows |= {
-                "Drafts": f"{drafts.lines:6d}  ({drafts.better} got better, {drafts.worse} worse)",
-                "BLEU before": str(drafts.bleu_before),
-                "TER before": str(drafts.ter_before),
-                "TER after": str(drafts.ter_after),
-            }
-        if speed := self.speed:
-            rows["Speed"] = (
-                f"{speed.lines_per_second:6.1f}  lines a second "
-                f"({speed.words_per_second:.0f} source words a second; {speed.seconds:.2f} s)"
-            )
-        return "\n".join(f"{name:13}{row}" for name, row in rows.items())
+def _by_length(lengths: Sequence[int], bleu: CorpusScore, chrf: CorpusScore) -> list[LengthGroup]:
+    groups, shortest = [], 0
+    for longest in (*_LONGEST_OF_GROUPS, None):
+        rows = [row for row, n in enumerate(lengths) if shortest <= n <= (longest or n)]
+        if rows:
+            scores = bleu.of_lines(rows), chrf.of_lines(rows)
+            groups.append(LengthGroup(shortest, longest, len(rows), *scores))
+        shortest = (longest or 0) + 1
+    return groups
 
 
-def evaluate(
-    outputs: Sequence[str],
-    references: Sequence[Sequence[str]],
-    drafts: Sequence[str | None],
-    tokenizer: str,
-    speed: Speed | None = None,
-) -> Report:
-    """Score outputs. Each has one or more references, and a draft or None."""
-    metrics = Metrics(references, tokenizer)
-    bleu = metrics.bleu(outputs)
-    edited = [line for line in zip(drafts, outputs, references, strict=True) if line[0]]
-    return Report(
-        lines=len(outputs),
-        bleu=Score.of(metrics.bleu, bleu),
-        chrf=Score.of(metrics.chrf, metrics.chrf(outputs)),
-        length_ratio=length_ratio(bleu),
-        drafts=_score_drafts(edited, tokenizer) if edited else None,
-        speed=speed,
-    )
-
-
-def _score_drafts(
-    lines: Sequence[tuple[str | None, str, Sequence[str]]], tokenizer: str
-) -> DraftScores:
+def _score_drafts(lines: Sequence[tuple[str, str, Sequence[str]]], tokenizer: str) -> DraftScores:
     drafts, outputs, references = zip(*lines, strict=True)
     metrics = Metrics(references, tokenizer)
     before, after = metrics.ter(drafts), metrics.ter(outputs)

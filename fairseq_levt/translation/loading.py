@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.translation.opening import choose_device, locate, open_model
-from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS, RESOURCE_OPTIONS, Resources
+from fairseq_levt.translation.pipeline.resources import (
+    ALL_OPTIONS,
+    REPEATABLE,
+    RESOURCE_OPTIONS,
+    Resources,
+    listed,
+)
 from fairseq_levt.translation.translator import Translator, survive_fork
 
 if TYPE_CHECKING:
@@ -46,9 +52,10 @@ def load(
         raise _unknown_keyword(unknown[0])
     given = {keyword: value for keyword, value in options.items() if value is not None}
     for keyword, value in given.items():
-        _KEYWORDS[keyword].check(value)
-        if _KEYWORDS[keyword].type is Path:
-            given[keyword] = dict(value) if isinstance(value, Mapping) else _absolute(value)
+        if keyword in REPEATABLE:
+            given[keyword] = [_checked(keyword, each) for each in listed(value)] or None
+        else:
+            given[keyword] = _checked(keyword, value)
     path, data = locate(checkpoint).absolute(), _absolute(data_dir)
     if path.is_dir() and data:
         raise LevtError(f"{path} is a folder; an exported model needs no data_dir, so drop it.")
@@ -64,6 +71,14 @@ def load(
         load, path, data, device=device, threads=threads, split_sentences=split_sentences, **given
     )
     return translator
+
+
+def _checked(keyword: str, value: Any) -> Any:
+    """Check an option's value, and return it in a form that can be pickled."""
+    _KEYWORDS[keyword].check(value)
+    if _KEYWORDS[keyword].type is not Path:
+        return value
+    return dict(value) if isinstance(value, Mapping) else _absolute(value)
 
 
 def _absolute(path: str | os.PathLike[str] | None) -> Path | None:

@@ -45,7 +45,59 @@ def test_a_model_is_scored_on_what_translate_writes(corpus, files, tmp_path):
     speed = report.pop("speed")
     assert speed["lines_per_second"] == pytest.approx(21 / speed["seconds"])
     again = evaluate(f"--translations - --reference {corpus / 'test.de'}", expected.encode())
-    assert again == report | {"speed": None}
+    assert again == report | {"name": "-", "speed": None, "iterations": None}
+    lines = levt(f"translate {FOLDER} --input {corpus / 'test.en'} --max-length 4 --json")
+    steps = [json.loads(line)["steps"] for line in lines.splitlines()]
+    assert report["iterations"] == pytest.approx(sum(steps) / 21) and any(steps)
+
+
+def test_systems_share_a_table_and_are_tested_against_the_first(corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    right, wrong = lines_of(corpus / "train.de"), lines_of(corpus / "train.mt")
+    # The first two have their errors in other lines, but are equally good.
+    for name, is_wrong in {"even": (1, 0), "odd": (0, 1), "better": (1, 0, 0, 0)}.items():
+        pairs = enumerate(zip(right, wrong, strict=True))
+        lines = (pair[is_wrong[row % len(is_wrong)]] for row, pair in pairs)
+        (tmp_path / name).write_text("\n".join(lines), "utf-8")
+    names = ["even", "odd", "better", "even"]
+    flags = " ".join(f"--translations {name}" for name in names)
+    flags += f" --reference {corpus / 'train.de'}"
+    systems = evaluate(flags)["systems"]
+    assert [system["name"] for system in systems] == names
+    for metric in ("bleu", "chrf"):
+        first, odd, better, same = (system[metric]["p_value"] for system in systems)
+        assert first is None and odd > 0.05 and better == 1 / 1001 and same == 1
+    alone = evaluate(f"--translations odd --reference {corpus / 'train.de'}")
+    assert alone["bleu"] == systems[1]["bleu"] | {"p_value": None}
+    row = levt(f"evaluate {flags}").splitlines()[3].split()
+    assert row[:2] == ["better", f"{systems[2]['bleu']['score']:.2f}"] and "0.001" in row
+
+
+def test_a_model_is_compared_with_files(corpus, files):
+    model, other = evaluate(f"{FOLDER} {files} --translations {corpus / 'test.mt'}")["systems"]
+    assert model["iterations"] and other["iterations"] is None
+    assert model["bleu"]["score"] > other["bleu"]["score"] and other["bleu"]["p_value"] < 0.05
+    assert "Iterations" in levt(f"evaluate {FOLDER} {files} --translations {corpus / 'test.mt'}")
+
+
+def test_repeated_words_and_scores_by_length(tmp_path):
+    long = " ".join(f"w{number}" for number in range(60))
+    outputs = ["Le le chat dort dort... 7 7", "dort bien", long]
+    references = ["Nous nous levons, 7 fois", "dort bien", long]
+    for name, lines in {"outputs": outputs, "references": references}.items():
+        (tmp_path / name).write_text("\n".join(lines))
+    report = evaluate(f"--translations {tmp_path}/outputs --reference {tmp_path}/references")
+    assert report["repeated_words"] == {"outputs": 2 / 67, "references": 1 / 66}
+    short, rest = report["by_length"]
+    assert rest == {
+        "shortest": 51,
+        "longest": None,
+        "lines": 1,
+        "bleu": pytest.approx(100),
+        "chrf": 100,
+    }
+    expected = CHRF(word_order=2).corpus_score(outputs[:2], [references[:2]]).score
+    assert (short["longest"], short["lines"], short["chrf"]) == (10, 2, pytest.approx(expected))
 
 
 def test_unknown_words_are_in_neither_the_training_targets_nor_their_own_source(tmp_path):
@@ -118,7 +170,9 @@ def test_a_refused_line_fails_the_run(tmp_path):
     ("flags", "message"),
     [
         ("--reference two", "either a MODEL"),
-        ("MODEL --translations two --reference two", "either a MODEL"),
+        ("MODEL --input two --translations one --reference two", "two has 2 lines but one has 1"),
+        ("--translations two --translations one --reference two", "two has 2 lines but one has 1"),
+        ("MODEL --input two --reference two --output a --output b", "--output takes only one"),
         ("MODEL --reference two", "add --input"),
         ("MODEL --input one --reference two", "one has 1 lines but two has 2"),
         ("MODEL --input empty --reference empty", "empty is empty"),

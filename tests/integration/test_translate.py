@@ -65,6 +65,31 @@ def test_chunks_that_overlap_keep_their_order(corpus, monkeypatch):
     assert levt(f"{command} --threads 2") == levt(f"{command} --threads 1")
 
 
+def test_every_repeated_input_draft_memory_and_glossary_is_used(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = {
+        "a": "one\ntwo",
+        "b": "three\nfour\nfive",
+        "a.mt": "\n\n",
+        "b.mt": "\n\nENTWURF",
+        "a.tsv": "one\tA",
+        "b.tsv": "one\tB\ntwo\tB",
+        "a.md": "one",
+        "a.csv": "three,Trio",
+        "b.csv": "three,Terzett\nfour,Quartett",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    suffixes = {"--input": "", "--drafts": ".mt", "--memory": ".tsv", "--glossary": ".csv"}
+    flags = " ".join(f"{flag} a{suffix} {flag} b{suffix}" for flag, suffix in suffixes.items())
+    one, two, three, four, five = translate("", f"{flags} --edit-threshold 1")
+    assert (one, two, five) == ("A", "B", "ENTWURF") and "Trio" in three and "Quartett" in four
+    model = fairseq_levt.load(FOLDER, memory=["a.tsv", "b.tsv"])
+    assert [each.text for each in model.translate(["one", "two"])] == ["A", "B"]
+    with pytest.raises(LevtError, match="the only --input"):
+        translate("", "--input a --input a.md")
+
+
 def test_a_refused_line_stays_blank_and_the_run_goes_on(tmp_path):
     lines = [b"twelve", b"\xff", b"one " * 2000, b"one\t" + b"x " * 300, b"twelve"]
     with pytest.raises(

@@ -45,7 +45,7 @@ def cache(tmp_path, monkeypatch):
 
 def read(folder, name, text):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return Memory.read(folder / name, EN_DE, Protection())
+    return Memory.read([folder / name], EN_DE, Protection())
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fairseq_levt.decoding.declaration import OptionTable, Prerequisite, option
 from fairseq_levt.decoding.options import DECODING_OPTIONS
@@ -13,19 +14,20 @@ from fairseq_levt.text.spans import KINDS, Protection
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 _GLOSSARY = Prerequisite("--glossary")
+REPEATABLE = ("glossary", "memory")  # These also take a list, in which the first takes precedence.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
     """The options that act on the text before and after the model, for every family."""
 
-    glossary: Path | str | Entries | None = option(
+    glossary: Path | str | Entries | Sequence[Path | str] | None = option(
         None, "look up terms in this glossary, which is a table or a TBX file"
     )
     strict_glossary: bool = option(
         False, "do not match a glossary's phrases in another case or inflection", needs=(_GLOSSARY,)
     )
-    memory: Path | str | None = option(
+    memory: Path | str | Sequence[Path | str] | None = option(
         None, "use the best match in this translation memory (PO, TMX, XLIFF or TSV) as the draft"
     )
     match_threshold: float | None = option(
@@ -41,7 +43,10 @@ class Resources:
     protect_pattern: str | None = option(None, "also protect what this regular expression matches")
 
     def __post_init__(self) -> None:
-        RESOURCE_OPTIONS.check_values(self)
+        for name, declared in RESOURCE_OPTIONS.items():
+            value = getattr(self, name)
+            for each in listed(value) if name in REPEATABLE else [value]:
+                declared.check(each)
         RESOURCE_OPTIONS.check_prerequisites(vars(self), {})
 
     @classmethod
@@ -65,14 +70,21 @@ class Resources:
             | Protection.of(usual_kinds if self.protect is None else ())
         )
         strict, threshold = self.strict_glossary, self.match_threshold
+        glossaries = [Glossary(each, languages, strict=strict) for each in listed(self.glossary)]
+        memories = list(map(Path, listed(self.memory)))
         return dataclasses.replace(
             preprocessor,
             named=named,
             protection=protection,
-            glossaries=[Glossary(self.glossary, languages, strict=strict)] if self.glossary else [],
-            memory=Memory.read(Path(self.memory), languages, protection) if self.memory else None,
+            glossaries=glossaries,
+            memory=Memory.read(memories, languages, protection) if memories else None,
             match_threshold=MATCH_THRESHOLD if threshold is None else threshold,
         )
+
+
+def listed(value: Any) -> list[Any]:
+    """Return the value of a repeatable option as a list."""
+    return list(value) if isinstance(value, list | tuple) else [value] if value else []
 
 
 RESOURCE_OPTIONS = OptionTable(Resources)
