@@ -3,6 +3,7 @@
 import argparse
 import functools
 import statistics
+from typing import Any
 
 import torch
 from fairseq.models.nat import levenshtein_utils
@@ -18,20 +19,16 @@ def our_labels(hypotheses: torch.Tensor, targets: torch.Tensor, pad: int) -> tor
     return ((align(hypotheses, targets, pad) < 0) & (hypotheses != pad)).long()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=20)
-    args = parser.parse_args()
-    has_peer = settle_built_in_oracle() == args.device
+def measure(device: str, rounds: int) -> list[dict[str, Any]]:
+    """fairseq's oracle for the CPU also serves a GPU, by copying. No release has its CUDA one."""
+    has_peer = settle_built_in_oracle() in ("cpu", device)
     if not has_peer:
-        print(f"Skipped fairseq's oracle: it is not built for {args.device}.")
-
+        print(f"Skipped fairseq's oracle: it is not built for {device}.")
     torch.manual_seed(1)
     rows = []
     for shape in SHAPES:
-        targets, others = torch.randint(4, 8000, (2, *shape), device=args.device)
-        hypotheses = torch.where(torch.rand(shape, device=args.device) < 0.3, others, targets)
+        targets, others = torch.randint(4, 8000, (2, *shape), device=device)
+        hypotheses = torch.where(torch.rand(shape, device=device) < 0.3, others, targets)
         oracles = [
             functools.partial(labels, hypotheses, targets, PAD)
             for labels in (our_labels, levenshtein_utils._get_del_targets)
@@ -39,15 +36,24 @@ def main() -> None:
         oracles = oracles[: 1 + has_peer]
         assert oracles[0]().sum(1).equal(oracles[-1]().sum(1)), "the oracles disagree"
         seconds: list[list[float]] = [[] for _ in oracles]
-        for _ in range(args.rounds):
+        for _ in range(rounds):
             for times, oracle in zip(seconds, oracles, strict=True):
-                times += [timed(oracle, args.device)[0] for _ in range(5)]
+                times += [timed(oracle, device)[0] for _ in range(5)]
         ours, *theirs = (1000 * statistics.median(times) for times in seconds)
-        rows.append({"batch x length": f"{shape[0]} x {shape[1]}", "ours, ms": f"{ours:.3f}"})
+        rows.append({"batch x length": f"{shape[0]} x {shape[1]}", "ours, ms": ours})
         if theirs:
             rows[-1] |= {"built-in, ms": theirs[0], "ratio": round(theirs[0] / ours)}
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=20)
+    args = parser.parse_args()
+    rows = measure(args.device, args.rounds)
     print(describe_machine(args.device))
-    print_table(rows)
+    print_table([row | {"ours, ms": f"{row['ours, ms']:.3f}"} for row in rows])
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ _BUILT_IN = (
     "--noise random_delete "
     "--label-smoothing 0.1 --apply-bert-init --encoder-learned-pos --decoder-learned-pos"
 )
+AUTOREGRESSIVE = "--task translation --arch transformer --criterion label_smoothed_cross_entropy"
 RECIPES = {
     "ours, --first-pass ctc": f"{_OURS} --first-pass ctc",
     "ours": _OURS,
@@ -32,22 +33,29 @@ RECIPES = {
 
 
 def measure(setting: Setting, like: str, max_tokens: int, updates: int) -> list[dict[str, Any]]:
-    """Models of the size of the checkpoint `like` take turns, each in its own process."""
+    """Compare models of the size of the checkpoint `like`."""
     shape = checkpoint_utils.load_checkpoint_to_cpu(like)["cfg"].model
     names = [f"{side}_{name}" for side in ("encoder", "decoder") for name in SIZE_FLAGS]
-    common = " ".join(f"--{name.replace('_', '-')} {getattr(shape, name)}" for name in names)
-    common += (
-        " --share-all-embeddings --dropout 0.1 --optimizer adam --lr 0.0005 "
+    sizes = " ".join(f"--{name.replace('_', '-')} {getattr(shape, name)}" for name in names)
+    return compare(setting, RECIPES, sizes, max_tokens, updates)
+
+
+def compare(
+    setting: Setting, recipes: dict[str, str], sizes: str, max_tokens: int, updates: int
+) -> list[dict[str, Any]]:
+    """The `recipes` take turns, each in its own process, with the flags `sizes` and with Adam."""
+    common = (
+        f"{sizes} --share-all-embeddings --dropout 0.1 --optimizer adam --lr 0.0005 "
         f"--max-tokens {max_tokens}"
     )
     common += (
         " --distributed-world-size 1"
         + " --cpu" * (setting.device == "cpu")
-        + " --fp16" * setting.fp16
+        + " --fp16 --fp16-init-scale 1" * setting.fp16
     )
     context = multiprocessing.get_context("spawn")
     connections = {}
-    for name, recipe in RECIPES.items():
+    for name, recipe in recipes.items():
         connections[name], theirs = context.Pipe()
         context.Process(
             target=_serve, args=(f"{recipe} {common}", setting, theirs), daemon=True
@@ -63,10 +71,12 @@ def measure(setting: Setting, like: str, max_tokens: int, updates: int) -> list[
             results[name].append(connection.recv())
     for connection in connections.values():
         connection.send(None)
+    # On a GPU, a batch with a new length may first compile a kernel.
+    average = statistics.median if setting.device == "cuda" else statistics.mean
     return [
         {
             "recipe": name,
-            "ms an update": round(1000 * statistics.mean(seconds for seconds, _ in runs[WARM_UP:])),
+            "ms an update": round(1000 * average(seconds for seconds, _ in runs[WARM_UP:])),
             "peak MB": round(runs[-1][1]),
             "of which training, MB": round(runs[-1][1] - loaded[name]),
         }

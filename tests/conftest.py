@@ -1,4 +1,5 @@
 import gc
+import importlib.util
 import json
 import logging
 import os
@@ -6,7 +7,6 @@ import shutil
 
 import pytest
 import torch
-from huggingface_hub import constants as hub_settings
 from hypothesis import HealthCheck, settings
 
 from fairseq_levt.cli.numbers import write_corpus
@@ -40,7 +40,8 @@ def offline(request, monkeypatch):
     """A missing model named `a/b` must reach no server. Only a slow test may download one."""
     # A worker of pytest-xdist inherits HF_HUB_OFFLINE, so a slow test must turn it off.
     is_slow = request.node.get_closest_marker("slow") is not None
-    monkeypatch.setattr(hub_settings, "HF_HUB_OFFLINE", not is_slow)
+    if importlib.util.find_spec("huggingface_hub"):  # scripts/check-gpu runs without it.
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", not is_slow)
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -15,7 +15,7 @@ from tests.unit.test_fast_paths import assert_same, batch, decoder
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 COMMON = (
     "--optimizer adam --lr 0.005 --max-tokens 400 --log-format json --distributed-world-size 1 "
-    "--num-workers 0 --no-epoch-checkpoints"
+    "--num-workers 0 --no-epoch-checkpoints --lr-scheduler fixed --clip-norm 0"
 )
 FP16 = "--fp16 --fp16-init-scale 1"
 OTHERS = [

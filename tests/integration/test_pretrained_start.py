@@ -6,7 +6,6 @@ import json
 import numpy as np
 import pytest
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,7 +20,9 @@ from fairseq_levt.plugin.models.pretrained import PretrainedModel
 from fairseq_levt.text.lines import clean, plain_spaced
 from fairseq_levt.text.symbols import BOS, EOS, UNK
 from tests.commands import levt, lines_of
-from tests.hub_models import KINDS, write_masked_lm
+
+transformers = pytest.importorskip("transformers")  # scripts/check-gpu may run without it.
+from tests.hub_models import KINDS, write_masked_lm  # noqa: E402
 
 EXTRA = ["A dog (Rex) runs, and it's well-fed.", "Ein Hund läuft – schnell…"]  # noqa: RUF001
 

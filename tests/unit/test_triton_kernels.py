@@ -15,7 +15,7 @@ from fairseq_levt.models.layers.transformer import compile_layers
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.losses import cross_entropy
 from fairseq_levt.ops import training
-from tests.commands import ROOT
+from tests.commands import ROOT, train
 from tests.networks import network, other_network, sources
 
 kernels = pytest.importorskip("fairseq_levt.ops.triton_kernels", exc_type=ImportError)
@@ -25,7 +25,6 @@ DEVICE = "cuda" if HAS_GPU else "cpu"
 HALVES = [torch.float16, torch.bfloat16][: 1 + HAS_GPU]
 TOLERANCE = {torch.float16: 0.003, torch.bfloat16: 0.02}
 NARROW = {"width": 48, "heads": 3}
-pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(autouse=True)
@@ -184,6 +183,21 @@ def test_what_the_kernels_cannot_do_takes_torchs_path(launched):
     with training.fast_kernels(triton=False):
         network(stack=NARROW).to(DEVICE).half().encode(batch()[0])
     assert not launched
+
+
+@pytest.mark.skipif(HAS_GPU, reason="scripts/check-gpu trains whole models")
+def test_training_in_half_precision_takes_the_kernels(
+    data, tmp_path, launched, logged, monkeypatch
+):
+    flags = "--first-pass ctc --candidates 0 --fp16 --fp16-no-flatten-grads --fp16-init-scale 1"
+    flags += " --batch-size 2 --max-update 1 --disable-validation"
+    train(data, tmp_path / "kernels", flags)
+    assert set(launched) == {"_attend", "_attend_backward", "_cross_entropy"}
+    monkeypatch.setattr(training, "triton_device", lambda: None)
+    train(data, tmp_path / "plain", flags)
+    ours, theirs = logged("train_inner")  # Both have drawn the same dropout masks.
+    for key in ("loss", "gnorm"):
+        assert float(ours[key]) == pytest.approx(float(theirs[key]), rel=0.01)
 
 
 @pytest.mark.slow

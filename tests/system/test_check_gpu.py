@@ -1,0 +1,50 @@
+"""scripts/check-gpu, on a CPU, and without the optional packages."""
+
+import os
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from tests.commands import ROOT
+
+SCRIPT = ROOT / "scripts" / "check-gpu"
+OPTIONAL = (
+    "ctranslate2 eflomal huggingface_hub language_tool_python libretranslatepy matplotlib openpyxl "
+    "playwright pyicumessageformat starlette tokenizers transformers translate triton uvicorn"
+).split()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs Python so that it, and its children, cannot import the optional packages."""
+    hide = f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL}))"
+    (tmp_path / "sitecustomize.py").write_text(hide)
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
+    settings = {"env": environment, "cwd": ROOT, "capture_output": True, "text": True}
+    return lambda *arguments: subprocess.run([sys.executable, *arguments], **settings)
+
+
+@pytest.mark.slow
+def test_its_tests_are_collected(run):
+    files = runpy.run_path(str(SCRIPT))["test_files"]()
+    result = run("-m", "pytest", "--collect-only", "-q", "-k", "cuda", *files)
+    assert result.returncode == 0, result.stdout
+    assert "test_align.py" in result.stdout and "test_ctc.py" in result.stdout
+
+
+def test_a_part_that_meets_the_time_limit_fails(run, tmp_path):
+    result = run(SCRIPT, "oracle", "file", "--device", "cpu", "--seconds", "1", "--out", tmp_path)
+    assert result.returncode == 1
+    assert "| oracle | FAILED: " in result.stdout
+    assert "| file | FAILED: not run, for lack of time |" in result.stdout
+
+
+@pytest.mark.long
+def test_its_timings_run(run, tmp_path):
+    parts = runpy.run_path(str(SCRIPT))["TIMINGS"]
+    result = run(SCRIPT, *parts, "--device", "cpu", "--out", tmp_path)
+    assert result.returncode == 0, result.stdout
+    for peer in ("built-in", "autoregressive"):
+        assert f"times as fast as {peer}" in result.stdout
