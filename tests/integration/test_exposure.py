@@ -5,9 +5,9 @@ import torch
 
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses.autoregressive import shifted
+from fairseq_levt.models.rnn.layers import reversed_words
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.models.autoregressive import FairseqAutoregressive
-from fairseq_levt.plugin.models.rnn import reversed_words
 from tests.commands import (
     MODEL,
     TEACHER_FLAGS,

@@ -7,13 +7,12 @@ pass them on and reorder them as they do the source.
 import argparse
 from typing import Any
 
-import torch
-import torch.nn.functional as F
 from fairseq.models import FairseqEncoder
 from fairseq.models.transformer import TransformerModel
-from torch import Tensor, nn
+from torch import Tensor
 
 from fairseq_levt.models.layers.halting import PassStates
+from fairseq_levt.models.multipass.attention import BothAttentions, append_pass
 from fairseq_levt.plugin.models.architectures import (
     STOCK_FLAGS,
     TransformerFlags,
@@ -36,14 +35,8 @@ def build_stacks(cfg: TransformerFlags, task: Any) -> tuple[Any, Any]:
     stock = TransformerModel.build_model(args, task)
     for layer in stock.decoder.layers:
         second = layer.build_encoder_attention(layer.embed_dim, stock.decoder.cfg)
-        layer.encoder_attn = _BothAttentions(layer.encoder_attn, second)
+        layer.encoder_attn = BothAttentions(layer.encoder_attn, second)
     return _Encoder(stock.encoder), stock.decoder
-
-
-def no_pass(sources: Tensor, like: Tensor) -> PassStates:
-    """Return one zero vector as the first pass's previous states, typed like `like` `[..., D]`."""
-    states = like.new_zeros(len(sources), 1, like.size(-1))
-    return PassStates(states, torch.ones_like(sources[:, :1], dtype=torch.bool), states[:, 0, 0])
 
 
 class _Encoder(FairseqEncoder):  # type: ignore[misc]
@@ -59,15 +52,8 @@ class _Encoder(FairseqEncoder):  # type: ignore[misc]
     ) -> dict[str, list[Tensor]]:
         out: dict[str, list[Tensor]] = self.stock(src_tokens, src_lengths)
         (states,), (padding,) = out["encoder_out"], out["encoder_padding_mask"]
-        earlier, present, _ = previous or no_pass(src_tokens, states)
-        masks = [
-            F.pad(padding, (0, present.size(1)), value=True),
-            F.pad(~present, (padding.size(1), 0), value=True),
-        ]
-        return out | {
-            "encoder_out": [torch.cat([states, earlier.transpose(0, 1).to(states.dtype)])],
-            "encoder_padding_mask": [torch.stack(masks, 1)],  # [B, 2, S + T]
-        }
+        states, masks = append_pass(states, padding, previous)
+        return out | {"encoder_out": [states], "encoder_padding_mask": [masks]}
 
     @property
     def embed_tokens(self) -> Any:
@@ -78,15 +64,3 @@ class _Encoder(FairseqEncoder):  # type: ignore[misc]
 
     def max_positions(self) -> int:
         return int(self.stock.max_positions())
-
-
-class _BothAttentions(nn.Module):
-    def __init__(self, to_source: nn.Module, to_previous: nn.Module) -> None:
-        super().__init__()
-        self.to_source, self.to_previous = to_source, to_previous
-
-    def forward(self, key_padding_mask: Tensor, **arguments: Any) -> tuple[Tensor, None]:
-        arguments |= {"need_weights": False, "need_head_weights": False}
-        source, _ = self.to_source(key_padding_mask=key_padding_mask[:, 0], **arguments)
-        previous, _ = self.to_previous(key_padding_mask=key_padding_mask[:, 1], **arguments)
-        return source + previous, None

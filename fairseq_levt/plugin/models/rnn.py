@@ -7,10 +7,8 @@ import torch
 from fairseq.models import lstm, register_model, register_model_architecture
 from torch import Tensor, nn
 
-from fairseq_levt.models.edits.apply import is_word
+from fairseq_levt.models.rnn.layers import initialise_embedding, initialise_gates, reversed_words
 from fairseq_levt.plugin.models.architectures import SIZES, undo_tpu
-
-_EMBEDDING_DEVIATION = 0.3
 
 
 @register_model("rnn_seq2seq")
@@ -24,10 +22,10 @@ class RnnModel(lstm.LSTMModel):  # type: ignore[misc]
         for side in ("encoder", "decoder"):
             given = args.encoder_embed_path if args.share_all_embeddings else None
             if not (given or getattr(args, f"{side}_embed_path")):
-                _start_embedding(getattr(model, side).embed_tokens)
+                initialise_embedding(getattr(model, side).embed_tokens)
         for module in model.modules():
             if isinstance(module, nn.LSTM | nn.LSTMCell):
-                _start_gates(module)
+                initialise_gates(module)
         return model
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
@@ -41,29 +39,6 @@ class _Encoder(lstm.LSTMEncoder):  # type: ignore[misc]
         if self.reverses:
             src_tokens = reversed_words(src_tokens)
         return super().forward(src_tokens, src_lengths, enforce_sorted)
-
-
-def reversed_words(tokens: Tensor) -> Tensor:
-    """Reverse the words of `tokens` `[B, S]`, leaving padding and boundaries in place."""
-    words = is_word(tokens)
-    return tokens.masked_scatter(words, tokens.flip(1)[words.flip(1)])
-
-
-@torch.no_grad()
-def _start_embedding(table: nn.Embedding) -> None:
-    """Initialise embeddings at a larger scale, so that the decoder uses the source sooner."""
-    table.weight.normal_(0, _EMBEDDING_DEVIATION)[table.padding_idx] = 0
-
-
-@torch.no_grad()
-def _start_gates(cells: nn.Module) -> None:
-    for name, weight in cells.named_parameters():
-        if name.startswith("bias"):
-            _, forget, _, _ = weight.zero_().chunk(4)
-            forget.fill_(0.5)  # A cell's two biases add up to 1, so it starts by remembering.
-        else:
-            for gate in weight.chunk(4):
-                nn.init.orthogonal_(gate)
 
 
 def apply_preset(size: str, args: Any) -> None:
