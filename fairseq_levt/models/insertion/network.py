@@ -25,11 +25,6 @@ class InsertionConfig(NetworkConfig):
     # Whether a slot learns to end by itself, or only once the whole sentence is there.
     slots_end: bool = True
 
-    @property
-    def has_one_softmax(self) -> bool:
-        """Whether one plain softmax covers all words and slots, with no bias or mixture."""
-        return not (self.conditional or self.vocabulary_bias or self.softmaxes > 1)
-
 
 class SlotScores(NamedTuple):
     """float32 log-probabilities, with a row for each gap of each sentence, in order."""
