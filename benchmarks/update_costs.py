@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -22,16 +23,18 @@ from fairseq_cli import train
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 import fairseq_levt
+from fairseq_levt import cli
+from fairseq_levt.cli.numbers import write_corpus
 from fairseq_levt.ops import training
 
 FLAGS = (
     "--task levt --arch levt_small --encoder-layers 8 --decoder-layers 3 --first-pass ctc "
     "--first-pass-layers 0 --learn-terms --embedding-init random --candidates 0 --dropout 0 "
-    "--weight-decay 0.08 --policy-share 0.3 --products float --bf16 --batch-size 4 --cpu "
+    "--weight-decay 0.08 --policy-share 0.3 --products float --bf16 --batch-size 2 --cpu "
     "--required-batch-size-multiple 1 --num-workers 0 --max-update 80 --no-save "
     "--disable-validation --log-format none "
 ) + " ".join(
-    f"--{side}-embed-dim 32 --{side}-ffn-embed-dim 128 --{side}-attention-heads 2"
+    f"--{side}-embed-dim 16 --{side}-ffn-embed-dim 64 --{side}-attention-heads 1"
     for side in ("encoder", "decoder")
 )
 COUNTED = 22  # This update adds to SOAP's covariances, and finds no bases.
@@ -75,8 +78,9 @@ def without_triton(stack: contextlib.ExitStack, counts: Counts) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="a folder from `fairseq-levt prepare`")
-    data, mode, seconds, step = parser.parse_args().data, Counts(), [], Trainer.train_step
+    parser.parse_args()
+    torch.backends.mkldnn.enabled = False  # It would compile a product for each new shape.
+    mode, seconds, step = Counts(), [], Trainer.train_step
     to_list, totals = torch.Tensor.tolist, {}
 
     def counted_to_list(tensor: torch.Tensor) -> Any:
@@ -99,6 +103,9 @@ def main() -> None:
         if hasattr(training, "triton_device"):
             without_triton(stack, mode)
         folder = stack.enter_context(tempfile.TemporaryDirectory())
+        write_corpus(Path(folder), {"train": 1000})
+        data = f"{folder}/data"
+        cli.main(["prepare", "-s", "en", "-t", "de", "--train", f"{folder}/train", "--out", data])
         flags = [data, "--user-dir", fairseq_levt.__path__[0], "--save-dir", folder, *FLAGS.split()]
         stack.enter_context(mock.patch.object(sys, "argv", ["train", *flags]))
         stack.enter_context(mock.patch.object(Trainer, "train_step", watched_step))

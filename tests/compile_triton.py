@@ -36,10 +36,11 @@ def compile_only(kernel, programs, warps, *arguments):
 
 
 def attend(dtype, longest, width, dropout):
-    fused = torch.zeros(1, 3 * 2 * width, dtype=dtype, requires_grad=True)
+    fused = torch.zeros(1, 3 * 2 * width, dtype=dtype)
     spans, seed = torch.tensor([[0, 1]]), torch.tensor([1]) if dropout else None
     settings = spans, spans, seed, longest, 2, True, dropout
-    torch.ops.fairseq_levt.triton_attention(fused, None, *settings).sum().backward()
+    mixed = torch.ops.fairseq_levt.triton_attention(fused, None, *settings)
+    torch.ops.fairseq_levt.triton_attention_backward(mixed, fused, None, *settings)
 
 
 if __name__ == "__main__":

@@ -182,8 +182,9 @@ def attention(
     if not triton_accepts(queries):
         return _Attention.apply(queries, keys_values, torch.cat(spans, 1), heads, neighbour_heads)
     seed = torch.randint(1 << 62, (1,), device=queries.device) if dropout else None
-    settings = *spans, seed, longest, heads, neighbour_heads, dropout
-    return torch.ops.fairseq_levt.triton_attention.default(queries, keys_values, *settings)
+    # torch.compile refuses one tensor given twice, as the spans are for self-attention.
+    settings = spans[0], spans[1].detach(), seed, longest, heads, neighbour_heads, dropout
+    return _TritonAttention.apply(queries, keys_values, *settings)
 
 
 class _Linear(torch.autograd.Function):
@@ -209,6 +210,20 @@ class _Linear(torch.autograd.Function):
 def split_projections(queries: Tensor, keys_values: Tensor | None = None) -> tuple[Tensor, ...]:
     """Return views of the queries, keys and values in the arguments of `attention`."""
     return queries.chunk(3, 1) if keys_values is None else (queries, *keys_values.chunk(2, 1))
+
+
+class _TritonAttention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        ctx.save_for_backward(*arguments[:5])  # the projections, the spans and the seed
+        ctx.numbers = arguments[5:]
+        return torch.ops.fairseq_levt.triton_attention.default(*arguments)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        arguments = *ctx.saved_tensors, *ctx.numbers
+        gradients = torch.ops.fairseq_levt.triton_attention_backward.default(gradient, *arguments)
+        return *gradients, *[None] * (len(arguments) - len(gradients))
 
 
 class _Attention(torch.autograd.Function):

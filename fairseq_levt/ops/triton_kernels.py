@@ -185,29 +185,12 @@ def _launch_attention(
     launch(kernel, len(query_spans) * heads, min(key_tile // 16, 8), *arguments)
 
 
-# Attention is a pair of operators, so that torch.compile can take a whole layer as one graph.
-_SETTINGS = (
-    "Tensor query_spans, Tensor key_spans, Tensor? seed, SymInt longest, int heads, "
-    "bool neighbour_heads, float dropout"
-)
-
-
-@torch.library.custom_op(
-    "fairseq_levt::triton_attention",
-    mutates_args=(),
-    schema=f"(Tensor queries, Tensor? keys_values, {_SETTINGS}) -> Tensor",
-)
 def _attention(queries: Tensor, keys_values: Tensor | None, *settings: Any) -> Tensor:
     mixed = _empty_mixed(queries, keys_values)
     _launch_attention(_attend, (*split_projections(queries, keys_values), mixed), *settings)
     return mixed
 
 
-@torch.library.custom_op(
-    "fairseq_levt::triton_attention_backward",
-    mutates_args=(),
-    schema=f"(Tensor gradient, Tensor queries, Tensor? keys_values, {_SETTINGS}) -> Tensor[]",
-)
 def _attention_backward(
     gradient: Tensor, queries: Tensor, keys_values: Tensor | None, *settings: Any
 ) -> list[Tensor]:
@@ -229,19 +212,18 @@ def _empty_gradients(
     return [torch.empty_like(queries), *of_source]
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:5])
-    ctx.numbers = inputs[5:]
-
-
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    gradients = _attention_backward(gradient, *ctx.saved_tensors, *ctx.numbers)
-    return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
-
-
-_attention.register_fake(_empty_mixed)
-_attention_backward.register_fake(_empty_gradients)
-_attention.register_autograd(_backward, setup_context=_save)
+# Attention is a pair of operators, so that torch.compile can take a whole layer as one graph.
+_ARGUMENTS = (
+    "Tensor queries, Tensor? keys_values, Tensor query_spans, Tensor key_spans, Tensor? seed, "
+    "SymInt longest, int heads, bool neighbour_heads, float dropout"
+)
+_FORWARD, _BACKWARD = "fairseq_levt::triton_attention", "fairseq_levt::triton_attention_backward"
+torch.library.define(_FORWARD, f"({_ARGUMENTS}) -> Tensor")
+torch.library.impl(_FORWARD, ("cpu", "cuda"), _attention)
+torch.library.register_fake(_FORWARD, _empty_mixed)
+torch.library.define(_BACKWARD, f"(Tensor gradient, {_ARGUMENTS}) -> Tensor[]")
+torch.library.impl(_BACKWARD, ("cpu", "cuda"), _attention_backward)
+torch.library.register_fake(_BACKWARD, _empty_gradients)
 
 
 def cross_entropy_(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, ...]:

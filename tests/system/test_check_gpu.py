@@ -14,14 +14,19 @@ OPTIONAL = (
     "ctranslate2 eflomal huggingface_hub language_tool_python libretranslatepy matplotlib openpyxl "
     "playwright pyicumessageformat starlette tokenizers transformers translate triton uvicorn"
 ).split()
+HIDE_OPTIONAL = f"""
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in {OPTIONAL} else find(name, *rest)
+"""
 
 
 @pytest.fixture
 def run(tmp_path):
     """Runs Python so that it, and its children, cannot import the optional packages."""
-    hide = f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL}))"
-    (tmp_path / "sitecustomize.py").write_text(hide)
+    (tmp_path / "sitecustomize.py").write_text(HIDE_OPTIONAL)
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Those packages bring plugins.
     settings = {"env": environment, "cwd": ROOT, "capture_output": True, "text": True}
     return lambda *arguments: subprocess.run([sys.executable, *arguments], **settings)
 
