@@ -8,11 +8,11 @@ import sacrebleu
 import torch
 
 from benchmarks.common import print_table
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, Rules
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits import apply
 from fairseq_levt.ops import align

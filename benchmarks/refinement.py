@@ -13,10 +13,10 @@ from torch import Tensor
 
 from benchmarks.common import print_table
 from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.options import Rules
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.decoding.state import State
 from fairseq_levt.files import prepared

@@ -39,7 +39,7 @@ def systems(args: argparse.Namespace) -> list[System]:
     if args.fast:
         chosen += [
             System("ours, fast", "exported", args.fast),
-            System("ours, fast, with a search", "exported", args.fast, '{"candidates": 8}'),
+            System("ours, fast, with a search", "exported", args.fast, '{"beam_size": 8}'),
             System("CTranslate2, greedy, fast", "ctranslate2", args.teacher, f"1 int8 {args.fast}"),
             System("CTranslate2, beam 5, int8", "ctranslate2", args.teacher, "5 int8"),
             System("CTranslate2, beam 5, fast", "ctranslate2", args.teacher, f"5 int8 {args.fast}"),

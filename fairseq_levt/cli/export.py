@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         )
         model = dataclasses.replace(model, decoding={**model.decoding, **given_settings(args)})
         # Building a translator checks the settings. It opens an n-gram model only for a search.
-        Translator(model, {"candidates": 2} if args.ngram_model else {})
+        Translator(model, {"beam_size": 2} if args.ngram_model else {})
         shortlist = _shortlist(model, args.data) if args.shortlist else None
         write_model(
             model,

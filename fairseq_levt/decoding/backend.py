@@ -53,6 +53,7 @@ class Backend(abc.ABC):
     is_native = False  # it refines a whole batch in one native call, without Python's lock
     # It writes the whole output anew, by a beam search that also scores the hypotheses.
     is_autoregressive = False
+    searches_drafts = True  # a beam gives a draft more candidates than are to be shown
     batch_tokens = 4096  # how many source tokens a batch should have
 
     def __init__(self, options: DecodeOptions, max_length: int) -> None:

@@ -7,7 +7,7 @@ subcommands and of fairseq's commands, the defaults in config.json, and the tabl
 import dataclasses
 import numbers
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -50,7 +50,6 @@ class Option:
     between: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
     needs: tuple[Prerequisite, ...] = ()
-    families: Collection[str] | None = None
     storable: bool = False
     when_true: Any = None
 
@@ -99,7 +98,6 @@ def option(default: Any, help: str, **details: Any) -> Any:
         between: the lowest and the highest value.
         choices: the allowed values of a string.
         needs: its prerequisites.
-        families: the names of the families that use it. The default is all; others refuse it.
         storable: whether `export` and `tune` can store a value as a model's own default.
         when_true: makes the option a switch between the default and this value.
     """
@@ -111,6 +109,8 @@ class OptionTable(dict[str, Option]):
 
     def __init__(self, declaring_class: type) -> None:
         for field in dataclasses.fields(declaring_class):
+            if "option" not in field.metadata:
+                continue
             details = {"keyword": field.name} | field.metadata["option"]
             details.setdefault("fairseq", details["keyword"])
             types: tuple[Any, ...] = get_args(field.type) or (field.type,)
@@ -118,9 +118,9 @@ class OptionTable(dict[str, Option]):
             self[field.name] = Option(name=field.name, type=kind, default=field.default, **details)
 
     def check_values(self, options: object) -> None:
-        """Check each field of an instance of the declaring class."""
+        """Check each field of an instance of a declaring class."""
         for name, declared in self.items():
-            declared.check(getattr(options, name))
+            declared.check(getattr(options, name, declared.default))
 
     def check_prerequisites(self, given: Settings, stored: Settings) -> None:
         """Refuse a `given` option that the other options, `stored` ones included, leave idle."""

@@ -210,12 +210,11 @@ class Decoder:
     def _candidates(self, start: Start, nbest: int | None) -> int:
         """Say how many candidates to refine. After a first pass's search, their order is known."""
         options = self.options
-        # A beam that goes with an n-gram model is for the first pass, and gains nothing on drafts.
-        needs_no_rivals = start.is_empty or (options.ngram_model and start.threshold > 0)
+        needs_no_rivals = start.is_empty or (start.threshold and not self.backend.searches_drafts)
         is_ranked = self.backend.has_first_pass and not (options.sampling or self.reranker)
         if nbest and needs_no_rivals and is_ranked:
-            return min(nbest, options.candidates)
-        return options.candidates
+            return min(nbest, options.beam_size)
+        return options.beam_size
 
     # Refining
 

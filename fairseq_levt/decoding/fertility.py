@@ -4,7 +4,7 @@ It writes a sentence in one decoder pass.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,7 +16,8 @@ from fairseq_levt.decoding.distributions import sample
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
-from fairseq_levt.decoding.options import PAPER_RULES, DecodeOptions, Sampling
+from fairseq_levt.decoding.options import PAPER_RULES, Sampling
+from fairseq_levt.decoding.options.fertility import FertilityOptions
 from fairseq_levt.decoding.start import Request, Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
@@ -26,12 +27,6 @@ from fairseq_levt.models.fertility import copying
 from fairseq_levt.models.fertility.network import EncodedSource, FertilityConfig, FertilityNetwork
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
-
-
-@dataclass(frozen=True, kw_only=True)
-class FertilityOptions(DecodeOptions):
-    family_name = "fertility"
-    family = "the fertility model"
 
 
 def _collapsible(subword_info: SubwordInfo) -> np.ndarray:
@@ -79,7 +74,7 @@ class FertilityStep:
         means = (scores.exp() * classes).sum(2).round().long()
         if self.options.fertility_decoding != "noisy":
             return means
-        first = torch.arange(len(scores), device=scores.device) % self.options.candidates == 0
+        first = torch.arange(len(scores), device=scores.device) % self.options.beam_size == 0
         return torch.where(first[:, None], means, sample(Sampling(), scores))
 
 
@@ -92,7 +87,7 @@ class FertilityBackend(Backend):
         threads: int | None,
     ) -> None:
         is_noisy = options.fertility_decoding == "noisy"
-        if is_noisy != (options.candidates > 1):
+        if is_noisy != (options.beam_size > 1):
             raise LevtError(
                 "Noisy parallel decoding takes all of --fertility-decoding noisy, "
                 "--iter-decode-with-beam K, --iter-decode-with-external-reranker and "

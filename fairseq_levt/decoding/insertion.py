@@ -5,7 +5,6 @@ A step inserts a token into every unfinished slot, or only into the best one.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
-from fairseq_levt.decoding.options import DecodeOptions, Search
+from fairseq_levt.decoding.options.insertion import InsertionOptions
 from fairseq_levt.decoding.start import Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
@@ -26,15 +25,6 @@ from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetw
 from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
-
-
-@dataclass(frozen=True, kw_only=True)
-class InsertionOptions(DecodeOptions):
-    family_name = "insertion"
-    family = "the Insertion Transformer"
-
-    def searches(self, config: Any) -> list[Search]:
-        return [Search({}, {"eos_penalty": tuple(halves / 2 for halves in range(11))})]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from fairseq_levt.decoding.backend import Backend, EditProbabilities, Tokens, TokenScores
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
-from fairseq_levt.decoding.options import MAX_ITERATIONS, DecodeOptions
+from fairseq_levt.decoding.options import MAX_ITERATIONS
+from fairseq_levt.decoding.options.multipass import MultipassOptions
 from fairseq_levt.decoding.start import Request, Start
 from fairseq_levt.decoding.trained import TrainedNetwork, torch_networks
 from fairseq_levt.errors import check_range
@@ -27,18 +28,8 @@ from fairseq_levt.text.caching import cached
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD, PLACEHOLDER
 
-
-@dataclass(frozen=True, kw_only=True)
-class MultipassOptions(DecodeOptions):
-    family_name = "multipass"
-    family = "the multi-pass model"
-
-    # This model uses fairseq's beam search, so fairseq's commands pass all their flags on to it.
-    search_flags: Any = None
-
-
 # Takes sources [B, S] and the previous pass's states, and returns ranked hypotheses for each.
-Search = Callable[[Tensor, PassStates | None], list[list[Hypothesis]]]
+BeamSearch = Callable[[Tensor, PassStates | None], list[list[Hypothesis]]]
 
 
 class MultipassNetwork(Protocol):
@@ -56,7 +47,7 @@ class MultipassNetwork(Protocol):
     def first_pass_scores(self, sources: Tensor, sentences: Tensor) -> Tensor:
         """Return the log-probability `[B, L]` of each token of `sentences` `[B, L]`."""
 
-    def beam_search(self, options: Any) -> Search: ...
+    def beam_search(self, options: Any) -> BeamSearch: ...
 
 
 @dataclass

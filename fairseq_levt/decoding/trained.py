@@ -67,8 +67,6 @@ def native_weights(
         needs_torch = "an ensemble"
     elif options.plain:
         needs_torch = "--plain-decoder"
-    elif options.cuda_graphs:
-        needs_torch = "--cuda-graphs"
     elif not packed:
         needs_torch = "a GPU, half precision or a halting policy"
     elif not needs_torch:

@@ -154,7 +154,7 @@ def _given_settings(args: GenerationConfig, task_cfg: Any) -> Settings:
     if args.constraints == "unordered":
         given["unordered_terms"] = True
     if args.sampling:
-        given["candidates"] = args.nbest
+        given["beam_size"] = args.nbest
         given["sampling"] = Sampling(
             top_k=max(args.sampling_topk, 0),
             top_p=1.0 if args.sampling_topp < 0 else args.sampling_topp,

@@ -42,7 +42,7 @@ class Details:
         if (nbest := self.nbest) is not None:
             if isinstance(nbest, bool) or not isinstance(nbest, int) or nbest < 1:
                 raise LevtError(f"--nbest is {nbest!r}; give a whole number of 1 or more.")
-            if nbest > decoder.options.candidates:
+            if nbest > decoder.options.beam_size:
                 raise LevtError(f"--nbest {nbest} needs a search; add --beam {nbest} or more.")
         if (self.alignments or self.confidences) and not decoder.backend.has_attention:
             flag = "--alignments" if self.alignments else "--confidences"

@@ -10,7 +10,8 @@ import statistics
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from fairseq_levt.decoding.options import DecodeOptions, Search, Settings
+from fairseq_levt.decoding.options import DecodeOptions, Settings, TuningGrid
+from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.bootstrap import CorpusScore
 from fairseq_levt.text.edit_score import EditScore, count_edits
@@ -88,8 +89,8 @@ class Validation:
     def _from_lower_threshold(self, settings: Settings) -> dict[int, Outcome]:
         """Return the next lower threshold's outcomes, where all their edits pass this one too."""
         options = self.model.options(settings)
-        if options.sentence_threshold:
-            return self._from_all_sentences(settings)
+        if isinstance(options, PretrainedOptions) and options.sentence_threshold:
+            return self._from_all_sentences(settings, options)
         lower = [value for value in options.thresholds if value < options.edit_threshold]
         if not (lower and any(self.drafts)):
             return {}
@@ -103,9 +104,11 @@ class Validation:
             )
         }
 
-    def _from_all_sentences(self, settings: Settings) -> dict[int, Outcome]:
+    def _from_all_sentences(
+        self, settings: Settings, options: PretrainedOptions
+    ) -> dict[int, Outcome]:
         """Return the outcomes for a sentence threshold, from those without one."""
-        options, edited = self.model.options(settings), {**settings, "sentence_threshold": 0.0}
+        edited = {**settings, "sentence_threshold": 0.0}
         pairs = zip(
             self.outcomes(edited), self.outcomes(edited | {"edit_threshold": 1.0}), strict=True
         )
@@ -150,24 +153,24 @@ class Tuner:
     """Searches for the best settings by coordinate ascent, one setting at a time."""
 
     run: Callable[[Settings], Trial]
-    show: Callable[[str, Search, list[Trial]], None]  # called with each setting's trials
+    show: Callable[[str, TuningGrid, list[Trial]], None]  # called with each setting's trials
     speed_settings: Collection[str] = ()
     # Whether to try every value. Otherwise a direction is given up at a clearly worse value.
     is_exhaustive: bool = False
 
-    def best(self, current: Settings, searches: Sequence[Search]) -> Settings:
+    def best(self, current: Settings, grids: Sequence[TuningGrid]) -> Settings:
         """Return the best settings. `current` has a value for each one that the searches set."""
-        best, *rivals = (self._search(current, search) for search in searches)
+        best, *rivals = (self._search(current, grid) for grid in grids)
         for rival in rivals:
             best = rival if rival.wins_over(best, speed_counts=True) else best
         return best.settings
 
-    def _search(self, current: Settings, search: Search) -> Trial:
+    def _search(self, current: Settings, grid: TuningGrid) -> Trial:
         """Tune one setting after another, each with the best values of the earlier ones."""
-        best = self.run({**current, **search.start})
-        for name, values in search.grid.items():
+        best = self.run({**current, **grid.start})
+        for name, values in grid.values.items():
             trials = self._try(best, name, values)
-            self.show(name, search, trials)
+            self.show(name, grid, trials)
             speed_counts = name in self.speed_settings
             winners = [t for t in trials if t.wins_over(best, speed_counts=speed_counts)]
             if speed_counts:

@@ -17,7 +17,7 @@ BINARY_FILES = ["model.safetensors", "spm.model", "ngram_model.safetensors"]
 def store_ngrams(folder, order):
     path = folder.with_name("ngrams")
     Ngrams.count([[5, 6, 7], [6, 8]], order).write(path, read_model(folder, "cpu").target.digest())
-    store_decoding(folder, {"ngram_model": path, "candidates": 2})
+    store_decoding(folder, {"ngram_model": path, "beam_size": 2})
 
 
 def export(folder):

@@ -83,7 +83,7 @@ PARTS = [" ", "Ein Hund", " rennt. ", "<b>", "</b>", "%s", "12", "小狗。", "�
 def test_offsets_hold_whatever_the_text(source, kind, masks, ctc):
     model = text_model(kind, masks=masks, ctc=ctc, learns_terms=True)
     resources = Resources(protect="all", glossary={"Hund": "dog"})
-    settings = {"max_iterations": 1, "max_length_b": 60, "candidates": 2}
+    settings = {"max_iterations": 1, "max_length_b": 60, "beam_size": 2}
     translator = Translator(model, settings, resources, splits_sentences=True)
     (result,) = translator.translate([source], nbest=2, **ALL)
     for each in result.nbest:

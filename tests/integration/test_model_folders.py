@@ -112,7 +112,7 @@ def test_any_change_to_a_new_exports_network_is_named_or_has_no_effect(stored, t
 
 def test_a_repeated_key_is_refused(fast):
     text = (fast / "config.json").read_text()
-    (fast / "config.json").write_text(text.replace("{", '{"decoding": {"candidates": 2},', 1))
+    (fast / "config.json").write_text(text.replace("{", '{"decoding": {"beam_size": 2},', 1))
     assert '"decoding" twice' in refusal(fast)
 
 

@@ -7,7 +7,8 @@ import torch
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.decoding.multipass import MultipassBackend, MultipassOptions
+from fairseq_levt.decoding.multipass import MultipassBackend
+from fairseq_levt.decoding.options.multipass import MultipassOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossFlags, own_states
@@ -125,7 +126,7 @@ def test_one_pass_has_no_drafts_to_sample(data, tmp_path):
 
 def test_a_pass_hands_on_the_states_of_its_own_search(data, model):
     task, loaded = load_model(model, data, CPU)
-    backend = MultipassBackend(loaded, MultipassOptions(candidates=2, max_length_b=40))
+    backend = MultipassBackend(loaded, MultipassOptions(beam_size=2, max_length_b=40))
     sources, scores = batch(task)["net_input"]["src_tokens"], []
     with torch.no_grad():
         for each in backend.passes(sources, [[]] * len(sources)):

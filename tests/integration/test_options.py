@@ -14,14 +14,14 @@ import pytest
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.family import find_family
-from fairseq_levt.decoding.options import DECODING_OPTIONS
+from fairseq_levt.decoding.options import DECODING_OPTIONS, DecodeOptions
 from tests.commands import EXPORTED, MODEL, ROOT, STORED, finish, generate, levt, start, texts
 
 PAGE = ROOT / "docs" / "decoding.md"
 # The declaration of a new option, and the code that uses it: it shortens the length limit.
 NEW_OPTION = """
     brevity: int = option(
-        0, "take 100% of this off the limit", between=(0, 199), families=_LEVENSHTEIN, storable=True
+        0, "take 100% of this off the limit", between=(0, 199), storable=True
     )
 
     def __getattribute__(self, name):
@@ -42,15 +42,22 @@ def test_the_table_in_the_docs_is_up_to_date(tmp_path):
     assert regenerated_page(tmp_path) == PAGE.read_text("utf-8"), "Run scripts/option-table."
 
 
-def test_declarations_name_only_families_that_exist():
-    for name in {name for option in DECODING_OPTIONS.values() for name in option.families or ()}:
-        assert find_family(name).options.family_name == name
+@pytest.mark.parametrize("kind", DecodeOptions.__subclasses__())
+def test_a_family_shares_only_options_that_exist(kind):
+    assert find_family(kind.family_name).options is kind
+    assert kind.supported <= DECODING_OPTIONS.keys()
+
+
+def test_the_beam_that_an_earlier_format_stores_still_applies(tmp_path):
+    path = shutil.copytree(EXPORTED / "model", tmp_path / "model") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"decoding": {"candidates": 3}}))
+    assert fairseq_levt.load(path.parent).options.beam_size == 3
 
 
 def test_skipping_the_first_pass_ignores_the_stored_search():
     usual, skipping = (fairseq_levt.load("en-fr", skip_first_pass=skip) for skip in (False, True))
-    assert usual.options.ngram_model and usual.options.candidates > 1
-    assert (skipping.options.ngram_model, skipping.options.candidates) == (None, 1)
+    assert usual.options.ngram_model and usual.options.beam_size > 1
+    assert (skipping.options.ngram_model, skipping.options.beam_size) == (None, 1)
     assert skipping.options.edit_threshold == usual.options.edit_threshold
     assert skipping.translate(["The house is red."])[0].steps > 0
     with pytest.raises(LevtError, match=r"--blank-penalty needs .* no --skip-first-pass"):
@@ -65,8 +72,8 @@ def test_a_new_option_needs_only_its_declaration_and_its_use(data, tmp_path):
         tmp_path / "fairseq_levt",
         ignore=shutil.ignore_patterns("shipped"),
     )
-    source = package / "decoding" / "options.py"
-    before, heading, after = source.read_text("utf-8").partition("    # Iterations\n")
+    source = package / "decoding" / "options" / "levenshtein.py"
+    before, heading, after = source.read_text("utf-8").partition("    # The first pass\n")
     source.write_text(before + NEW_OPTION + heading + after, "utf-8")
     environment = {"PYTHONPATH": str(ROOT)}  # The working folder, with the copy, comes first.
     finish(start(__name__, str(data), environment, cwd=tmp_path, stdin=subprocess.DEVNULL))

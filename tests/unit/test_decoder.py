@@ -8,8 +8,8 @@ import pytest
 from fairseq_levt.decoding.backend import Backend, TokenScores
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.marks import LOCKED
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.source_factors import TermAnnotation, with_terms
@@ -94,14 +94,14 @@ def test_a_lone_hypothesis_keeps_its_scores_and_rivals_are_rescored():
 
 
 def test_a_search_ranks_by_the_mean_score_and_an_empty_output_comes_last():
-    (ranked,) = decoder(candidates=3).decode([Request(source=[A, D])])
+    (ranked,) = decoder(beam_size=3).decode([Request(source=[A, D])])
     assert [(h.tokens, h.score) for h in ranked] == [([D, D], -2.5), ([D], -4.5), ([], -math.inf)]
-    (ranked,) = decoder(candidates=3, length_penalty=0).decode([Request(source=[A, D])])
+    (ranked,) = decoder(beam_size=3, length_penalty=0).decode([Request(source=[A, D])])
     assert ranked[0].tokens == [D]
 
 
 def test_a_first_pass_search_keeps_its_ranking_and_refines_only_the_best():
-    each, requests = decoder(FakeFirstPass, candidates=3), [Request(source=[A])]
+    each, requests = decoder(FakeFirstPass, beam_size=3), [Request(source=[A])]
     assert [h.score for h in each.decode(requests)[0]] == [-1.5, -2.0, -2.5]
     assert [h.score for h in each.decode(requests, nbest=2)[0]] == [-1.5, -2.0]
 
@@ -110,12 +110,12 @@ def test_a_reranker_sees_all_candidates():
     def reranker(sources, sentences):
         return [[float(tokens[1] - B)] * 3 for tokens in sentences]
 
-    (ranked,) = decoder(FakeFirstPass, reranker, candidates=3).decode([Request(source=[A])], 1)
+    (ranked,) = decoder(FakeFirstPass, reranker, beam_size=3).decode([Request(source=[A])], 1)
     assert [(h.search_total, h.score) for h in ranked] == [(-7, 2), (-6, 1), (-5, 0)]
 
 
 def test_only_a_search_is_split_into_parts():
-    wide, plain = decoder(candidates=100), decoder()
+    wide, plain = decoder(beam_size=100), decoder()
     ranked = wide.decode([Request(source=[A], draft=[draft]) for draft in (A, B, C, A, B)])
     assert [len(batch) for batch in wide.backend.batches] == [2, 2, 1]
     assert [{h.tokens[0] for h in own} for own in ranked] == [{A}, {B}, {C}, {A}, {B}]

@@ -8,10 +8,10 @@ import torch
 from fairseq_levt.decoding import graphs
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep, static_iteration
 from fairseq_levt.decoding.levenshtein.native import NativeBackend
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.options import PAPER_RULES
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.config import StackConfig
@@ -49,9 +49,9 @@ OPTIONS = {
     "mode": {"rules": PAPER_RULES, "eos_penalty": 1.5, "unk_penalty": -2.0},
     "forced": {"force_max_iterations": True, "max_iterations": 4, "min_length": 5},
     "cautious": {"edit_threshold": 0.7, "soft_terms": True},
-    "search": {"candidates": 3},
+    "search": {"beam_size": 3},
     "history": {"history": True},
-    "search with history": {"candidates": 5, "history": True, "unordered_terms": True},
+    "search with history": {"beam_size": 5, "history": True, "unordered_terms": True},
 }
 
 

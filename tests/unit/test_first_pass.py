@@ -135,7 +135,7 @@ words = st.lists(st.integers(4, 9), max_size=6)
 
 @pytest.fixture(scope="module")
 def decoders():
-    options = [{}, {"plain": True}, {"candidates": 3}, {"max_length_b": 14, "max_iterations": 0}]
+    options = [{}, {"plain": True}, {"beam_size": 3}, {"max_length_b": 14, "max_iterations": 0}]
     return [
         levenshtein_decoder(
             [network(ctc=True)], SubwordInfo(symbols), **{"max_length_b": 30} | each

@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import insertion
-from fairseq_levt.decoding.insertion import InsertionOptions, InsertionStep
+from fairseq_levt.decoding.insertion import InsertionStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES
+from fairseq_levt.decoding.options.insertion import InsertionOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
 from fairseq_levt.errors import LevtError

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import pytest
 import torch
 
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import PAPER_RULES, Rules
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK

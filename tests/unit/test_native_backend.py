@@ -61,7 +61,7 @@ def test_a_search(nbest, settings, tmp_path):
     text = [draw.choices(range(4, WORDS), k=6) for _ in range(50)]
     ngrams = dataclasses.replace(Ngrams.count(text, 3), lexicon=Lexicon.of(text[:2], SUBWORD_INFO))
     ngrams.write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
-    settings = settings | {"candidates": 4, "ngram_model": tmp_path / "ngrams"}
+    settings = settings | {"beam_size": 4, "ngram_model": tmp_path / "ngrams"}
     requests[:9] = [Request()] * 9
     found = decode(native(built, **settings), source, requests, nbest)
     assert_same(found, decode(decoder(built, plain=True, **settings), source, requests, nbest))

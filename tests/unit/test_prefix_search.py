@@ -11,7 +11,7 @@ import torch
 
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.levenshtein.first_pass.search import PrefixSearch
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.files import ngrams
 from fairseq_levt.files.lexicon import Lexicon
@@ -60,7 +60,7 @@ def test_a_wide_beam_gives_every_sentence_its_exact_total(order, seed, tmp_path)
     if order:
         Ngrams.count(TEXT, order).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
         settings = {"ngram_model": tmp_path / "ngrams", "ngram_weight": 0.5, "length_bonus": 1.0}
-    search = PrefixSearch(LevenshteinOptions(candidates=100, **settings), SMALL)
+    search = PrefixSearch(LevenshteinOptions(beam_size=100, **settings), SMALL)
 
     for lattice, found in zip(scores.split([5, 2]), search(scores, bias, [5, 2], 100), strict=True):
         sums = collections.Counter()
@@ -90,7 +90,7 @@ def lexicon_search(tmp_path, **settings):
     counted = dataclasses.replace(Ngrams.count(text, 2), lexicon=Lexicon.of(text, PIECES))
     counted.write(tmp_path / "ngrams", PIECES.vocabulary.digest())
     options = {"ngram_model": tmp_path / "ngrams", "ngram_weight": 0, "length_bonus": 0}
-    return PrefixSearch(LevenshteinOptions(candidates=4, **options, **settings), PIECES)
+    return PrefixSearch(LevenshteinOptions(beam_size=4, **options, **settings), PIECES)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_narrow_beam_keeps_the_prefixes_that_a_plain_search_keeps(seed):
                 grown[(*prefix, token)][1] += (in_blank + in_token * (not repeats)) * row[token]
         beam = dict(sorted(grown.items(), key=lambda item: -item[1].sum())[:3])
     bias = torch.tensor([-math.inf, 0, -math.inf, -math.inf, 0, 0])
-    (found,) = PrefixSearch(LevenshteinOptions(candidates=3), SMALL)(scores, bias, [12], 3)
+    (found,) = PrefixSearch(LevenshteinOptions(beam_size=3), SMALL)(scores, bias, [12], 3)
     assert [tuple(token.token for _, token in path.emissions()) for path in found] == list(beam)
 
 
@@ -166,9 +166,7 @@ def test_a_pruned_model_is_smaller_and_its_probabilities_still_sum_to_one():
 def test_refining_only_the_winner_gives_the_winner_of_all():
     batch = sources([[4, 5, 6], [], [7, 4]])
     few, many = (
-        decode(
-            levenshtein_decoder([network(ctc=True)], candidates=5), batch, [Request()] * 3, nbest
-        )
+        decode(levenshtein_decoder([network(ctc=True)], beam_size=5), batch, [Request()] * 3, nbest)
         for nbest in (1, None)
     )
     assert [len(ranked) for ranked in few + many] == [1, 1, 1, 5, 5, 5]
@@ -179,7 +177,7 @@ def test_refining_only_the_winner_gives_the_winner_of_all():
 def test_a_beam_with_an_ngram_model_edits_a_draft_as_no_beam_does(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
     built, batch, requests = network(ctc=True), sources([[4, 5, 6]]), [Request(draft=[7, 5, 8])]
-    searching = levenshtein_decoder([built], candidates=5, ngram_model=tmp_path / "ngrams")
+    searching = levenshtein_decoder([built], beam_size=5, ngram_model=tmp_path / "ngrams")
     (plain,) = decode(levenshtein_decoder([built]), batch, requests, 1)
     assert decode(searching, batch, requests, 1) == [plain]
     assert len(decode(searching, batch, requests, 3)[0]) == 3
@@ -188,14 +186,12 @@ def test_a_beam_with_an_ngram_model_edits_a_draft_as_no_beam_does(tmp_path):
 def test_an_ngram_model_of_another_vocabulary_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
     with pytest.raises(LevtError, match="another vocabulary"):
-        PrefixSearch(
-            LevenshteinOptions(candidates=2, ngram_model=tmp_path / "ngrams"), SUBWORD_INFO
-        )
+        PrefixSearch(LevenshteinOptions(beam_size=2, ngram_model=tmp_path / "ngrams"), SUBWORD_INFO)
 
 
 def test_a_word_penalty_without_a_lexicon_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
-    options = LevenshteinOptions(candidates=2, ngram_model=tmp_path / "ngrams", word_penalty=5)
+    options = LevenshteinOptions(beam_size=2, ngram_model=tmp_path / "ngrams", word_penalty=5)
     with pytest.raises(LevtError, match="needs a list of words"):
         PrefixSearch(options, SMALL)
 

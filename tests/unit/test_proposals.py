@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fairseq_levt.decoding.pretrained.backend import PretrainedOptions
+from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.decoding.pretrained.proposals import Proposer
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.pretrained.config import COUNTS

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.review import Reviewer
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import refine
 from fairseq_levt.decoding.options import Rules
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.state import State
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.models.edits.apply import sentences

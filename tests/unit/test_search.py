@@ -52,7 +52,7 @@ def test_sampling_follows_its_distribution(sampling, expected):
 
 
 def test_a_search_holds_the_plain_output_and_ranks_by_rescoring():
-    plain, wide = (levenshtein_decoder([network()], candidates=k, max_length_b=30) for k in (1, 4))
+    plain, wide = (levenshtein_decoder([network()], beam_size=k, max_length_b=30) for k in (1, 4))
     requests = [Request()] * 2
     for row, ((best,), ranked) in enumerate(
         zip(decode(plain, SOURCES, requests), decode(wide, SOURCES, requests), strict=True)

@@ -23,7 +23,7 @@ from tests.networks import (
     sources,
 )
 
-SEARCHES = [{}, {"plain": True}, {"candidates": 3}, {"candidates": 2, "sampling": Sampling()}]
+SEARCHES = [{}, {"plain": True}, {"beam_size": 3}, {"beam_size": 2, "sampling": Sampling()}]
 
 
 def decoded(request, seed=0, subword_info=SUBWORD_INFO, **settings):

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
-from fairseq_levt.decoding.options import Search
+from fairseq_levt.decoding.options import TuningGrid
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.text.bootstrap import CorpusScore
 from fairseq_levt.translation.tuning import Trial, Tuner
 
@@ -19,7 +19,7 @@ def score(gain):
     return CorpusScore([[each, 1] for each in DIFFICULTY + gain], lambda sums: sums[0] / sums[1])
 
 
-def tuned(gain, current, searches, passes=lambda settings: 1):
+def tuned(gain, current, grids, passes=lambda settings: 1):
     """The best settings, and all that were tried."""
     tried = []
 
@@ -28,7 +28,7 @@ def tuned(gain, current, searches, passes=lambda settings: 1):
         return Trial(settings, [], passes(settings), score(gain(settings)))
 
     tuner = Tuner(run=run, show=lambda *_: None, speed_settings=["speed"])
-    return tuner.best(current, searches), tried
+    return tuner.best(current, grids), tried
 
 
 def test_the_test_is_paired():
@@ -40,7 +40,7 @@ def test_the_test_is_paired():
 
 @pytest.mark.parametrize(("gain", "expected"), [(0, 1), (0.1 + NOISE, 1), (2 + NOISE, 2)])
 def test_a_value_must_win_beyond_noise(gain, expected):
-    best, _ = tuned(lambda s: gain * (s["x"] == 2), {"x": 1}, [Search({}, {"x": (0, 1, 2)})])
+    best, _ = tuned(lambda s: gain * (s["x"] == 2), {"x": 1}, [TuningGrid({}, {"x": (0, 1, 2)})])
     assert best == {"x": expected}
 
 
@@ -52,14 +52,14 @@ def test_a_speed_setting_may_win_by_speed_at_no_loss(name, gain, passes, expecte
     best, _ = tuned(
         lambda settings: 0 if settings[name] else gain,
         {name: 1},
-        [Search({}, {name: (0, 1)})],
+        [TuningGrid({}, {name: (0, 1)})],
         lambda settings: settings[name] or passes,
     )
     assert best == {name: expected}
 
 
 def test_values_beyond_a_clearly_worse_one_are_not_tried():
-    best, tried = tuned(lambda s: -abs(s["x"] - 4), {"x": 2}, [Search({}, {"x": range(9)})])
+    best, tried = tuned(lambda s: -abs(s["x"] - 4), {"x": 2}, [TuningGrid({}, {"x": range(9)})])
     assert (best, [settings["x"] for settings in tried]) == ({"x": 4}, [2, 1, 3, 4, 5])
 
 
@@ -75,5 +75,5 @@ def test_iterations_are_compared_at_their_own_best_penalties(start, refinement_g
     current = {"first_pass_iterations": start, "blank_penalty": 1.0 if start else 3.0}
     current |= {"eos_penalty": 0.0, "skip_threshold": 1.0}
     config = SimpleNamespace(ctc=True)
-    best, _ = tuned(gain, current, LevenshteinOptions(**current).searches(config))
+    best, _ = tuned(gain, current, LevenshteinOptions(**current).tuning_grids(config))
     assert (best["first_pass_iterations"], best["blank_penalty"]) == expected

@@ -59,7 +59,7 @@ class _Job:
     async def translate_texts(
         self, segments: list[Segment], alternatives: int
     ) -> list[dict[str, Any]]:
-        nbest = min(alternatives + 1, self.model.translator.options.candidates)
+        nbest = min(alternatives + 1, self.model.translator.options.beam_size)
         answers = []
         for row, result in enumerate(await self._run(segments, nbest)):
             if isinstance(result, SentenceError):

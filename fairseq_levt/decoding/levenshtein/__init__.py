@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from fairseq_levt.decoding.backend import Backend
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.levenshtein.native import NativeBackend
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.options import flag_of
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
@@ -31,7 +32,8 @@ def _backend(
     options: LevenshteinOptions,
     threads: int | None,
 ) -> Backend:
-    if packed := native_weights(models, options, "--sampling" if options.sampling else None):
+    needs_torch = [flag_of(name) for name in ("sampling", "cuda_graphs") if getattr(options, name)]
+    if packed := native_weights(models, options, *needs_torch[:1]):
         return NativeBackend(packed, models[0].config, subword_info, options, threads)
     networks = torch_networks(models, threads)
     from fairseq_levt.decoding.levenshtein.in_torch import TorchBackend

@@ -11,7 +11,7 @@ from fairseq_levt.decoding.backend import Backend, EditProbabilities, Tokens, To
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
@@ -37,6 +37,8 @@ class LevenshteinBackend(Backend):
         if options.skip_first_pass and not was_trained_with_one:
             raise LevtError("--skip-first-pass needs a model with --first-pass ctc; drop it.")
         self.has_first_pass = was_trained_with_one and not options.skip_first_pass
+        # A beam that goes with an n-gram model is for the first pass, and gains nothing on drafts.
+        self.searches_drafts = not options.ngram_model
         if not self.has_first_pass:
             options.refuse_first_pass_options()
 

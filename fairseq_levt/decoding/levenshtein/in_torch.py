@@ -19,13 +19,13 @@ from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
 from fairseq_levt.decoding.levenshtein.halting import HaltingPolicy, pass_states, with_halting
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.review import Reviewer
 from fairseq_levt.decoding.levenshtein.search import branch
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import Step, read_edits, refine
 from fairseq_levt.decoding.marks import ORIGIN_SHIFT, UNPLACED
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start, by_start, each_candidate
 from fairseq_levt.decoding.state import State
 from fairseq_levt.errors import LevtError

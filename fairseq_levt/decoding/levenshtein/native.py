@@ -12,7 +12,7 @@ from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.rows import refine_natively
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.levenshtein.config import Head, LevenshteinConfig
@@ -67,7 +67,7 @@ class NativeBackend(LevenshteinBackend):
                 blank_penalty=options.blank_penalty,
                 skip_threshold=options.skip_threshold,
                 continues=np.array(subword_info.continues),
-                beam=options.candidates,
+                beam=options.beam_size,
                 ngram_weight=options.ngram_weight,
                 length_bonus=options.length_bonus,
                 word_penalty=options.word_penalty,

@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
 from fairseq_levt.decoding.levenshtein.policy import Policy
 from fairseq_levt.decoding.levenshtein.terms import TermGuard
 from fairseq_levt.decoding.marks import DRAFTED, JOINED, LOCKED
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
 from fairseq_levt.text.subword_info import SubwordInfo

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fairseq_levt.decoding.family import Family
-from fairseq_levt.decoding.pretrained.backend import PretrainedBackend, PretrainedOptions
+from fairseq_levt.decoding.options.pretrained import PretrainedOptions
+from fairseq_levt.decoding.pretrained.backend import PretrainedBackend
 from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.models.pretrained.config import PretrainedConfig

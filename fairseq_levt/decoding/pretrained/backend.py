@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from fairseq_levt.decoding.backend import (
 )
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.marks import DRAFTED, ORIGIN_SHIFT
-from fairseq_levt.decoding.options import ITERATIONS, DecodeOptions
+from fairseq_levt.decoding.options import ITERATIONS
+from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.decoding.pretrained.proposals import Proposal, Proposer
 from fairseq_levt.decoding.pretrained.reading import Reader, log_sigmoid, log_softmax
 from fairseq_levt.decoding.start import Request, Start
@@ -27,19 +28,9 @@ _GROUP = 16  # sentences that go through the network together
 _SHARPNESS = 20  # scales the cosines of states before the softmax that stands in for attention
 
 
-@dataclass(frozen=True, kw_only=True)
-class PretrainedOptions(DecodeOptions):
-    family_name = "pretrained"
-    family = "the pretrained Levenshtein Transformer"
-    # These are lower than for other models: an edit's probability is a product over its tokens.
-    safe_threshold = 0.5
-    thresholds = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15)
-    ranks_edits = True
-    caution = "sentence_threshold"
-
-
 class PretrainedBackend(Backend):
     has_phases = has_attention = True
+    options: PretrainedOptions
 
     def __init__(
         self,

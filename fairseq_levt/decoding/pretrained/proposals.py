@@ -17,7 +17,7 @@ import numpy as np
 from rapidfuzz.distance import OSA
 
 from fairseq_levt.decoding.marks import JOINED, LOCKED, TERM_END, TERM_START
-from fairseq_levt.decoding.options import DecodeOptions
+from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.decoding.pretrained.reading import Reading, log_sigmoid, log_softmax
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.pretrained.config import COUNTS, SIMILARITY_SCALE, Gap
@@ -56,7 +56,9 @@ class _Candidate(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, subword_info: SubwordInfo, writable: slice, options: DecodeOptions) -> None:
+    def __init__(
+        self, subword_info: SubwordInfo, writable: slice, options: PretrainedOptions
+    ) -> None:
         self.min_length, self.word_by_word = options.min_length, options.word_by_word
         self.writable = writable
         self.subword_info, self.similarity = (

@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_levt.decoding.multipass import MultipassBackend, MultipassNetwork, MultipassOptions
+from fairseq_levt.decoding.multipass import MultipassBackend, MultipassNetwork
+from fairseq_levt.decoding.options.multipass import MultipassOptions
 from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.halting import PassStates

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from fairseq_levt.decoding import multipass
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.multipass import MultipassOptions, Search
+from fairseq_levt.decoding.multipass import BeamSearch
 from fairseq_levt.decoding.options import USUAL_LENGTH
+from fairseq_levt.decoding.options.multipass import MultipassOptions
 from fairseq_levt.errors import check_range
 from fairseq_levt.models.layers.halting import PassStates
 from fairseq_levt.plugin.flags import flag
@@ -62,9 +63,9 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
     def first_pass_scores(self, sources: Tensor, sentences: Tensor) -> Tensor:
         return sentence_scores(self, sources, sentences)
 
-    def beam_search(self, options: MultipassOptions) -> Search:
+    def beam_search(self, options: MultipassOptions) -> BeamSearch:
         flags = options.search_flags or argparse.Namespace(
-            beam=options.candidates,
+            beam=options.beam_size,
             max_len_a=options.max_length_a + 2 * (options.max_length_b is None),
             max_len_b=USUAL_LENGTH if options.max_length_b is None else options.max_length_b,
             min_len=options.min_length,

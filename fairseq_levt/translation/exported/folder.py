@@ -221,6 +221,8 @@ def read_config(folder: Path) -> dict[str, Any]:
             f"{folder / CONFIG}: `format_version` is {quoted(version)}, but this release reads "
             f"1 to {FORMAT_VERSION}; check it, or upgrade fairseq-levt."
         )
+    if isinstance(decoding := config.get("decoding"), dict) and "candidates" in decoding:
+        decoding["beam_size"] = decoding.pop("candidates")  # its name in formats 1 and 2
     return config
 
 

@@ -16,7 +16,8 @@ import fastjsonschema
 
 from fairseq_levt.decoding.declaration import Option
 from fairseq_levt.decoding.family import Family
-from fairseq_levt.decoding.options import DECODING_OPTIONS, FIRST_PASS
+from fairseq_levt.decoding.options import DECODING_OPTIONS
+from fairseq_levt.decoding.options.levenshtein import FIRST_PASS
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES
 from fairseq_levt.models.config import NetworkConfig, StackConfig

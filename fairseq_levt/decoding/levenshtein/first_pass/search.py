@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.levenshtein.first_pass.placement import Path
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.ops.library import load_kernels
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -52,7 +52,7 @@ class PrefixSearch:
         copied = torch.tensor(padded, dtype=torch.long).view(len(lengths), width) & TOKEN_BITS
         totals, labels = torch.ops.fairseq_levt.prefix_search.default(
             *(part.cpu() for part in (blanks, top.indices, top.values, torch.tensor(starts))),
-            options.candidates,
+            options.beam_size,
             *(*self.ngrams, len(bias)),
             *(options.ngram_weight, options.length_bonus),
             *(*self.lexicon, copied, options.word_penalty),

@@ -20,7 +20,7 @@ from fairseq_levt.decoding.levenshtein.first_pass.placement import (
     within_limit,
 )
 from fairseq_levt.decoding.levenshtein.first_pass.search import PrefixSearch
-from fairseq_levt.decoding.levenshtein.options import LevenshteinOptions
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.levenshtein.first_pass.paths import emits
@@ -51,7 +51,7 @@ class FirstPass:
         self.options, self.subword_info, self.can_copy = options, subword_info, can_copy
         self.bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
         self.bias[BLANK] = -options.blank_penalty
-        searches = options.candidates > 1 and not options.sampling
+        searches = options.beam_size > 1 and not options.sampling
         self.search = PrefixSearch(options, subword_info) if searches else None
 
     def __call__(self, lattices: Lattices, starts: Sequence[Start]) -> list[Written]:

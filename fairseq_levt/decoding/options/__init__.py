@@ -1,15 +1,17 @@
-"""Declares every decoding option. To add one, add a field to `DecodeOptions`, and read it."""
+"""Declares the decoding options that families share. Each family's own are in a module here.
 
-import math
+Those modules import no torch, so that every command can list all options.
+"""
+
+import importlib
+import pkgutil
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import Field, dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fairseq_levt.decoding.declaration import OptionTable, Prerequisite, option
 from fairseq_levt.decoding.declaration import Settings as Settings
 from fairseq_levt.errors import LevtError, as_flag, check_range
-from fairseq_levt.models.levenshtein.config import BLANK_PENALTY
 
 ITERATIONS = 10  # the Levenshtein Transformer's default
 MAX_ITERATIONS = 1000
@@ -19,37 +21,21 @@ _MAX_CANDIDATES = 100
 
 DRAFTS = Prerequisite("drafts")
 TERMS = Prerequisite("terms")
-FIRST_PASS = Prerequisite(
-    "a model with --first-pass ctc, and no --skip-first-pass",
-    lambda settings: not settings.get("skip_first_pass"),
-)
-_SEARCH = Prerequisite(
-    "--iter-decode-with-beam 2 or more",
-    lambda settings: settings.get("candidates", 1) > 1 and not settings.get("sampling"),
-)
-_NGRAM_MODEL = Prerequisite("--ngram-model", lambda settings: settings.get("ngram_model"))
 _UNORDERED = Prerequisite("--unordered-terms", lambda settings: settings.get("unordered_terms"))
-_NO_OTHER_LIMIT = Prerequisite(
-    "no other limit on iterations",
-    lambda settings: (
-        settings.get("max_iterations") is None and not settings.get("force_max_iterations")
-    ),
-)
 
-_LEVENSHTEIN = ("levenshtein",)
-_EDITING = ("levenshtein", "insertion", "pretrained")
-_NON_AUTOREGRESSIVE = (*_EDITING, "fertility")
 
-# For each option that `tune` may set, the values to try. A tie goes to the earlier value.
-Grid = dict[str, Sequence[float]]
+# The shared options of all families, and those of the families that take drafts and terms.
+_FOR_ALL = ("max_length_a", "max_length_b", "min_length", "length_penalty", "nbest", "history")
+FOR_EDITING = ("max_iterations", "edit_threshold", "soft_terms", "unordered_terms", "term_orders")
+
 Options = TypeVar("Options", bound="DecodeOptions")
 
 
-class Search(NamedTuple):
-    """One search of `tune`: it applies the `start` settings, and then goes through the `grid`."""
+class TuningGrid(NamedTuple):
+    """The values that `tune` tries for some options, after it has applied the `start` settings."""
 
     start: Settings
-    grid: Grid
+    values: dict[str, Sequence[float]]  # A tie goes to the earlier value.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +61,7 @@ class Rules:
     mode_counts: bool = False  # use the most likely count instead of the quantile
     # Subtracted from the log-probability of filling a placeholder with its neighbour's token.
     repeat_penalty: float = 4.0
-    # Keep or undo each change to a draft or a first pass as a whole; see levenshtein/review.py.
+    # Keep or undo each change to a draft or a first pass as a whole; see csrc/runtime/review.h.
     reviews: bool = True
 
 
@@ -84,11 +70,12 @@ PAPER_RULES = Rules(quantile=0.5, mode_counts=True, repeat_penalty=0.0, reviews=
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeOptions:
-    """The values of all decoding options. Each family's subclass says how to tune them."""
+    """The values of a model's decoding options. Each family's subclass adds its own options."""
 
-    family_name: ClassVar[str]  # as the declarations name the family
+    family_name: ClassVar[str]  # as config.json names the family
     family: ClassVar[str]  # as messages name it
-    supported: ClassVar[frozenset[str]]  # the options that are declared for it
+    shares: ClassVar[Collection[str]]  # the options of this class that the family uses
+    supported: ClassVar[frozenset[str]]  # those and its own; it refuses all others
     # Training stores this edit threshold, because at 0.5 half of a model's edits do harm.
     safe_threshold: ClassVar[float] = 0.75
     # The edit thresholds that `tune` tries, from the most cautious to the lowest allowed.
@@ -107,21 +94,18 @@ class DecodeOptions:
         f"stop after this many iterations; the Levenshtein Transformer's default is {ITERATIONS}",
         fairseq="iter_decode_max_iter",
         between=(0, MAX_ITERATIONS),
-        families=(*_EDITING, "multipass"),
         storable=True,
     )
     force_max_iterations: bool = option(
         False,
         "run all the iterations, even when a sentence no longer changes",
         fairseq="iter_decode_force_max_iter",
-        families=("levenshtein", "multipass"),
     )
     rules: Rules = option(
         Rules(),
         "take the most likely edit everywhere, as the papers do",
         keyword="paper_decoding",
         when_true=PAPER_RULES,
-        families=("levenshtein", "insertion", "fertility"),
     )
 
     # Length
@@ -150,93 +134,25 @@ class DecodeOptions:
         "subtract this from the log-probability of inserting nothing, to make outputs longer",
         fairseq="iter_decode_eos_penalty",
         between=(-1e9, 1e9),
-        families=("levenshtein", "insertion"),
         storable=True,
     )
 
     # Search and scores
-    candidates: int = option(
+    beam_size: int = option(
         1,
         "search among this many candidate translations",
         keyword="beam",
         fairseq="iter_decode_with_beam",
         between=(1, _MAX_CANDIDATES),
-        families=("levenshtein", "fertility", "multipass"),
         storable=True,
     )
     unk_penalty: float = option(
         0.0,
         "subtract this from the log-probability of the unknown word",
         fairseq="unkpen",
-        families=("levenshtein", "insertion", "fertility", "multipass"),
     )
     length_penalty: float = option(
         1.0, "divide a sentence's log-probability by its length to this power", fairseq="lenpen"
-    )
-
-    # The first pass
-    skip_first_pass: bool = option(
-        False,
-        "start from the empty sentence, as the paper does, even if the model has a first pass; "
-        "the stored settings that were tuned for the first pass are then ignored",
-        families=_LEVENSHTEIN,
-    )
-    blank_penalty: float = option(
-        BLANK_PENALTY,
-        "subtract this from the log-probability of the CTC blank, to make the first pass longer",
-        between=(-100, 100),
-        needs=(FIRST_PASS,),
-        families=_LEVENSHTEIN,
-        storable=True,
-    )
-    first_pass_iterations: int = option(
-        ITERATIONS,
-        "stop after this many iterations for a sentence that has no draft, terms or prefix",
-        between=(0, MAX_ITERATIONS),
-        needs=(FIRST_PASS, _NO_OTHER_LIMIT),
-        families=_LEVENSHTEIN,
-        storable=True,
-    )
-    skip_threshold: float = option(
-        1.0,
-        "do not refine a first pass in which every token has a higher probability than this",
-        between=(0, 1),
-        needs=(FIRST_PASS,),
-        families=_LEVENSHTEIN,
-        storable=True,
-    )
-    ngram_model: Path | str | None = option(
-        None,
-        "guide the first pass's search with this n-gram model, "
-        "which is an ARPA file or a file from `fairseq-levt ngrams`",
-        needs=(FIRST_PASS, _SEARCH),
-        families=_LEVENSHTEIN,
-        storable=True,
-    )
-    ngram_weight: float = option(
-        0.4,
-        "multiply the n-gram model's log-probabilities by this weight",
-        between=(0, 100),
-        needs=(FIRST_PASS, _NGRAM_MODEL, _SEARCH),
-        families=_LEVENSHTEIN,
-        storable=True,
-    )
-    length_bonus: float = option(
-        2.0,
-        "add this to the search's score for each token, since an n-gram model prefers short text",
-        between=(-100, 100),
-        needs=(FIRST_PASS, _NGRAM_MODEL, _SEARCH),
-        families=_LEVENSHTEIN,
-        storable=True,
-    )
-    word_penalty: float = option(
-        2.0,
-        "subtract this from the search's score for each token of a word that is in neither the "
-        "source nor the text that `fairseq-levt ngrams` counted; above 0, edits make no such words",
-        between=(0, 100),
-        needs=(FIRST_PASS, _NGRAM_MODEL, _SEARCH),
-        families=_LEVENSHTEIN,
-        storable=True,
     )
 
     # Drafts and terms
@@ -246,80 +162,28 @@ class DecodeOptions:
         "values below 0.5 are for the pretrained model",
         between=(0.15, 1),
         needs=(DRAFTS,),
-        families=_EDITING,
-        storable=True,
-    )
-    sentence_threshold: float = option(
-        0.0,
-        "leave a draft unchanged unless the probability that at least one of its first edits is "
-        "right exceeds this",
-        between=(0, 1),
-        needs=(DRAFTS,),
-        families=("pretrained",),
-        storable=True,
-    )
-    word_by_word: bool = option(
-        False,
-        "correct misspelt words that stand side by side one at a time; training stores this for a "
-        "model that edits its source",
-        needs=(DRAFTS,),
-        families=("pretrained",),
-        storable=True,
-    )
-    check_meaning: bool | None = option(
-        None,
-        "replace the words of a draft that the first pass finds very unlikely, which is the "
-        "default for a model that has a first pass",
-        needs=(FIRST_PASS, DRAFTS),
-        families=_LEVENSHTEIN,
         storable=True,
     )
     soft_terms: bool = option(
         False,
         "insert the terms, but let the model change them afterwards",
         needs=(TERMS,),
-        families=_EDITING,
     )
-    unordered_terms: bool = option(
-        False, "let the terms appear in any order", needs=(TERMS,), families=_EDITING
-    )
+    unordered_terms: bool = option(False, "let the terms appear in any order", needs=(TERMS,))
     term_orders: int = option(
         24,
         "try at most this many orders of the terms",
         keyword="max_term_orders",
         between=(1, 120),
         needs=(_UNORDERED,),
-        families=_EDITING,
-    )
-
-    # The other families
-    insertion_decoding: str | None = option(
-        None,
-        "insert into all slots at once, or into one at a time; the default depends on the model",
-        choices=("parallel", "sequential"),
-        families=("insertion",),
-    )
-    fertility_decoding: str = option(
-        "average",
-        "how to choose the fertility of each source token",
-        choices=("argmax", "average", "noisy"),
-        families=("fertility",),
     )
 
     # The implementation
-    int8: bool = option(
-        False, "decode with 8-bit weights, on a CPU", families=("levenshtein", "pretrained")
-    )
+    int8: bool = option(False, "decode with 8-bit weights, on a CPU")
     plain: bool = option(
         False,
         "decode with the reference implementation in plain torch",
         keyword="plain_decoder",
-        families=_NON_AUTOREGRESSIVE,
-    )
-    cuda_graphs: bool = option(
-        False,
-        "on a GPU, replay each iteration as a CUDA graph, which no real GPU has tested yet",
-        families=_LEVENSHTEIN,
     )
 
     # What fairseq's commands print. `translate` and `explain` set these as they need them.
@@ -331,7 +195,6 @@ class DecodeOptions:
         "draw the candidates at random",
         keyword=None,
         fairseq="sampling",
-        families=("levenshtein", "insertion", "multipass"),
     )
     history: bool = option(
         False, "print the sentence after each step", keyword=None, fairseq="retain_iter_history"
@@ -341,19 +204,15 @@ class DecodeOptions:
         "print an alignment with the source",
         keyword=None,
         fairseq="print_alignment",
-        families=("levenshtein", "pretrained"),
     )
 
     def __init_subclass__(cls) -> None:
-        cls.supported = frozenset(
-            name
-            for name, declared in DECODING_OPTIONS.items()
-            if declared.families is None or cls.family_name in declared.families
-        )
+        own = [name for name, value in vars(cls).items() if isinstance(value, Field)]
+        cls.supported = frozenset([*_FOR_ALL, *cls.shares, *own])
 
     def __post_init__(self) -> None:
         if self.sampling:  # The number of samples comes from another flag.
-            check_range("--nbest", self.candidates, 1, _MAX_CANDIDATES)
+            check_range("--nbest", self.beam_size, 1, _MAX_CANDIDATES)
         DECODING_OPTIONS.check_values(self)
         check_range("--edit-threshold", self.edit_threshold, self.thresholds[-1], 1)
 
@@ -364,9 +223,9 @@ class DecodeOptions:
         for name, value in {**stored, **given}.items():
             if not (declared := DECODING_OPTIONS.get(name)):
                 raise LevtError(f"There is no decoding option '{name}'; check its spelling.")
-            values[name] = declared.field_value(value)
-            counts_samples = name == "candidates" and given.get("sampling")
-            if not (name in cls.supported or values[name] == declared.default or counts_samples):
+            if name in cls.supported or (name == "beam_size" and given.get("sampling")):
+                values[name] = declared.field_value(value)
+            elif declared.field_value(value) != declared.default:
                 raise LevtError(f"{declared.flag} does not apply to {cls.family}; drop it.")
         options = cls(**values)
         DECODING_OPTIONS.check_prerequisites(given, stored)
@@ -376,26 +235,25 @@ class DecodeOptions:
         """Return the limit on iterations, or the family's `default` if none is set."""
         return default if self.max_iterations is None else self.max_iterations
 
-    def spares(self, probabilities: Sequence[float]) -> bool:
-        """Tell whether a draft stays as it is, given the probabilities of its first edits."""
-        all_wrong = math.prod(1 - probability for probability in probabilities)
-        return 1 - all_wrong <= self.sentence_threshold
+    def tuning_grids(self, config: Any) -> list[TuningGrid]:
+        """Return the grids that `tune` compares, without drafts, for a network of this `config`.
 
-    def searches(self, config: Any) -> list[Search]:
-        """Return the searches that `tune` compares, without drafts, for a network of this `config`.
-
-        The first search starts from the current values.
+        The first grid starts from the current values.
         """
-        return [Search({}, {})]
+        return [TuningGrid({}, {})]
 
     def idle_warnings(self, given: Collection[str]) -> list[str]:
         """Return a warning for each `given` option that the model's stored settings leave idle."""
         return []
 
 
-DECODING_OPTIONS = OptionTable(DecodeOptions)
-
-
 def flag_of(name: str) -> str:
     """Return the flag of a decoding option, or of any other argument."""
     return DECODING_OPTIONS[name].flag if name in DECODING_OPTIONS else as_flag(name)
+
+
+DECODING_OPTIONS = OptionTable(DecodeOptions)
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")
+for _options in DecodeOptions.__subclasses__():
+    DECODING_OPTIONS.update(OptionTable(_options))
