@@ -58,7 +58,7 @@ def export_ours(shape: Shape, folder: Path, *, ctc: bool, shortlist: dict | None
     model = LoadedModel(
         family=levenshtein.FAMILY,
         config=config,
-        modules=lambda: (network, None),
+        modules=lambda: network,
         languages=("en", "de"),
         source=vocabulary,
         target=vocabulary,

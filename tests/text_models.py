@@ -52,7 +52,7 @@ def text_model(kind="bytes", seed=0, language="de", masks=(), **config):
     return LoadedModel(
         family=levenshtein.FAMILY,
         config=built.config,
-        modules=lambda: (built, None),
+        modules=lambda: built,
         packed=functools.cache(lambda int8: pack(network_weights(built), int8=int8)),
         languages=("en", language),
         source=vocabulary,

@@ -1,4 +1,4 @@
-"""The refinement loop: iterate until a sentence repeats an earlier state, or is halted."""
+"""The refinement loop: iterate until a sentence repeats an earlier state."""
 
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -48,9 +48,8 @@ def refine(
         width = max(tokens.size(1), seen.size(2))
         earlier, tokens = _widen_seen(seen, width), apply.widen(tokens, width)[:, None]
         same = (earlier == tokens).all(2)
-        ends = same.any(1) if iteration.halted is None else same.any(1) | iteration.halted
         at_limit = (iteration.wanted - 2 >= state.limits) & (state.limits > 0)
-        answers = torch.stack([ends, same[:, -1], at_limit, iteration.wanted])
+        answers = torch.stack([same.any(1), same[:, -1], at_limit, iteration.wanted])
         ended, unchanged, met_limit, wanted = answers.tolist()
         if max(wanted) > iteration.state.tokens.size(1):
             state = state.widened(max(wanted))

@@ -36,6 +36,7 @@ class MultipassNetwork(Protocol):
     """An autoregressive Transformer that also attends to its own previous pass."""
 
     passes: int  # the depth that it was trained for
+    halting: Halting | None
 
     def parameters(self) -> Iterator[nn.Parameter]: ...
 
@@ -80,15 +81,13 @@ class Pass:
 class MultipassBackend(Backend):
     is_autoregressive = True
 
-    def __init__(
-        self, network: MultipassNetwork, options: MultipassOptions, halting: Halting | None = None
-    ) -> None:
+    def __init__(self, network: MultipassNetwork, options: MultipassOptions) -> None:
         super().__init__(options, network.max_positions()[1] - 1)
         self.network = network
         self.device = next(network.parameters()).device
         self.depth = options.iterations(network.passes)
         check_range("--iter-decode-max-iter", self.depth, 1, MAX_ITERATIONS)
-        self.halting = None if options.force_max_iterations else halting
+        self.halting = None if options.force_max_iterations else network.halting
         self._search = network.beam_search(options)
 
     def refusal(self, request: Request) -> str | None:
@@ -189,7 +188,7 @@ def _edit(before: list[int], after: list[int]) -> Edit:
 def _backend(
     models: Sequence[TrainedNetwork], _: SubwordInfo, options: MultipassOptions, threads: int | None
 ) -> Backend:
-    return MultipassBackend(torch_networks(models, threads)[0], options, models[0].halting)
+    return MultipassBackend(torch_networks(models, threads)[0], options)
 
 
 FAMILY = Family(

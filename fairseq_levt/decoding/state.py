@@ -67,7 +67,6 @@ class Iteration:
     opened: Tensor  # [B, L'] before the fill
     wanted: Tensor  # [B] lengths after inserting; a static state may be too narrow for them
     passes: int
-    halted: Tensor | None = None  # [B] a halting policy wants no more
     # What a review reads: the log-probability of keeping each token that went in `[B, L]`, and the
     # probability that each gap needs nothing `[B, G]`.
     keep_scores: Tensor | None = None

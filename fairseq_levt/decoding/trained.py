@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.errors import LevtError, import_torch
@@ -11,32 +11,25 @@ from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import Arrays, pack
 from fairseq_levt.ops.threads import set_torch_threads
 
-if TYPE_CHECKING:
-    from fairseq_levt.models.layers.halting import Halting
-
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedNetwork:
     """One model of an ensemble. Each form is built only when a backend asks for it."""
 
     config: Any  # the family's `NetworkConfig`, or None for a network of fairseq's layers
-    modules: Callable[[], tuple[Any, "Halting | None"]]  # the network and its halting policy
+    modules: Callable[[], Any]  # returns the network in torch
     # Returns the weights for the native runtime, in int8 if asked. None if that cannot run them.
     packed: Callable[[bool], Arrays] | None = None
 
     @property
     def network(self) -> Any:
-        return self.modules()[0]
-
-    @property
-    def halting(self) -> "Halting | None":
-        return self.modules()[1]
+        return self.modules()
 
 
-def from_modules(network: Any, halting: "Halting | None" = None) -> TrainedNetwork:
+def from_modules(network: Any) -> TrainedNetwork:
     """Wrap torch modules. The packed weights are a copy, which does not follow later training."""
     weight = next(network.parameters())
-    can_pack = weight.is_cpu and weight.element_size() == 4 and not halting
+    can_pack = weight.is_cpu and weight.element_size() == 4
 
     @functools.cache
     def packed(int8: bool) -> Arrays:
@@ -44,7 +37,7 @@ def from_modules(network: Any, halting: "Halting | None" = None) -> TrainedNetwo
 
     return TrainedNetwork(
         config=getattr(network, "config", None),
-        modules=lambda: (network, halting),
+        modules=lambda: network,
         packed=packed if can_pack else None,
     )
 
@@ -68,7 +61,7 @@ def native_weights(
     elif options.plain:
         needs_torch = "--plain-decoder"
     elif not packed:
-        needs_torch = "a GPU, half precision or a halting policy"
+        needs_torch = "a GPU or half precision"
     elif not needs_torch:
         return packed(options.int8)
     if options.int8:

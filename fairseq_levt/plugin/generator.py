@@ -100,8 +100,7 @@ class LevtGenerator:
         """Build the decoder on first use, since a model in training changes until then."""
         if self._decoder is None:
             reranker = self.teacher and functools.partial(_teacher_scores, self.teacher)
-            halts = not self.options.force_max_iterations
-            models = [from_modules(m.network, m.halting if halts else None) for m in self.models]
+            models = [from_modules(m.network) for m in self.models]
             models = [with_shortlist(model, self._shortlist) for model in models]
             subword_info = self.dictionary.subword_info
             decoder = self.family.decoder(models, subword_info, self.options, reranker)

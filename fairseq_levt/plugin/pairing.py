@@ -105,13 +105,14 @@ def _built_in_class(criterion: Any) -> type | None:
 def check_training(model: Any, criterion: Any, task_cfg: Any) -> None:
     """Refuse a criterion that does not suit the model, and task flags that training ignores."""
     if isinstance(model, FamilyModel):
-        names = ("halting_loss",) if model.halting else model.criteria
+        halts = bool(getattr(model, "halting", None))
+        names = ("halting_loss",) if halts else model.criteria
         if _built_in_class(criterion) not in [CRITERION_REGISTRY[name] for name in names]:
-            policy = " with --halting" * bool(model.halting)
+            policy = " with --halting" * halts
             raise LevtError(
                 f"{type(criterion).__name__} cannot train a {model.name}_* model{policy}; "
                 f"use --criterion {names[0]}"
-                + ", or add --halting" * isinstance(criterion, HaltingLoss)
+                + ", or add --halting to a multipass_* model" * isinstance(criterion, HaltingLoss)
                 + "."
             )
         criterion.check_model(model)

@@ -139,15 +139,6 @@ def test_a_second_run_resumes_and_keeps_the_longest_source(data, tmp_path, caplo
     assert "skip_threshold" not in model.decoding
 
 
-def test_a_halting_policy_can_be_added_and_is_dropped_when_the_model_changes(data, tmp_path):
-    halting = adapt(data, tmp_path / "halting", PACKED / "float", "--halting", "halting_loss")
-    start = export(halting, data)
-    again = adapt(data, tmp_path / "again", start, f"--halting {STILL}", "halting_loss")
-    policies = (open_model(path, data, "cpu").halting.state_dict() for path in (start, again))
-    torch.testing.assert_close(*policies)
-    assert open_model(adapt(data, tmp_path / "adapted", start), data, "cpu").halting is None
-
-
 @pytest.mark.parametrize(
     ("start", "flags", "message"),
     [

@@ -8,7 +8,7 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.files.arrays import map_arrays
+from fairseq_levt.files.arrays import map_arrays, write_arrays
 from tests.commands import (
     EDIT_FLAGS,
     EXPORTED,
@@ -100,16 +100,31 @@ def test_the_text_is_the_checkpoints(name, corpus, tmp_path):
     }
 
 
-def test_several_checkpoints_are_averaged_with_their_halting_policy(data, corpus, tmp_path):
-    flags = f"--finetune-from-model {train(data, tmp_path / 'base', '--first-pass ctc')} "
-    flags += "--first-pass ctc --halting --criterion halting_loss --disable-validation"
+def test_several_checkpoints_are_averaged(data, corpus, tmp_path):
+    flags = "--first-pass ctc --disable-validation"
     paths = " ".join(str(train(data, tmp_path / f"{n}", f"{flags} --seed {n}")) for n in (1, 2))
     levt(f"average {paths} --out {tmp_path / 'mean.pt'}")
     folder = export(paths, tmp_path / "model")
     opened = [fairseq_levt.load(folder), fairseq_levt.load(tmp_path / "mean.pt", data)]
-    for part in ("network", "halting"):
-        weights = (getattr(each.model, part).state_dict() for each in opened)
-        torch.testing.assert_close(*weights, atol=0, rtol=0)
+    weights = (each.model.network.state_dict() for each in opened)
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+def test_a_model_that_was_stored_with_a_halting_policy_opens_without_it(data, tmp_path, caplog):
+    state, source = torch.load(MODEL), ["three hundred two"]
+    state["cfg"]["model"]["halting"] = True
+    state["model"]["halting.head.bias"] = torch.ones(1)
+    torch.save(state, tmp_path / "halting.pt")
+    folder = shutil.copytree(EXPORTED / "model", tmp_path / "exported")
+    arrays, about = map_arrays(EXPORTED / "model" / "model.safetensors")
+    arrays["halting.head.bias"] = torch.ones(1).numpy()
+    write_arrays(folder / "model.safetensors", arrays, about)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"halting": True}))
+    expected = translated(EXPORTED / "model", source)[0].text
+    for opened in (fairseq_levt.load(tmp_path / "halting.pt", data), fairseq_levt.load(folder)):
+        assert opened.translate(source)[0].text == expected
+    assert caplog.text.count("halting policy") == 2
 
 
 def test_stored_defaults_apply_until_the_user_gives_others(tmp_path):

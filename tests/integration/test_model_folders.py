@@ -73,7 +73,6 @@ def fast(tmp_path):
         ("source_is_draft", "false"),
         ("source_language", ABSENT),
         ("longest_source", "9"),
-        ("halting", True),
         ("format_version", "2"),
         ("protect.kinds", "tags"),
         ("protect", {"kinds": [], "patterns": ["("]}),
@@ -151,7 +150,7 @@ def test_a_first_pass_needs_one_width(tmp_path):
     model = dataclasses.replace(text_model(), tokenizer=None)
     built = network(vocabulary=len(model.target), encoder=WIDE, ctc=True)
     with pytest.raises(LevtError, match=r"encoder\.width to equal decoder\.width"):
-        write_model(dataclasses.replace(model, modules=lambda: (built, None)), tmp_path)
+        write_model(dataclasses.replace(model, modules=lambda: built), tmp_path)
 
 
 def float_layer(arrays, _):

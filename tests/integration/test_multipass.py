@@ -13,7 +13,6 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.criteria.multipass import MultipassLoss, MultipassLossFlags, own_states
 from tests.commands import (
-    EDIT_FLAGS,
     SIZE_FLAGS,
     TEACHER_FLAGS,
     generate,
@@ -181,12 +180,9 @@ def test_it_teaches(data, model, tmp_path):
     assert [target for target, _ in whole] == [text for _, text in whole]
 
 
-@pytest.mark.parametrize("family", ["multipass", "levt"])
-def test_the_cost_of_a_pass_decides_where_the_policy_halts(family, data, model, tmp_path):
-    flags = FLAGS if family == "multipass" else EDIT_FLAGS
-    base = model if family == "multipass" else train(data, tmp_path / "base", "--max-update 40")
-    path = train(data, tmp_path, f"{HALTING} --pass-cost 50 --finetune-from-model {base}", flags)
-    before, after = (torch.load(each)["model"] for each in (base, path))
+def test_the_cost_of_a_pass_decides_where_the_policy_halts(data, model, tmp_path):
+    path = train(data, tmp_path, f"{HALTING} --pass-cost 50 --finetune-from-model {model}", FLAGS)
+    before, after = (torch.load(each)["model"] for each in (model, path))
     # The official fairseq fills some idle weights whenever it loads.
     trained = [name for name in before if not re.search(r"(proj|fc\d)_(weight|bias)$", name)]
     assert all(before[name].equal(after[name]) for name in trained)
@@ -194,7 +190,7 @@ def test_the_cost_of_a_pass_decides_where_the_policy_halts(family, data, model, 
     assert rows(generate(data, shown, path), "I") == [["1"]] * 21
     forced = f"{shown} --iter-decode-force-max-iter"
     assert rows(generate(data, forced, path), "I") != [["1"]] * 21
-    assert texts(generate(data, forced, path)) == texts(generate(data, forced, base))
+    assert texts(generate(data, forced, path)) == texts(generate(data, forced, model))
 
 
 def test_each_sentence_halts_by_itself(data, model):
@@ -204,7 +200,8 @@ def test_each_sentence_halts_by_itself(data, model):
         seen = 1 + (torch.zeros(len(pass_states.present)) if hidden is None else hidden)
         return seen - pass_states.present.sum(1) % 3 - 0.5, seen
 
-    backend = MultipassBackend(loaded, MultipassOptions(max_length_b=16), by_length)
+    loaded.halting = by_length
+    backend = MultipassBackend(loaded, MultipassOptions(max_length_b=16))
     decoder = Decoder(backend, task.tgt_dict.subword_info)
     sources = batch(task)["net_input"]["src_tokens"]
     together = [best for (best,) in decode(decoder, sources, [Request()] * len(sources))]

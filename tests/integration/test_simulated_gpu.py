@@ -77,7 +77,7 @@ def assert_decodes_alike(model, sources, drafts=None, **settings):
     with simulated_gpu():
         translator = fairseq_levt.load(model, device="cuda", **settings)
         found = translator.translate(sources, drafts)
-        assert next(translator.model.modules()[0].parameters()).is_cuda
+        assert next(translator.model.network.parameters()).is_cuda
     assert [each.text for each in found] == [each.text for each in expected]
 
 

@@ -12,7 +12,6 @@ from fairseq_levt.decoding.levenshtein.native import NativeBackend
 from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
-from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.text.subword_info import SubwordInfo
 
@@ -38,9 +37,7 @@ def _backend(
     networks = torch_networks(models, threads)
     from fairseq_levt.decoding.levenshtein.in_torch import TorchBackend
 
-    if len(models) > 1 and any(model.halting for model in models):
-        raise LevtError("A halting policy serves one model; leave it out of the ensemble.")
-    return TorchBackend(networks, subword_info, options, models[0].halting)
+    return TorchBackend(networks, subword_info, options)
 
 
 FAMILY = Family(

@@ -1,6 +1,6 @@
 """The Levenshtein Transformer's torch backend. It defines the output that the native one must give.
 
-It also serves GPUs, ensembles, sampling and halting policies.
+It also serves GPUs, ensembles and sampling.
 """
 
 import functools
@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.graphs import CudaCapture
@@ -17,7 +16,6 @@ from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
 from fairseq_levt.decoding.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
-from fairseq_levt.decoding.levenshtein.halting import HaltingPolicy, pass_states, with_halting
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.review import Reviewer
@@ -30,7 +28,6 @@ from fairseq_levt.decoding.start import Start, by_start, each_candidate
 from fairseq_levt.decoding.state import State
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
-from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
@@ -42,13 +39,11 @@ class TorchBackend(LevenshteinBackend):
         networks: Sequence[LevenshteinNetwork],
         subword_info: SubwordInfo,
         options: LevenshteinOptions,
-        halting: Halting | None = None,
     ) -> None:
         super().__init__([network.config for network in networks], subword_info, options)
         if len({network.config.source_bos for network in networks if network.config.ctc}) > 1:
             raise LevtError("An ensemble's first passes must agree on --source-bos.")
         self.networks, self.device = networks, networks[0].embedding.weight.device
-        self.halting = None if options.force_max_iterations else halting
         self.step = LevenshteinStep(
             options, subword_info, self.device, after_first_pass=self.has_first_pass
         )
@@ -64,10 +59,9 @@ class TorchBackend(LevenshteinBackend):
         )
         self.graphed = None
         if options.cuda_graphs:
-            if self.device.type != "cuda" or options.plain or self.halting or networks[1:]:
+            if self.device.type != "cuda" or options.plain or networks[1:]:
                 raise LevtError(
-                    "--cuda-graphs needs a GPU and one model, with no halting policy and no "
-                    "--plain-decoder; drop it."
+                    "--cuda-graphs needs a GPU and one model, with no --plain-decoder; drop it."
                 )
             self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
 
@@ -119,24 +113,6 @@ class TorchBackend(LevenshteinBackend):
         ((_, scores),) = lattices.scores()
         return scores.amax(0).cpu().numpy()
 
-    @torch.no_grad()
-    def trace(self, starts: Sequence[Start]) -> list[tuple[Tensor, PassStates]]:
-        """Run all iterations, and return the sentences `[B, L]` and the states after each one.
-
-        A halting policy is trained on these.
-        """
-        if self.has_first_pass:
-            policy, lattices = self._encode_with_lattices([start.source for start in starts])
-            starts = [written.start for written in self.first_pass(lattices, starts)]
-        else:
-            policy = self._encode([start.source for start in starts])
-        state, seen = State.of(starts, self.device), []
-        step = self._reviewed(self.step, starts)
-        for _ in range(self.options.iterations()):
-            state = step(policy, state).state
-            seen.append((state.tokens, pass_states(policy, state)))
-        return seen
-
     def _write_and_refine(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
         """Write each candidate with the first pass, and refine those that it is unsure of."""
         policy, lattices = self._encode_with_lattices([start.source for start in starts])
@@ -162,8 +138,6 @@ class TorchBackend(LevenshteinBackend):
         policy, state = self._encode([row.source for row in rows]), State.of(rows, self.device)
         if not iterations or (copies == 1 and not self.options.sampling):
             return self._loop(policy, state, starts, iterations)
-        if self.halting:
-            return self._loop(policy, state, starts, iterations, branches=copies)
         first = self._reviewed(functools.partial(branch, self.step, copies), starts)(policy, state)
         results = self._loop(policy, first.state, starts, iterations - 1)
         for result, edit, row in zip(results, read_edits(state, first), rows, strict=True):
@@ -177,17 +151,11 @@ class TorchBackend(LevenshteinBackend):
         state: State,
         starts: Sequence[Start],
         iterations: int,
-        branches: int = 0,
     ) -> list[Hypothesis]:
         first = step = self._reviewed(self.graphed or self.step, starts)
-        if branches or state.has(UNPLACED).any():
-            first = self._reviewed(functools.partial(branch, self.step, branches or 1), starts)
-        if not self.halting:
-            return refine(step, policy, state, iterations, self.options, first)
-        halting = HaltingPolicy(policy, self.halting)
-        return refine(
-            with_halting(step), halting, state, iterations, self.options, with_halting(first)
-        )
+        if state.has(UNPLACED).any():
+            first = self._reviewed(functools.partial(branch, self.step, 1), starts)
+        return refine(step, policy, state, iterations, self.options, first)
 
     def _reviewed(self, step: Step[NetworkPolicy], starts: Sequence[Start]) -> Step[NetworkPolicy]:
         """Follow a step by a review, if that applies to any of the starts."""

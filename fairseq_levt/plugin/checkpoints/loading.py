@@ -49,7 +49,7 @@ def load_edit_model(
     languages = (task.cfg.source_lang, task.cfg.target_lang)
     if direction and direction != languages:
         raise LevtError(f"This model translates {' to '.join(languages)}; drop -s and -t.")
-    trained = from_modules(model.network, model.halting)
+    trained = from_modules(model.network)
     return LoadedModel(
         family=model.family,
         config=trained.config,

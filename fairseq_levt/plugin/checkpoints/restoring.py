@@ -44,8 +44,6 @@ def exported_state(folder: Path, trainer: Any) -> dict[str, Any]:
     ours = model.network_flags(model.network.config)
     refuse_differences(theirs, ours, folder, is_finetuning=True)
     weights = exported.network.state_dict(prefix="network.")
-    if exported.halting:
-        weights |= exported.halting.state_dict(prefix="halting.")
     weights |= {name: buffer.cpu() for name, buffer in model.named_buffers(recurse=False)}
     return {
         "model": dict(weights),
@@ -72,15 +70,11 @@ def adopt_state(state: dict[str, Any], trainer: Any, path: object, *, is_finetun
 
 
 def _fit_weights(stored: dict[str, Tensor], model: FamilyModel, path: object) -> dict[str, Tensor]:
-    """Add the weights that fine-tuning brings, and remove a halting policy that it outdates."""
+    """Add the weights that fine-tuning brings."""
     fresh = {k: v.cpu() for k, v in model.state_dict().items() if _NEW_WEIGHTS.fullmatch(k)}
     weights = fresh | stored
     if isinstance(model, LevtModel) and type(model) is not LevtModel:
         weights = _fit_changed_model(weights, model, path)
-    if not model.halting and (policy := [name for name in weights if name.startswith("halting.")]):
-        logger.warning(f"The halting policy of {path} is dropped; train one again afterwards.")
-        for name in policy:
-            del weights[name]
     return weights
 
 

@@ -1,4 +1,4 @@
-"""`halting_loss` teaches a trained multi-pass or Levenshtein model when to stop."""
+"""`halting_loss` teaches a trained multi-pass model when to stop."""
 
 from dataclasses import dataclass
 from typing import Any, Optional
@@ -23,14 +23,12 @@ from fairseq_levt.plugin.data.dataset import draft_requests
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.models.autoregressive import evaluating, unwrapped
 
-_LEVENSHTEIN_PASSES = 4
-
 
 @dataclass
 class HaltingFlags(RewardFlags):
     reward_samples: int = flag(16, "how many numbers of passes to draw for each sentence")
     pass_cost: float = flag(0.0, "taken off the reward for each pass; 0.1 is one BLEU point")
-    halting_passes: Optional[int] = flag(None, "the most passes: --passes, or 4 for levt_*")
+    halting_passes: Optional[int] = flag(None, "the most passes (default: --passes)")
 
 
 @register_criterion("halting_loss", dataclass=HaltingFlags)
@@ -52,11 +50,11 @@ class HaltingLoss(FamilyCriterion):
             raise LevtError(
                 "A halting policy learns on a trained model; add --finetune-from-model."
             )
-        depth = self.cfg.halting_passes or getattr(model, "passes", _LEVENSHTEIN_PASSES)
+        depth = self.cfg.halting_passes or model.passes
         options = model.family.options(max_iterations=depth, max_length_a=2, max_length_b=200)
         subword_info = self.task.target_dictionary.subword_info
         with evaluating(model):
-            trained = from_modules(unwrapped(model).network, model.halting)
+            trained = from_modules(unwrapped(model).network)
             decoder = model.family.decoder([trained], subword_info, options)
             requests = enumerate(draft_requests(sample))
             trace = decoder.backend.trace([decoder.starts(each, row)[0] for row, each in requests])

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
 
@@ -13,9 +14,10 @@ from torch import Tensor
 
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.errors import LevtError
-from fairseq_levt.models.layers.halting import Halting
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.models.architectures import apply_preset, backbone_flags
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 ANOTHER_DICTIONARY = (
@@ -37,7 +39,6 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
     name: ClassVar[str]  # the prefix of its architectures, as in `levt_base`
     family: ClassVar[Family]
     criteria: ClassVar[tuple[str, ...]]
-    halting: Halting | None
     updates = 0  # so far, in this training
 
     @classmethod
@@ -81,10 +82,7 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         # Small integers, so that they survive half precision and checkpoint averaging.
         model.register_buffer("format_version", torch.tensor([FORMAT_VERSION]))
         model.register_buffer("dictionaries", torch.tensor([*source.digest(), *target.digest()]))
-        model.is_loaded, model.halting = False, None
-        if getattr(cfg, "halting", False):
-            model.requires_grad_(False)  # Only the halting policy is trained.
-            model.halting = Halting(cfg.decoder_embed_dim)
+        model.is_loaded = False
         return model
 
     def set_num_updates(self, num_updates: int) -> None:
@@ -133,9 +131,11 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
             state_dict["dictionaries"] = self.dictionaries
         if state_dict["dictionaries"].tolist() != self.dictionaries.tolist():
             raise LevtError(ANOTHER_DICTIONARY)
-        if self.halting:  # The checkpoint may have no halting policy yet.
-            for key, fresh in self.halting.state_dict(prefix="halting.").items():
-                state_dict.setdefault(key, fresh)
+        policy = [key for key in state_dict if key.startswith("halting.")]
+        if policy and not getattr(self, "halting", None):
+            logger.warning("The checkpoint's halting policy is dropped, since this model has none.")
+            for key in policy:
+                del state_dict[key]
         self.is_loaded = True
 
     def prepare_for_inference_(self, cfg: Any) -> None:

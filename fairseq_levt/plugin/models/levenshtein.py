@@ -37,7 +37,6 @@ class LevtModelConfig(BackboneFlags):
     share_discriminator_maskpredictor: bool = flag(
         False, "one separate decoder for both deletion and placeholders"
     )
-    halting: bool = flag(False, "add a policy that stops refinement; halting_loss trains it")
     first_pass: Optional[str] = flag(None, "ctc: a CTC pass writes what the policies then refine")
     first_pass_layers: Optional[int] = flag(
         None, "the first pass's layers (default: --decoder-layers); 0 shares the token head's"

@@ -15,7 +15,7 @@ from fairseq_levt.decoding.multipass import BeamSearch
 from fairseq_levt.decoding.options import USUAL_LENGTH
 from fairseq_levt.decoding.options.multipass import MultipassOptions
 from fairseq_levt.errors import check_range
-from fairseq_levt.models.layers.halting import PassStates
+from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.plugin.int8_layers import int8_layers
 from fairseq_levt.plugin.models.architectures import TransformerFlags, check_equal_widths
@@ -41,8 +41,17 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
         check_range("--passes", cfg.passes, 1 + cfg.halting, 100)
         check_equal_widths(cfg, "The multi-pass decoder attends to its own states and the source's")
         model = cls(*build_stacks(cfg, task))
-        model.passes = cfg.passes
+        model.passes, model.halting = cfg.passes, None
+        if cfg.halting:
+            model.requires_grad_(False)  # Only the halting policy is trained.
+            model.halting = Halting(cfg.decoder_embed_dim)
         return model
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        super().upgrade_state_dict_named(state_dict, name)
+        if self.halting:  # The checkpoint may have no halting policy yet.
+            for key, fresh in self.halting.state_dict(prefix="halting.").items():
+                state_dict.setdefault(key, fresh)
 
     @property
     def network(self) -> "MultipassModel":

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import json
+import logging
 import re
 import shutil
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ from fairseq_levt.translation.exported.model_card import NO_TERMS, Terms, model_
 from fairseq_levt.translation.exported.schema import BadSetting, check_config, quoted
 from fairseq_levt.translation.exported.weights import StoredWeights, write_weights
 from fairseq_levt.translation.loaded_model import LoadedModel
+
+logger = logging.getLogger(__name__)
 
 # Version 1 did not pack the weights for the native runtime. Version 2 had the output layer twice.
 FORMAT_VERSION = 3
@@ -72,7 +75,6 @@ def write_model(
         "longest_source": model.longest_source,
         "protect": dataclasses.asdict(model.protection),
         "decoding": _store_files(model.decoding, folder, model.target),
-        "halting": model.halting is not None,
         "network": dataclasses.asdict(model.network.config),
     }
     check_config(json.loads(json.dumps(config)), model.family)  # Write only what will open.
@@ -155,8 +157,10 @@ def _open_model(folder: Path, config: dict[str, Any], family: Family, device: An
         raise BadSetting(f"`protect` has a bad value: {error}") from None
     verify_checksums(_files_in_use(folder, config), config.get("checksums", {}))
     tokenizer = config["tokenizer"] and open_tokenizer(folder / config["tokenizer"], source)
-    weights = StoredWeights(folder / WEIGHTS, family, shape, device, has_halting=config["halting"])
-    runs_natively = str(device).partition(":")[0] == "cpu" and not config["halting"]
+    weights = StoredWeights(folder / WEIGHTS, family, shape, device)
+    if config.get("halting"):
+        logger.warning(f"The halting policy of {folder} is not used; refinement stops by itself.")
+    runs_natively = str(device).partition(":")[0] == "cpu"
     return LoadedModel(
         family=family,
         config=shape,

@@ -121,10 +121,10 @@ def _validator(config_class: type[NetworkConfig]) -> Callable[[Any], Any]:
         "source_is_draft": {"type": "boolean"},
         "longest_source": {"type": ["integer", "null"], **_between(0, 1e9)},
         "decoding": _object({}, options),
-        "halting": {"type": "boolean"},
         "network": _type_schema(config_class),
     }
     optional: dict[str, dict[str, Any]] = {
+        "halting": {"type": "boolean"},
         "written_by": {"type": "string"},
         "protect": _object({"kinds": strings, "patterns": strings}, {"rare": strings}),
         "checksums": {"type": "object", "additionalProperties": {"type": "string"}},

@@ -28,21 +28,18 @@ from fairseq_levt.translation.exported.schema import BadSetting, quoted
 from fairseq_levt.translation.exported.shapes import weight_shapes
 from fairseq_levt.translation.loaded_model import LoadedModel, check_finite
 
-_NETWORK, _HALTING, _SHORTLIST = "network.", "halting.", "shortlist."
+_NETWORK = "network."
+_HALTING = "halting."  # Formats 1 and 2 could hold a halting policy, which is not read.
 
 
 def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bool) -> None:
     """Write the weights, in the native runtime's packed layout if it can run the model."""
     network = network_weights(model.network)
-    if model.family.runs_without_torch and not model.halting:
+    if model.family.runs_without_torch:
         network = pack(network, int8=int8)
     elif int8 or shortlist:
-        raise LevtError(
-            "--int8 and --shortlist need a Levenshtein Transformer without a halting policy; "
-            "drop them."
-        )
-    halting = network_weights(model.halting) if model.halting else {}
-    arrays = _with_prefix(_NETWORK, network) | _with_prefix(_HALTING, halting) | dict(shortlist)
+        raise LevtError("--int8 and --shortlist need a Levenshtein Transformer; drop them.")
+    arrays = {_NETWORK + name: array for name, array in network.items()} | dict(shortlist)
     # The arrays' shapes do not show every setting, such as the number of heads.
     settings = json.dumps(dataclasses.asdict(model.network.config))
     write_arrays(path, arrays, {"format": "pt", "network": settings})
@@ -54,13 +51,10 @@ class StoredWeights:
     `packed` and `modules` convert it on first use.
     """
 
-    def __init__(
-        self, path: Path, family: Family, config: NetworkConfig, device: Any, *, has_halting: bool
-    ) -> None:
-        self.path, self.family, self.config = path, family, config
-        self.device, self.has_halting = device, has_halting
+    def __init__(self, path: Path, family: Family, config: NetworkConfig, device: Any) -> None:
+        self.path, self.family, self.config, self.device = path, family, config, device
         arrays, about = map_arrays(path)
-        self.network, self.halting = (_without_prefix(p, arrays) for p in (_NETWORK, _HALTING))
+        self.network = _without_prefix(_NETWORK, arrays)
         self.shortlist = {k: v for k, v in arrays.items() if not k.startswith((_NETWORK, _HALTING))}
         self.is_packed = family.runs_without_torch and "embedding.rows" in self.network
         for part in ("panels", "bias", "scales", "sums") if self.is_packed else ():
@@ -82,8 +76,8 @@ class StoredWeights:
             recorded = _dotted(json.loads(about.get("network", "{}")))
         except (ValueError, AttributeError):
             raise self._mismatch_error("its header is damaged") from None
-        given = {**_dotted(dataclasses.asdict(self.config)), "halting": self.has_halting}
-        for key, stored in {**recorded, "halting": bool(self.halting)}.items():
+        given = _dotted(dataclasses.asdict(self.config))
+        for key, stored in recorded.items():
             value = given.get(key, stored)
             if value != (tuple(stored) if isinstance(stored, list) else stored):
                 raise BadSetting(
@@ -116,26 +110,19 @@ class StoredWeights:
     def _unpacked(self) -> Arrays:
         return unpack(self.network, weight_shapes(self.config)) if self.is_packed else self.network
 
-    def _build(self) -> tuple[Any, Any]:
-        """Return the network and any halting policy as torch modules."""
+    def _build(self) -> Any:
+        """Return the network as torch modules."""
         torch = import_torch("This model, or this way of decoding,")
-        from fairseq_levt.models.layers.halting import Halting
-
         assert self.family.network
         # Initialising the modules must not change the calling program's random state.
         with torch.random.fork_rng(devices=[]):
             network = self.family.network(self.config)
-            halting = Halting(self.config.decoder.width) if self.has_halting else None
-        for module, arrays in ((network, self._unpacked()), (halting, self.halting)):
-            if module is None:
-                continue
-            parameters = dict(module.named_parameters())
-            shapes = {name: tuple(weight.shape) for name, weight in parameters.items()}
-            self._check_layout(arrays, plain_layout(shapes))
-            for name, weight in parameters.items():
-                weight.detach().copy_(torch.tensor(arrays[name]))
-            module.eval().to(self.device)
-        return network, halting
+        parameters, arrays = dict(network.named_parameters()), self._unpacked()
+        shapes = {name: tuple(weight.shape) for name, weight in parameters.items()}
+        self._check_layout(arrays, plain_layout(shapes))
+        for name, weight in parameters.items():
+            weight.detach().copy_(torch.tensor(arrays[name]))
+        return network.eval().to(self.device)
 
 
 def _dotted(network: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,10 +138,6 @@ def _dotted(network: Mapping[str, Any]) -> dict[str, Any]:
 
 def _described(entry: tuple[str, tuple[int, ...]] | None) -> str:
     return f"{entry[0]} {list(entry[1])}" if entry else "absent"
-
-
-def _with_prefix(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in arrays.items()}
 
 
 def _without_prefix(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
