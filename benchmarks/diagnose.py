@@ -10,15 +10,16 @@ import torch
 from benchmarks.common import print_table
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
-from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.loop import Loop
 from fairseq_levt.decoding.options import PAPER_RULES, Rules
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
+from fairseq_levt.decoding.start import Start
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits import apply
 from fairseq_levt.ops import align
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data.dataset import words_of
-from fairseq_levt.text.symbols import PAD
+from fairseq_levt.text.symbols import PAD, PLACEHOLDER
 
 
 @torch.inference_mode()
@@ -40,14 +41,17 @@ def main() -> None:
     ):
         policy = NetworkPolicy.encode([model.network], sample["net_input"]["src_tokens"])
         targets = apply.from_fairseq(sample["target"])
-        blank = apply.empty_sentences(targets)
-        empty = State(blank, blank * 0.0, blank * 0, blank[:, 0] + 200, blank[:, 0] * 0.0)
+        empty = State.of([Start([], limit=200)] * len(targets))
         first = step(policy, empty).state
+        opened = empty.moved(*apply.insert(empty.tokens, apply.lengths(targets)[:, None] - 2))
+        at = (opened.tokens == PLACEHOLDER).flatten().nonzero()[:, 0]
+        scores = policy.words(opened.tokens, at)
         right_length = step.fill(
-            policy, empty.moved(*apply.insert(blank, apply.lengths(targets)[:, None] - 2))
+            step.token_scores(scores, at, opened).argmax(1), scores, at, opened
         )
         wrong = (align(first.tokens, targets, PAD) < 0) & apply.is_word(first.tokens)
-        pruned, deleted = step.delete(policy.deletion(first.tokens), first)
+        deleted = step(policy, first).deleted
+        pruned = first.moved(*apply.delete(first.tokens, deleted))
         by_expert = first.moved(*apply.delete(first.tokens, wrong))
         tally.update(
             exact=int((apply.lengths(first.tokens) == apply.lengths(targets)).sum()),
@@ -64,7 +68,7 @@ def main() -> None:
             ("all iterations, from the reference's length", right_length, 9),
             ("all iterations, after the expert's first deletion", by_expert, 9),
         ]:
-            outputs[name] += [h.tokens for h in refine(step, policy, state, iterations, options)]
+            outputs[name] += [h.tokens for h in Loop(options)([step] * iterations, policy, state)]
 
     texts = {name: [task.tgt_dict.text(row) for row in rows] for name, rows in outputs.items()}
     references = texts.pop("references")

@@ -22,11 +22,12 @@ Repeated = Callable[[int], object]
 
 
 def ours(x: torch.Tensor, layer: torch.nn.Linear, *, int8: bool) -> Repeated:
-    """Each call also copies its input and output, which a call without repeats measures."""
+    """Each call has a cost in Python, which a call without repeats measures."""
     arrays = pack_linear("layer", layer.weight.numpy(), layer.bias.numpy(), int8=int8)
     sizes = {"inputs": np.float64(layer.in_features), "outputs": np.float64(layer.out_features)}
-    engine, floats = Engine("linear", arrays | sizes, threads=1), x.numpy().tobytes()
-    return lambda repeats: engine("multiply", [len(x), repeats], floats)
+    engine = Engine("linear", arrays | sizes, threads=1)
+    y = x.new_empty(len(x), layer.out_features)
+    return lambda repeats: engine("project", x=x, y=y, repeats=repeats)
 
 
 def repeated(layer: Callable, x: torch.Tensor) -> Repeated:

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import itertools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +13,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.common import print_table
+from fairseq_levt.decoding.levenshtein.backend import language_tables
 from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
+from fairseq_levt.decoding.levenshtein.rules import SharedRules
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.options import Rules
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.decoding.state import State
 from fairseq_levt.files import prepared
-from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.models.edits import apply, expert
 from fairseq_levt.models.levenshtein.network import MAX_INSERTIONS
 from fairseq_levt.ops import align
@@ -82,7 +84,7 @@ class ErrorKinds:
     def __init__(self, task, data: Path) -> None:
         self.info, language = task.tgt_dict.subword_info, task.cfg.target_lang
         index = prepared.find_index(data, "train", (task.cfg.source_lang, language), language)
-        self.lexicon = Lexicon.of(prepared.read_sentences(index, 200_000), self.info)
+        self.known = set().union(*map(self._words, prepared.read_sentences(index, 200_000)))
         self.stem, self.counts = stemmer(language), collections.defaultdict(collections.Counter)
 
     def add(self, tokens: Tensor, targets: Tensor, deleted: Tensor, counts: Tensor) -> None:
@@ -115,11 +117,14 @@ class ErrorKinds:
             for kind, count in sorted(self.counts.items(), key=lambda item: -item[1]["wrong"])
         ]
 
+    def _words(self, tokens: list[int]) -> set[str]:
+        return set(re.findall(r"[^\W\d_]+", self.info.vocabulary.text(tokens)))
+
     def _count(self, kind: str, is_wrong: bool, is_edited: bool) -> None:
         self.counts[kind].update(wrong=is_wrong, edited=is_edited, found=is_wrong and is_edited)
 
     def _kind(self, token: int, word: list[int], lacking: list[int], target: list[int]) -> str:
-        if self.lexicon.unknown(word) - self.lexicon.unknown(target):
+        if self._words(word) - self.known - self._words(target[1:-1]):
             return "broken word"
         if token in lacking:
             return "order"
@@ -145,6 +150,8 @@ def main() -> None:
     info, languages = task.tgt_dict.subword_info, (task.cfg.source_lang, task.cfg.target_lang)
     options = LevenshteinOptions(blank_penalty=args.blank_penalty, rules=Rules(reviews=False))
     step = LevenshteinStep(options, info, cpu, after_first_pass=True)
+    language = language_tables(info, options, has_first_pass=True, can_copy=False)
+    first_pass = FirstPass(SharedRules(language, options, None), step.word_bias)
     indexes = (prepared.find_index(args.data, "valid", languages, side) for side in languages)
     sides = (prepared.read_sentences(index, args.sentences) for index in indexes)
     pairs = iter(sorted(zip(*sides, strict=True), key=lambda pair: len(pair[0])))
@@ -156,9 +163,9 @@ def main() -> None:
         policy, lattices = NetworkPolicy.with_lattices(
             [model.network], apply.source_batch(sources, cpu)
         )
-        written = FirstPass(options, info, cpu)(lattices, [Start(s, limit=250) for s in sources])
-        first = State.of([each.start for each in written], cpu)
-        _, deleted = step.delete(policy.deletion(first.tokens), first)
+        written = first_pass(lattices, [Start(s, limit=250) for s in sources])
+        first = State.of([each.start for each in written])
+        deleted = step(policy, first).deleted
         scores = step.count_scores(policy.placeholders(first.tokens), first)
         kinds.add(first.tokens, targets, deleted, step.choose_counts(scores, first))
         results = {"references": targets, "no iteration": first.tokens}

@@ -6,12 +6,16 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_levt.decoding import levenshtein
+from fairseq_levt.decoding.levenshtein.backend import language_tables
+from fairseq_levt.decoding.levenshtein.rules import SharedRules
+from fairseq_levt.decoding.start import Mode, Start
+from fairseq_levt.decoding.state import State
 from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import EOS, PAD
+from fairseq_levt.text.symbols import BOS, EOS, PAD
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 PIECES = [*SPECIAL, *"▁a ▁b ▁c ▁d ▁e ▁f ▁ ▁( x y z a . , ) <0xC5> <0xBD>".split()]
@@ -72,6 +76,17 @@ def decoder_of(family, networks, subword_info=SUBWORD_INFO, **settings):
 
 def levenshtein_decoder(networks, subword_info=SUBWORD_INFO, **settings):
     return decoder_of(levenshtein.FAMILY, networks, subword_info, **settings)
+
+
+def shared_rules(options, subword_info=SUBWORD_INFO, has_first_pass=True):
+    tables = language_tables(subword_info, options, has_first_pass=has_first_pass, can_copy=True)
+    return SharedRules(tables, options, threads=1)
+
+
+def state_of(rows, limit=50, threshold=0.0):
+    """With a threshold, the rows are drafts."""
+    details = {"limit": limit, "mode": Mode(threshold > 0), "threshold": threshold}
+    return State.of([Start([], [BOS, *row, EOS], [], **details) for row in rows])
 
 
 def decode(decoder, batch, requests, nbest=None):

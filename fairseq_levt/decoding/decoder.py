@@ -14,10 +14,18 @@ from fairseq_levt.decoding.backend import MASKED_PASSES, Backend, EditProbabilit
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import MAX_TERMS, USUAL_LENGTH
-from fairseq_levt.decoding.start import Request, Start, TermsDoNotFit, build_start, term_orders
+from fairseq_levt.decoding.start import (
+    Mode,
+    Request,
+    Start,
+    TermsDoNotFit,
+    build_start,
+    term_orders,
+)
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.source_factors import own_positions
 from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.symbols import EOS
 
 T = TypeVar("T")
 # Takes sources and sentences, and returns the log-probability of each token and of the final </s>.
@@ -190,9 +198,10 @@ class Decoder:
             raise SentenceError(row, reason) from None
         for start in starts:
             check_fit(len(start.tokens) - 2)
-            if request.draft:
-                start.threshold = 1.0 if request.is_final else options.edit_threshold
-            start.limit, start.candidates = limit, self._candidates(start, nbest)
+            start.limit, start.mode = limit, self._mode(request, limit)
+            if start.mode != Mode.WRITE:
+                start.threshold = options.edit_threshold if start.mode == Mode.EDIT else 1.0
+            start.candidates = self._candidates(request, start, nbest)
         return starts
 
     def _refusal(self, request: Request) -> str | None:
@@ -207,10 +216,16 @@ class Decoder:
             return "--iter-decode-max-iter 0 would leave it empty; one iteration is 1"
         return self.backend.refusal(request)
 
-    def _candidates(self, start: Start, nbest: int | None) -> int:
+    def _mode(self, request: Request, limit: int) -> Mode:
+        is_final = request.draft and (request.is_final or self.options.edit_threshold == 1)
+        if is_final or not limit or EOS in request.prefix:
+            return Mode.KEEP
+        return Mode.EDIT if request.draft else Mode.WRITE
+
+    def _candidates(self, request: Request, start: Start, nbest: int | None) -> int:
         """Say how many candidates to refine. After a first pass's search, their order is known."""
         options = self.options
-        needs_no_rivals = start.is_empty or (start.threshold and not self.backend.searches_drafts)
+        needs_no_rivals = start.is_empty or (request.draft and not self.backend.searches_drafts)
         is_ranked = self.backend.has_first_pass and not (options.sampling or self.reranker)
         if nbest and needs_no_rivals and is_ranked:
             return min(nbest, options.beam_size)

@@ -15,7 +15,7 @@ from fairseq_levt.decoding.backend import Backend
 from fairseq_levt.decoding.distributions import sample
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.loop import Loop
 from fairseq_levt.decoding.options import PAPER_RULES, Sampling
 from fairseq_levt.decoding.options.fertility import FertilityOptions
 from fairseq_levt.decoding.start import Request, Start, by_start, each_candidate
@@ -51,7 +51,7 @@ class FertilityStep:
         counts = self.network.counts(encoded, self._classes(encoded.scores))
         counts = copying.fit_total(encoded.tokens, counts, self.options.min_length, state.limits)
         states, _ = self.network.states(encoded, counts)
-        scores = (states @ self.network.token_head.weight.T).float().log_softmax(1)
+        scores = self.network.token_head(states).float().log_softmax(1)
         words = (scores + self.word_bias).argmax(1, keepdim=True)
 
         opened = state.moved(*apply.insert(state.tokens, counts.sum(1, keepdim=True)))
@@ -109,7 +109,7 @@ class FertilityBackend(Backend):
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
         rows, device = each_candidate(starts), self.step.word_bias.device
         encoded = self.network.read(apply.source_batch([row.source for row in rows], device))
-        return by_start(refine(self.step, encoded, State.of(rows, device), 1, self.options), starts)
+        return by_start(Loop(self.options, device)([self.step], encoded, State.of(rows)), starts)
 
 
 FAMILY = Family(

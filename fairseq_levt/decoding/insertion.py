@@ -13,7 +13,7 @@ from fairseq_levt.decoding.backend import MASKED_PASSES, Backend, Tokens, TokenS
 from fairseq_levt.decoding.distributions import mean_probability, sample
 from fairseq_levt.decoding.family import Family
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.loop import Loop
 from fairseq_levt.decoding.marks import JOINED, TERM_END, TERM_START, UNPLACED
 from fairseq_levt.decoding.options.insertion import InsertionOptions
 from fairseq_levt.decoding.start import Start, by_start, each_candidate
@@ -132,8 +132,9 @@ class InsertionBackend(Backend):
         # This model trains on sparse sentences, so it can start from the terms themselves.
         starts = [replace(s, marks=[mark & ~UNPLACED for mark in s.marks]) for s in starts]
         rows = each_candidate(starts)
-        policy, state = self._encode([row.source for row in rows]), State.of(rows, self.device)
-        return by_start(refine(self.step, policy, state, self.iterations, self.options), starts)
+        policy, state = self._encode([row.source for row in rows]), State.of(rows)
+        loop = Loop(self.options, self.device)
+        return by_start(loop([self.step] * self.iterations, policy, state), starts)
 
     @torch.inference_mode()
     def score_tokens(

@@ -1,18 +1,17 @@
 """The refinement loop: iterate until a sentence repeats an earlier state."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import term_placement
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
-from fairseq_levt.decoding.marks import ORIGIN_SHIFT
+from fairseq_levt.decoding.marks import ORIGIN_SHIFT, UNPLACED
 from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
-from fairseq_levt.text.symbols import PAD
 
 
 class Encoded(Protocol):
@@ -22,79 +21,101 @@ class Encoded(Protocol):
         """Keep only the sources with the numbers `rows`."""
 
 
-P = TypeVar("P", bound=Encoded)
-Step = Callable[[P, State], Iteration]
+Step = Callable[[Any, State], Iteration]
 
 
-def refine(
-    step: Step[P],
-    policy: P,
-    state: State,
-    iterations: int,
-    options: DecodeOptions,
-    first: Step[P] | None = None,
-) -> list[Hypothesis]:
-    """Run at most `iterations` steps on each sentence. Finished sentences leave the batch.
+@dataclass(frozen=True)
+class Loop:
+    """Runs steps on a device. Between them the sentences are on the CPU, where it compares them."""
 
-    `first`, if given, replaces the first step. The loop waits for the GPU once an iteration.
-    """
-    results = [Hypothesis([], [], steps=0, passes=0) for _ in range(len(state.tokens))]
-    active = results
-    finished: list[tuple[list[Hypothesis], State]] = []
-    seen = state.tokens[:, None]  # [B, earlier states, L]
-    while active and seen.size(1) <= iterations:
-        iteration = (first if first and seen.size(1) == 1 else step)(policy, state)
-        tokens = iteration.state.tokens
-        width = max(tokens.size(1), seen.size(2))
-        earlier, tokens = _widen_seen(seen, width), apply.widen(tokens, width)[:, None]
-        same = (earlier == tokens).all(2)
+    options: DecodeOptions
+    device: torch.device | str = "cpu"
+    review: Callable[[State, Iteration], Iteration] | None = None
+
+    def __call__(
+        self,
+        steps: Sequence[Step],
+        policy: Encoded,
+        state: State,
+        *,
+        branches: bool = False,
+        results: list[Hypothesis] | None = None,
+    ) -> list[Hypothesis]:
+        """Refine a batch of sentences. Those that have finished leave the batch.
+
+        Args:
+            steps: the function for each iteration that may be run.
+            policy: what the steps get as their first argument.
+            state: the initial sentences, on the CPU.
+            branches: whether the first step is a search's, after which every sentence goes on.
+            results: hypotheses that hold what came before, to be continued.
+
+        Returns:
+            A hypothesis for each sentence.
+        """
+        results = results or [Hypothesis([], [], steps=0, passes=0) for _ in state.limits.tolist()]
+        _write(state, results)
+        active: list[tuple[Hypothesis, list[list[int]]]] = [(result, []) for result in results]
+        going = list(range(len(results)))
+        for number, step in enumerate(steps):
+            if len(going) < len(active):
+                rows = torch.tensor(going)
+                state, policy = state.select(rows), policy.select(rows.to(self.device))
+                active = [active[row] for row in going]
+            owners, earlier = [result for result, _ in active], [r.tokens for r, _ in active]
+            state = self._iterate(step, policy, state, owners)
+            for (result, seen), tokens in zip(active, earlier, strict=True):
+                result.steps += result.tokens != tokens
+                if number or not branches:
+                    seen.append(tokens)
+            if not self.options.force_max_iterations:
+                going = [row for row, (r, seen) in enumerate(active) if r.tokens not in seen]
+            if not going:
+                break
+        return results
+
+    def _iterate(
+        self, step: Step, policy: Encoded, state: State, results: list[Hypothesis]
+    ) -> State:
+        """Run one step and its review, record them in the `results`, and return the new state."""
+        state = state.widened(int(apply.lengths(state.tokens).max()))
+        iteration = step(policy, state.to(self.device)).on_cpu()
+        if (width := int(iteration.wanted.max())) > iteration.state.tokens.size(1):
+            iteration = step(policy, state.widened(width).to(self.device)).on_cpu()
+        if self.review:
+            iteration = self.review(state, iteration)
         at_limit = (iteration.wanted - 2 >= state.limits) & (state.limits > 0)
-        answers = torch.stack([same.any(1), same[:, -1], at_limit, iteration.wanted])
-        ended, unchanged, met_limit, wanted = answers.tolist()
-        if max(wanted) > iteration.state.tokens.size(1):
-            state = state.widened(max(wanted))
-            continue
-
-        for result, stayed, met in zip(active, unchanged, met_limit, strict=True):
-            result.met_limit |= bool(met)
-            result.steps += not stayed
+        for result, met_limit in zip(results, at_limit.tolist(), strict=True):
+            result.met_limit |= met_limit
             result.passes += iteration.passes
-        if options.history:
-            for result, edit in zip(active, read_edits(state, iteration), strict=True):
+        if self.options.history:
+            for result, edit in zip(results, _edits(state, iteration), strict=True):
                 result.edits.append(edit)
-        state, seen = iteration.state, torch.cat([earlier, tokens], 1)
-        if any(ended) and not options.force_max_iterations:
-            finished.append((active, state))
-            going = [row for row, done in enumerate(ended) if not done]
-            active = [active[row] for row in going]
-            if active:
-                rows = torch.tensor(going).to(seen.device, non_blocking=True)
-                state, policy, seen = state.select(rows), policy.select(rows), seen[rows]
-
-    # A row that went on is overwritten by its later state.
-    for owners, last in [*finished, *([(active, state)] if active else [])]:
-        tensors = (last.tokens, last.scores, last.marks >> ORIGIN_SHIFT)
-        for result, row, scores, origins in zip(owners, *map(Tensor.tolist, tensors), strict=True):
-            result.tokens = _words(row)
-            result.origins = origins[1 : len(result.tokens) + 1]
-            result.token_scores = scores[1 : len(result.tokens) + 1]
-    return results
+        _write(iteration.state, results)
+        return iteration.state
 
 
-def read_edits(before: State, iteration: Iteration) -> list[Edit]:
-    before, _ = term_placement.set_aside(before)  # Unplaced terms are not in the sentence yet.
-    tensors = (before.tokens, iteration.deleted, iteration.opened, iteration.state.tokens)
-    probabilities = iteration.probabilities or [[] for _ in range(len(before.tokens))]
-    rows = zip(*(tensor.tolist() for tensor in tensors), probabilities, strict=True)
+def without_terms(state: State) -> State:
+    """Empty the sentences that hold only terms, for which no place has been found yet."""
+    return state.moved(*apply.delete(state.tokens, state.has(UNPLACED).any(1, keepdim=True)))
+
+
+def _write(state: State, results: list[Hypothesis]) -> None:
+    parts = _lists(state.tokens, state.tokens, state.scores, state.marks >> ORIGIN_SHIFT)
+    for result, *own in zip(results, *parts, strict=True):
+        result.tokens, result.token_scores, result.origins = own
+
+
+def _edits(before: State, iteration: Iteration) -> list[Edit]:
+    old, new = without_terms(before).tokens, iteration.state.tokens
+    probabilities = iteration.probabilities or [[] for _ in old]
+    parts = (*_lists(old, old, iteration.deleted), *_lists(new, iteration.opened, new))
+    return list(map(Edit, *parts, probabilities))
+
+
+def _lists(tokens: Tensor, *tensors: Tensor) -> list[list[Any]]:
+    """Turn tensors `[B, L]` into lists, with one value for each word of the sentences `tokens`."""
+    ends = (apply.lengths(tokens) - 1).tolist()
     return [
-        Edit(_words(old), deleted[1 : len(_words(old)) + 1], _words(opened), _words(new), own)
-        for old, deleted, opened, new, own in rows
+        [row[1:end] for row, end in zip(tensor.tolist(), ends, strict=True)] for tensor in tensors
     ]
-
-
-def _words(sentence: list[int]) -> list[int]:
-    return sentence[1 : len(sentence) - sentence.count(PAD) - 1]
-
-
-def _widen_seen(seen: Tensor, width: int) -> Tensor:
-    return apply.widen(seen.flatten(0, 1), width).unflatten(0, seen.shape[:2])

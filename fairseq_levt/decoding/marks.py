@@ -2,7 +2,7 @@
 
 from typing import Final
 
-# csrc/runtime/placement.h holds the same values.
+# csrc/runtime/records.h holds the same values.
 LOCKED: Final = 1  # never deleted
 JOINED: Final = 2  # nothing is inserted before it
 TERM_START: Final = 4  # nothing may fuse with it from the left

@@ -1,5 +1,6 @@
 """Builds the sentence that refinement starts from, out of a draft, a prefix and terms."""
 
+import enum
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -40,6 +41,14 @@ class Request:
         return not (self.source or self.draft or self.terms or set(self.prefix) - {EOS})
 
 
+class Mode(enum.IntEnum):
+    """What the model may do with a sentence."""
+
+    WRITE = 0  # write it, around any prefix and terms
+    EDIT = 1  # edit a draft, where it is sure enough
+    KEEP = 2  # only score it: it is a final draft, a blank line or a complete prefix
+
+
 @dataclass
 class Start:
     """A sentence that a backend is to refine. Its lists include <s> and </s>."""
@@ -49,7 +58,8 @@ class Start:
     marks: list[int] = field(default_factory=lambda: [0, 0])  # marks.py explains them
     scores: list[float] = field(default_factory=list)  # log-probabilities, if a model wrote it
     limit: int = 0  # the most tokens that the output may have
-    threshold: float = 0.0  # the probability that an edit must exceed; 0 without a draft
+    mode: Mode = Mode.WRITE
+    threshold: float = 0.0  # the probability that an edit to a draft must exceed
     candidates: int = 1  # how many hypotheses are wanted
 
     @property
@@ -57,9 +67,8 @@ class Start:
         return len(self.tokens) == 2
 
     @property
-    def is_from_nothing(self) -> bool:
-        """Whether the model must write it: it is no draft, blank line or complete prefix."""
-        return self.threshold == 0 and self.limit > 0 and not self.marks[-1] & JOINED
+    def is_draft(self) -> bool:
+        return self.mode != Mode.WRITE
 
     def lock(self, span: range) -> None:
         """Forbid deleting these tokens, and inserting between them."""

@@ -43,19 +43,6 @@ class Lexicon:
             at, words = at[goes_on] + 1, words[goes_on]
         return cls(np.unique(np.concatenate(keys).view(np.int64)), edges)
 
-    def unknown(self, tokens: Sequence[int]) -> set[int]:
-        """Return the keys of those words of a sentence that the table lacks."""
-        edges, multiplier = self.edges[list(tokens)].tolist(), int(MULTIPLIER)
-        words, word = [], 0
-        for token, own, following in zip(tokens, edges, [*edges[1:], 0], strict=True):
-            word = (word + token + 1) * multiplier % 2**64
-            if not (own & _ENDS_IN_LETTER and following & _STARTS_IN_LETTER):
-                words += [word * multiplier % 2**64] if own else []
-                word = 0
-        keys = np.array(words, np.uint64).view(np.int64)
-        found = self.keys.searchsorted(keys, "right") > self.keys.searchsorted(keys)
-        return set(keys[~found].tolist())
-
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The table by the names that it has in a file, and in the native runtime."""

@@ -1,6 +1,6 @@
 // Runs the native code without Python or torch, so that sanitizers see only our own code.
-// Usage: driver levenshtein|first_pass FOLDER. It prints each sentence's tokens
-// twice: with threads that share each product, and with threads that share the sentences.
+// Usage: driver levenshtein|first_pass FOLDER. It prints each sentence's tokens twice: with threads
+// that share each product, and with threads that share the sentences.
 // With `pretrained`, it fails unless threads leave the states of two passes as they are.
 // With `oracles` alone, it runs the alignments, and fails if threads change them.
 #include <pthread.h>
@@ -51,19 +51,17 @@ std::vector<std::pair<levt::Tokens, levt::Tokens>> read_lines(const std::string&
   return lines;
 }
 
-template <class Item, class Make>
-void decode_both_ways(const std::vector<Item>& fresh, int margin, const Make& make) {
-  std::vector<Item> by_product = fresh, by_sentence = fresh;
+template <class Make>
+void decode_both_ways(const std::vector<levt::Sentence>& fresh, const Make& make) {
+  std::vector<levt::Sentence> by_product = fresh, by_sentence = fresh;
   const levt::Team team(kThreads);
   make(team.in_parallel)(by_product.data(), by_product.data() + fresh.size());
   team.in_parallel(fresh.size(), 1, [&](int64_t begin, int64_t end) {
     make(levt::in_series)(by_sentence.data() + begin, by_sentence.data() + end);
   });
   for (const auto& items : {by_product, by_sentence}) {
-    for (const Item& item : items) {
-      for (size_t i = margin; i + margin < item.tokens.size(); ++i) {
-        std::cout << item.tokens[i] << ' ';
-      }
+    for (const levt::Sentence& item : items) {
+      for (int64_t token : item.result.tokens) std::cout << token << ' ';
       std::cout << '\n';
     }
   }
@@ -156,24 +154,24 @@ int main(int, char** arguments) {
   const auto lines = read_lines(folder + "/lines");
   constexpr int kLimit = 30, kIterations = 2;
 
-  std::vector<levt::Sentence> sentences(lines.size());
-  for (size_t i = 0; i < lines.size(); ++i) {
-    levt::Sentence& s = sentences[i];
-    const auto& [source, draft] = lines[i];
+  std::vector<levt::Sentence> sentences;
+  for (const auto& [source, draft] : lines) {
+    levt::Sentence& s = sentences.emplace_back(levt::Start());
     s.source = source;
     s.tokens = {levt::kBos, levt::kEos};
     s.tokens.insert(s.tokens.begin() + 1, draft.begin(), draft.end());
     s.marks.assign(s.tokens.size(), 0);
     s.scores.assign(s.tokens.size(), 0);
     s.limit = kLimit;
-    s.threshold = draft.empty() ? 0 : 0.5f;
+    if (!draft.empty()) s.mode = levt::Mode::kEdit, s.threshold = 0.5f;
   }
-
   const levt::LevenshteinNetwork network(weights);
-  const levt::Rules rules(weights, network.decoder.embedding.size, kIterations);
-  std::vector<levt::FirstPassWeights> first_pass;
-  if (kind == "first_pass") first_pass.emplace_back(weights, network.decoder);
-  decode_both_ways(sentences, 1, [&](levt::Parallel parallel) {
-    return levt::Refiner(network, first_pass.empty() ? nullptr : &first_pass[0], rules, parallel);
+  const levt::Language language(weights);
+  levt::Options options{};  // the defaults
+  options.rules = {2.0f / 3, 4, false, true};
+  options.min_length = options.beam_size = 1;
+  options.blank_penalty = options.skip_threshold = 1;
+  decode_both_ways(sentences, [&](levt::Parallel parallel) {
+    return levt::Refiner(network, language, options, kIterations, parallel);
   });
 }

@@ -10,7 +10,7 @@ from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.marks import LOCKED
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.start import Mode, Request
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.source_factors import TermAnnotation, with_terms
 from tests.networks import SUBWORD_INFO, ids
@@ -77,7 +77,8 @@ def test_each_start_has_its_limit_and_threshold():
     ]
     each.decode(requests)
     (starts,) = each.backend.batches
-    assert [(s.limit, s.threshold) for s in starts] == [(15, 0), (0, 0), (50, 0.7), (15, 1)]
+    assert [(s.limit, s.threshold) for s in starts] == [(15, 0), (0, 1), (50, 0.7), (15, 1)]
+    assert [start.mode for start in starts] == [Mode.WRITE, Mode.KEEP, Mode.EDIT, Mode.KEEP]
 
 
 def test_a_missing_term_is_locked_into_the_gap_that_scores_best():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import graphs
-from fairseq_levt.decoding.levenshtein.graphs import GraphedStep, static_iteration
+from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
 from fairseq_levt.decoding.levenshtein.native import NativeBackend
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
@@ -181,10 +181,10 @@ def test_a_static_iteration_never_reads_a_value():
     """Tensors on the meta device have no values, so any wait for the device would raise."""
     built, meta = network().to("meta"), torch.device("meta")
     tokens = torch.zeros(3, 16, dtype=torch.long, device=meta)
-    state = State(tokens, tokens.float(), tokens, tokens[:, 0], tokens[:, 0].float())
+    state = State(tokens, tokens.float(), tokens, tokens[:, 0], tokens[:, 0], tokens[:, 0].float())
     policy = NetworkPolicy.encode([built], tokens, static=True)
-    iteration = static_iteration(
-        LevenshteinStep(LevenshteinOptions(), SUBWORD_INFO, meta), policy, state
+    iteration = LevenshteinStep(LevenshteinOptions(), SUBWORD_INFO, meta)(
+        policy, state, static=True
     )
     assert iteration.state.tokens.shape == (3, 16)
 

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.levenshtein.first_pass.placement import Path, Token, place
+from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.marks import JOINED, LOCKED, TERM_END, TERM_START
-from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
+from fairseq_levt.decoding.start import Request, Start
 from fairseq_levt.models.edits import apply, noise
 from fairseq_levt.models.levenshtein.config import Head
 from fairseq_levt.models.levenshtein.first_pass.editor_loss import EditorObjective
@@ -21,14 +22,15 @@ from fairseq_levt.models.levenshtein.hooks import TrainingBatch
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.models.losses.softmax import SampledSoftmax
 from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.symbols import BOS, EOS
 from tests.networks import (
     PIECES,
-    SUBWORD_INFO,
     SUBWORDS,
     decode,
     ids,
     levenshtein_decoder,
     network,
+    shared_rules,
     sources,
 )
 
@@ -108,7 +110,18 @@ def term(*tokens):
     marks = [LOCKED | JOINED] * len(tokens)
     marks[0] = LOCKED | TERM_START
     marks[-1] |= TERM_END
-    return [Token(token, 0.0, mark, True) for token, mark in zip(tokens, marks, strict=True)]
+    return Start([], [BOS, *tokens, EOS], [0, *marks, 0], limit=20)
+
+
+def written(start, path, cheap_at=()):
+    """Write around a term, given a lattice in which each of its tokens is cheap at one position."""
+    scores = torch.full((len(path), len(PIECES)), -9.0)
+    scores[:, BLANK] = -1
+    scores[list(cheap_at), start.tokens[1 : 1 + len(cheap_at)]] = -0.5
+    scores[range(len(path)), path] = 0
+    rules = shared_rules(LevenshteinOptions(blank_penalty=0))
+    (candidate,) = FirstPass(rules, torch.zeros(len(PIECES))).write(scores, [len(path)], [start])
+    return candidate.hypothesis
 
 
 @pytest.mark.parametrize(
@@ -121,13 +134,12 @@ def term(*tokens):
     ],
 )
 def test_a_term_goes_where_it_costs_least(wanted, cheap_at, expected):
-    path = Path([A, BLANK, B, BLANK, BLANK, C], [0.0] * 6)
-    regrets = [[1.0] + [0.5 if at == cheap else 9.0 for cheap in cheap_at] for at in range(6)]
-    assert [token.token for token in place(wanted, path, regrets, SUBWORD_INFO)[0]] == expected
+    assert written(wanted, [A, BLANK, B, BLANK, BLANK, C], cheap_at).tokens == expected
 
 
 def test_terms_longer_than_the_lattice_do_not_fit():
-    assert place(term(A, X, X), Path([A, B], [0.0, 0.0]), [[0.0] * 4] * 2, SUBWORD_INFO) is None
+    found = written(term(A, X, X), [A, B])
+    assert (found.tokens, found.steps) == ([A, X, X], 0)
 
 
 words = st.lists(st.integers(4, 9), max_size=6)

@@ -8,11 +8,10 @@ import torch
 
 from fairseq_levt.decoding import insertion
 from fairseq_levt.decoding.insertion import InsertionStep
-from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.loop import Loop
 from fairseq_levt.decoding.options import PAPER_RULES
 from fairseq_levt.decoding.options.insertion import InsertionOptions
 from fairseq_levt.decoding.start import Request
-from fairseq_levt.decoding.state import State
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits.apply import is_gap, sentences
 from fairseq_levt.models.insertion.loss import InsertionObjective
@@ -25,6 +24,7 @@ from tests.networks import (
     decoder_of,
     other_network,
     sources,
+    state_of,
 )
 
 A, B, C, D = 4, 5, 6, 7
@@ -131,10 +131,8 @@ class Perfect:
 def run(size, *, slots_end=True, **settings):
     options = InsertionOptions(**settings)
     subword_info = SubwordInfo([*SPECIAL, *map(str, range(size))])
-    tokens = sentences([[]], "cpu")
-    state = State(tokens, tokens * 0.0, tokens * 0, torch.tensor([200]), torch.zeros(1))
     step = InsertionStep(options, subword_info, torch.device("cpu"), slots_end=slots_end)
-    return refine(step, Perfect(size), state, 200, options)[0]
+    return Loop(options)([step] * 200, Perfect(size), state_of([[]], 200))[0]
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 7, 8, 15, 16, 100])

@@ -6,13 +6,11 @@ import pytest
 import torch
 
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
-from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.loop import Loop
 from fairseq_levt.decoding.options import PAPER_RULES, Rules
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.decoding.state import State
-from fairseq_levt.models.edits.apply import sentences
 from fairseq_levt.text.symbols import BOS, EOS, PAD, PLACEHOLDER, UNK
-from tests.networks import PIECES, SUBWORD_INFO, ids
+from tests.networks import PIECES, SUBWORD_INFO, ids, state_of
 
 A, B, C = ids("▁a ▁b ▁c")
 
@@ -55,11 +53,8 @@ class Scripted:
 
 def run(policy, starts=((),), limit=50, threshold=0.0, **settings):
     options = LevenshteinOptions(**{"rules": Rules(repeat_penalty=0)} | settings)
-    tokens = sentences(starts, "cpu")
-    per_row = (torch.full((len(starts),), value) for value in (limit, threshold))
-    state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)
     step = LevenshteinStep(options, SUBWORD_INFO, torch.device("cpu"))
-    return refine(step, policy, state, options.iterations(10), options)
+    return Loop(options)([step] * options.iterations(), policy, state_of(starts, limit, threshold))
 
 
 def length(row):

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.levenshtein.first_pass.search import PrefixSearch
+from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.decoding.start import Request
+from fairseq_levt.decoding.start import Request, Start
 from fairseq_levt.files import ngrams
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import Ngrams
@@ -25,11 +25,26 @@ from tests.networks import (
     decode,
     levenshtein_decoder,
     network,
+    shared_rules,
     sources,
 )
 
 SMALL = SubwordInfo([*SPECIAL, "▁a", "▁b"])
 TEXT = [[4, 5, 4], [4, 4], [5, 4, 5, 4], [4, 5]]
+
+
+def searcher(options, subword_info):
+    """Return a function that gives the `count` best hypotheses of each lattice."""
+    rules = shared_rules(options, subword_info)
+
+    def search(scores, bias, lengths, count, sources=None):
+        first_pass = FirstPass(rules, bias)
+        first_pass.bias = bias
+        starts = [Start(s, limit=50, candidates=count) for s in sources or [[]] * len(lengths)]
+        found = [each.hypothesis for each in first_pass.write(scores, lengths, starts)]
+        return [found[first : first + count] for first in range(0, len(found), count)]
+
+    return search
 
 
 def kneser_ney(order):
@@ -60,7 +75,7 @@ def test_a_wide_beam_gives_every_sentence_its_exact_total(order, seed, tmp_path)
     if order:
         Ngrams.count(TEXT, order).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
         settings = {"ngram_model": tmp_path / "ngrams", "ngram_weight": 0.5, "length_bonus": 1.0}
-    search = PrefixSearch(LevenshteinOptions(beam_size=100, **settings), SMALL)
+    search = searcher(LevenshteinOptions(beam_size=100, **settings), SMALL)
 
     for lattice, found in zip(scores.split([5, 2]), search(scores, bias, [5, 2], 100), strict=True):
         sums = collections.Counter()
@@ -72,7 +87,7 @@ def test_a_wide_beam_gives_every_sentence_its_exact_total(order, seed, tmp_path)
             row, probability = (*[BOS] * order, *sentence, EOS), kneser_ney(order)
             for at in range(1, len(sentence) + 2):
                 expected[sentence] += 0.5 * math.log(probability(row[at : at + order])) + 1
-        totals = {tuple(token.token for _, token in p.emissions()): p.total for p in found}
+        totals = {tuple(p.tokens): p.search_total for p in found}
         assert totals == pytest.approx(expected, abs=1e-4)
         assert list(totals.values()) == sorted(totals.values(), reverse=True)
 
@@ -90,7 +105,7 @@ def lexicon_search(tmp_path, **settings):
     counted = dataclasses.replace(Ngrams.count(text, 2), lexicon=Lexicon.of(text, PIECES))
     counted.write(tmp_path / "ngrams", PIECES.vocabulary.digest())
     options = {"ngram_model": tmp_path / "ngrams", "ngram_weight": 0, "length_bonus": 0}
-    return PrefixSearch(LevenshteinOptions(beam_size=4, **options, **settings), PIECES)
+    return searcher(LevenshteinOptions(beam_size=4, **options, **settings), PIECES)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +129,7 @@ def test_a_word_outside_the_lexicon_and_the_source_is_penalised(
     scores[range(len(scores)), pieces(sentence)] = 0
     search = lexicon_search(tmp_path, word_penalty=3)
     ((path,),) = search(scores, torch.zeros(14), [len(scores)], 1, [pieces(source)])
-    assert path.total == pytest.approx(-3 * penalties)
+    assert path.search_total == pytest.approx(-3 * penalties)
 
 
 @pytest.mark.parametrize(("penalty", "expected"), [(0, "▁con stru"), (2, "▁con stru ire")])
@@ -123,7 +138,7 @@ def test_the_lexicon_completes_a_broken_word(penalty, expected, tmp_path):
     scores[range(3), pieces("▁con stru ire")] = torch.tensor([0, 0, math.log(0.3)])
     scores[2, BLANK] = math.log(0.7)
     ((path,),) = lexicon_search(tmp_path, word_penalty=penalty)(scores, torch.zeros(14), [3], 1)
-    assert [token.token for _, token in path.emissions()] == pieces(expected)
+    assert path.tokens == pieces(expected)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -140,8 +155,8 @@ def test_a_narrow_beam_keeps_the_prefixes_that_a_plain_search_keeps(seed):
                 grown[(*prefix, token)][1] += (in_blank + in_token * (not repeats)) * row[token]
         beam = dict(sorted(grown.items(), key=lambda item: -item[1].sum())[:3])
     bias = torch.tensor([-math.inf, 0, -math.inf, -math.inf, 0, 0])
-    (found,) = PrefixSearch(LevenshteinOptions(beam_size=3), SMALL)(scores, bias, [12], 3)
-    assert [tuple(token.token for _, token in path.emissions()) for path in found] == list(beam)
+    (found,) = searcher(LevenshteinOptions(beam_size=3), SMALL)(scores, bias, [12], 3)
+    assert [tuple(path.tokens) for path in found] == list(beam)
 
 
 def test_a_pruned_model_is_smaller_and_its_probabilities_still_sum_to_one():
@@ -186,14 +201,14 @@ def test_a_beam_with_an_ngram_model_edits_a_draft_as_no_beam_does(tmp_path):
 def test_an_ngram_model_of_another_vocabulary_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
     with pytest.raises(LevtError, match="another vocabulary"):
-        PrefixSearch(LevenshteinOptions(beam_size=2, ngram_model=tmp_path / "ngrams"), SUBWORD_INFO)
+        searcher(LevenshteinOptions(beam_size=2, ngram_model=tmp_path / "ngrams"), SUBWORD_INFO)
 
 
 def test_a_word_penalty_without_a_lexicon_is_refused(tmp_path):
     Ngrams.count(TEXT, 2).write(tmp_path / "ngrams", SMALL.vocabulary.digest())
     options = LevenshteinOptions(beam_size=2, ngram_model=tmp_path / "ngrams", word_penalty=5)
     with pytest.raises(LevtError, match="needs a list of words"):
-        PrefixSearch(options, SMALL)
+        searcher(options, SMALL)
 
 
 @pytest.mark.parametrize("part", [{"keys": np.array([2, 1])}, {"edges": np.zeros(2, np.int8)}])

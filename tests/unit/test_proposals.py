@@ -5,7 +5,7 @@ import pytest
 
 from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.decoding.pretrained.proposals import Proposer
-from fairseq_levt.decoding.start import Start
+from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.models.pretrained.config import COUNTS
 from fairseq_levt.text.subword_info import SubwordInfo
 from tests.networks import SPECIAL, ids
@@ -31,7 +31,7 @@ class Reading:
 
 def proposed(reading, **settings):
     proposer = Proposer(SubwordInfo(PIECES), slice(None), PretrainedOptions(**settings))
-    start = Start([], SENTENCE, [0] * len(SENTENCE), limit=20, threshold=0.4)
+    start = Start([], SENTENCE, [0] * len(SENTENCE), limit=20, mode=Mode.EDIT, threshold=0.4)
     return [
         " ".join(PIECES[token] for token in edit.tokens) for edit in proposer(reading, [start])[0]
     ]

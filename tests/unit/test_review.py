@@ -5,31 +5,27 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fairseq_levt.decoding.levenshtein.review import Reviewer
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
-from fairseq_levt.decoding.loop import refine
+from fairseq_levt.decoding.loop import Loop
 from fairseq_levt.decoding.options import Rules
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.decoding.state import State
 from fairseq_levt.files.lexicon import Lexicon
-from fairseq_levt.models.edits.apply import sentences
+from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import BOS, EOS
-from tests.networks import PIECES, SUBWORD_INFO, ids
+from fairseq_levt.text.symbols import BOS
+from tests.networks import PIECES, SUBWORD_INFO, ids, shared_rules, state_of
 from tests.unit.test_loop import Scripted
 
 A, B, C, D, X = ids("▁a ▁b ▁c ▁d x")
-USUAL = Reviewer(reviews_all=True, growth_threshold=0.5, min_length=1, lexicon=None)
 
 
-def edit(policy, sentence, threshold=0.75, reviewer=USUAL, limit=50):
+def edit(policy, sentence, threshold=0.75, limit=50, has_first_pass=True, **settings):
     """Run one iteration, and return what it did."""
-    options = LevenshteinOptions(rules=Rules(repeat_penalty=0), history=True)
-    tokens = sentences([sentence], "cpu")
-    per_row = torch.tensor([limit]), torch.tensor([threshold])
-    state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)
-    step = reviewer.around(LevenshteinStep(options, SUBWORD_INFO, torch.device("cpu")))
-    (result,) = refine(step, policy, state, 1, options)
+    usual = {"rules": Rules(repeat_penalty=0), "history": True, "beam_size": 2}
+    options = LevenshteinOptions(**usual | settings)
+    loop = Loop(options, review=shared_rules(options, has_first_pass=has_first_pass).review)
+    step = LevenshteinStep(options, SUBWORD_INFO, torch.device("cpu"))
+    (result,) = loop([step], policy, state_of([sentence], limit, threshold))
     assert result.tokens == result.edits[0].after
     return result.edits[0]
 
@@ -81,8 +77,8 @@ def test_changes_are_judged_one_by_one():
 def test_a_first_pass_grows_more_easily_than_it_changes():
     policy = Scripted(insert=inserting_after(A, 0.4), fill=filling(D, 0.9))
     assert edit(policy, [A, B], threshold=0.0).after == [A, B]
-    assert edit(policy, [A, B], 0.0, replace(USUAL, growth_threshold=0.2)).after == [A, D, B]
-    assert edit(policy, [A, B], 0.0, replace(USUAL, reviews_all=False)).after == [A, D, B]
+    assert edit(policy, [A, B], 0.0, beam_size=1).after == [A, D, B]
+    assert edit(policy, [A, B], 0.0, has_first_pass=False).after == [A, D, B]
 
 
 @pytest.mark.parametrize(("doubt", "expected"), [(0.7, [A, B, C]), (0.9, [A, C])])
@@ -95,25 +91,19 @@ def test_a_first_pass_loses_a_word_only_if_the_policies_are_sure(doubt, expected
 @pytest.mark.parametrize(("piece", "copies"), [("x", 1), (":", 2), ("*", 2), ("1", 2)])
 def test_only_letters_are_suspected_of_being_repeats(piece, copies):
     info = SubwordInfo([piece if symbol == "x" else symbol for symbol in PIECES])
-    options, tokens = LevenshteinOptions(), sentences([[A, X, X]], "cpu")
-    per_row = torch.tensor([50]), torch.tensor([0.0])
-    state = State(tokens, torch.zeros(tokens.shape), torch.zeros_like(tokens), *per_row)
+    options = LevenshteinOptions()
     step = LevenshteinStep(options, info, torch.device("cpu"), after_first_pass=True)
-    (result,) = refine(USUAL.around(step), Scripted(deleting(X, 0.2)), state, 1, options)
+    loop = Loop(options, review=shared_rules(options, info).review)
+    (result,) = loop([step], Scripted(deleting(X, 0.2)), state_of([[A, X, X]]))
     assert result.tokens == [A] + [X] * copies
 
 
 @pytest.mark.parametrize(("known", "expected"), [([A, X], [A, X, B]), ([C, X], [A, B])])
-def test_an_edit_makes_no_unknown_word(known, expected):
+def test_an_edit_makes_no_unknown_word(known, expected, tmp_path):
     policy = Scripted(insert=inserting_after(A, 0.99), fill=filling(X, 1.0))
-    reviewer = replace(USUAL, lexicon=Lexicon.of([known], SUBWORD_INFO))
-    assert edit(policy, [A, B], reviewer=reviewer).after == expected
-
-
-def test_the_lexicon_finds_unknown_words_once():
-    lexicon = Lexicon.of([[A, X, B]], SUBWORD_INFO)
-    assert not lexicon.unknown([BOS, B, A, X, *ids("."), EOS])
-    assert len(lexicon.unknown([BOS, A, B, X, A, EOS])) == 2
+    counted = replace(Ngrams.count([known], 2), lexicon=Lexicon.of([known], SUBWORD_INFO))
+    counted.write(tmp_path / "ngrams", SUBWORD_INFO.vocabulary.digest())
+    assert edit(policy, [A, B], ngram_model=tmp_path / "ngrams").after == expected
 
 
 def test_a_result_past_the_limit_is_undone():

@@ -1,17 +1,19 @@
 import re
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.decoding.marks import LOCKED
+from fairseq_levt.decoding.marks import LOCKED, UNPLACED
 from fairseq_levt.decoding.options import Sampling
-from fairseq_levt.decoding.start import Request, build_start, term_orders
-from fairseq_levt.decoding.term_placement import best_slots
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
+from fairseq_levt.decoding.start import Request, Start, build_start, term_orders
+from fairseq_levt.decoding.state import State
 from fairseq_levt.text.pieces import join_pieces
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import EOS
+from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 from tests.networks import (
     PIECES,
     SUBWORD_INFO,
@@ -20,7 +22,9 @@ from tests.networks import (
     ids,
     levenshtein_decoder,
     network,
+    shared_rules,
     sources,
+    state_of,
 )
 
 SEARCHES = [{}, {"plain": True}, {"beam_size": 3}, {"beam_size": 2, "sampling": Sampling()}]
@@ -132,9 +136,15 @@ def test_an_order_that_the_prefix_breaks_is_kept_after_it():
 
 
 def test_slots_keep_the_order_and_maximise_the_total():
-    one, two = [[-5], [-1], [-9], [0], [-9]], [[0, 0], [-9, 0], [-2, -9], [-9, -2], [0, -9]]
-    assert best_slots([one, two]) == [1, 2]
-    assert best_slots([two, one]) == [0, 3]
+    scores, empty = torch.zeros(5, len(PIECES)), state_of([[PLACEHOLDER] * 5])
+    scores[:, 4:7] = torch.tensor([[-5, 0, 0], [-1, -9, 0], [-9, -2, -9], [0, -9, -2], [-9, 0, -9]])
+
+    def placed(tokens, marks):
+        terms = State.of([Start([], [BOS, *tokens, EOS], [0, *marks, 0])])
+        return shared_rules(LevenshteinOptions()).place_terms(terms, empty, scores).tokens[0, 1:-1]
+
+    assert placed([4, 5, 6], [UNPLACED, UNPLACED, 0]).tolist() == [-1, 4, 5, 6, -1]
+    assert placed([5, 6, 4], [UNPLACED, 0, UNPLACED]).tolist() == [5, 6, -1, 4, -1]
 
 
 def test_soft_terms_are_not_locked():

@@ -5,19 +5,17 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "kernels/kernels.h"
 #include "runtime/linear.h"
+#include "runtime/records.h"
 #include "runtime/threads.h"
 #include "runtime/transformer.h"
 #include "runtime/weights.h"
 
 namespace {
 
-thread_local std::string last_error;
-thread_local levt::Tokens last_integers;
-thread_local levt::Floats last_floats;
+thread_local std::string last_error, last_reply;
 
 template <class Work>
 bool succeeds(const Work& work) {
@@ -32,30 +30,29 @@ bool succeeds(const Work& work) {
   return false;
 }
 
-// One linear layer. For training, `project` takes a count of rows and two arrays. For tests and
-// benchmarks, any other operation takes a count of rows and of repeats.
+struct ProductRequest {
+  levt::Matrix<float> x, y;  // The second is filled.
+  int64_t repeats;           // A benchmark does the work many times.
+  LEVT_FIELDS(ProductRequest, x, y, repeats)
+};
+
+// One linear layer, for training with frozen weights and for benchmarks.
 class LinearEngine : public levt::Engine {
  public:
   explicit LinearEngine(const levt::Weights& weights)
-      : layer_(weights, "layer", weights.number("inputs"), weights.number("outputs")) {}
-
-  void answer(std::string_view operation, levt::Call& call) const override {
-    const int64_t rows = call.integer();
-    if (operation == "project") {
-      const float* x = call.borrowed(rows * layer_.inputs);
-      return levt::linear(levt::Team::in_parallel, layer_, x, layer_.inputs, rows,
-                          call.borrowed(rows * layer_.outputs), layer_.outputs);
-    }
-    const int64_t repeats = call.integer();
-    const levt::Floats x = call.floats(rows * layer_.inputs);
-    call.floats_out.resize(rows * layer_.outputs);
-    for (int64_t i = 0; i < repeats; ++i) {
-      levt::linear(levt::Team::in_parallel, layer_, x.data(), layer_.inputs, rows,
-                   call.floats_out.data(), layer_.outputs);
-    }
+      : layer_(weights, "layer", weights.number("inputs"), weights.number("outputs")) {
+    offer("project", &LinearEngine::project);
   }
 
  private:
+  void project(ProductRequest& request, levt::Stop) const {
+    const int64_t rows = request.x.rows, inputs = layer_.inputs, outputs = layer_.outputs;
+    for (int64_t i = 0; i < request.repeats; ++i) {
+      levt::linear(levt::Team::in_parallel, layer_, request.x.at(0, 0, rows * inputs), inputs, rows,
+                   request.y.at(0, 0, rows * outputs), outputs);
+    }
+  }
+
   levt::Linear layer_;
 };
 
@@ -66,14 +63,6 @@ levt::Engine* levt::open(const std::function<Engine*()>& make) {
   succeeds([&] { engine = make(); });
   return engine;
 }
-
-// It points to this thread's last answer.
-struct Reply {
-  const int64_t* integers;
-  int64_t integer_count;
-  const float* floats;
-  int64_t float_count;
-};
 
 LEVT_EXPORT const char* levt_error() { return last_error.c_str(); }
 
@@ -89,16 +78,17 @@ LEVT_EXPORT levt::Engine* levt_open_linear(const char* names, const int64_t* spa
 
 LEVT_EXPORT void levt_close(levt::Engine* engine) { delete engine; }
 
-LEVT_EXPORT bool levt_call(const levt::Engine* engine, const char* operation,
-                           const int64_t* integers, int64_t integer_count, const float* floats,
-                           int64_t float_count, int threads, levt::Stop stop, Reply* reply) {
-  return succeeds([&] {
-    levt::Call call(integers, integer_count, floats, float_count, stop);
+LEVT_EXPORT const char* levt_types(const levt::Engine* engine) { return engine->types.c_str(); }
+
+// Returns the reply, which lasts until this thread's next call, or null if the operation fails.
+LEVT_EXPORT const char* levt_call(const levt::Engine* engine, const char* operation,
+                                  const char* request, int64_t size, int threads, levt::Stop stop,
+                                  int64_t* reply_size) {
+  last_reply.clear();
+  const bool is_done = succeeds([&] {
     const levt::Team team(threads);
-    engine->answer(operation, call);
-    last_integers = std::move(call.integers_out);
-    last_floats = std::move(call.floats_out);
-    *reply = {last_integers.data(), int64_t(last_integers.size()), last_floats.data(),
-              int64_t(last_floats.size())};
+    engine->operations.at(operation)(std::string_view(request, size), stop, last_reply);
   });
+  *reply_size = last_reply.size();
+  return is_done ? last_reply.data() : nullptr;
 }

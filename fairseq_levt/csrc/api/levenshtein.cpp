@@ -1,4 +1,4 @@
-// The Levenshtein Transformer's engine. decoding/levenshtein/native.py lays out each request.
+// The Levenshtein Transformer's engine, which decoding/levenshtein/native.py calls.
 #include "runtime/levenshtein.h"
 
 #include <algorithm>
@@ -6,17 +6,16 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <stdexcept>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "api/engine.h"
-#include "api/rows.h"
 #include "kernels/kernels.h"
 #include "runtime/first_pass.h"
+#include "runtime/language.h"
 #include "runtime/linear.h"
+#include "runtime/records.h"
 #include "runtime/sentence.h"
 #include "runtime/threads.h"
 #include "runtime/transformer.h"
@@ -27,122 +26,204 @@ namespace {
 
 using namespace levt;
 
+struct RefineRequest {
+  Options options;
+  std::vector<Start> starts;
+  int64_t iterations;
+  LEVT_FIELDS(RefineRequest, options, starts, iterations)
+};
+
+struct SupportRequest {
+  Tokens source;
+  Matrix<float> support;  // to be filled
+  LEVT_FIELDS(SupportRequest, source, support)
+};
+
+// decoding/levenshtein/masking.py explains these two.
+struct MaskedSentence {
+  Tokens source, tokens, positions;
+  LEVT_FIELDS(MaskedSentence, source, tokens, positions)
+};
+
+struct Prediction {
+  float score, best_score;
+  int64_t best_token;
+  Floats attention;
+  LEVT_FIELDS(Prediction, score, best_score, best_token, attention)
+};
+
+struct PredictRequest {
+  std::vector<MaskedSentence> sentences;
+  bool attention;
+  LEVT_FIELDS(PredictRequest, sentences, attention)
+};
+
+struct SentencePair {
+  Tokens source, sentence;
+  LEVT_FIELDS(SentencePair, source, sentence)
+};
+
+const Tokens& checked(const Tokens& tokens, const Stack& stack, int roles = 0) {
+  if (int64_t(tokens.size()) > stack.max_positions) {
+    throw std::invalid_argument("a sentence is longer than the model allows");
+  }
+  for (int64_t token : tokens) {
+    if (token < 0 || (token & kTokenBits) >= stack.embedding.size ||
+        token >> kRoleShift >= std::max(roles, 1)) {
+      throw std::invalid_argument("a token is not in the vocabulary");
+    }
+  }
+  return tokens;
+}
+
 class LevenshteinEngine : public Engine {
  public:
-  explicit LevenshteinEngine(const Weights& weights)
-      : network_(weights), rules_(weights, network_.decoder.embedding.size, 0) {
-    if (weights.has("beam")) first_pass_.emplace(weights, network_.decoder);
-  }
-
-  void answer(std::string_view operation, Call& call) const override {
-    if (operation == "refine") return refine(call);
-    if (operation == "support" && first_pass_) return support(call);
-    if (operation == "masked") return masked(call);
-    if (operation == "deletions") return deletions(call);
-    if (operation == "gaps") return gaps(call);
-    throw std::invalid_argument("no such operation");
+  explicit LevenshteinEngine(const Weights& weights) : network_(weights), language_(weights) {
+    offer("refine", &LevenshteinEngine::refine);
+    offer("predict", &LevenshteinEngine::predict);
+    offer("deletion_probabilities", &LevenshteinEngine::deletion_probabilities);
+    offer("insertion_scores", &LevenshteinEngine::insertion_scores);
+    if (language_.has_first_pass) offer("first_pass_support", &LevenshteinEngine::support);
   }
 
  private:
-  void refine(Call& call) const {
-    Rules rules = rules_;
-    rules.iterations = call.integer();
-    const FirstPassWeights* first_pass = first_pass_ ? &*first_pass_ : nullptr;
-    std::vector<Sentence> sentences = read_rows(call, network_);
-    in_groups(sentences, [&](Parallel parallel) {
-      return Refiner(network_, first_pass, rules, parallel, call.stop);
-    });
-    put_rows(call, sentences);
+  // Enough rows to keep the multipliers busy, and few enough for the activations to stay in cache.
+  static constexpr int64_t kGroup = 8;
+
+  std::vector<std::vector<Hypothesis>> refine(RefineRequest& request, Stop stop) const {
+    std::vector<Sentence> sentences;
+    for (Start& s : request.starts) sentences.emplace_back(as_input(std::move(s), request.options));
+    // Threads take groups of sentences; with too few sentences for that, they share each product.
+    const int64_t count = sentences.size(), threads = Team::size();
+    const bool by_sentence = count >= 2 * threads;
+    const int64_t group = by_sentence ? std::min(kGroup, count / threads) : kGroup;
+    std::atomic<int64_t> next{0};
+    const auto work = [&](int64_t, int64_t) {
+      Refiner refiner(network_, language_, request.options, request.iterations,
+                      by_sentence ? in_series : Team::in_parallel, stop);
+      for (int64_t first; (first = next.fetch_add(group)) < count;) {
+        refiner(sentences.data() + first, sentences.data() + std::min(first + group, count));
+      }
+    };
+    by_sentence ? Team::in_parallel(threads, 1, work) : work(0, 1);
+    std::vector<std::vector<Hypothesis>> results(count);
+    for (int64_t row = 0; row < count; ++row) {
+      results[row].push_back(std::move(sentences[row].result));
+      for (Sentence& rival : sentences[row].rivals) results[row].push_back(std::move(rival.result));
+    }
+    return results;
   }
 
-  // For one source: each token's highest log-probability at any position of the lattice.
-  void support(Call& call) const {
-    Transformer transformer(network_, Team::in_parallel, call.stop);
-    const Tokens source = call.source(network_);
+  // Each token's highest log-probability at any position of the lattice.
+  void support(SupportRequest& request, Stop stop) const {
+    Transformer transformer(network_, Team::in_parallel, stop);
+    const Tokens source = as_source(request.source);
     Memory memory;
-    const float* states = FirstPass(network_, *first_pass_, transformer, Team::in_parallel)
-                              .states({&source}, {&memory});
+    const float* states =
+        lattice_states(network_, transformer, Team::in_parallel, {&source}, {&memory});
     last_source() = {number_, source, std::move(memory)};
     const Words& words = network_.vocabulary.all();
-    Floats& highest = call.floats_out = Floats(words.head.outputs, kNever);
-    const int64_t length = kUpsampling * source.size();
+    const int64_t size = words.head.outputs, length = kUpsampling * source.size();
+    float* highest = request.support.at(0, 0, size);
+    std::fill_n(highest, size, kNever);
     for (int64_t first = 0, count; first < length; first += count) {
       count = std::min<int64_t>(kLogitRows, length - first);
       const float* row =
           transformer.logits(words.head, states + first * width(), width(), count, words.stride());
       for (int64_t r = 0; r < count; ++r, row += words.stride()) {
-        const float total = kernels().log_sum_exp(row, words.head.outputs);
-        for (size_t v = 0; v < highest.size(); ++v) {
-          highest[v] = std::max(highest[v], row[v] - total);
-        }
+        const float total = kernels().log_sum_exp(row, size);
+        for (int64_t v = 0; v < size; ++v) highest[v] = std::max(highest[v], row[v] - total);
       }
     }
   }
 
-  // For one source, and sentences with some positions masked. For each masked position, the
-  // integers get the likeliest token. The floats get the log-probabilities of the masked token and
-  // of the likeliest one, and then the attention to each position of the source.
-  void masked(Call& call) const {
-    Transformer transformer(network_, Team::in_parallel, call.stop);
-    Memory& memory = encoded(transformer, call);
+  std::vector<Prediction> predict(PredictRequest& request, Stop stop) const {
+    Transformer transformer(network_, Team::in_parallel, stop);
     const Words& words = network_.vocabulary.all();
     Floats attention, hidden;
-    transformer.attention = &attention;
-    for (int64_t left = call.integer(); left > 0; --left) {
-      const Tokens sentence = call.sentence(network_), positions = call.integers(call.integer());
-      Tokens opened = sentence;
-      for (int64_t at : positions) opened.at(at) = kPlaceholder;
+    if (request.attention) transformer.attention = &attention;
+    std::vector<Prediction> predictions;
+    for (const auto& [source, tokens, positions] : request.sentences) {
+      Memory& memory = encoded(transformer, source);
+      Tokens opened = as_sentence(tokens);
+      for (int64_t at : positions) opened.at(at + 1) = kPlaceholder;
       const float* states = transformer.decode(network_.token_route, {&opened}, {&memory});
       hidden.clear();
       for (int64_t at : positions) {
-        hidden.insert(hidden.end(), states + at * width(), states + (at + 1) * width());
+        hidden.insert(hidden.end(), states + (at + 1) * width(), states + (at + 2) * width());
       }
       const float* row =
           transformer.logits(words.head, hidden.data(), width(), positions.size(), words.stride());
       for (int64_t at : positions) {
         const float total = kernels().log_sum_exp(row, words.head.outputs);
         const int best = kernels().biased_argmax(row, words.bias, words.head.outputs);
-        call.integers_out.push_back(best);
-        call.floats_out.push_back(row[sentence[at]] - total);
-        call.floats_out.push_back(row[best] - total);
-        const float* weights = &attention[at * memory.length];
-        call.floats_out.insert(call.floats_out.end(), weights + network_.source_bos,
-                               weights + memory.length);
+        predictions.push_back({row[tokens.at(at)] - total, row[best] - total, best, {}});
         row += words.stride();
+        if (!request.attention) continue;
+        const float* weights = &attention[(at + 1) * memory.length];
+        predictions.back().attention.assign(weights + network_.source_bos, weights + memory.length);
       }
     }
+    return predictions;
   }
 
-  // For one source and one sentence: the probability that each token should be deleted.
-  void deletions(Call& call) const {
-    Transformer transformer(network_, Team::in_parallel, call.stop);
-    Memory& memory = encoded(transformer, call);
-    const Tokens sentence = call.sentence(network_);
-    const float* states = transformer.decode(network_.deletion_route, {&sentence}, {&memory});
-    const float* pairs =
-        transformer.logits(network_.deletion_head, states, width(), sentence.size(), 2);
-    for (size_t i = 1; i + 1 < sentence.size(); ++i) {
-      call.floats_out.push_back(1 / (1 + std::exp(pairs[2 * i] - pairs[2 * i + 1])));
+  Floats deletion_probabilities(SentencePair& pair, Stop stop) const {
+    const float* pairs = head_logits(pair, network_.deletion_route, network_.deletion_head, stop);
+    Floats probabilities;
+    for (size_t i = 1; i <= pair.sentence.size(); ++i) {
+      probabilities.push_back(1 / (1 + std::exp(pairs[2 * i] - pairs[2 * i + 1])));
     }
+    return probabilities;
   }
 
-  // For one source and one sentence: the log-probability that each gap lacks something.
-  void gaps(Call& call) const {
-    Transformer transformer(network_, Team::in_parallel, call.stop);
-    Memory& memory = encoded(transformer, call);
-    const Tokens sentence = call.sentence(network_);
+  // The log-probability that each gap lacks something.
+  Floats insertion_scores(SentencePair& pair, Stop stop) const {
     const Linear& head = network_.placeholder_head;
-    const float* states = transformer.decode(network_.placeholder_route, {&sentence}, {&memory});
-    float* row = transformer.logits(head, states, width(), sentence.size() - 1, head.outputs);
-    for (size_t gap = 1; gap < sentence.size(); ++gap, row += head.outputs) {
+    float* row = head_logits(pair, network_.placeholder_route, head, stop);
+    Floats scores;
+    for (size_t gap = 0; gap <= pair.sentence.size(); ++gap, row += head.outputs) {
       const float total = kernels().log_sum_exp(row, head.outputs);
       row[0] = kNever;
-      call.floats_out.push_back(kernels().log_sum_exp(row, head.outputs) - total);
+      scores.push_back(kernels().log_sum_exp(row, head.outputs) - total);
     }
+    return scores;
   }
 
-  Memory& encoded(Transformer& transformer, Call& call) const {
-    const Tokens source = call.source(network_);
+  // A row of logits for each token but </s>, or for the gap after each.
+  float* head_logits(const SentencePair& pair, Route route, const Linear& head, Stop stop) const {
+    Transformer transformer(network_, Team::in_parallel, stop);
+    Memory& memory = encoded(transformer, pair.source);
+    const Tokens sentence = as_sentence(pair.sentence);
+    const float* states = transformer.decode(route, {&sentence}, {&memory});
+    return transformer.logits(head, states, width(), sentence.size() - 1, head.outputs);
+  }
+
+  Start as_input(Start s, const Options& options) const {
+    const bool is_in_beam = 1 <= s.candidates && s.candidates <= options.beam_size;
+    if (s.length() < 0 || s.marks.size() != s.tokens.size() || !is_in_beam) {
+      throw std::invalid_argument("a start is malformed");
+    }
+    checked(s.tokens, network_.decoder);
+    s.source = as_source(s.source);
+    s.limit = std::clamp<int64_t>(s.limit, 0, network_.decoder.max_positions - 2);
+    s.scores.resize(s.tokens.size());
+    return s;
+  }
+
+  Tokens as_source(Tokens tokens) const {
+    tokens.insert(tokens.begin(), network_.source_bos, kBos);
+    tokens.push_back(kEos);
+    return checked(tokens, network_.encoder, network_.role_count);
+  }
+
+  Tokens as_sentence(Tokens tokens) const {
+    tokens.insert(tokens.begin(), kBos);
+    tokens.push_back(kEos);
+    return checked(tokens, network_.decoder);
+  }
+
+  Memory& encoded(Transformer& transformer, const Tokens& words) const {
+    const Tokens source = as_source(words);
     LastSource& last = last_source();
     if (last.engine != number_ || last.source != source) {
       Memory memory;
@@ -169,8 +250,7 @@ class LevenshteinEngine : public Engine {
   static inline std::atomic<int64_t> engines_{0};
   const int64_t number_ = ++engines_;  // An address could be that of an engine that is closed.
   LevenshteinNetwork network_;
-  Rules rules_;
-  std::optional<FirstPassWeights> first_pass_;
+  Language language_;
 };
 
 }  // namespace

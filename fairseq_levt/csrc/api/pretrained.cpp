@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <stdexcept>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "api/engine.h"
 #include "runtime/linear.h"
+#include "runtime/records.h"
 #include "runtime/transformer.h"
 #include "runtime/weights.h"
 
@@ -18,68 +17,88 @@ namespace {
 
 using namespace levt;
 
+// In each request, `y` is filled.
+struct EmbedRequest {
+  Tokens tokens;
+  Matrix<float> y;
+  LEVT_FIELDS(EmbedRequest, tokens, y)
+};
+
+enum Head { kDeletion, kCount, kHint, kLikenessGate, kWords };
+
+struct HeadRequest {
+  Matrix<float> x, y;
+  LEVT_FIELDS(HeadRequest, x, y)
+};
+
+struct PassRequest {
+  std::vector<Group> groups;
+  Matrix<float> x;      // the inputs, which become the states
+  Matrix<float> cache;  // [layers * rows of the first pass, keys and values]
+  bool is_first;        // The first pass fills the cache, and a later one reads it.
+  LEVT_FIELDS(PassRequest, groups, x, cache, is_first)
+};
+
 class PretrainedEngine : public Engine {
  public:
   explicit PretrainedEngine(const Weights& weights)
       : model_(weights),
         embedding_(weights, "embedding", weights.number("vocabulary"), model_.width) {
     const int width = model_.width;
-    heads_ = {{"deletion_head", Linear(weights, "deletion_head", width, 1)},
-              {"count_head", Linear(weights, "count_head", 3 * width, weights.number("counts"))},
-              {"hint", Linear(weights, "hint", 3 * width, width)},
-              {"likeness_gate", Linear(weights, "likeness_gate", width, 1)},
-              {"words", Linear(weights, "token_head", width, embedding_.size)}};
-  }
-
-  void answer(std::string_view operation, Call& call) const override {
-    if (operation == "embed") return embed(call);
-    if (operation == "read" || operation == "query") return run(call, operation == "read");
-    const Linear& head = heads_.at(operation);
-    const int64_t rows = call.integer();
-    const float* x = call.borrowed(rows * head.inputs);
-    Floats vectors;
-    if (operation == "words") {
-      model_.word_vectors(x, rows, at_least(vectors, rows * model_.width));
-      x = vectors.data();
-    }
-    MaskedLM::project(head, x, rows, call.borrowed(rows * head.outputs));
+    heads_ = {Linear(weights, "deletion_head", width, 1),
+              Linear(weights, "count_head", 3 * width, weights.number("counts")),
+              Linear(weights, "hint", 3 * width, width), Linear(weights, "likeness_gate", width, 1),
+              Linear(weights, "token_head", width, embedding_.size)};
+    offer("embed", &PretrainedEngine::embed);
+    offer("run", &PretrainedEngine::run);
+    offer("deletion_head", &PretrainedEngine::project<kDeletion>);
+    offer("count_head", &PretrainedEngine::project<kCount>);
+    offer("hint", &PretrainedEngine::project<kHint>);
+    offer("likeness_gate", &PretrainedEngine::project<kLikenessGate>);
+    offer("words", &PretrainedEngine::project<kWords>);
   }
 
  private:
-  void embed(Call& call) const {
-    const Tokens tokens = call.integers(call.integer());
-    float* x = call.borrowed(tokens.size() * model_.width);
-    for (int64_t token : tokens) {
+  void embed(EmbedRequest& request, Stop) const {
+    float* y = request.y.at(0, 0, request.tokens.size() * model_.width);
+    for (int64_t token : request.tokens) {
       if (token < 0 || token >= embedding_.size) {
         throw std::invalid_argument("a token is not in the vocabulary");
       }
-      embedding_.add_row(token, std::exchange(x, x + model_.width));
+      embedding_.add_row(token, std::exchange(y, y + model_.width));
     }
   }
 
-  // Takes a count; each group's size, its context's first row and size; and the rows of context.
-  void run(Call& call, bool is_first_pass) const {
-    std::vector<Group> groups(call.integer());
-    int64_t rows = 0;
-    for (Group& group : groups) {
-      group = {rows, call.integer(), call.integer(), call.integer()};
-      rows += group.count;
-    }
-    const int64_t context_rows = call.integer(), cached_rows = is_first_pass ? rows : context_rows;
-    for (const Group& group : groups) {
-      if (group.count < 1 || std::min(group.context_first, group.context_count) < 0 ||
-          group.context_first + group.context_count > std::min(context_rows, cached_rows)) {
+  void run(PassRequest& request, Stop) const {
+    const int64_t rows = request.x.rows;
+    const int64_t cached = request.cache.rows * request.cache.columns / model_.cached_per_row();
+    for (const Group& g : request.groups) {
+      if (g.count < 1 || std::min({g.first, g.context_first, g.context_count}) < 0 ||
+          g.first + g.count > rows || g.context_first + g.context_count > cached ||
+          (request.is_first && rows != cached)) {
         throw std::invalid_argument("a group lies outside its pass");
       }
     }
-    float* x = call.borrowed(rows * model_.width);
-    float* cache = call.borrowed(cached_rows * model_.cached_per_row());
-    model_.run(x, rows, groups, cache, cached_rows, is_first_pass);
+    model_.run(request.x.at(0, 0, rows * model_.width), rows, request.groups, request.cache.data,
+               cached, request.is_first);
+  }
+
+  template <Head head>
+  void project(HeadRequest& request, Stop) const {
+    const Linear& layer = heads_[head];
+    const int64_t rows = request.x.rows;
+    const float* x = request.x.at(0, 0, rows * layer.inputs);
+    Floats vectors;
+    if (head == kWords) {
+      model_.word_vectors(x, rows, at_least(vectors, rows * model_.width));
+      x = vectors.data();
+    }
+    MaskedLM::project(layer, x, rows, request.y.at(0, 0, rows * layer.outputs));
   }
 
   MaskedLM model_;
   Table embedding_;
-  std::map<std::string_view, Linear> heads_;
+  std::vector<Linear> heads_;
 };
 
 }  // namespace

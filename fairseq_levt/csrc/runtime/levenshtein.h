@@ -12,8 +12,12 @@
 
 #include "kernels/kernels.h"
 #include "runtime/first_pass.h"
+#include "runtime/language.h"
 #include "runtime/linear.h"
+#include "runtime/network.h"
+#include "runtime/paths.h"
 #include "runtime/placement.h"
+#include "runtime/records.h"
 #include "runtime/review.h"
 #include "runtime/sentence.h"
 #include "runtime/threads.h"
@@ -23,91 +27,52 @@
 
 namespace levt {
 
-constexpr int kMostInsertions = 255;
-
-struct LevenshteinNetwork : Network {
-  Route deletion_route, placeholder_route, token_route;
-  Linear deletion_head, placeholder_head;
-  Vocabulary vocabulary;
-
-  explicit LevenshteinNetwork(const Weights& weights)
-      : Network(weights),
-        deletion_route(Route::named(weights, "deletion_route")),
-        placeholder_route(Route::named(weights, "placeholder_route")),
-        token_route(Route::named(weights, "token_route")),
-        deletion_head(weights, "deletion_head", decoder.width, 2),
-        placeholder_head(weights, "placeholder_head", 2 * decoder.width, kMostInsertions + 1),
-        vocabulary(weights, *this) {}
-};
-
-struct Rules : WordRules {
-  int64_t iterations, min_length;
-  bool force_iterations, mode_counts, keeps_history, reviews_drafts, reviews_all;
-  float quantile, repeat_odds, eos_penalty, growth_threshold;
-  const bool* may_repeat;
-
-  Rules(const Weights& weights, int vocabulary, int64_t iterations)
-      : WordRules(weights, vocabulary),
-        iterations(iterations),
-        min_length(weights.number("min_length")),
-        force_iterations(weights.number("force_iterations")),
-        mode_counts(weights.number("mode_counts")),
-        keeps_history(weights.number("keeps_history")),
-        reviews_drafts(weights.number("reviews_drafts")),
-        reviews_all(weights.number("reviews_all")),
-        quantile(weights.number("quantile")),
-        repeat_odds(weights.number("repeat_odds")),
-        eos_penalty(weights.number("eos_penalty")),
-        growth_threshold(weights.number("growth_threshold")),
-        may_repeat(weights.array<bool>("may_repeat", vocabulary)) {}
-};
-
 class Refiner {
  public:
-  // With a `first_pass`, the sentences without a draft start from what it writes.
-  Refiner(const LevenshteinNetwork& network, const FirstPassWeights* first_pass, const Rules& rules,
-          Parallel parallel, Stop stop = nullptr)
+  Refiner(const LevenshteinNetwork& network, const Language& language, const Options& options,
+          int64_t iterations, Parallel parallel, Stop stop = nullptr)
       : network_(network),
-        first_pass_(first_pass),
-        rules_(rules),
+        language_(language),
+        options_(options),
+        iterations_(iterations),
         parallel_(parallel),
         transformer_(network, parallel, stop),
         width_(network.decoder.width) {}
 
+  // Fills in the `result` of each sentence, and of its rivals.
   void operator()(Sentence* first, Sentence* last) {
-    Sentences active;
-    for (Sentence* s = first; s != last; ++s) active.push_back(s);
-    // A draft, a blank line and a whole prefix stay as they are.
-    const auto is_fresh = [&](const Sentence& s) {
-      return first_pass_ && s.threshold == 0 && s.limit > 0 && !(s.marks.back() & kJoined);
-    };
-    const Sentences unwritten = those(active, is_fresh);
-    active = those(active, [&](const Sentence& s) { return !is_fresh(s); });
+    Sentences active, unwritten;
+    for (Sentence* s = first; s != last; ++s) {
+      (language_.has_first_pass && s->mode == Mode::kWrite ? unwritten : active).push_back(s);
+    }
     if (!active.empty()) transformer_.encode(members(active, &Sentence::source), memories(active));
     for (Sentence* s : those(active, [](const Sentence& s) { return s.candidates > 1; })) {
       branch(*s, active);
     }
     if (!unwritten.empty()) write_first(unwritten, active);
-    for (int64_t i = 0; i < rules_.iterations && !active.empty(); ++i) {
+    for (int64_t i = 0; i < iterations_ && !active.empty(); ++i) {
       iterate(active);
       active = those(active, [&](const Sentence& s) {
-        return rules_.force_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
+        return options_.force_max_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
       });
     }
-    for (Sentence* s = first; s != last; ++s) {
-      s->memory = {}, s->allowed = {};
-      for (Sentence& rival : s->rivals) rival.memory = {}, rival.allowed = {};
-    }
+    std::for_each(first, last, finish);
   }
 
  private:
+  static void finish(Sentence& s) {
+    write_text(s, s.result);
+    s.memory = {}, s.allowed = {};
+    std::for_each(s.rivals.begin(), s.rivals.end(), finish);
+  }
+
   void iterate(const Sentences& active) {
     for (Sentence* s : active) {
       s->seen.push_back(s->tokens);
       set_terms_aside(*s);
-      const size_t length = s->tokens.size();
-      s->earlier = {s->tokens, s->marks, s->scores, Floats(length), std::vector<char>(length)};
-      if (rules_.keeps_history) s->history.push_back({s->tokens, Tokens(s->tokens.size()), {}, {}});
+      s->iteration.before = *s;
+      s->iteration.deleted.assign(s->tokens.size(), false);
+      s->iteration.keep_scores.assign(s->tokens.size(), 0);
     }
     delete_words(those(active, can_delete));
     // Deleting just what was inserted last time leads to the same insertion again.
@@ -115,33 +80,22 @@ class Refiner {
       return s.tokens != s.inserted_into || s.marks != s.inserted_marks;
     });
     count_placeholders(fresh);
-    for (Sentence* s : active) {
-      open_gaps(*s);
-      if (rules_.keeps_history) s->history.back().opened = s->tokens;
-    }
+    for (Sentence* s : active) open_gaps(*s);
     choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
     for (Sentence* s : active) {
       write_words(*s);
-      Edit* step = rules_.keeps_history ? &s->history.back() : nullptr;
-      if (is_reviewed(*s)) review(*s, review_rules(), step);
-      if (step) step->after = s->tokens;
-      s->steps += s->tokens != s->seen.back();
-      s->met_limit |= s->limit > 0 && int64_t(s->tokens.size()) - 2 >= s->limit;
+      Iteration& done = s->iteration;
+      const Floats probabilities = review(*s, done, options_, language_);
+      if (options_.history) {
+        s->result.edits.push_back(
+            {without_boundaries(done.before.tokens), without_boundaries(done.deleted),
+             without_boundaries(done.opened), without_boundaries(s->tokens), probabilities});
+      }
+      s->result.steps += s->tokens != s->seen.back();
+      s->result.met_limit |= s->limit > 0 && s->length() >= s->limit;
       // A branch is not what a plain iteration would do, so nothing of it is remembered.
       if (std::exchange(s->branch, -1) >= 0) s->seen.clear(), s->inserted_into.clear();
     }
-  }
-
-  ReviewRules review_rules() const {
-    const bool checks_words = first_pass_ && first_pass_->lexicon && first_pass_->word_penalty > 0;
-    return {rules_.growth_threshold, rules_.min_length,
-            checks_words ? &*first_pass_->lexicon : nullptr};
-  }
-
-  // A sentence that is still too short needs all that it can get.
-  bool is_reviewed(const Sentence& s) const {
-    return (s.threshold > 0 ? rules_.reviews_drafts : rules_.reviews_all) &&
-           int64_t(s.earlier.tokens.size()) - 2 >= std::max<int64_t>(1, rules_.min_length);
   }
 
   // Starts a search without a first pass, and adds the sentence's rivals to `active`.
@@ -164,49 +118,26 @@ class Refiner {
 
   // Adds the sentences that want refinement to `doubtful`.
   void write_first(const Sentences& group, Sentences& doubtful) {
-    std::vector<Lattice> lattices(group.size());
+    for (Sentence* s : group) words_for(*s);
+    auto lattices = FirstPass(network_, language_, options_, transformer_, parallel_)(group);
     for (size_t row = 0; row < group.size(); ++row) {
-      Sentence& s = *group[row];
-      lattices[row].words = &words_for(s);
-      lattices[row].paths.resize(s.candidates);
-      for (size_t i = 1; i + 1 < s.tokens.size(); ++i) {
-        lattices[row].given.push_back({s.tokens[i], 0, s.marks[i], true});
-      }
-    }
-    FirstPass(network_, *first_pass_, transformer_, parallel_)(members(group, &Sentence::source),
-                                                               memories(group), lattices);
-    for (size_t row = 0; row < group.size(); ++row) {
+      const Matrix<float> wanted = lattices[row].wanted_scores();
       Path* path = lattices[row].paths.data();
       for (Sentence* s : with_rivals(*group[row])) {
-        const bool fits = place(lattices[row].given, first_pass_->subwords, *path);
-        if (fits) start_from_path(*path, *s);
-        if (!fits || !is_confident(*s)) doubtful.push_back(s);
-        ++path;
+        if (start_from_path(*path++, wanted, options_, language_, *s, s->result)) {
+          doubtful.push_back(s);
+        }
       }
     }
-  }
-
-  void start_from_path(const Path& path, Sentence& s) const {
-    start_from(within_limit(path.labels, s.limit, first_pass_->subwords), s);
-    if (first_pass_->beam > 1) s.search_total = path.total;
-    if (rules_.keeps_history) {
-      s.history.push_back({{kBos, kEos}, {0, 0}, Tokens(s.tokens.size(), kPlaceholder), s.tokens});
-    }
-  }
-
-  bool is_confident(const Sentence& s) const {
-    const std::vector<char> repeated = repeats(s.tokens);
-    return int64_t(s.tokens.size()) - 2 >= std::max<int64_t>(1, rules_.min_length) &&
-           !rules_.force_iterations && !std::count(repeated.begin(), repeated.end(), true) &&
-           std::exp(*std::min_element(s.scores.begin(), s.scores.end())) >
-               first_pass_->skip_threshold;
   }
 
   static float log_sigmoid(float x) {
     return std::min(x, 0.0f) - std::log1p(std::exp(-std::fabs(x)));
   }
 
-  float quantile(const Sentence& s) const { return s.threshold > 0 ? 0.5f : rules_.quantile; }
+  float quantile(const Sentence& s) const {
+    return s.mode == Mode::kWrite ? options_.rules.quantile : 0.5f;
+  }
 
   // One decoder pass; `use` gets each sentence with its states, and may change its length.
   template <class Use>
@@ -216,7 +147,7 @@ class Refiner {
         transformer_.decode(route, members(group, &Sentence::tokens), memories(group));
     for (Sentence* s : group) {
       const int64_t size = s->tokens.size() * width_;
-      ++s->passes;
+      ++s->result.passes;
       use(*s, states);
       states += size;
     }
@@ -230,16 +161,17 @@ class Refiner {
     pass(network_.deletion_route, group, [&](Sentence& s, const float* states) {
       const int length = s.tokens.size();
       const float* pairs = logits(network_.deletion_head, states, length, 2);
-      const std::vector<char> repeated = repeats(s.tokens);
-      std::vector<char> doomed(length), glued(length);
+      const std::vector<bool> repeated = repeats(s.tokens);
+      std::vector<bool> doomed(length), glued(length);
+      const bool doubts_repeats = language_.has_first_pass && s.mode == Mode::kWrite;
       for (int i = 0; i < length; ++i) {
         if (!deletable(s, i)) continue;
         const float odds = pairs[2 * i + 1] - pairs[2 * i];
-        const bool is_suspect = repeated[i] && s.threshold == 0 && !rules_.may_repeat[s.tokens[i]];
-        const float suspicion = is_suspect ? rules_.repeat_odds : 0;
+        const bool is_suspect = doubts_repeats && repeated[i] && !language_.may_repeat[s.tokens[i]];
+        const float suspicion = is_suspect ? options_.rules.repeat_penalty : 0;
         doomed[i] = 1 / (1 + std::exp(-odds - suspicion)) > std::max(quantile(s), s.threshold);
-        s.earlier.keep_scores[i] = log_sigmoid(-odds - suspicion);
-        if (s.marks[i] & kDrafted) s.earlier.scores[i] = s.scores[i] = log_sigmoid(-odds);
+        s.iteration.keep_scores[i] = log_sigmoid(-odds - suspicion);
+        if (s.marks[i] & kDrafted) s.scores[i] = log_sigmoid(-odds);
       }
       // Pieces of words that the deletions would leave stuck to a term go too.
       const auto sweep = [&](int from, int step, const bool* glues, int64_t edge) {
@@ -253,13 +185,12 @@ class Refiner {
           }
         }
       };
-      sweep(0, 1, rules_.glues_left, kTermEnd);
-      sweep(length - 1, -1, rules_.glues_right, kTermStart);
+      sweep(0, 1, language_.glues_left, kTermEnd);
+      sweep(length - 1, -1, language_.glues_right, kTermStart);
       int kept = 0;
       for (int i = 0; i < length; ++i) {
-        s.earlier.deleted[i] = doomed[i] || glued[i];
-        if (rules_.keeps_history) s.history.back().deleted[i] = s.earlier.deleted[i];
-        if (s.earlier.deleted[i]) continue;
+        s.iteration.deleted[i] = doomed[i] || glued[i];
+        if (s.iteration.deleted[i]) continue;
         s.tokens[kept] = s.tokens[i];
         s.marks[kept] = s.marks[i];
         s.scores[kept] = s.scores[i];
@@ -286,11 +217,11 @@ class Refiner {
       // A gap's two neighbours lie side by side in `states`, so its rows simply overlap.
       float* rows = logits(network_.placeholder_head, s->states.data(), gaps, stride);
       s->counts.assign(gaps, 0);
-      s->stays_empty.assign(gaps, 1);
+      s->iteration.stays_empty.assign(gaps, 1);
       for (int gap = 0; gap < gaps; ++gap) {
         if (s->marks[gap + 1] & kJoined) continue;
         s->counts[gap] = count(rows + gap * stride, classes, *s);
-        s->stays_empty[gap] = rows[gap * stride];
+        s->iteration.stays_empty[gap] = rows[gap * stride];
       }
       if (s->branch > 0) s->counts = ranked_counts(rows, stride, classes, *s);
       fit_counts(*s);
@@ -303,13 +234,12 @@ class Refiner {
 
   // Makes room for the terms and the least length, then takes what exceeds the limit off the right.
   void fit_counts(Sentence& s) const {
-    s.counts[0] = std::max<int64_t>(s.counts[0], s.unplaced.size());
-    const int64_t words = s.tokens.size() - 2;
-    const int64_t length = std::accumulate(s.counts.begin(), s.counts.end(), words);
+    if (s.unplaced) s.counts[0] = std::max(s.counts[0], s.unplaced->length());
+    const int64_t length = std::accumulate(s.counts.begin(), s.counts.end(), s.length());
     if (!(s.marks.back() & kJoined)) {
-      s.counts.back() += std::max<int64_t>(0, rules_.min_length - length);
+      s.counts.back() += std::max<int64_t>(0, options_.min_length - length);
     }
-    int64_t room = std::max<int64_t>(0, s.limit - words);
+    int64_t room = std::max<int64_t>(0, s.limit - s.length());
     for (int64_t& count : s.counts) {
       count = std::min(count, room);
       room -= count;
@@ -319,8 +249,8 @@ class Refiner {
   // Without a review, a draft takes an insertion only past its threshold. The `row` holds
   // probabilities.
   bool is_unsure(const float* row, const Sentence& s) const {
-    return s.threshold > 0 && 1 - row[0] <= s.threshold &&
-           (!rules_.reviews_drafts || s.threshold == 1);
+    if (s.mode != Mode::kEdit) return s.mode == Mode::kKeep;
+    return !options_.rules.reviews && 1 - row[0] <= s.threshold;
   }
 
   // The counts of all gaps for the sentence's branch: the likeliest ones, after the usual ones in
@@ -361,11 +291,11 @@ class Refiner {
 
   // Chooses a gap's count, and turns its `row` of logits into probabilities.
   int count(float* row, int classes, const Sentence& s) const {
-    row[0] -= rules_.eos_penalty;
-    const int mode = rules_.mode_counts ? std::max_element(row, row + classes) - row : 0;
+    row[0] -= options_.eos_penalty;
+    const int mode = options_.rules.mode_counts ? std::max_element(row, row + classes) - row : 0;
     kernels().softmax(row, classes);
     if (is_unsure(row, s)) return 0;
-    if (rules_.mode_counts) return mode;
+    if (options_.rules.mode_counts) return mode;
     int count = 0;
     float cumulative = row[0];
     while (cumulative < quantile(s) && count + 1 < classes) {
@@ -389,10 +319,10 @@ class Refiner {
       // A sentence with unplaced terms needs all of its rows at once, and gets a chunk to itself.
       Sentence& owner = *slots[first].first;
       const Words& words = words_for(owner);
-      const bool has_terms = !owner.unplaced.empty();
+      const bool has_terms = owner.unplaced.has_value();
       for (last = first + 1; last < slots.size(); ++last) {
         Sentence& next = *slots[last].first;
-        const bool is_apart = has_terms || !next.unplaced.empty() || &words_for(next) != &words;
+        const bool is_apart = has_terms || next.unplaced || &words_for(next) != &words;
         if (&next != &owner && is_apart) break;
         if (!has_terms && last - first == kLogitRows) break;
       }
@@ -409,13 +339,15 @@ class Refiner {
         totals[r] = kernels().log_sum_exp(row, words.head.outputs);
       });
       if (has_terms) {
-        place_terms(owner, [&](int r, int64_t token) {
-          return rows[r * stride + words.word(token)] - totals[r];
+        place_in_slots(*owner.unplaced, owner, [&](int r, int i) {
+          return rows[r * stride + words.word(owner.unplaced->tokens[i])] - totals[r];
         });
+        owner.unplaced.reset();
+        owner.inserted_into.clear();  // Emptied again, it would be filled without them.
       }
       each_row([&](int r, const float* row) {
         const auto [s, i] = slots[first + r];
-        if (s->tokens[i] == kPlaceholder) best[r] = rules_.best_word(row, words, *s, i - 1, i + 1);
+        if (s->tokens[i] == kPlaceholder) best[r] = best_word(row, words, *s, i);
       });
       for (int r = 0; r < count; ++r) {
         const auto [s, i] = slots[first + r];
@@ -426,9 +358,35 @@ class Refiner {
     }
   }
 
+  // The best of a `row` of logits for position `i`. A word may not repeat a neighbour lightly, or
+  // glue itself to a term.
+  int best_word(const float* row, const Words& words, const Sentence& s, size_t i) const {
+    const bool after_term = s.marks[i - 1] & kTermEnd, before_term = s.marks[i + 1] & kTermStart;
+    const auto penalty = [&](int word) {
+      const int64_t token = words.token(word);
+      const bool glued = (after_term && language_.glues_left[token]) ||
+                         (before_term && language_.glues_right[token]);
+      const int repeats = (token == s.tokens[i - 1]) + (token == s.tokens[i + 1]);
+      return glued ? -kNever : options_.rules.repeat_penalty * repeats;
+    };
+    const int likeliest = kernels().biased_argmax(row, words.bias, words.head.outputs);
+    if (penalty(likeliest) == 0) return likeliest;
+    int best = kUnk;
+    float top = kNever;
+    for (int word = 0; word < words.head.outputs; ++word) {
+      const float score = row[word] + words.bias[word];
+      if (__builtin_expect(score > top, 0) && score - penalty(word) > top) {
+        best = word;
+        top = score - penalty(word);
+      }
+    }
+    return best;
+  }
+
   const LevenshteinNetwork& network_;
-  const FirstPassWeights* first_pass_;
-  const Rules& rules_;
+  const Language& language_;
+  const Options& options_;
+  int64_t iterations_;
   Parallel parallel_;
   Transformer transformer_;
   int64_t width_;

@@ -1,5 +1,4 @@
-// Writes a prefix and terms into a lattice's path. The reference is
-// decoding/levenshtein/first_pass/placement.py.
+// Places a prefix and terms in a sentence that the model writes. Both backends call this.
 #pragma once
 
 #include <algorithm>
@@ -7,60 +6,60 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
+#include "runtime/language.h"
 #include "runtime/linear.h"
+#include "runtime/records.h"
 #include "runtime/transformer.h"
 
 namespace levt {
 
+// With a first pass, they go into a path through its lattice, where they cost least probability.
+
 constexpr int64_t kBlank = kPad;
-constexpr int64_t kLocked = 1, kJoined = 2, kTermStart = 4, kTermEnd = 8, kDrafted = 16;
-constexpr int64_t kUnplaced = 32;
 
 struct Token {
   int64_t token;
   float score;
   int64_t marks = 0;
-  bool given = false;
+  bool given = false;  // the user's, rather than the lattice's
 };
 
 using Written = std::vector<Token>;
 
 // A way through a lattice.
 struct Path {
-  Written labels;   // for each position, the token that starts there, or the blank
-  Floats regrets;   // for each position, what it costs to take the blank, and then each given token
-  float total = 0;  // what a search ranks it by
+  Written labels;              // for each position, the token that starts there, or the blank
+  Floats held;                 // for each position, the biased score of what the path holds there
+  std::optional<float> total;  // what a search ranks it by
 };
 
-struct SubwordInfo {
-  const bool *continues, *glues_left, *glues_right;
-};
-
-// Each given token's position, by Viterbi over how many are placed. Their cost is taken off the
-// path's total.
-inline std::optional<std::vector<int>> cheapest_positions(const std::vector<char>& tied,
-                                                          Path& path) {
-  const Floats& regrets = path.regrets;
-  const int count = tied.size(), length = regrets.size() / (count + 1);
+// Each given token's position, by Viterbi over how many are placed. A row of `wanted` has one
+// position's biased scores of the blank and of each given token. Nothing may come between a `tied`
+// token and the one before it. The cost is taken off the path's total.
+inline std::optional<std::vector<int>> cheapest_positions(const std::vector<bool>& tied,
+                                                          Matrix<float> wanted, Path& path) {
+  const int count = tied.size(), length = path.labels.size();
   if (count > length) return std::nullopt;
   std::vector<double> best(count + 1, INFINITY);
-  std::vector<char> arrived(regrets.size());
+  std::vector<bool> arrived(length * (count + 1));
   best[0] = 0;
   for (int position = 0; position < length; ++position) {
-    const float* costs = &regrets[position * (count + 1)];
+    const float* scores = wanted.at(position, 0, count + 1);
+    const auto cost = [&](int column) { return path.held[position] - scores[column]; };
     for (int placed = std::min(count, position + 1); placed >= 0; --placed) {
-      if (placed < count && tied[placed]) best[placed] += std::min(costs[0], costs[placed]);
-      if (placed && best[placed - 1] + costs[placed] < best[placed]) {
-        best[placed] = best[placed - 1] + costs[placed];
+      if (placed < count && tied[placed]) best[placed] += std::min(cost(0), cost(placed));
+      if (placed && best[placed - 1] + cost(placed) < best[placed]) {
+        best[placed] = best[placed - 1] + cost(placed);
         arrived[position * (count + 1) + placed] = true;
       }
     }
   }
   if (!(best[count] < INFINITY)) return std::nullopt;
-  path.total -= best[count];
+  if (path.total) *path.total -= best[count];
   std::vector<int> positions(count);
   for (int position = length - 1, placed = count; placed; --position) {
     if (arrived[position * (count + 1) + placed]) positions[--placed] = position;
@@ -68,41 +67,43 @@ inline std::optional<std::vector<int>> cheapest_positions(const std::vector<char
   return positions;
 }
 
-// Writes the given tokens into the path. False if they do not fit.
-inline bool place(const Written& given, const SubwordInfo& subwords, Path& path) {
-  if (given.empty()) return true;
+// Writes the `given` tokens into the path, in their order. Returns false if they do not fit.
+inline bool place_in_path(const Text& given, Matrix<float> wanted, const Language& language,
+                          Path& path) {
+  if (!given.length()) return true;
   Written& labels = path.labels;
-  std::vector<char> tied;
-  for (const Token& t : given) {
-    const bool starts_term = t.marks & (kTermStart | kUnplaced);
-    tied.push_back((t.marks & kJoined) || (!starts_term && subwords.continues[t.token]));
+  std::vector<bool> tied;
+  for (int64_t i = 1; i <= given.length(); ++i) {
+    const bool starts_term = given.marks[i] & (kTermStart | kUnplaced);
+    const bool continues = language.continues[given.tokens[i]];
+    tied.push_back((given.marks[i] & kJoined) || (!starts_term && continues));
   }
-  const auto positions = cheapest_positions(tied, path);
+  const auto positions = cheapest_positions(tied, wanted, path);
   if (!positions) return false;
-  for (size_t i = 0; i < given.size(); ++i) {
+  for (size_t i = 0; i < tied.size(); ++i) {
+    const int64_t token = given.tokens[i + 1];
     const int position = (*positions)[i], last = std::min<int>(position + 1, labels.size() - 1);
     for (int at = i ? (*positions)[i - 1] + 1 : 0; tied[i] && at < position; ++at) {
       labels[at].token = kBlank;
     }
+    // A token that lasts for two positions is this token, and no second one.
     for (int beside = std::max(position - 1, 0); beside <= last; ++beside) {
-      Token& label = labels[beside];
-      if (!label.given && label.token == given[i].token) label.token = kBlank;
+      if (!labels[beside].given && labels[beside].token == token) labels[beside].token = kBlank;
     }
-    labels[position] = given[i];
-    labels[position].marks &= ~kUnplaced;
+    labels[position] = {token, 0, given.marks[i + 1] & ~kUnplaced, true};
   }
   return true;
 }
 
 // The path's tokens, less its last ones beyond the limit, and any that would stick to a term.
-inline Written within_limit(const Written& path, int64_t limit, const SubwordInfo& subwords) {
+inline Written within_limit(const Written& path, int64_t limit, const Language& language) {
   int64_t room = limit - std::count_if(path.begin(), path.end(), [](auto& t) { return t.given; });
   Written tokens;
   for (const Token& t : path) {
     if (t.given || (t.token != kBlank && room-- > 0)) tokens.push_back(t);
   }
   for (const auto& [glues, edge] :
-       {std::pair{subwords.glues_left, kTermEnd}, std::pair{subwords.glues_right, kTermStart}}) {
+       {std::pair{language.glues_left, kTermEnd}, std::pair{language.glues_right, kTermStart}}) {
     Written kept;
     for (const Token& t : tokens) {
       if (t.given || kept.empty() || !(kept.back().marks & edge) || !glues[t.token]) {
@@ -112,6 +113,41 @@ inline Written within_limit(const Written& path, int64_t limit, const SubwordInf
     tokens.assign(kept.rbegin(), kept.rend());  // The second sweep runs from the right.
   }
   return tokens;
+}
+
+// Without a first pass, terms replace the placeholders of the first iteration that predict them
+// best. Starting from the terms alone is simpler, but a model seldom trains on so sparse a
+// sentence, and a term that it puts at the wrong distance from its neighbours can never move.
+//
+// `opened` has only placeholders. `score(slot, i)` is the log-probability of `terms.tokens[i]` in
+// one of them. The terms keep their order, and maximise the total.
+template <class Score>
+void place_in_slots(const Text& terms, Text& opened, const Score& score) {
+  struct Placement {
+    double total = 0;
+    std::vector<int> positions;  // one for each token
+  };
+  const int slots = opened.length(), count = terms.length();
+  if (count > slots) throw std::invalid_argument("the terms have too few placeholders");
+  std::vector<Placement> best(slots + 1);  // of the terms so far, within the first so many slots
+  for (int first = 0, taken; first < count; first = taken) {
+    taken = first + 1;
+    while (taken < count && !(terms.marks[taken + 1] & kUnplaced)) ++taken;
+    const std::vector<Placement> earlier = best;
+    for (int end = taken; end <= slots; ++end) {
+      const int start = end - (taken - first);
+      Placement here = earlier[start];
+      for (int slot = start; slot < end; ++slot) {
+        here.total += score(slot, 1 + first + slot - start);
+        here.positions.push_back(slot + 1);
+      }
+      best[end] = end == taken || here.total > best[end - 1].total ? here : best[end - 1];
+    }
+  }
+  for (int i = 0; i < count; ++i) {
+    opened.tokens[best[slots].positions[i]] = terms.tokens[i + 1];
+    opened.marks[best[slots].positions[i]] = terms.marks[i + 1] & ~kUnplaced;
+  }
 }
 
 }  // namespace levt

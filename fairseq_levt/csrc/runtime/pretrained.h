@@ -10,6 +10,7 @@
 
 #include "kernels/kernels.h"
 #include "runtime/linear.h"
+#include "runtime/records.h"
 #include "runtime/threads.h"
 #include "runtime/transformer.h"
 #include "runtime/weights.h"
@@ -20,6 +21,7 @@ namespace levt {
 struct Group {
   int64_t first, count;
   int64_t context_first, context_count;
+  LEVT_FIELDS(Group, first, count, context_first, context_count)
 };
 
 class MaskedLM {

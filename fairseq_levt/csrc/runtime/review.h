@@ -1,5 +1,10 @@
-// Keeps or undoes each change of an iteration as a whole. decoding/levenshtein/review.py is the
-// reference, and explains the rule.
+// Keeps or undoes each change of an iteration as a whole, so that refinement does no harm. Both
+// backends call this.
+//
+// The three policies decide one after another, so a word may be deleted for a replacement that
+// turns out to be poor. A change is all that happened in one gap between two kept tokens. Its
+// probability compares two outcomes: that the place needs an edit and the new tokens fit, and that
+// it was right.
 #pragma once
 
 #include <algorithm>
@@ -9,11 +14,22 @@
 #include <numeric>
 #include <vector>
 
+#include "runtime/language.h"
 #include "runtime/lexicon.h"
 #include "runtime/linear.h"
-#include "runtime/sentence.h"
+#include "runtime/records.h"
+#include "runtime/transformer.h"
 
 namespace levt {
+
+// What the policies did to one sentence in one iteration.
+struct Iteration {
+  Text before;
+  std::vector<bool> deleted;  // for each token of `before`
+  Floats keep_scores;         // the log-probability of keeping each of them
+  Floats stays_empty;         // the probability that each gap between the kept ones needs nothing
+  Tokens opened;              // the kept tokens, with the inserted placeholders
+};
 
 // The tokens from `old_begin` of the earlier sentence became those from `new_begin`.
 struct Change {
@@ -29,21 +45,21 @@ inline float geometric_mean(const Floats& scores, size_t begin, size_t end) {
 }
 
 // Lists what the iteration did in each gap between two kept tokens.
-inline std::vector<Change> changes_of(const Sentence& s) {
-  const Earlier& old = s.earlier;
+inline std::vector<Change> changes_of(const Iteration& done, const Text& after) {
+  const Tokens& old = done.before.tokens;
   std::vector<Change> changes;
-  size_t from = 1, to = 1;
-  for (size_t gap = 0; gap < s.counts.size(); ++gap) {
-    Change change{from, from, to, to + s.counts[gap]};
-    while (old.deleted[change.old_end]) ++change.old_end;
+  for (size_t gap = 0, from = 1, to = 1; from < old.size(); ++gap) {
+    Change change{from, from, to, to};
+    while (done.deleted[change.old_end]) ++change.old_end;
+    while (done.opened[change.new_end] == kPlaceholder) ++change.new_end;
     const bool deletes = change.old_end > from, inserts = change.new_end > to;
     if (deletes || inserts) {
-      const float empty = s.stays_empty[gap];
-      const float keep = deletes ? geometric_mean(old.keep_scores, from, change.old_end) : empty;
-      const float fit = inserts ? geometric_mean(s.scores, to, change.new_end) : empty;
+      const float empty = done.stays_empty[gap];
+      const float keep = deletes ? geometric_mean(done.keep_scores, from, change.old_end) : empty;
+      const float fit = inserts ? geometric_mean(after.scores, to, change.new_end) : empty;
       const float edit = (1 - keep) * fit;
-      const bool is_same = std::equal(&old.tokens[from], &old.tokens[change.old_end],
-                                      &s.tokens[to], &s.tokens[change.new_end]);
+      const bool is_same = std::equal(&old[from], &old[change.old_end], &after.tokens[to],
+                                      &after.tokens[change.new_end]);
       change.probability = is_same ? 0 : edit / (edit + keep + 1e-30f);
       changes.push_back(change);
     }
@@ -52,14 +68,34 @@ inline std::vector<Change> changes_of(const Sentence& s) {
   return changes;
 }
 
+// The probability that a change must exceed.
+inline float least_probability(const Change& c, const Start& s, const Options& options) {
+  if (s.mode != Mode::kWrite) return s.threshold;
+  // The policies learn to delete any word that the reference lacks, even if it only has a wrong
+  // form. Its meaning is then lost, so a first pass gives up tokens only where they are sure.
+  if (c.growth() < 0) return 0.8f;
+  // CTC's best path drops the words that it is unsure of, so it is easier to add words to it.
+  return c.growth() > 0 && options.beam_size == 1 ? 0.2f : 0.5f;
+}
+
+// Whether a change makes a word that neither the lexicon nor the earlier sentence has.
+inline bool breaks_a_word(const Change& c, const Tokens& old, const Tokens& after,
+                          const Lexicon& lexicon) {
+  Tokens edited(old.begin(), old.begin() + c.old_begin);
+  edited.insert(edited.end(), &after[c.new_begin], &after[c.new_end]);
+  edited.insert(edited.end(), old.begin() + c.old_end, old.end());
+  const Tokens earlier = lexicon.unknown(old), later = lexicon.unknown(edited);
+  return !std::includes(earlier.begin(), earlier.end(), later.begin(), later.end());
+}
+
 // Rejects the changes that would make one half of a move whose other half is rejected.
-inline void tie_moves(const Sentence& s, std::vector<Change>& changes) {
+inline void tie_moves(std::vector<Change>& changes, const Tokens& old, const Tokens& after) {
   const auto growth = [&](const Change& c, int64_t token) {
-    return std::count(&s.tokens[c.new_begin], &s.tokens[c.new_end], token) -
-           std::count(&s.earlier.tokens[c.old_begin], &s.earlier.tokens[c.old_end], token);
+    return std::count(&after[c.new_begin], &after[c.new_end], token) -
+           std::count(&old[c.old_begin], &old[c.old_end], token);
   };
   const auto gives = [&](const Change& from, const Change& to) {
-    return std::any_of(&s.tokens[to.new_begin], &s.tokens[to.new_end], [&](int64_t token) {
+    return std::any_of(&after[to.new_begin], &after[to.new_end], [&](int64_t token) {
       return growth(from, token) < 0 && growth(to, token) > 0;
     });
   };
@@ -68,66 +104,66 @@ inline void tie_moves(const Sentence& s, std::vector<Change>& changes) {
     if (!change.is_accepted) rejected.push_back(&change);
   }
   for (size_t next = 0; next < rejected.size(); ++next) {
-    for (Change& change : changes) {
-      if (change.is_accepted && (gives(change, *rejected[next]) || gives(*rejected[next], change))) {
-        change.is_accepted = false;
-        rejected.push_back(&change);
+    for (Change& c : changes) {
+      if (c.is_accepted && (gives(c, *rejected[next]) || gives(*rejected[next], c))) {
+        c.is_accepted = false;
+        rejected.push_back(&c);
       }
     }
   }
 }
 
 template <class Values>
-inline void replace(Values& values, const Values& earlier, const Change& c) {
+void restore(Values& values, const Values& earlier, const Change& c) {
   values.erase(values.begin() + c.new_begin, values.begin() + c.new_end);
   values.insert(values.begin() + c.new_begin, &earlier[c.old_begin], &earlier[c.old_end]);
 }
 
-// Whether a change makes a word that neither the lexicon nor the earlier sentence has.
-inline bool breaks_a_word(const Sentence& s, const Change& c, const Lexicon& lexicon) {
-  const Tokens& old = s.earlier.tokens;
-  Tokens edited(old.begin(), old.begin() + c.old_begin);
-  edited.insert(edited.end(), &s.tokens[c.new_begin], &s.tokens[c.new_end]);
-  edited.insert(edited.end(), old.begin() + c.old_end, old.end());
-  const Tokens before = lexicon.unknown(old), after = lexicon.unknown(edited);
-  return !std::includes(before.begin(), before.end(), after.begin(), after.end());
+inline void undo(const Change& c, Iteration& done, Text& after) {
+  Text& before = done.before;
+  for (size_t at = c.old_begin; at < c.old_end; ++at) {
+    done.deleted[at] = false;
+    // A draft's token is scored by the probability of keeping it.
+    if (before.marks[at] & kDrafted) before.scores[at] = done.keep_scores[at];
+  }
+  restore(done.opened, before.tokens, c);
+  restore(after.tokens, before.tokens, c);
+  restore(after.marks, before.marks, c);
+  restore(after.scores, before.scores, c);
 }
 
-constexpr float kShrinkingThreshold = 0.8f;
+// The early iterations of a model without a first pass are rough by design, and a sentence that is
+// still unwritten or too short needs all that it can get.
+inline bool is_reviewed(const Text& before, Mode mode, const Options& options,
+                        const Language& language) {
+  const bool is_written = before.length() >= std::max<int64_t>(1, options.min_length) &&
+                          !(before.marks[1] & kUnplaced);
+  return options.rules.reviews && is_written && (mode != Mode::kWrite || language.has_first_pass);
+}
 
-struct ReviewRules {
-  float growth_threshold;
-  int64_t min_length;
-  const Lexicon* lexicon;
-};
-
-// `step` is the iteration's entry in the history, if one is kept.
-inline void review(Sentence& s, const ReviewRules& rules, Edit* step) {
-  const Earlier& old = s.earlier;
-  std::vector<Change> changes = changes_of(s);
+// Undoes the rejected changes in `s` and in `done`, and returns the probabilities of the others.
+inline Floats review(Start& s, Iteration& done, const Options& options, const Language& language) {
+  if (!is_reviewed(done.before, s.mode, options, language)) return {};
+  const Tokens& old = done.before.tokens;
+  const bool checks_words = language.lexicon && options.word_penalty > 0;
+  std::vector<Change> changes = changes_of(done, s);
   for (Change& c : changes) {
-    const float usual = c.growth() > 0   ? rules.growth_threshold
-                        : c.growth() < 0 ? kShrinkingThreshold
-                                         : 0.5f;
-    c.is_accepted = c.probability > (s.threshold > 0 ? s.threshold : usual) &&
-                    !(rules.lexicon && breaks_a_word(s, c, *rules.lexicon));
+    c.is_accepted = c.probability > least_probability(c, s, options) &&
+                    !(checks_words && breaks_a_word(c, old, s.tokens, *language.lexicon));
   }
-  tie_moves(s, changes);
-  int64_t length = old.tokens.size() - 2;
+  tie_moves(changes, old, s.tokens);
+  int64_t length = done.before.length();
   for (const Change& c : changes) length += c.is_accepted * c.growth();
-  const bool fits = rules.min_length <= length && length <= s.limit;
+  const bool fits = options.min_length <= length && length <= s.limit;
+  Floats probabilities;
   for (auto c = changes.rbegin(); c != changes.rend(); ++c) {
     if (c->is_accepted && fits) {
-      if (step) step->probabilities.insert(step->probabilities.begin(), c->probability);
-      continue;
+      probabilities.insert(probabilities.begin(), c->probability);
+    } else {
+      undo(*c, done, s);
     }
-    replace(s.tokens, old.tokens, *c);
-    replace(s.marks, old.marks, *c);
-    replace(s.scores, old.scores, *c);
-    if (!step) continue;
-    replace(step->opened, old.tokens, *c);
-    std::fill(&step->deleted[c->old_begin], &step->deleted[c->old_end], 0);
   }
+  return probabilities;
 }
 
 }  // namespace levt

@@ -37,7 +37,7 @@ def _backend(
     networks = torch_networks(models, threads)
     from fairseq_levt.decoding.levenshtein.in_torch import TorchBackend
 
-    return TorchBackend(networks, subword_info, options)
+    return TorchBackend(networks, subword_info, options, threads)
 
 
 FAMILY = Family(

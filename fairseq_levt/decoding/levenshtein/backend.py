@@ -12,11 +12,26 @@ from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.decoding.start import Start
+from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
+
+
+def language_tables(
+    subword_info: SubwordInfo, options: LevenshteinOptions, *, has_first_pass: bool, can_copy: bool
+) -> dict[str, np.ndarray]:
+    """Return the arrays that csrc/runtime/language.h reads, by name."""
+    masks = ("continues", "glues_left", "glues_right", "may_repeat")
+    arrays = {name: np.array(getattr(subword_info, name)) for name in masks}
+    numbers = {"vocabulary": len(subword_info.vocabulary)}
+    numbers |= {"has_first_pass": has_first_pass, "can_copy": can_copy}
+    if ngrams := options.read_ngrams(subword_info.vocabulary):
+        arrays |= {"ngrams.keys": ngrams.keys, "ngrams.weights": ngrams.weights}
+        arrays |= ngrams.lexicon.arrays if ngrams.lexicon else {}
+        numbers["ngrams.order"] = ngrams.order
+    return arrays | {name: np.array(value, np.float64) for name, value in numbers.items()}
 
 
 class LevenshteinBackend(Backend):
@@ -41,6 +56,12 @@ class LevenshteinBackend(Backend):
         self.searches_drafts = not options.ngram_model
         if not self.has_first_pass:
             options.refuse_first_pass_options()
+        self.language = language_tables(
+            subword_info,
+            options,
+            has_first_pass=self.has_first_pass,
+            can_copy=configs[0].share_source_embedding,
+        )
 
     @abc.abstractmethod
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
@@ -62,7 +83,7 @@ class LevenshteinBackend(Backend):
 
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
         checks = self.has_first_pass and self.options.checks_meaning()
-        if not (checks and any(0 < start.threshold < 1 for start in starts)):
+        if not (checks and any(start.mode == Mode.EDIT for start in starts)):
             return self._refine(starts)
         edits = [check_meaning(start, self) for start in starts]
         checked = [
@@ -118,7 +139,7 @@ class LevenshteinBackend(Backend):
             ordered = [by_position[at] for at in sorted(by_position)]
             weights = None
             if attention:
-                weights = np.array([each.attention for each in ordered])
+                weights = np.array([each.attention for each in ordered], np.float32)
                 weights = weights.reshape(-1, len(source) + 1)
             results.append(TokenScores([each.score for each in ordered], weights))
         return results

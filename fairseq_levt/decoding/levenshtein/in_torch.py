@@ -3,29 +3,29 @@
 It also serves GPUs, ensembles and sampling.
 """
 
-import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
 from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.graphs import CudaCapture
-from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
 from fairseq_levt.decoding.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
-from fairseq_levt.decoding.levenshtein.review import Reviewer
-from fairseq_levt.decoding.levenshtein.search import branch
+from fairseq_levt.decoding.levenshtein.rules import SharedRules
+from fairseq_levt.decoding.levenshtein.search import Branching
 from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
-from fairseq_levt.decoding.loop import Step, read_edits, refine
-from fairseq_levt.decoding.marks import ORIGIN_SHIFT, UNPLACED
+from fairseq_levt.decoding.loop import Loop, Step, without_terms
+from fairseq_levt.decoding.marks import UNPLACED
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.decoding.start import Start, by_start, each_candidate
-from fairseq_levt.decoding.state import State
+from fairseq_levt.decoding.start import Mode, Start, by_start, each_candidate
+from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
@@ -39,6 +39,7 @@ class TorchBackend(LevenshteinBackend):
         networks: Sequence[LevenshteinNetwork],
         subword_info: SubwordInfo,
         options: LevenshteinOptions,
+        threads: int | None = None,
     ) -> None:
         super().__init__([network.config for network in networks], subword_info, options)
         if len({network.config.source_bos for network in networks if network.config.ctc}) > 1:
@@ -47,16 +48,9 @@ class TorchBackend(LevenshteinBackend):
         self.step = LevenshteinStep(
             options, subword_info, self.device, after_first_pass=self.has_first_pass
         )
-        if self.has_first_pass:
-            can_copy = networks[0].config.share_source_embedding
-            self.first_pass = FirstPass(options, subword_info, self.device, can_copy=can_copy)
-        ngrams = options.read_ngrams(subword_info.vocabulary)
-        self.reviewer = Reviewer(
-            reviews_all=self.has_first_pass,
-            growth_threshold=options.growth_threshold(),
-            min_length=options.min_length,
-            lexicon=ngrams.lexicon if ngrams and options.word_penalty else None,
-        )
+        self.rules = SharedRules(self.language, options, threads)
+        self.first_pass = FirstPass(self.rules, self.step.word_bias)
+        self.loop = Loop(options, self.device, self.rules.review)
         self.graphed = None
         if options.cuda_graphs:
             if self.device.type != "cuda" or options.plain or networks[1:]:
@@ -68,12 +62,12 @@ class TorchBackend(LevenshteinBackend):
     @torch.inference_mode()
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
         # The starts of one batch must agree on the first pass, and on their number of candidates.
-        kinds = [(self.has_first_pass and s.is_from_nothing, s.candidates) for s in starts]
+        kinds = [(self.has_first_pass and s.mode == Mode.WRITE, s.candidates) for s in starts]
         results: dict[int, list[Hypothesis]] = {}
         for kind in sorted(set(kinds)):
             rows = [row for row, own in enumerate(kinds) if own == kind]
             batch = [starts[row] for row in rows]
-            decode = self._write_and_refine if kind[0] else self._search
+            decode = self._write_and_refine if kind[0] else self._refine_given
             results.update(zip(rows, by_start(decode(batch, iterations), batch), strict=True))
         return [results[row] for row in range(len(starts))]
 
@@ -90,7 +84,7 @@ class TorchBackend(LevenshteinBackend):
         masked = tokens.flatten().index_fill(0, flat, PLACEHOLDER).view_as(tokens)
         words = policy.words(masked, flat)
         scores, best = words.gather(1, tokens.flatten()[flat, None])[:, 0], words.max(1)
-        weights: Sequence[np.ndarray | None] = [None] * len(places)
+        weights: list[Any] = [()] * len(places)
         if attention:
             table = policy.attention(masked).float().cpu().numpy()
             weights = [table[row, at, : len(sentences[row].source) + 1] for row, at in places]
@@ -116,58 +110,34 @@ class TorchBackend(LevenshteinBackend):
     def _write_and_refine(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
         """Write each candidate with the first pass, and refine those that it is unsure of."""
         policy, lattices = self._encode_with_lattices([start.source for start in starts])
-        written = self.first_pass(lattices, starts)
-        results = {row: _unrefined(each.start) for row, each in enumerate(written) if each.is_final}
-        if rows := [row for row in range(len(written)) if row not in results]:
-            owners = torch.tensor(rows, device=self.device) // starts[0].candidates
-            state = State.of([written[row].start for row in rows], self.device)
-            refined = self._loop(policy.select(owners), state, starts, iterations)
-            results.update(zip(rows, refined, strict=True))
-        for row, each in enumerate(written):
-            if each.fits:
-                tokens = each.start.tokens[1:-1]
-                edit = Edit([], [], [PLACEHOLDER] * len(tokens), tokens)
-                self._prepend(results[row], edit, each.start.limit, passes=1)
-                results[row].steps += bool(tokens)
-                results[row].search_total = each.total
-        return [results[row] for row in range(len(written))]
+        candidates = self.first_pass(lattices, starts)
+        doubtful = {row: each.start for row, each in enumerate(candidates) if each.start}
+        if doubtful and iterations:
+            owners = torch.tensor(list(doubtful), device=self.device) // starts[0].candidates
+            state = State.of(list(doubtful.values()))
+            results = [candidates[row].hypothesis for row in doubtful]
+            self.loop(self._steps(state, iterations), policy.select(owners), state, results=results)
+        return [each.hypothesis for each in candidates]
 
-    def _search(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
+    def _refine_given(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
         """Refine without a first pass. In a search, the first iteration differs by candidate."""
         rows, copies = each_candidate(starts), starts[0].candidates
-        policy, state = self._encode([row.source for row in rows]), State.of(rows, self.device)
-        if not iterations or (copies == 1 and not self.options.sampling):
-            return self._loop(policy, state, starts, iterations)
-        first = self._reviewed(functools.partial(branch, self.step, copies), starts)(policy, state)
-        results = self._loop(policy, first.state, starts, iterations - 1)
-        for result, edit, row in zip(results, read_edits(state, first), rows, strict=True):
-            self._prepend(result, edit, row.limit, first.passes)
-            result.steps += edit.after != row.tokens[1:-1]
-        return results
+        policy, state = self._encode([row.source for row in rows]), State.of(rows)
+        branches = copies > 1 or self.options.sampling is not None
+        steps = self._steps(state, iterations, copies if branches else None)
+        return self.loop(steps, policy, state, branches=branches)
 
-    def _loop(
-        self,
-        policy: NetworkPolicy,
-        state: State,
-        starts: Sequence[Start],
-        iterations: int,
-    ) -> list[Hypothesis]:
-        first = step = self._reviewed(self.graphed or self.step, starts)
-        if state.has(UNPLACED).any():
-            first = self._reviewed(functools.partial(branch, self.step, 1), starts)
-        return refine(step, policy, state, iterations, self.options, first)
+    def _steps(self, state: State, iterations: int, copies: int | None = None) -> list[Step]:
+        """Return each iteration's step. A search has so many `copies` of each sentence."""
 
-    def _reviewed(self, step: Step[NetworkPolicy], starts: Sequence[Start]) -> Step[NetworkPolicy]:
-        """Follow a step by a review, if that applies to any of the starts."""
-        applies = self.has_first_pass or any(start.threshold for start in starts)
-        return self.reviewer.around(step) if applies and self.options.rules.reviews else step
+        def first(policy: NetworkPolicy, given: State) -> Iteration:
+            branching = Branching(self.rules, given, copies or 1)
+            return self.step(policy, without_terms(given), first=branching)
 
-    def _prepend(self, result: Hypothesis, edit: Edit, limit: int, passes: int) -> None:
-        """Record in a hypothesis an edit that came before the refinement loop."""
-        result.passes += passes
-        result.met_limit |= 0 < limit <= len(edit.after)
-        if self.options.history:
-            result.edits.insert(0, edit)
+        steps: list[Step] = [self.graphed or self.step] * iterations
+        if steps and (copies or state.has(UNPLACED).any()):
+            steps[0] = first
+        return steps
 
     def _encode(self, sources: Sequence[Tokens]) -> NetworkPolicy:
         """Return the policies for these sources. A source that repeats is encoded only once."""
@@ -186,8 +156,3 @@ class TorchBackend(LevenshteinBackend):
         if self.graphed:
             return self.graphed.with_lattices(batch)
         return NetworkPolicy.with_lattices(self.networks, batch)
-
-
-def _unrefined(start: Start) -> Hypothesis:
-    origins = [mark >> ORIGIN_SHIFT for mark in start.marks[1:-1]]
-    return Hypothesis(start.tokens[1:-1], start.scores[1:-1], steps=0, passes=0, origins=origins)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from fairseq_levt.decoding.backend import MASKED_PASSES, Tokens
 
 
@@ -22,7 +20,7 @@ class Prediction(NamedTuple):
     score: float  # the log-probability of the token that was masked
     best_token: int
     best_score: float
-    attention: np.ndarray | None  # [S + 1]
+    attention: Sequence[float]  # [S + 1], if it is asked for
 
 
 def in_passes(source: Tokens, sentence: Tokens, positions: Sequence[int]) -> list[MaskedSentence]:

@@ -26,8 +26,8 @@ class Policy(Protocol):
     def placeholders(self, tokens: Tensor) -> Tensor:
         """Return `[B, L - 1, C]`, for each number of placeholders in each gap."""
 
-    def words(self, tokens: Tensor, at: Tensor | None) -> Tensor:
-        """Return `[N, V]` for the flat positions `at` `[N]`, or for all `B * L`."""
+    def words(self, tokens: Tensor, at: Tensor) -> Tensor:
+        """Return `[N, V]` for the flat positions `at` `[N]`."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,12 @@ class NetworkPolicy:
             if network.config.ctc:
                 memory, upsampled = network.encode_and_upsample(sources)
                 states.append(network.first_pass_states(upsampled, memory))
-                heads.append(network.token_head.weight)
+                heads.append(network.token_head)
             else:
                 memory = network.encode(sources)
             memories.append(memory)
-        return cls(networks, memories), Lattices(states, heads, upsampled.present.sum(1).tolist())
+        lengths, vocabulary = upsampled.present.sum(1).tolist(), network.config.target_vocabulary
+        return cls(networks, memories), Lattices(states, heads, lengths, vocabulary)
 
     def select(self, rows: Tensor) -> "NetworkPolicy":
         return replace(self, memories=[memory.select(rows) for memory in self.memories])
@@ -71,10 +72,9 @@ class NetworkPolicy:
             Head.PLACEHOLDER, tokens, lambda net, states: net.placeholder_head(gap_states(states))
         )
 
-    def words(self, tokens: Tensor, at: Tensor | None) -> Tensor:
+    def words(self, tokens: Tensor, at: Tensor) -> Tensor:
         def logits(network: LevenshteinNetwork, states: Tensor) -> Tensor:
-            flat = states.flatten(0, 1)
-            return (flat if at is None else flat.index_select(0, at)) @ network.token_head.weight.T
+            return network.token_head(states.flatten(0, 1).index_select(0, at))
 
         return self._mean(Head.TOKEN, tokens, logits)
 

@@ -1,47 +1,38 @@
-"""The first iteration of a search, which tries the K best insertions or draws K samples."""
+"""What only a first iteration does: it places terms, and tries the K best insertions."""
 
-import functools
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from fairseq_levt.decoding import term_placement
-from fairseq_levt.decoding.distributions import sample
-from fairseq_levt.decoding.levenshtein.policy import Policy
-from fairseq_levt.decoding.levenshtein.step import LevenshteinStep, placeholder_positions
-from fairseq_levt.decoding.state import Iteration, State
+from fairseq_levt.decoding.levenshtein.rules import SharedRules
+from fairseq_levt.decoding.marks import UNPLACED
+from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits import apply
 
 
-def branch(step: LevenshteinStep, copies: int, policy: Policy, state: State) -> Iteration:
-    """Run one iteration on a batch that has each sentence `copies` times, differently for each.
+@dataclass(frozen=True)
+class Branching:
+    """The first iteration of a batch that has each sentence `copies` times."""
 
-    It also places the terms that have no place yet, so it is used with one copy too.
-    """
-    sampling = step.options.sampling
-    choose = functools.partial(sample, sampling) if sampling else None
-    state, terms = term_placement.set_aside(state)
-    scores = policy.deletion(state.tokens)
-    keep_scores = step.keep_scores(scores, state)
-    state, deleted = step.delete(scores, state, choose)
-    scores = step.count_scores(policy.placeholders(state.tokens), state)
-    if choose:
-        counts = choose(scores)
-    else:
-        usual = step.choose_counts(scores, state)
-        counts = best_counts(scores[::copies], usual[::copies], copies).flatten(0, 1)
-    counts = step.fit(term_placement.make_room(counts, terms), state)
-    opened = state.moved(*apply.insert(state.tokens, counts))
-    at = placeholder_positions(opened)
-    words = policy.words(opened.tokens, at)
-    with_terms = term_placement.place(opened, words, terms) if any(terms) else opened
-    filled = step.write_words(words, at, with_terms, choose)
-    return Iteration(
-        *(filled, deleted, opened.tokens, apply.lengths(filled.tokens)),
-        passes=3,
-        keep_scores=keep_scores,
-        stays_empty=scores[..., 0].exp(),
-    )
+    rules: SharedRules
+    given: State  # the sentences as they came, some of which may hold terms without a place
+    copies: int
+
+    def counts(self, scores: Tensor, usual: Tensor) -> Tensor:
+        """Give each copy other counts `[B, G]` than the `usual` ones, and make room for terms."""
+        counts = usual
+        if self.copies > 1 and not self.rules.options.sampling:
+            counts = best_counts(scores[:: self.copies], usual[:: self.copies], self.copies)
+            counts = counts.flatten(0, 1)
+        needed = (apply.lengths(self.given.tokens) - 2) * self.given.has(UNPLACED).any(1)
+        return torch.maximum(counts, apply.widen(needed[:, None], counts.size(1), 0))
+
+    def with_terms(self, opened: State, scores: Tensor) -> State:
+        """Write the terms over placeholders. `scores` `[N, V]` has a row for each placeholder."""
+        if not self.given.has(UNPLACED).any():
+            return opened
+        return self.rules.place_terms(self.given, opened, scores)
 
 
 def best_counts(scores: Tensor, usual: Tensor, count: int) -> Tensor:

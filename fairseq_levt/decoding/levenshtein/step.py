@@ -4,27 +4,28 @@ This is the reference. csrc/runtime/levenshtein.h does the same natively, and te
 together.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_levt.decoding.distributions import sample
 from fairseq_levt.decoding.levenshtein.policy import Policy
+from fairseq_levt.decoding.levenshtein.search import Branching
 from fairseq_levt.decoding.levenshtein.terms import TermGuard
 from fairseq_levt.decoding.marks import DRAFTED, JOINED, LOCKED
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
+from fairseq_levt.decoding.start import Mode
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, PLACEHOLDER
 
-# Chooses a class [...] from log-probabilities [..., C]. Sampling passes one to replace the argmax.
-Choice = Callable[[Tensor], Tensor]
-
 
 class LevenshteinStep:
+    """Deletes tokens, inserts placeholders, and fills them, in a batch of sentences."""
+
     def __init__(
         self,
         options: LevenshteinOptions,
@@ -40,33 +41,77 @@ class LevenshteinStep:
         self.guard = TermGuard(subword_info, device)
         self.word_bias = torch.tensor(subword_info.word_bias(options.unk_penalty), device=device)
 
-    def __call__(self, policy: Policy, state: State) -> Iteration:
+    def __call__(
+        self, policy: Policy, state: State, *, first: Branching | None = None, static: bool = False
+    ) -> Iteration:
+        """Run one iteration.
+
+        Args:
+            policy: the three policies, for the batch's sources.
+            state: the sentences.
+            first: makes this a first iteration, which places terms and starts a search.
+            static: keep the width, run every phase, and never wait for the GPU, so that a CUDA
+                graph can record the iteration.
+        """
+        sampling = self.options.sampling if first else None
+
         # 1. Delete tokens. An empty sentence has none.
-        has_words = state.tokens.size(1) > 2
+        deletes = bool(first) or state.tokens.size(1) > 2
         deleted = torch.zeros_like(state.tokens, dtype=torch.bool)
         keep_scores = torch.zeros_like(state.scores)
-        if has_words:
+        if deletes:
             scores = policy.deletion(state.tokens)
             keep_scores = self.keep_scores(scores, state)
-            state, deleted = self.delete(scores, state)
-            state = state.widened(int(apply.lengths(state.tokens).max()))
+            doubts = -keep_scores.expm1()
+            if sampling:
+                wanted = (sample(sampling, scores) == 1) & (doubts > state.thresholds[:, None])
+            else:
+                wanted = self.choose_deletions(doubts, state)
+            state, deleted = self.delete(wanted, scores, state)
 
         # 2. Insert placeholders.
         scores = self.count_scores(policy.placeholders(state.tokens), state)
-        counts = self.fit(self.choose_counts(scores, state), state)
-        opened = state.moved(*apply.insert(state.tokens, counts))
+        counts = sample(sampling, scores) if sampling else self.choose_counts(scores, state)
+        if first:
+            counts = first.counts(scores, counts)
+        counts = self.fit(counts, state)
+        lengths = apply.lengths(state.tokens) + counts.sum(1)
+        width = state.tokens.size(1) if static else None
+        opened = filled = state.moved(*apply.insert(state.tokens, counts, width))
+        stays_empty = scores[..., 0].exp()
 
-        # 3. Fill them with tokens.
-        has_placeholders = bool(counts.any())
-        filled = self.fill(policy, opened) if has_placeholders else opened
+        # 3. Fill them with tokens. A static iteration scores every position.
+        is_empty = (opened.tokens == PLACEHOLDER).flatten()
+        at = apply.positions(is_empty[None])[0] if static else is_empty.nonzero()[:, 0]
+        if len(at):
+            scores = policy.words(opened.tokens, at)
+            if first:
+                filled = first.with_terms(opened, scores)
+            allowed = self.token_scores(scores, at, filled)
+            if sampling:
+                words = sample(sampling, allowed)
+            else:
+                words = self.choose_tokens(allowed, at, filled)
+            filled = self.fill(words, scores, at, filled)
 
-        passes = has_words + 1 + has_placeholders
-        wanted, stays_empty = apply.lengths(filled.tokens), scores[..., 0].exp()
-        return Iteration(
-            *(filled, deleted, opened.tokens, wanted, passes),
-            keep_scores=keep_scores,
-            stays_empty=stays_empty,
-        )
+        passes = deletes + 1 + bool(len(at))
+        return Iteration(filled, deleted, opened.tokens, lengths, passes, keep_scores, stays_empty)
+
+    # The three choices
+
+    def choose_deletions(self, probabilities: Tensor, state: State) -> Tensor:
+        """Return a mask `[B, L]` of the tokens to delete, given the `probabilities` `[B, L]`."""
+        return probabilities > torch.maximum(self._quantiles(state), state.thresholds[:, None])
+
+    def choose_counts(self, scores: Tensor, state: State) -> Tensor:
+        """Return each gap's count `[B, L - 1]`, given its log-probabilities `[B, L - 1, C]`."""
+        if self.options.rules.mode_counts:
+            return scores.argmax(-1)
+        return (scores.exp().cumsum(-1) < self._quantiles(state)[..., None]).sum(-1)
+
+    def choose_tokens(self, scores: Tensor, at: Tensor, state: State) -> Tensor:
+        """Return a token `[N]` for the flat positions `at` `[N]`, given their `scores` `[N, V]`."""
+        return scores.argmax(1)
 
     # Deletion
 
@@ -74,18 +119,14 @@ class LevenshteinStep:
         """Return the log-probability `[B, L]` of keeping each token, less any repeat penalty."""
         odds = scores[..., 0] - scores[..., 1]
         if self.repeat_odds:
-            suspect = apply.repeats(state.tokens) & (state.thresholds == 0)[:, None]
+            suspect = apply.repeats(state.tokens) & (state.modes == Mode.WRITE)[:, None]
             odds = odds - self.repeat_odds * (suspect & ~self.may_repeat[state.tokens])
         return F.logsigmoid(odds)
 
-    def delete(
-        self, scores: Tensor, state: State, choose: Choice | None = None
-    ) -> tuple[State, Tensor]:
-        """Delete by the policy's `scores` `[B, L, 2]`. Also return a mask of the deleted tokens."""
-        confidence = -self.keep_scores(scores, state).expm1()
-        wanted = confidence > self._quantiles(state) if choose is None else choose(scores) == 1
+    def delete(self, wanted: Tensor, scores: Tensor, state: State) -> tuple[State, Tensor]:
+        """Delete those `wanted` tokens `[B, L]` that may go. Also return a mask of the deleted."""
         deletable = apply.is_word(state.tokens) & ~state.has(LOCKED)
-        deleted = wanted & (confidence > state.thresholds[:, None]) & deletable
+        deleted = wanted & deletable & (state.modes != Mode.KEEP)[:, None]
         deleted = deleted | (self.guard.glued_by_deleting(state, deleted) & deletable)
         kept = torch.where(state.has(DRAFTED) & deletable, scores[..., 0], state.scores)
         return replace(state, scores=kept).moved(*apply.delete(state.tokens, deleted)), deleted
@@ -96,18 +137,12 @@ class LevenshteinStep:
         """Apply the EOS penalty to `scores` `[B, L - 1, C]`, and force 0 in the closed gaps."""
         inserts = torch.arange(scores.size(-1), device=scores.device) > 0
         scores = torch.where(inserts, scores, scores - self.options.eos_penalty).log_softmax(-1)
-        thresholds = state.thresholds[:, None]
-        # A review applies a draft's threshold later, to each change as a whole.
-        is_gated = thresholds == 1 if self.options.rules.reviews else thresholds > 0
-        unsure = (1 - scores[..., 0].exp() <= thresholds) & is_gated
-        closed = (unsure | ~self._open_gaps(state))[..., None]
+        closed = ~self._open_gaps(state) | (state.modes == Mode.KEEP)[:, None]
+        if not self.options.rules.reviews:  # A review applies a draft's threshold by itself.
+            unsure = 1 - scores[..., 0].exp() <= state.thresholds[:, None]
+            closed = closed | (unsure & (state.modes == Mode.EDIT)[:, None])
+        closed = closed[..., None]
         return scores.masked_fill(closed, 0).masked_fill(closed & inserts, -torch.inf)
-
-    def choose_counts(self, scores: Tensor, state: State) -> Tensor:
-        """Take the mode or a quantile `[B, L - 1]` of each gap's `count_scores`."""
-        if self.options.rules.mode_counts:
-            return scores.argmax(-1)
-        return (scores.exp().cumsum(-1) < self._quantiles(state)[..., None]).sum(-1)
 
     def fit(self, counts: Tensor, state: State) -> Tensor:
         """Fit `counts` to the length limits. A sentence that is too short grows at its end."""
@@ -118,22 +153,18 @@ class LevenshteinStep:
 
     # Tokens
 
-    def fill(self, policy: Policy, state: State) -> State:
-        at = placeholder_positions(state)
-        return self.write_words(policy.words(state.tokens, at), at, state)
-
-    def write_words(
-        self, scores: Tensor, at: Tensor, state: State, choose: Choice | None = None
-    ) -> State:
-        """Fill the placeholders among the flat positions `at` `[N]`, by `scores` `[N, V]`."""
+    def token_scores(self, scores: Tensor, at: Tensor, state: State) -> Tensor:
+        """Penalise repeats in `scores` `[N, V]`, and rule out what may not stand at `at` `[N]`."""
         allowed = scores + self.word_bias
         for shift in (1, -1):
             # A placeholder's neighbour may be another; that points at <s>, which is forbidden.
             beside = state.tokens.roll(shift, 1).flatten()[at, None].clamp(min=BOS)
             penalty = allowed.new_full(beside.shape, -self.options.rules.repeat_penalty)
             allowed.scatter_add_(1, beside, penalty)
-        allowed.masked_fill_(self.guard.glued_by_filling(state, at), -torch.inf)
-        words = allowed.argmax(1) if choose is None else choose(allowed)
+        return allowed.masked_fill_(self.guard.glued_by_filling(state, at), -torch.inf)
+
+    def fill(self, words: Tensor, scores: Tensor, at: Tensor, state: State) -> State:
+        """Write `words` `[N]` into the placeholders among the flat positions `at` `[N]`."""
 
         def write(old: Tensor, new: Tensor) -> Tensor:
             written = old.flatten().scatter(0, at, new).view(old.shape)
@@ -144,12 +175,7 @@ class LevenshteinStep:
 
     def _quantiles(self, state: State) -> Tensor:
         """Return each sentence's quantile `[B, 1]`. Drafts use the median, and their threshold."""
-        return torch.where(state.thresholds > 0, 0.5, self.options.rules.quantile)[:, None]
+        return torch.where(state.modes == Mode.WRITE, self.options.rules.quantile, 0.5)[:, None]
 
     def _open_gaps(self, state: State) -> Tensor:
         return apply.is_gap(state.tokens) & ~state.has(JOINED)[:, 1:]
-
-
-def placeholder_positions(state: State) -> Tensor:
-    """Return the flat positions `[N]` of all placeholders. This waits for the GPU."""
-    return (state.tokens == PLACEHOLDER).flatten().nonzero()[:, 0]

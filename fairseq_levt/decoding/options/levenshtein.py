@@ -38,8 +38,6 @@ _NO_OTHER_LIMIT = Prerequisite(
     ),
 )
 
-# CTC's best path drops the words that it is unsure of, so it is easier to add words to it.
-_GREEDY_GROWTH_THRESHOLD = 0.2
 # A model's other stored settings, its beam included, were chosen for its first pass.
 _KEPT_WITHOUT_FIRST_PASS = ("edit_threshold", "max_length_b")
 _NGRAM_GRID: dict[str, Sequence[float]] = {
@@ -156,10 +154,6 @@ class LevenshteinOptions(DecodeOptions):
         if self.check_meaning is None:
             return self.rules.reviews and self.iterations() > 0
         return self.check_meaning
-
-    def growth_threshold(self) -> float:
-        """Return the probability that a change must exceed to make a first pass longer."""
-        return _GREEDY_GROWTH_THRESHOLD if self.beam_size == 1 else 0.5
 
     def idle_warnings(self, given: Collection[str]) -> list[str]:
         if self.max_iterations is not None or self.iterations_after_first_pass():

@@ -19,7 +19,7 @@ from fairseq_levt.decoding.options import ITERATIONS
 from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.decoding.pretrained.proposals import Proposal, Proposer
 from fairseq_levt.decoding.pretrained.reading import Reader, log_sigmoid, log_softmax
-from fairseq_levt.decoding.start import Request, Start
+from fairseq_levt.decoding.start import Mode, Request, Start
 from fairseq_levt.models.pretrained.config import Gap, PretrainedConfig
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
@@ -114,7 +114,8 @@ class PretrainedBackend(Backend):
                     if sentence.marks[at] & DRAFTED:
                         sentence.scores[at] = kept
                 probabilities = [math.exp(proposal.confidence) for proposal in edits]
-                if not result.passes and sentence.threshold and self.options.spares(probabilities):
+                is_unedited = not result.passes and sentence.mode == Mode.EDIT
+                if is_unedited and self.options.spares(probabilities):
                     edits = []
                 edit = _apply(sentence, edits)
                 result.passes += 1

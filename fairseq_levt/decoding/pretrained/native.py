@@ -1,6 +1,7 @@
 """Runs `PretrainedNetwork` in the native runtime. csrc/api/pretrained.cpp is the other side."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,6 +19,16 @@ from fairseq_levt.ops.runtime.packing import Arrays, output_layer
 from fairseq_levt.text.symbols import BOS, EOS
 
 _NOTHING = np.empty(0, np.float32)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows of a pass that attend to each other, and to some rows of the first pass."""
+
+    first: int
+    count: int
+    context_first: int = 0
+    context_count: int = 0
 
 
 class NativeReader:
@@ -46,7 +57,7 @@ class NativeReader:
 
     def project(self, operation: str, x: np.ndarray, outputs: int) -> np.ndarray:
         y = np.empty((len(x), outputs), np.float32)
-        self.engine.in_place(operation, [len(x)], [x, y])
+        self.engine(operation, x=x, y=y)
         return y
 
     def inputs(self, vectors: np.ndarray, places: np.ndarray, segments: np.ndarray) -> np.ndarray:
@@ -67,12 +78,12 @@ class NativeReading:
         self.starts = [len(start) - 1 for start in before]
         places = np.concatenate([np.arange(length) for length in self.lengths])
         vectors = np.zeros((len(places), width), np.float32)
-        reader.engine.in_place("embed", [len(places), *(t for row in rows for t in row)], [vectors])
+        reader.engine("embed", tokens=[token for row in rows for token in row], y=vectors)
         in_sentence = places > np.repeat(self.starts, self.lengths)
         self.x = reader.inputs(vectors, places, in_sentence.astype(int))
         self.keys_values = np.empty((config.decoder.layers, len(places), 2 * width), np.float32)
-        groups = [number for length in self.lengths for number in (length, 0, 0)]
-        reader.engine.in_place("read", [len(rows), *groups, 0], [self.x, self.keys_values])
+        groups = list(map(Group, self.firsts, self.lengths))
+        reader.engine("run", groups=groups, x=self.x, cache=self.keys_values, is_first=True)
         logits = reader.project("deletion_head", self.x, 1)[:, 0]
         self.deletion_logits = [logits[self._sentence(row)] for row in range(len(rows))]
 
@@ -90,12 +101,12 @@ class NativeReading:
     ) -> tuple[np.ndarray, np.ndarray]:
         reader, places, groups = self.reader, list[int](), []
         for (row, left, _), count in zip(gaps, counts, strict=True):
+            groups.append(Group(len(places), count, self.firsts[row], self.lengths[row]))
             places += range(self.starts[row] + left + 1, self.starts[row] + left + 1 + count)
-            groups += [count, self.firsts[row], self.lengths[row]]
         features = reader.project("hint", self._features(gaps), reader.width).repeat(counts, 0)
         vectors = reader.weights["placeholder"] + GAP_FEATURE_SCALE * features
         x = reader.inputs(vectors, np.array(places), np.ones(len(places), int))
-        reader.engine.in_place("query", [len(gaps), *groups, len(self.x)], [x, self.keys_values])
+        reader.engine("run", groups=groups, x=x, cache=self.keys_values, is_first=False)
         logits = reader.project("words", x, reader.config.target_vocabulary)
         return logits + reader.weights["word_bias"], reader.project("likeness_gate", x, 1)
 

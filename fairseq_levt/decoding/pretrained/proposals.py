@@ -99,7 +99,7 @@ class Proposer:
         starts = [
             at for at in range(1, len(tokens)) if not self.subword_info.sticks_left[tokens[at]]
         ]
-        for start, stop in itertools.pairwise(starts if sentence.threshold else ()):
+        for start, stop in itertools.pairwise(starts if sentence.is_draft else ()):
             score = max(deleted[start:stop])
             is_free = min(deleted[start:stop]) > -math.inf
             is_crowded = max(deleted[start - 1], deleted[stop]) > _DOUBTFUL
@@ -126,7 +126,7 @@ class Proposer:
         """Yield a proposal for each likely count, by its log-probability in `scores` `[COUNTS]`."""
         removed, length = gap.right - gap.left - 1, len(sentence.tokens) - 2
         is_open = not sentence.marks[gap.right] & JOINED
-        if sentence.threshold:
+        if sentence.is_draft:
             likeliest = np.argsort(-scores[: COUNTS if is_open else 1], kind="stable")
             counts = [c for c in likeliest.tolist()[: _COUNTS_TRIED + 1] if c or removed]
             counts = [c for c in counts if score + scores[c] > math.log(sentence.threshold)]
@@ -136,7 +136,7 @@ class Proposer:
         for count in counts[:_COUNTS_TRIED]:
             if count or (removed and not self._fuses(sentence, gap)):
                 # A draft's edit that does not fit is left out whole, later on.
-                room = count if sentence.threshold else max(1, sentence.limit - length + removed)
+                room = count if sentence.is_draft else max(1, sentence.limit - length + removed)
                 yield Proposal(gap, min(count, room), score + float(scores[count]))
 
     def _fuses(self, sentence: Start, gap: Gap) -> bool:
@@ -144,7 +144,7 @@ class Proposer:
         first, after = sentence.tokens[gap.left + 1], sentence.tokens[gap.right]
         is_guarded = sentence.marks[gap.left] & TERM_END or not self.continues[first]
         is_loose_end = self.subword_info.sticks_left[after] and is_guarded
-        return bool(is_loose_end and (sentence.threshold or sentence.marks[gap.left] & TERM_END))
+        return bool(is_loose_end and (sentence.is_draft or sentence.marks[gap.left] & TERM_END))
 
     def _fill(
         self, reading: Reading, sentences: Sequence[Start], proposals: list[Proposal]
@@ -184,20 +184,20 @@ def _deletion_scores(sentence: Start, logits: np.ndarray) -> tuple[list[float], 
 def _gaps(row: int, sentence: Start, logits: np.ndarray) -> Iterator[_Candidate]:
     """Yield the gaps to try, each with the log-probability of deleting exactly its tokens."""
     deleted, kept = _deletion_scores(sentence, logits)
-    floor = math.log(sentence.threshold or 0.5)
+    floor = math.log(sentence.threshold if sentence.is_draft else 0.5)
     for left in range(len(deleted) - 1):
         weakest, right = 0.0, left + 1
         while weakest > floor:
             # A run is deleted as a whole, so it is as likely as its least likely deletion.
             score = weakest + kept[left] + kept[right]
-            if score > floor if sentence.threshold else min(kept[left], kept[right]) >= floor:
+            if score > floor if sentence.is_draft else min(kept[left], kept[right]) >= floor:
                 yield _Candidate(Gap(row, left, right), score)
             weakest, right = min(weakest, deleted[right]), right + 1
 
 
 def _accept(sentence: Start, min_length: int, proposals: list[Proposal]) -> list[Proposal]:
     """Accept the surest proposals first, as long as the sentence stays within its limits."""
-    floor = math.log(sentence.threshold) if sentence.threshold else -math.inf
+    floor = math.log(sentence.threshold) if sentence.is_draft else -math.inf
     chosen, length = list[Proposal](), len(sentence.tokens) - 2
     for new in sorted(proposals, key=lambda each: (not each.is_respelling, -each.confidence)):
         is_apart = all(new.gap.right <= e.gap.left or e.gap.right <= new.gap.left for e in chosen)

@@ -61,7 +61,7 @@ class _Product:
 
     def __call__(self, x: Tensor) -> Tensor:
         y = x.new_empty(len(x), self.outputs)
-        self.engine.in_place("project", [len(x)], [x.detach().contiguous().numpy(), y.numpy()])
+        self.engine("project", x=x.detach().contiguous(), y=y, repeats=1)
         return y
 
 

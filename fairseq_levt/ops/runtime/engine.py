@@ -1,47 +1,41 @@
 """Calls the runtime's library, without the GIL. csrc/api/engine.h is the other side."""
 
-import array
 import ctypes
 import functools
+import io
+import json
 import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.ops.library import built_library
+from fairseq_levt.ops.runtime import wire
 from fairseq_levt.ops.threads import default_threads
 
 # A longer request runs in a thread of its own, so that Python can hear Ctrl-C meanwhile.
-_QUICK_INTEGERS = 256
+_QUICK_BYTES = 2048
 
 
 class WrongWeights(LevtError):
     """They do not have the shapes that their config implies."""
 
 
-class _Reply(ctypes.Structure):
-    _fields_ = (
-        ("integers", ctypes.c_void_p),
-        ("integer_count", ctypes.c_int64),
-        ("floats", ctypes.c_void_p),
-        ("float_count", ctypes.c_int64),
-    )
-
-
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(built_library("runtime"))
-    pointer, count = ctypes.c_void_p, ctypes.c_int64
-    library.levt_error.restype = library.levt_kernels.restype = ctypes.c_char_p
-    library.levt_close.argtypes = (pointer,)
-    library.levt_call.restype = ctypes.c_bool
-    lists = (pointer, count, pointer, count)
-    library.levt_call.argtypes = (pointer, ctypes.c_char_p, *lists, ctypes.c_int, pointer, pointer)
+    pointer, text = ctypes.c_void_p, ctypes.c_char_p
+    library.levt_error.restype = library.levt_kernels.restype = library.levt_types.restype = text
+    library.levt_close.argtypes = library.levt_types.argtypes = (pointer,)
+    library.levt_call.restype = pointer
+    request = (text, ctypes.c_int64)
+    library.levt_call.argtypes = (pointer, text, *request, ctypes.c_int, pointer, pointer)
     if not library.levt_kernels():
         raise LevtError(f"{library.levt_error().decode()}.")
     return library
@@ -58,10 +52,19 @@ def instruction_set() -> str:
 
 
 class Engine:
+    """One of the runtime's engines, whose operations are called by name."""
+
     def __init__(
-        self, kind: str, arrays: Mapping[str, np.ndarray], threads: int | None = None
+        self,
+        kind: str,
+        arrays: Mapping[str, np.ndarray],
+        threads: int | None = None,
+        replies: Iterable[type] = (),
     ) -> None:
-        """Build an engine that reads the `arrays` in place, and keeps them alive."""
+        """Open an engine that reads the `arrays` in place, and keeps them alive.
+
+        `replies` are the classes for the structs that it returns, which have the same names.
+        """
         self.threads, library = threads, _library()
         self.arrays = {name: np.ascontiguousarray(arrays[name]) for name in sorted(arrays)}
         spans = np.array([(each.ctypes.data, each.nbytes) for each in self.arrays.values()])
@@ -73,42 +76,41 @@ class Engine:
             raise WrongWeights(library.levt_error().decode())
         # Another thread may still be translating at exit.
         weakref.finalize(self, library.levt_close, self._handle).atexit = False
+        classes = {each.__name__: each for each in replies}
+        types = map(json.loads, library.levt_types(self._handle).splitlines())
+        self._operations = {
+            name: (wire.encoder(request), wire.decoder(reply, classes))
+            for name, request, reply in types
+        }
 
-    def __call__(
-        self, operation: str, integers: Sequence[int], floats: Sequence[float] = ()
-    ) -> tuple[list[int], "array.array[float]"]:
-        call = functools.partial(self._call, operation, integers, floats)
+    def __call__(self, operation: str, **fields: Any) -> Any:
+        """Run an operation, given the `fields` of its request. Arrays are used without a copy."""
+        encode, decode = self._operations[operation]
+        request = encode(SimpleNamespace(**fields))
+        call = functools.partial(self._call, operation, request, fields)
         # Calls that want the worker threads take turns there too, so that each gets all of them.
-        if len(integers) <= _QUICK_INTEGERS or (
+        if len(request) <= _QUICK_BYTES or (
             threading.current_thread() is not threading.main_thread()
             and (self.threads or default_threads()) == 1
         ):
-            return call(None)
+            return decode(call(None))
         stop = ctypes.c_int32(0)
         try:
-            return _helper(os.getpid()).submit(call, ctypes.byref(stop)).result()
+            return decode(_helper(os.getpid()).submit(call, ctypes.byref(stop)).result())
         finally:
             stop.value = 1
 
-    def in_place(
-        self, operation: str, integers: Sequence[int], arrays: Sequence[np.ndarray]
-    ) -> None:
-        """Run an operation that works on float32 `arrays` without copying them."""
-        assert all(each.dtype == np.float32 and each.flags.c_contiguous for each in arrays)
-        spans = [number for each in arrays for number in (each.ctypes.data, each.size)]
-        self._call(operation, [*integers, *spans], (), None)
-
-    def _call(
-        self, operation: str, integers: Sequence[int], floats: Sequence[float], stop: Any
-    ) -> tuple[list[int], "array.array[float]"]:
-        sent, reply = (array.array("q", integers), array.array("f", floats)), _Reply()
-        lists = (*sent[0].buffer_info(), *sent[1].buffer_info())
-        threads, library = self.threads or default_threads(), _library()
-        if not library.levt_call(
-            self._handle, operation.encode(), *lists, threads, stop, ctypes.byref(reply)
-        ):
-            raise RuntimeError(library.levt_error().decode())
-        return (
-            array.array("q", ctypes.string_at(reply.integers, 8 * reply.integer_count)).tolist(),
-            array.array("f", ctypes.string_at(reply.floats, 4 * reply.float_count)),
+    def _call(self, operation: str, request: bytes, _kept_alive: object, stop: Any) -> io.BytesIO:
+        threads, library, size = self.threads or default_threads(), _library(), ctypes.c_int64()
+        reply = library.levt_call(
+            self._handle,
+            operation.encode(),
+            request,
+            len(request),
+            threads,
+            stop,
+            ctypes.byref(size),
         )
+        if not reply:
+            raise RuntimeError(library.levt_error().decode())
+        return io.BytesIO(ctypes.string_at(reply, size.value))

@@ -44,7 +44,7 @@ class MultipassModel(FamilyModel, FairseqEncoderDecoderModel):  # type: ignore[m
         model.passes, model.halting = cfg.passes, None
         if cfg.halting:
             model.requires_grad_(False)  # Only the halting policy is trained.
-            model.halting = Halting(cfg.decoder_embed_dim)
+            model.halting = Halting(model.decoder.embed_dim)
         return model
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:

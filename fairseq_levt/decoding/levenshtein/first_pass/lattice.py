@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from fairseq_levt.decoding.distributions import mean_probability
 
@@ -15,22 +16,22 @@ class Lattices:
     """The lattices of a batch, kept as decoder states because all their logits would not fit."""
 
     states: Sequence[Tensor]  # [B, T, D] for each network of an ensemble
-    heads: Sequence[Tensor]  # [V, D] for each
+    heads: Sequence[nn.Module]  # the token head of each
     lengths: list[int]
+    vocabulary: int
 
-    def scores(self) -> Iterator[tuple[range, Tensor]]:
+    def scores(self) -> Iterator[tuple[slice, Tensor]]:
         """Yield groups of rows, each with its float32 log-probabilities `[N, V]`.
 
         The N positions are those of one sentence after those of another.
         """
-        rows = range(len(self.lengths))
-        size = max(1, _LOGITS_AT_ONCE // (max(self.lengths) * len(self.heads[0])))
-        width = self.states[0].size(1)
-        for start in range(0, len(rows), size):
-            group = rows[start : start + size]
-            at = [row * width + place for row in group for place in range(self.lengths[row])]
+        size = max(1, _LOGITS_AT_ONCE // (max(self.lengths) * self.vocabulary))
+        present = torch.arange(self.states[0].size(1)) < torch.tensor(self.lengths)[:, None]
+        for start in range(0, len(self.lengths), size):
+            rows = slice(start, start + size)
+            at = present[rows].flatten().nonzero()[:, 0].to(self.states[0].device)
             each = [
-                (states.flatten(0, 1)[at] @ head.T).float().log_softmax(1)
+                head(states[rows].flatten(0, 1)[at]).float().log_softmax(1)
                 for states, head in zip(self.states, self.heads, strict=True)
             ]
-            yield group, mean_probability(each)
+            yield rows, mean_probability(each)

@@ -15,7 +15,7 @@ from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.hypothesis import Edit
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
 from fairseq_levt.decoding.marks import DRAFTED, LOCKED
-from fairseq_levt.decoding.start import Start
+from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
@@ -45,7 +45,7 @@ def check_meaning(start: Start, judge: Judge) -> Edit | None:
 
     Only words of one token are replaced, and only by a word that the draft does not have yet.
     """
-    if not 0 < start.threshold < 1:
+    if start.mode != Mode.EDIT:
         return None
     draft, support = start.tokens[1:-1], judge.first_pass_support(start.source)
     passes = in_passes(start.source, draft, _suspects(start, support, judge.subword_info))
