@@ -8,11 +8,10 @@ from pathlib import Path
 
 from fairseq_levt.decoding.backend import Backend
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.text.spans import MASKS
 from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.vocabulary import Vocabulary
-from fairseq_levt.translation.pipeline.decoding import edit_between
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.translator import Translator
 from tests.networks import SPECIAL
@@ -86,7 +85,7 @@ class _ScriptedEditor(_Scripted):
         for wrong, (right, probability) in MISTAKES.items():
             text = self.encoder.vocabulary.text(tokens)
             if (corrected := re.sub(rf"(?<![\w`/]){wrong}(?!\w)", right, text)) != text:
-                edit = edit_between(tokens, tokens := self.encoder.tokens(corrected))
+                edit = Edit.between(tokens, tokens := self.encoder.tokens(corrected))
                 probabilities = [probability] * len(edit.changes())
                 edits.append(dataclasses.replace(edit, probabilities=probabilities))
         return Hypothesis(tokens, [-0.1] * len(tokens), steps=len(edits), passes=1, edits=edits)

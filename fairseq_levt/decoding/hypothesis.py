@@ -1,10 +1,12 @@
 """The result of decoding one sentence, as tokens."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import LCSseq
 
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
 
@@ -26,6 +28,17 @@ class Edit:
     after: list[int]
     # For each of the `changes`, how likely the model finds it. Empty if the model cannot tell.
     probabilities: list[float] = field(default_factory=list, compare=False)
+
+    @classmethod
+    def between(cls, before: Sequence[int], after: Sequence[int]) -> "Edit":
+        """Describe a change as the fewest deletions and insertions."""
+        deleted, opened = [True] * len(before), [PLACEHOLDER] * len(after)
+        for block in LCSseq.opcodes(before, after):
+            if block.tag == "equal":
+                kept = after[block.dest_start : block.dest_end]
+                deleted[block.src_start : block.src_end] = [False] * len(kept)
+                opened[block.dest_start : block.dest_end] = kept
+        return cls(list(before), deleted, opened, list(after))
 
     def changes(self) -> list[Change]:
         """List what was done in each gap between two kept tokens, where anything was."""

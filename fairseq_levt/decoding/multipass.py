@@ -23,10 +23,9 @@ from fairseq_levt.errors import check_range
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.losses.autoregressive import shifted
-from fairseq_levt.ops import align
 from fairseq_levt.text.caching import cached
 from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import PAD, PLACEHOLDER
+from fairseq_levt.text.symbols import PAD
 
 # Takes sources [B, S] and the previous pass's states, and returns ranked hypotheses for each.
 BeamSearch = Callable[[Tensor, PassStates | None], list[list[Hypothesis]]]
@@ -172,17 +171,8 @@ class MultipassBackend(Backend):
             hypothesis.passes += sum(best.passes for best in earlier)
             if self.options.history:
                 texts = [draft] * (not draft) + [best.tokens for best in (*earlier, hypothesis)]
-                hypothesis.edits = list(map(_edit, texts, texts[1:]))
+                hypothesis.edits = list(map(Edit.between, texts, texts[1:]))
         return passes[-1]
-
-
-def _edit(before: list[int], after: list[int]) -> Edit:
-    """Describe a rewrite as the fewest deletions and insertions."""
-    old, new = (torch.tensor([row], dtype=torch.long) for row in (before, after))
-    kept = align(old, new, PAD)[0]
-    places = set(kept.tolist())
-    opened = [token if place in places else PLACEHOLDER for place, token in enumerate(after)]
-    return Edit(before, (kept < 0).tolist(), opened, after)
 
 
 def _backend(

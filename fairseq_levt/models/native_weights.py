@@ -1,70 +1,55 @@
 """Collects the weights and settings that csrc/runtime/weights.h looks up by name."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fairseq_levt.models.config import NetworkConfig, StackConfig
+from fairseq_levt.models.config import StackConfig
+from fairseq_levt.models.levenshtein.config import Head, LevenshteinConfig
 from fairseq_levt.ops.runtime.packing import PANEL, Arrays, output_layer, padded
 
+_STACK_SETTINGS = (
+    *("width", "ffn_width", "heads", "layers", "max_positions"),
+    *("pre_norm", "neighbour_heads", "scale_embedding"),
+)
 
-class NamedWeights:
-    """The named arrays of an encoder and a decoder, to which a backend adds its own."""
 
-    def __init__(
-        self,
-        packed: Arrays,
-        config: NetworkConfig,
-        word_bias: np.ndarray,
-        *,
-        decoder_layers: int,
-        lattice_length: int = 0,
-    ) -> None:
-        self.arrays = with_whole_biases({**packed, **output_layer(packed)})
-        source = "embedding" if config.share_source_embedding else "encoder.embedding"
-        self._alias("encoder.input", source)
-        self._alias("input", "embedding")
-        self._alias("output", "token_head" if "token_head.rows" in packed else "embedding")
-        positions = max(config.decoder.max_positions, lattice_length)
-        encoder = config.encoder
-        self._add_stack("encoder.", encoder, encoder.layers, encoder.max_positions)
-        self._add_stack("", config.decoder, decoder_layers, positions)
-        self.add("encoder.", vocabulary=config.source_vocabulary)
-        self.add(
-            vocabulary=config.target_vocabulary,
-            word_bias=padded(word_bias, PANEL),
-            source_bos=config.source_bos,
-            role_count=len(packed.get("encoder.roles.rows", ())),
-        )
+def levenshtein_arrays(
+    packed: Arrays, config: LevenshteinConfig, word_bias: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the arrays that csrc/runtime/network.h reads, by name."""
+    arrays = with_whole_biases({**packed, **output_layer(packed)})
+    source = "embedding" if config.share_source_embedding else "encoder.embedding"
+    output = "token_head" if "token_head.rows" in packed else "embedding"
+    for name, table in (("encoder.input", source), ("input", "embedding"), ("output", output)):
+        parts = [part for part in (".rows", ".row_scales") if table + part in packed]
+        arrays |= {name + part: packed[table + part] for part in parts}
+    arrays["word_bias"] = padded(word_bias, PANEL)
+    numbers = {
+        "encoder.vocabulary": config.source_vocabulary,
+        "vocabulary": config.target_vocabulary,
+        "source_bos": config.source_bos,
+        "role_count": len(packed.get("encoder.roles.rows", ())),
+    }
+    routes = {head.name.lower(): config.routes[head] for head in Head}
+    for name, route in (routes | {"first_pass": config.first_pass_route}).items():
+        numbers |= {f"{name}_route.begin": route.start, f"{name}_route.end": route.stop}
+    positions = max(config.decoder.max_positions, config.lattice_length)
+    decoder = replace(config.decoder, layers=config.all_layers, max_positions=positions)
+    for prefix, stack in (("encoder.", config.encoder), ("", decoder)):
+        from_start, arrays[f"{prefix}from_end"] = position_tables(stack, stack.max_positions)
+        arrays[f"{prefix}from_start"] = packed.get(f"{prefix}positions.from_start", from_start)
+        numbers |= {prefix + name: getattr(stack, name) for name in _STACK_SETTINGS}
+        numbers[f"{prefix}gelu"] = stack.activation == "gelu"
+    return arrays | as_arrays(numbers)
 
-    def add(self, prefix: str = "", **values: np.ndarray | float) -> None:
-        """Add named values. Arrays keep their type; numbers and booleans become float64."""
-        for name, value in values.items():
-            is_array = isinstance(value, np.ndarray)
-            self.arrays[prefix + name] = np.asarray(value, None if is_array else np.float64)
 
-    def _alias(self, name: str, table: str) -> None:
-        for part in (".rows", ".row_scales"):
-            if table + part in self.arrays:
-                self.arrays[name + part] = self.arrays[table + part]
-
-    def _add_stack(self, prefix: str, config: StackConfig, layers: int, positions: int) -> None:
-        from_start, from_end = position_tables(config, positions)
-        self.add(
-            prefix,
-            width=config.width,
-            ffn_width=config.ffn_width,
-            heads=config.heads,
-            layers=layers,
-            max_positions=positions,
-            pre_norm=config.pre_norm,
-            neighbour_heads=config.neighbour_heads,
-            scale_embedding=config.scale_embedding,
-            gelu=config.activation == "gelu",
-            from_start=self.arrays.get(f"{prefix}positions.from_start", from_start),
-            from_end=from_end,
-        )
+def as_arrays(numbers: Mapping[str, float]) -> dict[str, np.ndarray]:
+    """Turn named numbers and booleans into the float64 arrays that an engine is opened on."""
+    return {name: np.array(value, np.float64) for name, value in numbers.items()}
 
 
 def with_whole_biases(packed: Arrays) -> dict[str, np.ndarray]:

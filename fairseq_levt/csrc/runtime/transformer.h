@@ -225,13 +225,10 @@ class Transformer {
     }
   }
 
-  // Rows of queries, and of keys and values, `stride` apart; or a source's own keys and values.
+  // With `memories`, `fused` has queries for one layer's view of the sources. Without, it has each
+  // row's query, key and value.
   struct Attention {
-    const float* queries;
-    int64_t query_stride;
-    const float *keys = nullptr, *values = nullptr;
-    int64_t key_stride = 0, value_stride = 0;
-    bool neighbour_heads = false;
+    const float* fused;
     const std::vector<Memory*>* memories = nullptr;
     int layer = 0;
   };
@@ -256,32 +253,16 @@ class Transformer {
     const int offset = head * size, keys = a.memories ? (*a.memories)[sentence]->length : count;
     const int padded = round_up(keys, kPanel);
     float* scores = at_least(own_scores, int64_t{count} * padded);
-    Product compare{a.queries + first * a.query_stride + offset,
-                    a.query_stride,
-                    count,
-                    size,
-                    nullptr,
-                    padded,
-                    kPanel,
-                    scores,
-                    padded,
-                    padded};
-    Product mix{scores,      padded,
-                count,       keys,
-                nullptr,     a.value_stride,
-                kPanel,      mixed + first * stack.width + offset,
-                stack.width, size};
-    if (a.memories) {
-      const SourceView& view = (*a.memories)[sentence]->layers[a.layer];
-      compare.w = &view.keys[offset * padded];
-      mix.w = &view.values[offset], mix.w_step = stack.width;
-    } else {
-      const float* own = a.keys + first * a.key_stride + offset;
-      compare.w = transpose(own, a.key_stride, count, size, own_keys);
-      mix.w = a.values + first * a.value_stride + offset;
-    }
-    kernels_.multiply(compare);
-    const float scale = 1 / std::sqrt(float(size)), lean = a.neighbour_heads && head < 2;
+    const int64_t stride = a.memories ? stack.width : 3 * stack.width;
+    const float* queries = a.fused + first * stride + offset;
+    const SourceView* view = a.memories ? &(*a.memories)[sentence]->layers[a.layer] : nullptr;
+    const float* columns = view ? &view->keys[offset * padded]
+                                : transpose(queries + stack.width, stride, count, size, own_keys);
+    const float* values = view ? &view->values[offset] : queries + 2 * stack.width;
+    kernels_.multiply(
+        {queries, stride, count, size, columns, padded, kPanel, scores, padded, padded});
+    const float scale = 1 / std::sqrt(float(size));
+    const float lean = !view && stack.neighbour_heads && head < 2;
     for (int i = 0; i < count; ++i) {
       kernels_.lean_toward(scores + i * padded, keys, scale, lean, i + 2 * head - 1);
     }
@@ -289,25 +270,21 @@ class Transformer {
     for (int i = 0; attention && a.memories && i < count * keys; ++i) {
       (*attention)[i] += scores[i / keys * padded + i % keys] / stack.heads;
     }
-    kernels_.multiply(mix);
+    float* y = mixed + first * stack.width + offset;
+    kernels_.multiply({scores, padded, count, keys, values, stride, kPanel, y, stack.width, size});
   }
 
   // Takes what `lay_out` left through the layers.
   void run(const Stack& stack, Route route, const std::vector<Memory*>* memories) {
-    const int64_t width = stack.width;
     for (int index = route.begin; index < route.end; ++index) {
       if (stop_ && *stop_) throw Interrupted{};
       const Layer& layer = stack.layers.at(index);
       residual(stack, layer.self_norm, layer.self_out, [&](const float* x) {
-        const float* fused = project(layer.self_qkv, x, wide_);
-        return attend(stack, {fused, 3 * width, fused + width, fused + 2 * width, 3 * width,
-                              3 * width, stack.neighbour_heads});
+        return attend(stack, {project(layer.self_qkv, x, wide_)});
       });
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
-          Attention to_source{project(layer.source_q, x, wide_), width};
-          to_source.memories = memories, to_source.layer = index;
-          return attend(stack, to_source);
+          return attend(stack, {project(layer.source_q, x, wide_), memories, index});
         });
       }
       residual(stack, layer.ffn_norm, layer.ffn_out, [&](const float* x) {
@@ -320,7 +297,7 @@ class Transformer {
         return hidden;
       });
     }
-    if (stack.pre_norm) normalise(stack.norm, width, x_);
+    if (stack.pre_norm) normalise(stack.norm, stack.width, x_);
   }
 
   const Network& network_;

@@ -15,6 +15,7 @@ from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
+from fairseq_levt.models.native_weights import as_arrays
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 
@@ -31,7 +32,7 @@ def language_tables(
         arrays |= {"ngrams.keys": ngrams.keys, "ngrams.weights": ngrams.weights}
         arrays |= ngrams.lexicon.arrays if ngrams.lexicon else {}
         numbers["ngrams.order"] = ngrams.order
-    return arrays | {name: np.array(value, np.float64) for name, value in numbers.items()}
+    return arrays | as_arrays(numbers)
 
 
 class LevenshteinBackend(Backend):

@@ -13,8 +13,8 @@ from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
-from fairseq_levt.models.levenshtein.config import Head, LevenshteinConfig
-from fairseq_levt.models.native_weights import NamedWeights
+from fairseq_levt.models.levenshtein.config import LevenshteinConfig
+from fairseq_levt.models.native_weights import levenshtein_arrays
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.subword_info import SubwordInfo
@@ -32,18 +32,9 @@ class NativeBackend(LevenshteinBackend):
         threads: int | None = None,
     ) -> None:
         super().__init__([config], subword_info, options)
-        weights = NamedWeights(
-            packed,
-            config,
-            subword_info.word_bias(options.unk_penalty),
-            decoder_layers=config.all_layers,
-            lattice_length=config.lattice_length,
-        )
-        routes = {head.name.lower(): config.routes[head] for head in Head}
-        for name, route in (routes | {"first_pass": config.first_pass_route}).items():
-            weights.add(f"{name}_route.", begin=route.start, end=route.stop)
+        arrays = levenshtein_arrays(packed, config, subword_info.word_bias(options.unk_penalty))
         replies = Hypothesis, Edit, Prediction
-        self.engine = Engine("levenshtein", weights.arrays | self.language, threads, replies)
+        self.engine = Engine("levenshtein", arrays | self.language, threads, replies)
 
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
         return self.engine("refine", options=self.options, starts=starts, iterations=iterations)

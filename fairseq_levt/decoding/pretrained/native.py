@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairseq_levt.decoding.backend import Tokens
-from fairseq_levt.models.native_weights import with_whole_biases
+from fairseq_levt.models.native_weights import as_arrays, with_whole_biases
 from fairseq_levt.models.pretrained.config import (
     COUNTS,
     GAP_FEATURE_SCALE,
@@ -46,9 +46,8 @@ class NativeReader:
                 raise WrongWeights(f"wrong size of {name}")
         numbers = {"vocabulary": words, "counts": COUNTS, "norm_epsilon": config.norm_epsilon}
         numbers |= {key: getattr(stack, key) for key in ("layers", "width", "ffn_width", "heads")}
-        settings = {name: np.asarray(value, np.float64) for name, value in numbers.items()}
         arrays = with_whole_biases({**packed, **output_layer(packed)})
-        self.engine = Engine("pretrained", arrays | settings, threads)
+        self.engine = Engine("pretrained", arrays | as_arrays(numbers), threads)
 
     def __call__(
         self, sources: Sequence[Tokens], sentences: Sequence[Sequence[int]]

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rapidfuzz.distance import LCSseq
-
 from fairseq_levt.decoding.batching import by_length
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
@@ -12,7 +10,6 @@ from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words
-from fairseq_levt.text.symbols import PLACEHOLDER
 from fairseq_levt.translation.pipeline.ownership import OutputOwners
 from fairseq_levt.translation.pipeline.rendering import render
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
@@ -53,7 +50,7 @@ class Attempt:
             if list(draft.tokens) != list(self.original):
                 hypothesis.steps += 1
                 if has_history:
-                    hypothesis.edits.insert(0, edit_between(self.original, draft.tokens))
+                    hypothesis.edits.insert(0, Edit.between(self.original, draft.tokens))
             words = Words(draft.text if self.terms else "")
             found = (place for term in self.terms for place in words.find(Words(term.text)))
             held = [*self.draft.terms, *found]
@@ -89,13 +86,3 @@ def decode(
 def length_limit(sentence: Sentence, decoder: Decoder) -> int:
     """Return the most tokens that a sentence's output may have."""
     return decoder.length_limit(sentence.source, sentence.draft.tokens if sentence.draft else ())
-
-
-def edit_between(before: Sequence[int], after: Sequence[int]) -> Edit:
-    """Describe a change as the fewest deletions and insertions."""
-    deleted, opened = [True] * len(before), [PLACEHOLDER] * len(after)
-    for block in LCSseq.opcodes(before, after):
-        if block.tag == "equal":
-            deleted[block.src_start : block.src_end] = [False] * (block.src_end - block.src_start)
-            opened[block.dest_start : block.dest_end] = after[block.dest_start : block.dest_end]
-    return Edit(list(before), deleted, opened, list(after))
