@@ -183,8 +183,8 @@ def _limit_false_alarms(
 def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Settings:
     """Run the searches and print their tables. Return the best settings and the given ones."""
     options = validation.model.options(given)
-    grids = _grids(validation.model, given, has_drafts=has_drafts)
-    names = [name for grid in grids for name in (*grid.start, *grid.values)]
+    searches = _searches(validation.model, given, has_drafts=has_drafts)
+    names = [name for search in searches for name in (*search.start, *search.grid)]
     current = {name: getattr(options, name) for name in names}
     tuner = Tuner(
         run=validation.run,
@@ -192,7 +192,7 @@ def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Setti
         speed_settings=options.speed_settings,
         is_exhaustive=has_drafts,  # Users compare all thresholds to choose their own trade-off.
     )
-    best = tuner.best({**given, **current}, grids)
+    best = tuner.best({**given, **current}, searches)
     tuned = {name: best[name] for name in current}
     verdict = "No value wins beyond noise, so keep:" if tuned == current else "Best:"
     print(verdict, _as_flags(tuned))
@@ -224,30 +224,32 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
         save_checkpoint(state, file)
 
 
-def _grids(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[TuningGrid]:
+def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[TuningGrid]:
     """Return the searches for this model, leaving out any value that conflicts with `given`."""
     options = model.options(given)
     editing = [TuningGrid({}, {"edit_threshold": options.thresholds})]
-    grids = [
+    searches = [
         TuningGrid(start, {name: values for name, values in grid.items() if name not in given})
         for start, grid in (editing if has_drafts else options.tuning_grids(model.config))
         if all(given.get(name, value) == value for name, value in start.items())
     ]
-    if len(grids) == 1 and not grids[0].values:
+    if len(searches) == 1 and not searches[0].grid:
         raise LevtError(f"No setting of {options.family} is left to tune.")
-    return grids
+    return searches
 
 
 def _as_flags(settings: Settings) -> str:
     return " ".join(f"{flag_of(name)} {value}" for name, value in settings.items())
 
 
-def _print_table(validation: Validation, name: str, grid: TuningGrid, trials: list[Trial]) -> None:
+def _print_table(
+    validation: Validation, name: str, search: TuningGrid, trials: list[Trial]
+) -> None:
     """Print the scores of the values that were tried for the option `name`."""
     has_drafts = name == "edit_threshold"
     if not has_drafts:
-        earlier = list(grid.values)[: list(grid.values).index(name)]
-        fixed = {key: trials[0].settings[key] for key in (*grid.start, *earlier) if key != name}
+        earlier = list(search.grid)[: list(search.grid).index(name)]
+        fixed = {key: trials[0].settings[key] for key in (*search.start, *earlier) if key != name}
         print(flag_of(name) + (f", with {_as_flags(fixed)}" if fixed else ""))
     rows = [_cells(validation, trial, has_drafts=has_drafts) for trial in trials]
     print(f"{'threshold' if has_drafts else 'value':>9}", *(f"{key:>9}" for key in rows[0]))
