@@ -17,10 +17,10 @@ from fairseq_levt.cli import arguments, score_tables
 from fairseq_levt.cli.outputs import check_not_input, check_output, open_output
 from fairseq_levt.cli.segments import in_chunks, read_segments
 from fairseq_levt.cli.translating import (
-    CHUNK_LINES,
     Problems,
     add_decoding,
     as_line,
+    chunk_size,
     open_translator,
     progress,
     translate_lines,
@@ -138,7 +138,7 @@ def _evaluate_model(args: argparse.Namespace) -> None:
     sources = [str(segment.source) for segment in segments]
 
     start = time.perf_counter()
-    translated = translate_lines(translator, in_chunks(lines, CHUNK_LINES), problems)
+    translated = translate_lines(translator, in_chunks(lines, chunk_size(translator)), problems)
     results = [result for _, result in progress(translated, len(lines), "lines")]
     seconds = time.perf_counter() - start
     speed = Speed(seconds, len(lines) / seconds, len(" ".join(sources).split()) / seconds)

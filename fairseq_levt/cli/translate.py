@@ -14,10 +14,10 @@ from fairseq_levt.cli.documents import translate_document
 from fairseq_levt.cli.outputs import check_not_input, check_output, is_stream, open_output
 from fairseq_levt.cli.segments import as_they_arrive, in_chunks, read_segments
 from fairseq_levt.cli.translating import (
-    CHUNK_LINES,
     Problems,
     add_decoding,
     as_line,
+    chunk_size,
     open_translator,
     progress,
     translate_lines,
@@ -76,10 +76,8 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     # Whatever --protect says, a message without its tags and fields would break its program.
     protection = translator.preprocessor.protection | Protection.of("tags,fields")
     translator.preprocessor = dataclasses.replace(translator.preprocessor, protection=protection)
-    catalogue, problems = (
-        kind(Path(args.input[0]), translator.model.languages),
-        Problems(translator),
-    )
+    catalogue = kind(Path(args.input[0]), translator.model.languages)
+    problems = Problems(translator)
     tally = catalogues.fill(catalogue, translator, problems)
     with open_output(args.output, overwrite=args.overwrite) as output:
         output.write(catalogue.as_bytes())
@@ -110,7 +108,8 @@ def _translate_lines(args: argparse.Namespace) -> None:
     total, translator = _count_lines(args), open_translator(args)
     details, problems = Details(args.nbest, args.alignments, args.confidences), Problems(translator)
     details.check(translator.decoder)
-    chunks = (as_they_arrive if total is None else in_chunks)(read_segments(args), CHUNK_LINES)
+    in_parts = as_they_arrive if total is None else in_chunks
+    chunks = in_parts(read_segments(args), chunk_size(translator))
     results = translate_lines(translator, chunks, problems, details, is_stream=total is None)
     # A progress bar would tear up translations that go to the same terminal.
     shares_terminal = args.output == "-" and sys.stdout.isatty()

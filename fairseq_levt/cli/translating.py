@@ -22,7 +22,7 @@ from fairseq_levt.translation.results import NO_DETAILS, Details, Translation
 from fairseq_levt.translation.translator import Translator
 
 T = TypeVar("T")
-CHUNK_LINES = 1000  # Lines are sorted by length within a chunk, which bounds memory.
+_BATCH_TOKENS_FOR_A_LINE = 4  # Lines are longer, so a chunk fills several batches.
 
 
 def add_decoding(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +69,11 @@ class Problems:
             print(f"fairseq-levt: warning: {warning}", file=sys.stderr)
         if self.refused:
             raise LevtError(f"{self.refused} of the {what} were refused, and {fate}.")
+
+
+def chunk_size(translator: Translator) -> int:
+    """Return how many lines to read at once. They are sorted by length, and then batched."""
+    return translator.decoder.backend.batch_tokens // _BATCH_TOKENS_FOR_A_LINE
 
 
 def translate_lines(

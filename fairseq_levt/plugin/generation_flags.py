@@ -1,5 +1,6 @@
 """Turns the flags of fairseq's commands into decoding options, and refuses those without effect."""
 
+import argparse
 import dataclasses
 import logging
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, Optional
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.configs import GenerationConfig
+from omegaconf import OmegaConf
 
 from fairseq_levt.decoding.declaration import Option
 from fairseq_levt.decoding.options import (
@@ -23,10 +25,14 @@ from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS
 
 logger = logging.getLogger(__name__)
 
-# The parser's defaults for two of fairseq's flags. They mean "not given", so that a model's stored
+# The parser's defaults for some of fairseq's flags. They mean "not given", so that a model's stored
 # value applies unless the user gives one. Checkpoints hold these numbers, so they cannot change.
 _NO_NUMBER = -1e30
-NOT_GIVEN = {"iter_decode_max_iter": -1, "iter_decode_eos_penalty": _NO_NUMBER}
+NOT_GIVEN = {
+    "iter_decode_max_iter": -1,
+    "iter_decode_with_beam": -1,
+    "iter_decode_eos_penalty": _NO_NUMBER,
+}
 
 _FAIRSEQ_FLAGS = {field.name for field in dataclasses.fields(GenerationConfig)}
 _TASK_OPTIONS = [each for each in ALL_OPTIONS.values() if each.fairseq not in _FAIRSEQ_FLAGS]
@@ -74,13 +80,24 @@ DecodingFlags: Any = dataclasses.make_dataclass(
 DecodingFlags.__module__ = __name__  # so that pickle finds the class
 
 
-def complete(args: Any) -> GenerationConfig:
-    """Fill in the generation flags that --eval-bleu-args or the hub interface leave out."""
-    given = dict(args) if hasattr(args, "keys") else vars(args)
+def complete(args: Any, task_cfg: Any) -> tuple[GenerationConfig, argparse.Namespace]:
+    """Fill in the flags that --eval-bleu-args or a call of the hub interface leave out.
+
+    Returns:
+        fairseq's generation flags, and the task's decoding flags, of which `args` may replace any.
+    """
+    given = dict(args) if hasattr(args, "keys") else dict(vars(args))
+    names = ["draft_lang", *(field.name for field in dataclasses.fields(DecodingFlags))]
+    own = {name: getattr(task_cfg, name, None) for name in names}
+    for name in given.keys() & own.keys() - _FAIRSEQ_FLAGS:
+        value = given.pop(name)
+        own[name] = OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
+        if f"no_{name}" in _NEGATIONS:
+            own[f"no_{name}"] = value is False
     if unknown := sorted(given.keys() - _FAIRSEQ_FLAGS - _ONLY_IN_LATER_FAIRSEQ):
         raise LevtError(f"'{unknown[0]}' is not a generation setting; check its spelling.")
     values = {k: getattr(v, "value", v) for k, v in given.items() if k in _FAIRSEQ_FLAGS}
-    return GenerationConfig(**NOT_GIVEN | values)
+    return GenerationConfig(**NOT_GIVEN | values), argparse.Namespace(**own)
 
 
 def uses_beam_search(kind: type[DecodeOptions]) -> bool:
@@ -97,8 +114,11 @@ def decode_options(
     source_is_draft: bool,
 ) -> DecodeOptions:
     """Build a family's `kind` of options from the flags and the model's `stored` settings."""
-    _refuse_idle_flags(args, task_cfg, beam_search=uses_beam_search(kind))
     given = _given_settings(args, task_cfg)
+    if "max_length_b" in stored and args.max_len_b == GenerationConfig.max_len_b:
+        del given["max_length_b"]  # fairseq's own models read this flag, so it keeps its default.
+    beam_size = {**stored, **given}.get("beam_size", 1)
+    _refuse_idle_flags(args, task_cfg, beam_size, beam_search=uses_beam_search(kind))
     options = kind.from_settings(given, stored)
     chosen = {name: value for name, value in given.items() if value != ALL_OPTIONS[name].default}
     if not (task_cfg.draft_lang or task_cfg.memory or source_is_draft):
@@ -140,7 +160,7 @@ def _value_of(option: Option, flags: Any) -> Any:
     return None if is_unset else value
 
 
-def _given_settings(args: GenerationConfig, task_cfg: Any) -> Settings:
+def _given_settings(args: GenerationConfig, task_cfg: Any) -> dict[str, Any]:
     """Read each option from its flag, and then apply the flags that stand for other options."""
     given = {}
     for name, option in DECODING_OPTIONS.items():
@@ -163,7 +183,9 @@ def _given_settings(args: GenerationConfig, task_cfg: Any) -> Settings:
     return given
 
 
-def _refuse_idle_flags(args: GenerationConfig, task_cfg: Any, *, beam_search: bool) -> None:
+def _refuse_idle_flags(
+    args: GenerationConfig, task_cfg: Any, beam_size: int, *, beam_search: bool
+) -> None:
     """Refuse those of fairseq's own flags that the model ignores, or that cancel each other."""
     used = _FOR_ALL_MODELS | {option.fairseq for option in DECODING_OPTIONS.values()}
     if beam_search:
@@ -174,7 +196,7 @@ def _refuse_idle_flags(args: GenerationConfig, task_cfg: Any, *, beam_search: bo
     if unused := sorted(given - used):
         raise LevtError(f"{as_flag(unused[0])} does not apply to this model; drop it.")
     given.update(changed_task_flags(task_cfg), ["draft_lang"] * bool(task_cfg.draft_lang))
-    has_candidates = beam_search or args.sampling or args.nbest <= args.iter_decode_with_beam
+    has_candidates = beam_search or args.sampling or args.nbest <= beam_size
     for names, is_met, need in [
         ({"sampling_topk", "sampling_topp", "temperature"}, args.sampling, "--sampling"),
         ({"iter_decode_with_beam"}, not args.sampling, "a search without --sampling"),

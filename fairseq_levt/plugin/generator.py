@@ -1,6 +1,7 @@
 """The generator that fairseq's commands get: it adapts their batches to the package's decoder."""
 
 import atexit
+import dataclasses
 import functools
 import logging
 import sys
@@ -15,13 +16,14 @@ from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.trained import from_modules, with_shortlist
-from fairseq_levt.errors import LevtError
+from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.models.edits import apply
 from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.plugin import patches, segments
 from fairseq_levt.plugin.data.dataset import words_of
 from fairseq_levt.plugin.data.dictionary import TextDictionary
+from fairseq_levt.plugin.exported import ExportedModel
 from fairseq_levt.plugin.generation_flags import decode_options
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive, sentence_scores
 from fairseq_levt.plugin.models.base import FamilyModel
@@ -31,6 +33,7 @@ from fairseq_levt.translation.exported.folder import read_shortlist
 from fairseq_levt.translation.opening import locate
 from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
+from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 
 logger = logging.getLogger(__name__)
@@ -62,6 +65,7 @@ class LevtGenerator:
         models: Sequence[Any],
         dictionary: TextDictionary,
         args: Any,
+        task_flags: Any,
         task: Any,
     ) -> None:
         self.models, self.dictionary = list(models), dictionary
@@ -74,7 +78,7 @@ class LevtGenerator:
                 "model; give --path student.pt:teacher.pt."
             )
         first = self.models[0]
-        if not isinstance(first, FamilyModel) or {*map(type, self.models)} != {type(first)}:
+        if not all(isinstance(m, FamilyModel) and m.family is first.family for m in self.models):
             raise LevtError(
                 "--path mixes edit models with another kind; to rerank with a teacher, put it last "
                 "and add --iter-decode-with-external-reranker."
@@ -83,14 +87,16 @@ class LevtGenerator:
         self.options = decode_options(
             self.family.options,
             args,
-            task.cfg,
+            task_flags,
             task.decoding,
             source_is_draft=task.source_is_draft,
         )
-        self._make_preprocessor = functools.partial(segments.make_preprocessor, task, models)
+        self._make_preprocessor = functools.partial(
+            segments.make_preprocessor, task, task_flags, models
+        )
         self._decoder: Decoder | None = None
         self._shortlist: Arrays = {}
-        if name := task.cfg.shortlist:
+        if name := task_flags.shortlist:
             self._shortlist = read_shortlist(
                 locate(name), task.src_dict.symbols, dictionary.symbols
             )
@@ -100,7 +106,10 @@ class LevtGenerator:
         """Build the decoder on first use, since a model in training changes until then."""
         if self._decoder is None:
             reranker = self.teacher and functools.partial(_teacher_scores, self.teacher)
-            models = [from_modules(m.network) for m in self.models]
+            models = [
+                model.trained() if isinstance(model, ExportedModel) else from_modules(model.network)
+                for model in self.models
+            ]
             models = [with_shortlist(model, self._shortlist) for model in models]
             subword_info = self.dictionary.subword_info
             decoder = self.family.decoder(models, subword_info, self.options, reranker)
@@ -136,9 +145,7 @@ class LevtGenerator:
             if sample.get("target") is None:
                 raise LevtError("--score-reference needs references; use a split that has them.")
             sources = words_of(sample["net_input"]["src_tokens"])
-            scored = self.decoder.score(sources, words_of(sample["target"]))
-            lengths = map(len, sources)
-            return [[self._as_fairseq(*pair)] for pair in zip(scored, lengths, strict=True)]
+            return [[each] for each in self._scores(sources, words_of(sample["target"]))]
         preprocessor = self.preprocessor
         if preprocessor.trained and segments.holds_masks(sample):
             preprocessor = segments.without_protection(preprocessor)
@@ -148,6 +155,21 @@ class LevtGenerator:
         stages.translate(sentences, self.decoder, self.options.nbest)
         stages.raise_first_error(sentences)
         return [[self._result(each, outcome) for outcome in each.outcomes] for each in sentences]
+
+    def score_text(self, sources: Sequence[str], targets: Sequence[str]) -> list[dict[str, Any]]:
+        """Score a translation of each source, with its protected spans masked as in training."""
+        plain = dataclasses.replace(self.preprocessor, memory=None, glossaries=())
+        sentences = stages.prepare(map(Segment, sources, targets), plain)
+        stages.raise_first_error(sentences)
+        drafts = [s.draft.tokens if s.draft and s.written_draft else [] for s in sentences]
+        for row, draft in enumerate(drafts):
+            if len(draft) > (limit := self.decoder.backend.max_length):
+                reason = f"its translation has {len(draft)} tokens; the limit is {limit}"
+                raise SentenceError(row, reason)
+        return self._scores([sentence.source for sentence in sentences], drafts)
+
+    def _scores(self, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> list[dict[str, Any]]:
+        return list(map(self._as_fairseq, self.decoder.score(sources, targets), map(len, sources)))
 
     def _result(self, sentence: Sentence, outcome: Outcome) -> dict[str, Any]:
         hypothesis = outcome.hypothesis

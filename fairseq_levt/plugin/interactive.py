@@ -111,6 +111,9 @@ class InteractiveSession:
         self.segments[number] = None
 
     def _masked(self, source: str) -> str:
+        """Mask a source for one of fairseq's own models, or to number its tokens for alignments."""
+        if not (self.task.preprocessor or self.args.print_alignment):
+            return source
         return MaskedSource(
             source, self.task.protection, self.task.protection.with_all_masks()
         ).text

@@ -19,9 +19,11 @@ from fairseq import checkpoint_utils, options
 from fairseq.file_io import PathManager
 from fairseq.tasks import FairseqTask
 
+from fairseq_levt.errors import LevtError
 from fairseq_levt.ops import process, threads
 from fairseq_levt.plugin import defaults, finetuning, pairing, training_patches, training_process
 from fairseq_levt.plugin.checkpoints.reading import read_checkpoint
+from fairseq_levt.plugin.exported import load_models
 from fairseq_levt.plugin.models.architectures import undo_tpu
 
 
@@ -51,6 +53,7 @@ def running_command() -> str | None:
 @functools.cache
 def _patch_fairseq() -> None:
     checkpoint_utils.load_checkpoint_to_cpu = read_checkpoint
+    checkpoint_utils.load_model_ensemble = load_models  # --path may name an exported model.
     _copy_checkpoints_atomically()
     _review_command_lines()
     training_patches.install()
@@ -70,11 +73,20 @@ def _review_command_lines() -> None:
             input_args = defaults.default_flags(input_args) + input_args
         parsed = parse(parser, input_args, *args, **kwargs)
         if getattr(parsed, "task", None) == "levt":
+            _refuse_repeated_files(sys.argv[1:] if input_args is None else input_args)
             undo_tpu(parsed)
             pairing.check_command_line(parsed)
         return parsed
 
     options.parse_args_and_arch = parse_and_review
+
+
+def _refuse_repeated_files(arguments: list[str]) -> None:
+    """Refuse a second file for a flag, since fairseq's parser would keep only the last."""
+    flags = [argument.partition("=")[0] for argument in arguments]
+    for flag in ("--input", "--memory", "--glossary"):
+        if flags.count(flag) > 1:
+            raise LevtError(f"Here {flag} takes one file; `fairseq-levt translate` takes several.")
 
 
 @functools.cache

@@ -27,7 +27,7 @@ from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 
 
-def make_preprocessor(task: Any, models: Sequence[Any]) -> Preprocessor:
+def make_preprocessor(task: Any, flags: Any, models: Sequence[Any]) -> Preprocessor:
     """Return a preprocessor that encodes text as the command's --tokenizer and --bpe do."""
     words, bpe = task.encoders["tokenizer"], task.encoders["bpe"]
     tokenizer = bpe if isinstance(bpe, BaseTokenizer) else task.prepared_tokenizer
@@ -55,7 +55,7 @@ def make_preprocessor(task: Any, models: Sequence[Any]) -> Preprocessor:
         trained=task.protection,
         pretokenise=words.encode if words else str,
     )
-    preprocessor = Resources.from_flags(task.cfg).added_to(preprocessor, usual_kinds=())
+    preprocessor = Resources.from_flags(flags).added_to(preprocessor, usual_kinds=())
     if words and preprocessor.protection:
         raise LevtError("--tokenizer would cut protected spans apart; drop it.")
     return preprocessor
@@ -69,19 +69,20 @@ def segments_of(
         return list(sample["segments"])
     sources = words_of(sample.get(f"{UNMASKED}source", sample["net_input"]["src_tokens"]))
     drafts = words_of(sample[key]) if (key := f"{UNMASKED}draft") in sample else drafts_of(sample)
-    segments = []
-    for row, (source, draft) in enumerate(zip(sources, drafts, strict=True)):
+    segments, texts = [], sample.get("texts", [None] * len(sources))  # The hub interface has them.
+    for row, (tokens, text, draft) in enumerate(zip(sources, texts, drafts, strict=True)):
+        source = Tokens(tokens) if text is None else text
         # fairseq packs a count, then each term with a 0 after it. Its own reader is slow.
         packed = [] if constraints is None else constraints[row, 1:].tolist()
         terms = [Tokens(run) for is_term, run in itertools.groupby(packed, key=bool) if is_term]
         prefix = [] if prefixes is None else [t for t in prefixes[row].tolist() if t != PAD]
-        segments.append(Segment(Tokens(source), Tokens(draft), terms, prefix))
+        segments.append(Segment(source, Tokens(draft), terms, prefix))
     return segments
 
 
 def holds_masks(sample: dict[str, Any]) -> bool:
     """Return whether a sample lacks the text behind its masks, so that they cannot be restored."""
-    return "segments" not in sample and f"{UNMASKED}source" not in sample
+    return sample.keys().isdisjoint(["segments", "texts", f"{UNMASKED}source"])
 
 
 def without_protection(preprocessor: Preprocessor) -> Preprocessor:

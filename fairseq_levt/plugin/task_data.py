@@ -122,8 +122,6 @@ class DataTask(TranslationTask):  # type: ignore[misc]
         )
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.cfg.num_shards > 1:  # fairseq-generate accepts these flags, but ignores them.
-            kwargs |= {"num_shards": self.cfg.num_shards, "shard_id": self.cfg.shard_id}
         if isinstance(dataset, EditDataset):
             dataset.seed = kwargs.get("seed", 1)
         else:

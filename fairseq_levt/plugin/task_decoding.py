@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq import utils
 from omegaconf import DictConfig
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.plugin import generation_flags, patches, segments
+from fairseq_levt.plugin import exported, generation_flags, patches, segments
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
@@ -34,12 +35,35 @@ class DecodingTask(DataTask):
         self.models: list[Any] = []  # all that `build_model` has made
         self.decoding: dict[str, Any] = {}  # the options that the checkpoint stores
         self.generation: Any = None  # fairseq's generation flags
+        self.flags: Any = cfg  # the task's own decoding flags, which one call may replace
         self.encoders: dict[str, Any] = {"tokenizer": None, "bpe": None}
+        self.data_is_model = False  # the data folder is an exported model
         self.joins_pieces = False  # the command has --post-process
         self.preprocessor: Preprocessor | None = None  # for fairseq's own models, on masked data
         self.session: InteractiveSession | None = None
         self.cut_outputs = CutOutputs()
         patches.replace_interactive_reader(self._read_interactively)
+
+    @classmethod
+    def setup_task(cls, cfg: Any, **kwargs: Any) -> Any:
+        if folder := exported.find_exported(Path(cfg.data)):
+            return exported.task_for_model(cls, cfg, folder)
+        return super().setup_task(cfg, **kwargs)
+
+    def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
+        if self.data_is_model:
+            raise LevtError(
+                f"{self.folder} is a model, and has no {split} split; prepare your text with "
+                "`fairseq-levt prepare --vocab-from` this model, or use fairseq-interactive."
+            )
+        super().load_dataset(split, *args, **kwargs)
+
+    def filter_indices_by_size(self, indices: np.ndarray, *args: Any, **kwargs: Any) -> Any:
+        """Keep this shard's sentences. fairseq-generate accepts --num-shards, but ignores it."""
+        kept = super().filter_indices_by_size(indices, *args, **kwargs)
+        if self.cfg.num_shards > max(len(kept), 1):
+            raise LevtError(f"--num-shards exceeds the {len(kept)} sentences; give fewer.")
+        return kept[self.cfg.shard_id :: self.cfg.num_shards]
 
     def build_tokenizer(self, args: Any) -> Any:
         self.encoders["tokenizer"] = super().build_tokenizer(args)
@@ -57,26 +81,26 @@ class DecodingTask(DataTask):
                 raise LevtError(f"{self.folder} brings its own tokeniser; drop --bpe.")
             bpe = self.prepared_tokenizer
         else:
-            bpe = super().build_bpe(args)
+            default = self.prepared_tokenizer if self.data_is_model else None
+            bpe = super().build_bpe(args) or default
         self.encoders["bpe"] = bpe
         return bpe
 
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:
         """Return a `LevtGenerator` for edit models, and fairseq's beam search for others."""
-        self.generation = generation_flags.complete(args)
+        self.generation, self.flags = generation_flags.complete(args, self.cfg)
         command: Any = args._get_root() if isinstance(args, DictConfig) else {}
         self.joins_pieces = bool(command.get("common_eval", {}).get("post_process"))
         if not any(isinstance(model, FamilyModel) for model in models):
-            generation_flags.refuse_edit_flags(self.generation, self.cfg)
-            self.preprocessor = (
-                segments.make_preprocessor(self, models) if self.protection else None
-            )
+            generation_flags.refuse_edit_flags(self.generation, self.flags)
+            if self.protection:
+                self.preprocessor = segments.make_preprocessor(self, self.flags, models)
             return super().build_generator(models, args, **kwargs)
         if kwargs.get("prefix_allowed_tokens_fn"):
             raise LevtError("prefix_allowed_tokens_fn does not apply to an edit model; drop it.")
         if self.cfg.bleu_tokenizer and patches.running_command() in ("generate", "interactive"):
             raise LevtError("--bleu-tokenizer is for training; here, use --sacrebleu-tokenizer.")
-        generator = LevtGenerator(models, self.tgt_dict, self.generation, self)
+        generator = LevtGenerator(models, self.tgt_dict, self.generation, self.flags, self)
         options = generator.options
         uses_beam = generation_flags.uses_beam_search(type(options)) or options.sampling
         if hasattr(args, "beam") and not uses_beam:
@@ -120,7 +144,7 @@ class DecodingTask(DataTask):
             self.generation
             and self.generation.constraints
             and constraints is None
-            and not self.cfg.glossary
+            and not self.flags.glossary
         ):
             raise LevtError(
                 "--constraints has no terms here; add --glossary, or use fairseq-interactive."

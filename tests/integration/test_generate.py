@@ -241,8 +241,8 @@ def test_prefix_size(data, corpus):
 
 
 def test_shards_cover_the_split_once(data, usual):
-    shards = [generate(data, f"--num-shards 2 --shard-id {i} --batch-size 4") for i in range(2)]
-    assert all(0 < len(texts(shard)) < 21 for shard in shards)
+    shards = [generate(data, f"--num-shards 2 --shard-id {i}") for i in range(2)]
+    assert [len(texts(shard)) for shard in shards] == [11, 10]
     assert texts("".join(shards)) == texts(usual)
 
 

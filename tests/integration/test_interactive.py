@@ -137,8 +137,20 @@ def test_a_draft_keeps_its_spacing(data):
     assert texts(output) == [draft]
 
 
-def test_a_glossary_is_matched_before_moses_splits_words(data, tmp_path):
-    pytest.importorskip("sacremoses")
+class _WordTokenizer:
+    """Splits off punctuation, as Moses does, and writes a hyphen as a token of its own."""
+
+    def encode(self, text):
+        return text.replace("-", " @-@ ").replace(".", " .")
+
+    def decode(self, text):
+        return text.replace(" @-@ ", "-").replace(" .", ".")
+
+
+def test_a_glossary_is_matched_before_a_tokenizer_splits_words(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("fairseq.data.encoders.build_tokenizer", lambda _: _WordTokenizer())
     (tmp_path / "terms").write_text("T-shirt\tT-Hemd\n")
-    flags = f"--tokenizer moses -s en -t de --glossary {tmp_path / 'terms'}"
-    assert "T-Hemd" in texts(interactive(data, "seven T-shirt.\n", flags))[0]
+    flags = f"--tokenizer space --glossary {tmp_path / 'terms'}"
+    output = interactive(data, "seven T-shirt.\n", flags)
+    assert "<0x40> <0x2D> <0x40>" in rows(output, "H")[0][1]  # `@-@`, in bytes
+    assert "T-Hemd" in texts(output)[0]

@@ -146,12 +146,6 @@ def test_a_folder_with_only_the_vocabulary_is_enough(data, tmp_path):
     assert fairseq_levt.load(MODEL, tmp_path).translate([SOURCE])[0].text == TARGET
 
 
-def test_from_pretrained(data):
-    hub = fairseq_levt.LevtModel.from_pretrained(str(MODEL.parent), MODEL.name, str(data))
-    assert hub.translate([SOURCE, "twelve"]) == [TARGET, "zwölf"]
-    assert hub.translate(SOURCE, iter_decode_with_beam=2) == TARGET
-
-
 def test_tune_prefers_editing_only_where_it_helps(data, corpus, tmp_path):
     table = levt(f"tune {MODEL} --data {data} --draft-lang mt").splitlines()
     untouched, boldest = ([float(cell) for cell in table[row].split()] for row in (1, -2))

@@ -20,7 +20,7 @@ def translate(text, flags=""):
 
 
 def test_files_and_streams_keep_their_order_over_several_chunks(corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "CHUNK_LINES", 4)
+    monkeypatch.setattr(command, "chunk_size", lambda _: 4)
     sources = ["", *lines_of(corpus / "test.en"), " "]
     expected = [result.text for result in fairseq_levt.load(FOLDER).translate(sources)]
     assert translate("\ufeff" + "\r\n".join(sources)) == expected
@@ -60,7 +60,7 @@ def test_checking_meaning_swaps_a_fluent_wrong_word_as_a_step_of_its_own():
 
 
 def test_chunks_that_overlap_keep_their_order(corpus, monkeypatch):
-    monkeypatch.setattr(translate_command, "CHUNK_LINES", 7)
+    monkeypatch.setattr(translate_command, "chunk_size", lambda _: 7)
     command = f"translate {EXPORTED / 'first_pass'} --json --input {corpus / 'train.en'}"
     assert levt(f"{command} --threads 2") == levt(f"{command} --threads 1")
 

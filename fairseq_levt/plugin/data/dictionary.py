@@ -14,12 +14,23 @@ from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.vocabulary import Vocabulary
 
+_BARE = ("subword_nmt", "@@ ")
+
 
 class TextDictionary(Dictionary):  # type: ignore[misc]
     def add_from_file(self, file: Any) -> None:
         super().add_from_file(file)
         # Keep a copy, because scoring with --post-process adds whole words to the dictionary.
         self.vocabulary = Vocabulary(self.symbols)
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "TextDictionary":
+        """Make a dictionary of a model's symbols."""
+        own = cls()
+        for symbol in vocabulary.symbols[own.nspecial :]:
+            own.add_symbol(symbol, overwrite=True)
+        own.vocabulary = vocabulary
+        return own
 
     @classmethod
     def like(cls, stock: Dictionary) -> "TextDictionary":
@@ -67,6 +78,7 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         names = {PLACEHOLDER: "<plh>", UNK: unk_string or self.unk_string(escape_unk)}
         shown = (token for token in tokens if token not in ignored)
         symbols = literals.symbols(shown, lambda t: names.get(t) or self[t], self.vocabulary)
-        if bpe_symbol == "sentencepiece":
+        # A bare --remove-bpe names subword-nmt's marks, which pieces do not have.
+        if bpe_symbol == "sentencepiece" or (bpe_symbol in _BARE and self.vocabulary.has_pieces):
             return join_pieces(symbols)
         return str(data_utils.post_process(separator.join(symbols), bpe_symbol))

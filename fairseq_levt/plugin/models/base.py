@@ -97,11 +97,11 @@ class FamilyModel(BaseFairseqModel):  # type: ignore[misc]
         return contextlib.nullcontext()
 
     @classmethod
-    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
-        """Return fairseq's hub interface, with the tokenizer of the data folder."""
-        hub = super().from_pretrained(*args, **kwargs)
-        hub.bpe = hub.task.build_bpe(hub.cfg.bpe) or hub.task.prepared_tokenizer
-        return hub
+    def from_pretrained(cls, model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Return fairseq's hub interface for an exported model, or for a checkpoint's folder."""
+        from fairseq_levt.plugin.hub import open_hub  # That module needs this one.
+
+        return open_hub(super().from_pretrained, model_name_or_path, *args, **kwargs)
 
     def forward(self, objective: Callable[[], T]) -> T:
         """Call `objective`. Data-parallel wrappers need all passes inside one forward call."""
