@@ -28,7 +28,7 @@ CHAINS = {
     "manual": [
         *docs("README tutorial install translating documents data training distillation"),
         *docs("decoding first-pass editing terms"),
-        *docs("localisation deployment evaluation adapting extending python limits"),
+        *docs("localisation deployment evaluation adapting extending python from-fairseq limits"),
         *docs("how-it-works architecture"),
     ],
     "importing": docs("importing"),
