@@ -6,6 +6,7 @@ training text. So the model is shown each mark in its own form, and the result g
 """
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ _KINDS = {
     "thousands": rf"(?<=(?<![\w.,])\d{{1,3}})[{_SPACES}](?=\d{{3}}(?!\d))",
 }
 _MARK = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
+# Most sentences have none of these, and looking for them is much faster.
+_MAY_HAVE_A_SPACED_MARK = re.compile(r'[:;!?«»“”"%‰€$£]|\d \d')
 _HAVE_SEVERAL_SIGNS = ("apostrophe", "opening", "closing")  # The others differ only in their space.
 
 
@@ -102,7 +105,8 @@ def typeset(
     Returns:
         The new text, and where the `places` are in it.
     """
-    if text == draft or not (marks := _find_marks(text)):
+    may_change = text != draft if draft else _MAY_HAVE_A_SPACED_MARK.search(text)
+    if not (may_change and (marks := _find_marks(text))):
         return text, list(places)
     drafted = _find_marks(draft)
     kept = _kept_marks(draft, drafted, text, marks) if drafted else {}

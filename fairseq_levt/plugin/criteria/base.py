@@ -19,6 +19,7 @@ from fairseq_levt.models.losses.rewards import REWARDS, Reward, make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
 from fairseq_levt.text.scoring import bleu_tokenizer
+from fairseq_levt.text.vocabulary import Vocabulary
 
 Log = dict[str, Any]
 BITS = 1 / math.log(2)
@@ -57,7 +58,7 @@ def check_reward_flags(cfg: RewardFlags) -> None:
 def task_reward(name: str, task: Any) -> Reward:
     """Make the reward `name` for the target language of `task`, which may be fairseq's own."""
     language, chosen = (getattr(task.cfg, key, None) for key in ("target_lang", "bleu_tokenizer"))
-    to_text = TextDictionary.like(task.target_dictionary).text
+    to_text = TextDictionary.of(Vocabulary(task.target_dictionary.symbols)).text
     return make_reward(name, to_text, bleu_tokenizer(language or "", chosen))
 
 

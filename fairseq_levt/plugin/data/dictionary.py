@@ -32,13 +32,6 @@ class TextDictionary(Dictionary):  # type: ignore[misc]
         own.vocabulary = vocabulary
         return own
 
-    @classmethod
-    def like(cls, stock: Dictionary) -> "TextDictionary":
-        """Wrap the symbols of a plain fairseq dictionary, to decode another task's tokens."""
-        own = cls()
-        own.symbols, own.vocabulary = stock.symbols, Vocabulary(stock.symbols)
-        return own
-
     def digest(self) -> bytes:
         return self.vocabulary.digest()
 
