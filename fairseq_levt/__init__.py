@@ -14,6 +14,8 @@ from fairseq_levt.translation.registration import register_with_fairseq
 
 if TYPE_CHECKING:
     from fairseq_levt import ops
+    from fairseq_levt.decoding.levenshtein.custom_steps import register_decoding_step
+    from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
     from fairseq_levt.files.memory import Match
     from fairseq_levt.models.levenshtein.config import Head
     from fairseq_levt.models.levenshtein.hooks import TrainingBatch
@@ -36,6 +38,7 @@ __all__ = [
     "Confidence",
     "Estimate",
     "Head",
+    "LevenshteinStep",
     "LevtError",
     "LevtLoss",
     "LevtLossConfig",
@@ -49,6 +52,7 @@ __all__ = [
     "Translator",
     "load",
     "ops",
+    "register_decoding_step",
     "register_levt_model",
 ]
 # Where each public name is defined. Its module is imported when the name is first used.
@@ -57,6 +61,7 @@ _MODULES = {
     "Confidence": "translation.word_details",
     "Estimate": "translation.estimation",
     "Head": "models.levenshtein.config",
+    "LevenshteinStep": "decoding.levenshtein.step",
     "LevtLoss": "plugin.criteria.levenshtein",
     "LevtLossConfig": "plugin.criteria.levenshtein",
     "LevtModel": "plugin.models.levenshtein",
@@ -68,6 +73,7 @@ _MODULES = {
     "Translation": "translation.results",
     "Translator": "translation.translator",
     "load": "translation.loading",
+    "register_decoding_step": "decoding.levenshtein.custom_steps",
     "register_levt_model": "plugin.models.levenshtein",
 }
 

@@ -1,6 +1,8 @@
 """Adds and reads the arguments that several subcommands share."""
 
 import argparse
+import importlib
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -45,15 +47,36 @@ def add_ignore(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_user_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--user-dir", type=Path, metavar="DIR", help="a folder with your own model or decoding step"
+    )
+
+
+def import_user_dir(folder: Path | None) -> None:
+    """Import a folder under its own name, as fairseq does, so that it registers what it has."""
+    if folder is None:
+        return
+    path = folder.resolve()
+    sys.path.insert(0, str(path.parent))
+    source = path / "__init__.py"
+    if not source.is_file():
+        raise LevtError(f"--user-dir {folder} has no __init__.py; give the folder of your code.")
+    if Path(importlib.import_module(path.name).__file__ or "").resolve() != source:
+        raise LevtError(f"--user-dir {folder} has the name of another module; rename the folder.")
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=MODEL_HELP)
     add("--data", type=Path, metavar="DIR", help="a folder of prepared data, for a checkpoint")
+    add_user_dir(parser)
     add_device(parser)
 
 
 def chosen_model(args: argparse.Namespace) -> LoadedModel:
     """Open the model that the arguments of `add_model` name."""
+    import_user_dir(args.user_dir)
     path = locate(args.model)
     if args.data and path.is_dir():
         raise LevtError(f"{args.model} is a folder; an exported model needs no --data, so drop it.")

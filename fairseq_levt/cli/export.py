@@ -4,7 +4,12 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from fairseq_levt.cli.arguments import add_storable_options, given_settings
+from fairseq_levt.cli.arguments import (
+    add_storable_options,
+    add_user_dir,
+    given_settings,
+    import_user_dir,
+)
 from fairseq_levt.cli.outputs import EXPORTED_MODEL, add_output, staged
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files import prepared
@@ -24,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     needed = "language, if neither the checkpoint nor the data shows it"
     add("-s", "--source-lang", metavar="LANG", help=f"the source {needed}")
     add("-t", "--target-lang", metavar="LANG", help=f"the target {needed}")
+    add_user_dir(parser)
     add_output(parser, "MODEL", "the folder to write")
     add("--int8", action="store_true", dest="store_int8", help="store and use 8-bit weights")
     add("--shortlist", action="store_true", help="score only likely target words, which is faster")
@@ -37,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
     direction = args.source_lang, args.target_lang
     if any(direction) and not all(direction):
         raise LevtError("-s and -t go together; give both.")
+    import_user_dir(args.user_dir)
     with staged(args.out, overwrite=args.overwrite, folder=EXPORTED_MODEL) as folder:
         model = open_checkpoints(
             args.checkpoints, args.data, "cpu", direction if all(direction) else None

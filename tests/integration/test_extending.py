@@ -175,7 +175,7 @@ def test_the_example_hides_whole_words(model, corpus, tmp_path, seen):
 
 
 def test_the_example_trains_from_its_user_dir_and_its_model_works_without_it(data, tmp_path):
-    assert len((EXAMPLE / "__init__.py").read_text("utf-8").splitlines()) < 60
+    assert len((EXAMPLE / "whole_words.py").read_text("utf-8").splitlines()) < 60
     flags = (
         f"{data} --user-dir {EXAMPLE} --task levt --arch levt_tiny --first-pass ctc {SIZE_FLAGS} "
         f"--criterion whole_word_loss --whole-word-rate 0.5 --max-update 1 --max-tokens 300 --cpu "

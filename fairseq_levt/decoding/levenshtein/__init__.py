@@ -18,6 +18,8 @@ from fairseq_levt.text.subword_info import SubwordInfo
 if TYPE_CHECKING:
     from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 
+_NEED_TORCH = ("sampling", "cuda_graphs", "decoding_step")
+
 
 def _network(config: LevenshteinConfig) -> "LevenshteinNetwork":
     from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
@@ -31,7 +33,7 @@ def _backend(
     options: LevenshteinOptions,
     threads: int | None,
 ) -> Backend:
-    needs_torch = [flag_of(name) for name in ("sampling", "cuda_graphs") if getattr(options, name)]
+    needs_torch = [flag_of(name) for name in _NEED_TORCH if getattr(options, name)]
     if packed := native_weights(models, options, *needs_torch[:1]):
         return NativeBackend(packed, models[0].config, subword_info, options, threads)
     networks = torch_networks(models, threads)

@@ -1,9 +1,10 @@
 """The Levenshtein Transformer's torch backend. It defines the output that the native one must give.
 
-It also serves GPUs, ensembles and sampling.
+It also serves GPUs, ensembles, sampling, and a user's own heads and steps.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.graphs import CudaCapture
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
+from fairseq_levt.decoding.levenshtein.custom_steps import find_step
 from fairseq_levt.decoding.levenshtein.first_pass.lattice import Lattices
 from fairseq_levt.decoding.levenshtein.first_pass.writing import FirstPass
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
@@ -20,7 +22,6 @@ from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.rules import SharedRules
 from fairseq_levt.decoding.levenshtein.search import Branching
-from fairseq_levt.decoding.levenshtein.step import LevenshteinStep
 from fairseq_levt.decoding.loop import Loop, Step, without_terms
 from fairseq_levt.decoding.marks import UNPLACED
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
@@ -45,9 +46,10 @@ class TorchBackend(LevenshteinBackend):
         if len({network.config.source_bos for network in networks if network.config.ctc}) > 1:
             raise LevtError("An ensemble's first passes must agree on --source-bos.")
         self.networks, self.device = networks, networks[0].embedding.weight.device
-        self.step = LevenshteinStep(
-            options, subword_info, self.device, after_first_pass=self.has_first_pass
-        )
+        step = find_step(options.decoding_step)
+        if not step.reviews:
+            options = replace(options, rules=replace(options.rules, reviews=False))
+        self.step = step(options, subword_info, self.device, after_first_pass=self.has_first_pass)
         self.rules = SharedRules(self.language, options, threads)
         self.first_pass = FirstPass(self.rules, self.step.word_bias)
         self.loop = Loop(options, self.device, self.rules.review)

@@ -24,7 +24,12 @@ from fairseq_levt.text.symbols import BOS, PLACEHOLDER
 
 
 class LevenshteinStep:
-    """Deletes tokens, inserts placeholders, and fills them, in a batch of sentences."""
+    """Deletes tokens, inserts placeholders, and fills them, in a batch of sentences.
+
+    A subclass may override the three `choose_` methods; docs/extending.md shows how.
+    """
+
+    reviews = True  # whether the review may undo this step's changes
 
     def __init__(
         self,
@@ -34,7 +39,7 @@ class LevenshteinStep:
         *,
         after_first_pass: bool = False,
     ) -> None:
-        self.options = options
+        self.options, self.symbols, self.device = options, subword_info.vocabulary.symbols, device
         # A first pass repeats words, and the deletion policy often doubts which copy should go.
         self.repeat_odds = options.rules.repeat_penalty if after_first_pass else 0.0
         self.may_repeat = torch.tensor(subword_info.may_repeat, device=device)
@@ -137,18 +142,22 @@ class LevenshteinStep:
         """Apply the EOS penalty to `scores` `[B, L - 1, C]`, and force 0 in the closed gaps."""
         inserts = torch.arange(scores.size(-1), device=scores.device) > 0
         scores = torch.where(inserts, scores, scores - self.options.eos_penalty).log_softmax(-1)
-        closed = ~self._open_gaps(state) | (state.modes == Mode.KEEP)[:, None]
+        closed = ~self.open_gaps(state)
         if not self.options.rules.reviews:  # A review applies a draft's threshold by itself.
             unsure = 1 - scores[..., 0].exp() <= state.thresholds[:, None]
             closed = closed | (unsure & (state.modes == Mode.EDIT)[:, None])
         closed = closed[..., None]
         return scores.masked_fill(closed, 0).masked_fill(closed & inserts, -torch.inf)
 
+    def open_gaps(self, state: State) -> Tensor:
+        """Return a mask `[B, L - 1]` of the gaps in which the model may insert."""
+        return self._unjoined_gaps(state) & (state.modes != Mode.KEEP)[:, None]
+
     def fit(self, counts: Tensor, state: State) -> Tensor:
         """Fit `counts` to the length limits. A sentence that is too short grows at its end."""
         words = apply.lengths(state.tokens)[:, None] - 2
         shortfall = (self.options.min_length - words - counts.sum(1, keepdim=True)).clamp(min=0)
-        last_gap = (apply.positions(counts) == words) & self._open_gaps(state)
+        last_gap = (apply.positions(counts) == words) & self._unjoined_gaps(state)
         return apply.fit_counts(state.tokens, counts + shortfall * last_gap, state.limits)
 
     # Tokens
@@ -177,5 +186,5 @@ class LevenshteinStep:
         """Return each sentence's quantile `[B, 1]`. Drafts use the median, and their threshold."""
         return torch.where(state.modes == Mode.WRITE, self.options.rules.quantile, 0.5)[:, None]
 
-    def _open_gaps(self, state: State) -> Tensor:
+    def _unjoined_gaps(self, state: State) -> Tensor:
         return apply.is_gap(state.tokens) & ~state.has(JOINED)[:, 1:]

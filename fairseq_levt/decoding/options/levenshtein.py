@@ -129,6 +129,9 @@ class LevenshteinOptions(DecodeOptions):
     )
 
     # The implementation
+    decoding_step: str | None = option(
+        None, "choose the edits with the step that your --user-dir registers under this name"
+    )
     cuda_graphs: bool = option(
         False,
         "on a GPU, replay each iteration as a CUDA graph, which no real GPU has tested yet",
@@ -161,7 +164,7 @@ class LevenshteinOptions(DecodeOptions):
         return [
             f"{flag_of(name)} has no effect on a plain translation, because this model is set "
             f"not to refine its first pass; to refine it, add --iter-decode-max-iter {ITERATIONS}."
-            for name in ("eos_penalty", "skip_threshold", "rules")
+            for name in ("eos_penalty", "skip_threshold", "rules", "decoding_step")
             if name in given and name in self._changed()
         ]
 

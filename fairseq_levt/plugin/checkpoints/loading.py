@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from fairseq import checkpoint_utils
 from fairseq.data import data_utils
+from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
 
 from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.errors import LevtError
@@ -55,6 +56,7 @@ def load_edit_model(
         config=trained.config,
         modules=trained.modules,
         packed=trained.packed,
+        changed_part=trained.changed_part,
         languages=languages,
         source=task.src_dict.vocabulary,
         target=task.tgt_dict.vocabulary,
@@ -110,9 +112,20 @@ def _build(
     device: torch.device,
     draft_lang: str | None,
 ) -> tuple[LevtTask, Any]:
+    _check_registered(state, checkpoint)
     task = open_data(data, draft_lang, state.get("task_state", {}).get("languages"))
     with torch.random.fork_rng(devices=[]):  # Keep the caller's random state unchanged.
         (model,), _ = checkpoint_utils.load_model_ensemble(
             [str(checkpoint)], task=task, state=state
         )
     return task, model.eval().to(device)
+
+
+def _check_registered(state: dict[str, Any], checkpoint: Path) -> None:
+    """Refuse a user's own model, unless the code that defines it has been imported."""
+    name = getattr(state["cfg"].model, "_name", None) if state.get("cfg") else None
+    if name and name not in MODEL_REGISTRY and name not in ARCH_MODEL_REGISTRY:
+        raise LevtError(
+            f"{checkpoint} holds the model '{name}', which is not registered; give the --user-dir "
+            "that it was trained with, or import that folder in Python."
+        )

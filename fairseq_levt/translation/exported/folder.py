@@ -62,6 +62,11 @@ def write_model(
             f"{model.family.options.family.capitalize()} is built of fairseq's layers, so it "
             "cannot be exported; give its checkpoint, with --data, wherever a model is wanted."
         )
+    if model.changed_part:
+        raise LevtError(
+            f"The native runtime cannot run this model's {model.changed_part}, so it cannot be "
+            "exported; give its checkpoint, with --data and --user-dir, wherever a model is wanted."
+        )
     config = {
         "library_name": _LIBRARY,
         "format_version": FORMAT_VERSION,

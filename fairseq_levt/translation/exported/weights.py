@@ -36,7 +36,8 @@ def write_weights(path: Path, model: LoadedModel, shortlist: Arrays, *, int8: bo
     """Write the weights, in the native runtime's packed layout if it can run the model."""
     network = network_weights(model.network)
     if model.family.runs_without_torch:
-        network = pack(network, int8=int8)
+        # A user's model may have more weights, which only its training needs.
+        network = pack({name: network[name] for name in weight_shapes(model.config)}, int8=int8)
     elif int8 or shortlist:
         raise LevtError("--int8 and --shortlist need a Levenshtein Transformer; drop them.")
     arrays = {_NETWORK + name: array for name, array in network.items()} | dict(shortlist)
