@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"use at most this many, evenly spread ({_MAX_SENTENCES}; all with --pieces)",
     )
     add("--min-count", type=positive, help="prune n-grams that occur less often (1)")
+    add("--min-word-count", type=positive, help="list only words that occur so often (1)")
     add("--pieces", action="store_true", help="write the targets as pieces, for KenLM's lmplz")
     add_output(parser, "FILE", "the n-gram model to write, or the text (- is standard output)")
 
@@ -58,13 +59,13 @@ def _write_model(args: argparse.Namespace, index: Path, vocabulary: Vocabulary) 
     with staged(args.out, overwrite=args.overwrite) as file:
         sentences = prepared.read_sentences(index, args.max_sentences or _MAX_SENTENCES)
         ngrams = Ngrams.count(sentences, order, args.min_count or 1)
-        lexicon = Lexicon.of(sentences, SubwordInfo(vocabulary.symbols))
+        lexicon = Lexicon.of(sentences, SubwordInfo(vocabulary.symbols), args.min_word_count or 1)
         dataclasses.replace(ngrams, lexicon=lexicon).write(file, vocabulary.digest())
     print(f"Wrote {args.out}, with {len(ngrams.keys):,} n-grams of {len(sentences):,} sentences.")
 
 
 def _write_pieces(args: argparse.Namespace, index: Path, vocabulary: Vocabulary) -> None:
-    for name in ("order", "min_count"):
+    for name in ("order", "min_count", "min_word_count"):
         if getattr(args, name):
             raise LevtError(f"{as_flag(name)} does not apply to --pieces, which counts nothing.")
     with open_output(str(args.out), overwrite=args.overwrite) as file:

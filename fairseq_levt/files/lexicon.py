@@ -26,22 +26,21 @@ class Lexicon:
     edges: np.ndarray  # [V] int8: whether each token starts in a letter, and ends in one
 
     @classmethod
-    def of(cls, sentences: Iterable[Sequence[int]], subword_info: SubwordInfo) -> "Lexicon":
-        """Collect the words of `sentences`, which have no boundaries."""
+    def of(
+        cls, sentences: Iterable[Sequence[int]], subword_info: SubwordInfo, min_count: int = 1
+    ) -> "Lexicon":
+        """Collect the words that occur `min_count` times in `sentences`, which lack boundaries."""
         edges = np.array(list(map(_edges, subword_info.surfaces)), np.int8)
         text = np.fromiter(itertools.chain.from_iterable([*s, EOS] for s in sentences), np.int64)
         joins_next = (edges[text] & _ENDS_IN_LETTER > 0) & (
             np.roll(edges[text], -1) & _STARTS_IN_LETTER > 0
         )
-        # All words grow together, by one token in each round.
-        at = np.flatnonzero(~np.roll(joins_next, 1))
-        words, keys = np.zeros(len(at), np.uint64), [np.zeros(0, np.uint64)]
-        while len(at):
-            words = (words + (text[at] + 1).astype(np.uint64)) * MULTIPLIER
-            goes_on = joins_next[at]
-            keys += [np.unique(words), np.unique(words[~goes_on]) * MULTIPLIER]
-            at, words = at[goes_on] + 1, words[goes_on]
-        return cls(np.unique(np.concatenate(keys).view(np.int64)), edges)
+        starts = np.flatnonzero(~np.roll(joins_next, 1))
+        whole, _ = _word_keys(text, joins_next, starts)
+        whole, first, counts = np.unique(whole, return_index=True, return_counts=True)
+        _, beginnings = _word_keys(text, joins_next, starts[first[counts >= min_count]])
+        keys = np.concatenate([whole[counts >= min_count] * MULTIPLIER, *beginnings])
+        return cls(np.unique(keys.view(np.int64)), edges)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -64,6 +63,20 @@ class Lexicon:
             and self.edges.dtype == np.int8
             and self.edges.shape == (vocabulary_size,)
         )
+
+
+def _word_keys(
+    text: np.ndarray, joins_next: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the keys `[W]` of the words that begin at `starts` `[W]`, and of their beginnings."""
+    words, beginnings = np.zeros(len(starts), np.uint64), []
+    # All words grow together, by one token in each round.
+    growing, at = np.arange(len(starts)), starts
+    while len(at):
+        words[growing] = (words[growing] + (text[at] + 1).astype(np.uint64)) * MULTIPLIER
+        beginnings.append(words[growing])
+        growing, at = growing[joins_next[at]], at[joins_next[at]] + 1
+    return words, beginnings
 
 
 def _edges(surface: str) -> int:

@@ -8,7 +8,9 @@ import pytest
 
 from fairseq_levt import LevtError
 from fairseq_levt.files.arrays import map_arrays
+from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.text.pieces import join_pieces
+from fairseq_levt.text.subword_info import SubwordInfo
 from tests.commands import generate, levt, lines_of, texts, train
 from tests.unit.test_arpa import arpa_text
 
@@ -21,6 +23,14 @@ def test_pieces_are_the_training_targets(data, corpus, tmp_path):
     assert len(levt(f"ngrams {data} -t de --pieces --max-sentences 7 --out -").splitlines()) == 7
     with pytest.raises(LevtError, match="--order does not apply to --pieces"):
         levt(f"ngrams {data} -t de --pieces --order 3 --out -")
+
+
+def test_rare_words_can_be_left_out_with_their_beginnings():
+    info = SubwordInfo(["<s>", "<pad>", "</s>", "<unk>", "▁con", "stru", "ire", "te", "▁eau"])
+    common, rare = [4, 5, 6, 8], [4, 7]
+    pruned = Lexicon.of([common, rare, common], info, min_count=2)
+    assert pruned.keys.tolist() == Lexicon.of([common], info).keys.tolist()
+    assert len(Lexicon.of([common, rare], info).keys) == len(pruned.keys) + 2
 
 
 def test_an_arpa_file_guides_the_search_and_is_exported_converted(data, corpus, tmp_path):
