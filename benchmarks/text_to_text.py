@@ -1,7 +1,7 @@
-"""An exported model beside its autoregressive peer in CTranslate2, from raw text to raw text.
+"""An exported model beside autoregressive peers in CTranslate2, from raw text to raw text.
 
-Both run on one thread, in int8, with the same shortlist. The peer is timed with SentencePiece, but
-its protected spans are masked and restored outside the timing, which favours it.
+All run on one thread, in int8, and take turns. The peers decode greedily. The untrained one has
+our model's encoder, vocabulary and shortlist, and must write as many tokens as our model did.
 """
 
 import argparse
@@ -9,152 +9,120 @@ import functools
 import itertools
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
 
 import ctranslate2
-import sacrebleu
+import transformers
 
 import fairseq_levt
 from benchmarks.common import describe_machine, print_table, timed
-from benchmarks.untrained import write_vocabulary_map
-from fairseq_levt.errors import SentenceError
+from benchmarks.untrained import Shape, export_ctranslate2, write_vocabulary_map
 from fairseq_levt.files.arrays import map_arrays
-from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.text.lines import read_lines
-from fairseq_levt.text.restoring import restore
-from fairseq_levt.translation.exported.folder import WEIGHTS
+from fairseq_levt.translation.exported.folder import WEIGHTS, read_model
 from fairseq_levt.translation.opening import locate
-from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.pipeline.stages import prepare
 
-PEER_BATCHES = (8, 16, 32, 64, 128)  # sentences; the peer gets the one that is fastest
+System = Callable[[list[str]], list[str]]
+
+OURS = {
+    "ours": {},
+    "ours, the first pass alone": {"beam": 1, "max_iterations": 0},
+    "ours, from the empty sentence": {"skip_first_pass": True, "eos_penalty": 2},
+}
+PEER_BATCHES = (8, 16, 32, 64, 128)  # sentences; the untrained peer gets the one that is fastest
+T5_BATCH = 32
 PART, TURN = 1000, 25  # lines that a system translates in one turn, together or one by one
 
 
-class System(NamedTuple):
-    inputs: list[str]
-    translate: Callable[[list[str]], list[str]]
-    finish: Callable[[list[str]], list[str]] = list
-
-
-def ours(model: str, sources: list[str], **options) -> System:
+def ours(model: str, **options) -> System:
     translator = fairseq_levt.load(model, device="cpu", threads=1, **options)
+    return lambda lines: [result.text for result in translator.translate(lines)]
+
+
+def t5(name: str, prompt: str) -> System:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    with tempfile.TemporaryDirectory() as folder:
+        converter = ctranslate2.converters.TransformersConverter(name)
+        converter.convert(folder, quantization="int8", force=True)
+        peer = ctranslate2.Translator(folder, compute_type="int8", intra_threads=1)
 
     def translate(lines: list[str]) -> list[str]:
-        results = translator.translate_segments(list(map(Segment, lines)))
-        return [getattr(result, "text", "") for result in results]
+        rows = [tokenizer.tokenize(f"{prompt} {line}", add_special_tokens=True) for line in lines]
+        results = peer.translate_batch(rows, max_batch_size=T5_BATCH, beam_size=1)
+        return [tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
 
-    return System(sources, translate)
-
-
-def peers(args: argparse.Namespace, sources: list[str]) -> dict[str, System]:
-    translator = fairseq_levt.load(args.model, device="cpu")
-    model, prepared = translator.model, prepare(map(Segment, sources), translator.preprocessor)
-    with tempfile.TemporaryDirectory() as folder:
-        converter = ctranslate2.converters.FairseqConverter(args.peer, args.data, *model.languages)
-        converter.convert(folder, force=True)
-        shortlist = map_arrays(locate(args.model) / WEIGHTS)[0]
-        write_vocabulary_map(Path(folder), model.target.symbols, shortlist)
-        peer = ctranslate2.Translator(folder, compute_type="int8", intra_threads=1)
-    pieces = model.tokenizer.processor
-    inputs = [model.source.text(each.source) for each in prepared]
-
-    def translate(beam: int, batch: int, lines: list[str]) -> list[str]:
-        encoded = pieces.encode(lines, out_type=str, num_threads=1)
-        results = peer.translate_batch(encoded, max_batch_size=batch, beam_size=beam, use_vmap=True)
-        return [pieces.decode(result.hypotheses[0]) for result in results]
-
-    def restored(segment, text: str) -> str:
-        try:
-            return restore(segment.masked, text, case=segment.case).text
-        except SentenceError:
-            return text
-
-    systems = {}
-    for name, beam in {"greedy": 1, "beam 5": 5}.items():
-        settings = [functools.partial(translate, beam, batch) for batch in PEER_BATCHES]
-        trial = inputs[: args.trial_sentences]
-        fastest = min(settings, key=lambda each: timed(functools.partial(each, trial), "cpu")[0])
-        systems[f"CTranslate2, {name}, batches of {fastest.args[1]}"] = System(
-            inputs, fastest, lambda texts: list(map(restored, prepared, texts))
-        )
-    return systems
+    return translate
 
 
-def take_turns(systems: dict[str, System], count: int, turn: int, size: int) -> dict[str, tuple]:
-    """Translate `count` lines in calls of `size`. Return each system's times and outputs."""
-    results = {name: ([], []) for name in systems}
-    for first in range(0, count, turn):
+def untrained(name: str, decoder_layers: int, sources: list[str], outputs: list[str]) -> System:
+    """Return a peer at the batch size that is fastest on `sources`, whose `outputs` are ours."""
+    model = read_model(locate(name), "cpu")
+    encoder, symbols, pieces = model.config.encoder, model.target.symbols, model.tokenizer.processor
+    written, read = (sum(map(len, pieces.encode(side))) for side in (outputs, sources))
+    shape = Shape(encoder.layers, decoder_layers, encoder.width, encoder.heads, len(symbols))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "peer")
+        export_ctranslate2(shape, folder, symbols)
+        write_vocabulary_map(folder, symbols, map_arrays(locate(name) / WEIGHTS)[0])
+        peer = ctranslate2.Translator(str(folder), compute_type="int8", intra_threads=1)
+
+    def translate(size: int, lines: list[str]) -> list[str]:
+        rows, texts = sorted(pieces.encode(lines, out_type=str, num_threads=1), key=len), []
+        for batch in (rows[first : first + size] for first in range(0, len(rows), size)):
+            length = round(statistics.fmean(map(len, batch)) * written / read)
+            limits = {"min_decoding_length": length, "max_decoding_length": length}
+            results = peer.translate_batch(batch, beam_size=1, use_vmap=True, **limits)
+            texts += [pieces.decode(result.hypotheses[0]) for result in results]
+        return texts
+
+    settings = [functools.partial(translate, size) for size in PEER_BATCHES]
+    return min(settings, key=lambda each: timed(functools.partial(each, sources), "cpu")[0])
+
+
+def take_turns(
+    systems: dict[str, System], sources: list[str], turn: int, size: int
+) -> dict[str, list[float]]:
+    """Translate the sources in calls of `size` lines. Return the seconds of each system's calls."""
+    seconds = {name: [] for name in systems}
+    for first in range(0, len(sources), turn):
         for name, system in systems.items():
-            lines = iter(system.inputs[first : min(first + turn, count)])
+            lines = iter(sources[first : first + turn])
             while batch := list(itertools.islice(lines, size)):
-                seconds, texts = timed(functools.partial(system.translate, batch), "cpu")
-                results[name][0].append(seconds)
-                results[name][1].extend(texts)
-    return results
-
-
-def python_share(system: System, count: int) -> float:
-    """Return the share of the time for single lines that is spent outside the native runtime."""
-    call, native = Engine._call, []
-
-    def timed_call(*arguments):
-        start = time.perf_counter()
-        reply = call(*arguments)
-        native.append(time.perf_counter() - start)
-        return reply
-
-    with mock.patch.object(Engine, "_call", timed_call):
-        seconds, _ = take_turns({"": system}, count, count, 1)[""]
-    return 1 - sum(native) / sum(seconds)
+                seconds[name].append(timed(functools.partial(system, batch), "cpu")[0])
+    return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", help="with a shortlist and an n-gram model, such as en-fr")
-    add("--peer", required=True, help="a Transformer checkpoint with the same vocabulary")
-    add("--data", required=True, help="its prepared data")
+    add("model", help="with a first pass and a shortlist, such as en-fr")
     add("--source", type=Path, required=True, help="test sentences, as raw text")
-    add("--reference", type=Path, required=True, help="their references")
-    add("--latency-sentences", type=int, default=300)
-    add("--trial-sentences", type=int, default=384, help="to choose the peer's batch size on")
+    add("--every", type=int, default=5, help="take only every so many lines")
+    add("--latency-sentences", type=int, default=100)
+    add("--t5", nargs="*", default=["google-t5/t5-small", "google-t5/t5-base"], metavar="NAME")
+    add("--prompt", default="translate English to French:")
     args = parser.parse_args()
-    sources, references = list(read_lines(args.source)), list(read_lines(args.reference))
-    systems = {
-        "ours": ours(args.model, sources),
-        "ours, no search": ours(args.model, sources, beam=1, blank_penalty=2.0),
-        "ours, no search, refined": ours(
-            args.model, sources, beam=1, blank_penalty=1.5, max_iterations=2
-        ),
-        **peers(args, sources),
-    }
-    take_turns(systems, TURN, TURN, 1)
-    count = min(args.latency_sentences, len(sources))
-    alone, together = (
-        take_turns(systems, count, TURN, 1),
-        take_turns(systems, len(sources), PART, PART),
-    )
-    words, rows = sum(len(line.split()) for line in sources), []
-    for name, system in systems.items():
-        (seconds, texts), latencies = together[name], alone[name][0]
-        texts = system.finish(texts)
-        rows.append(
+    sources = list(read_lines(args.source))[:: args.every]
+    systems = {name: ours(args.model, **options) for name, options in OURS.items()}
+    peer = untrained(args.model, 1, sources, systems["ours"](sources))
+    systems[f"untrained, one decoder layer, batches of {peer.args[0]}"] = peer
+    systems |= {name: t5(name, args.prompt) for name in args.t5}
+    take_turns(systems, sources[:3], TURN, 1)
+    alone = take_turns(systems, sources[: args.latency_sentences], TURN, 1)
+    together = take_turns(systems, sources, PART, PART)
+    words = sum(len(line.split()) for line in sources)
+    print(describe_machine("cpu"))
+    print_table(
+        [
             {
                 "system": name,
-                "BLEU": sacrebleu.corpus_bleu(texts, [references]).score,
-                "chrF++": sacrebleu.corpus_chrf(texts, [references], word_order=2).score,
-                "median ms": 1000 * statistics.median(latencies),
-                "words/s": round(words / sum(seconds)),
+                "median ms": 1000 * statistics.median(alone[name]),
+                "words/s": round(words / sum(together[name])),
             }
-        )
-    print(describe_machine("cpu"))
-    print_table(rows)
-    print(f"Python takes {python_share(systems['ours'], count):.0%} of our time for single lines.")
+            for name in systems
+        ]
+    )
 
 
 if __name__ == "__main__":

@@ -72,8 +72,8 @@ def export_ours(shape: Shape, folder: Path, *, ctc: bool, shortlist: dict | None
     write_model(model, folder, shortlist, int8=True)
 
 
-def export_ctranslate2(shape: Shape, folder: Path) -> None:
-    """In int8."""
+def export_ctranslate2(shape: Shape, folder: Path, symbols: list[str] | None = None) -> None:
+    """In int8, with made-up words unless `symbols` are given."""
     from ctranslate2.specs import TransformerSpec
 
     draw, width = np.random.default_rng(0), shape.width
@@ -100,8 +100,8 @@ def export_ctranslate2(shape: Shape, folder: Path) -> None:
             if stack is spec.decoder:
                 query, fused, out = layer.attention.linear
                 fill(layer.attention.layer_norm, (query, 1, 1), (fused, 2, 1), (out, 1, 1))
-    spec.register_source_vocabulary(shape.symbols())
-    spec.register_target_vocabulary(shape.symbols())
+    spec.register_source_vocabulary(symbols or shape.symbols())
+    spec.register_target_vocabulary(symbols or shape.symbols())
     spec.validate()
     spec.optimize("int8")
     folder.mkdir()
