@@ -1,4 +1,4 @@
-"""The rules by which the Europarl recipe cleans, ranks and varies its text."""
+"""The rules by which the recipe for en-fr samples, cleans, ranks and varies its text."""
 
 import random
 import re
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parents[2] / "examples/europarl"))
+sys.path.append(str(Path(__file__).parents[2] / "examples/en-fr"))
 
 import cleaning
-import distilled
+import pairs
 import ranking
 import reporting
+import sample
+import sources
 import varying
 from names import Names
 
@@ -133,26 +135,53 @@ def test_spans_are_the_same_on_both_sides() -> None:
 def test_reported_speech_is_french() -> None:
     draw = random.Random(1)
     names = Names(CORPUS, draw)
-    pairs = [reporting.reported("It works.", "Il marche.", names, draw) for _ in range(3000)]
-    assert ('"It works," he said.', '"Il marche", a-t-il déclaré.') in pairs
-    assert ('"It works," she says.', '"Il marche", dit-elle.') in pairs
-    assert ("He said that it works.", "Il a déclaré qu'il marche.") in pairs
+    found = [reporting.reported("It works.", "Il marche.", names, draw) for _ in range(3000)]
+    assert ('"It works," he said.', '"Il marche", a-t-il déclaré.') in found
+    assert ('"It works," she says.', '"Il marche", dit-elle.') in found
+    assert ("He said that it works.", "Il a déclaré qu'il marche.") in found
     assert reporting.reported("Why?", "Pourquoi ?", names, draw) == ("Why?", "Pourquoi ?")
 
 
-def test_the_teacher_replaces_only_plain_sentences():
-    label = ("Open file", "Ouvrir le fichier")
-    tagged = ("Click on the <b>Save</b> button to go on.", "Cliquez sur <b>Enregistrer</b>.")
-    question = "Is the Commission going to answer this?"
-    counted = "We have received 25 amendments to the report."
-    unreached = "The teacher had no time left for this sentence."
-    shard = [label, (question, "?"), tagged, (counted, "."), (unreached, ".")]
-    translated = [
-        (question, "La Commission va-t-elle y répondre?"),
-        (counted, "Nous avons reçu 52 amendements au rapport."),
+def test_only_whole_and_sound_sentences_are_sampled():
+    text = "It rained.  We don\u2019t mind.\nSEE MORE\nGo to www.example.org now.\nHe then said"
+    assert list(sample.sentences(text)) == ["It rained.", "We don't mind."]
+    assert not sample.is_sound("very good and very good and very good and so on")
+
+
+def test_the_teacher_reads_only_prose_that_it_can_spell(tmp_path):
+    english = [
+        "It\u2019s here.",
+        "Open file",
+        "Saves the file.",
+        "Click on the <b>Save</b> button to go on.",
+        "We thank Mr Wałęsa for having come here today.",
     ]
-    assert list(distilled.mixed(shard, translated)) == [
-        label,
-        (question, "La Commission va-t-elle y répondre ?"),
-        tagged,
-    ]
+    for side in ("en", "fr"):
+        (tmp_path / f"shard.{side}").write_text("\n".join(english), "utf-8")
+    rows = sources.real_rows(tmp_path / "shard", labels={"Saves the file."})
+    assert [row.for_teacher for row in rows] == ["It's here.", "", "", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("source", "real", "translation", "expected"),
+    [
+        ("Is it so?", "Vraiment ?", "Est-ce ainsi?", "Est-ce ainsi ?"),
+        (
+            "He paid 25 euros.",
+            "Il a versé 25 euros.",
+            "Il a payé 52 euros.",
+            "Il a versé 25 euros.",
+        ),
+        ('A "work"', 'Une "œuvre"', "", "Une « œuvre »"),
+        ('"Yes," he said.', "Oui.", '"Oui", a-t-il dit.', "« Oui », a-t-il dit."),
+        ('"We will win.', "Oui.", '"Nous gagnerons.', "« Nous gagnerons."),
+    ],
+)
+def test_a_real_translation_stands_in_for_a_bad_one(source, real, translation, expected):
+    assert pairs.pair_of(source, real, translation, random.Random(1)) == (source, expected)
+
+
+def test_a_sampled_sentence_with_a_bad_translation_is_dropped():
+    draw = random.Random(1)
+    assert pairs.pair_of("That is not true.", "", "Das ist nicht wahr.", draw) == "language"
+    assert pairs.pair_of("A work.", "", "", draw) == "no translation"
