@@ -105,11 +105,11 @@ def run(args: argparse.Namespace) -> None:
         clean = _correct_drafts(model, args.clean, segments, references)
     # The edit threshold is chosen first, as if there were no false alarms.
     is_gated = clean and model.family.options.caution == "sentence_threshold"
-    best = _tune(
-        validation,
-        {**given, "sentence_threshold": 0.0} if is_gated else given,
-        has_drafts=has_drafts,
-    )
+    best = {**given, "sentence_threshold": 0.0} if is_gated else given
+    if searches := _searches(model, best, has_drafts=has_drafts):
+        best = _tune(validation, best, searches, has_drafts=has_drafts)
+    elif not clean:
+        raise LevtError(f"No setting of {model.family.options.family} is left to tune.")
     if clean:
         limit = _MAX_FALSE_ALARMS if args.max_false_alarms is None else args.max_false_alarms
         best = _limit_false_alarms(validation if has_drafts else None, clean, best, limit)
@@ -167,6 +167,11 @@ def _limit_false_alarms(
     """
     name = clean.model.family.options.caution
     start = getattr(clean.model.options(best), name)
+    # The check of meaning has no threshold. If it exceeds the limit, only "never edit" would pass.
+    may_check = getattr(clean.model.config, "ctc", False) and "check_meaning" not in best
+    if may_check and clean.changed_share({**best, name: _CAUTIOUS_VALUES[-2]}) > limit:
+        print("The check of meaning changes too many at any threshold: --no-check-meaning")
+        best = {**best, "check_meaning": False}
     print(f"{flag_of(name)}, and the clean sentences that change")
     for value in [start, *(value for value in _CAUTIOUS_VALUES if value > start)]:
         best = {**best, name: value}
@@ -180,10 +185,11 @@ def _limit_false_alarms(
     return best
 
 
-def _tune(validation: Validation, given: Settings, *, has_drafts: bool) -> Settings:
+def _tune(
+    validation: Validation, given: Settings, searches: list[Search], *, has_drafts: bool
+) -> Settings:
     """Run the searches and print their tables. Return the best settings and the given ones."""
     options = validation.model.options(given)
-    searches = _searches(validation.model, given, has_drafts=has_drafts)
     names = [name for search in searches for name in (*search.start, *search.grid)]
     current = {name: getattr(options, name) for name in names}
     tuner = Tuner(
@@ -233,9 +239,7 @@ def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[
         for start, grid in (editing if has_drafts else options.tuning_grids(model.config))
         if all(given.get(name, value) == value for name, value in start.items())
     ]
-    if len(searches) == 1 and not searches[0].grid:
-        raise LevtError(f"No setting of {options.family} is left to tune.")
-    return searches
+    return searches if len(searches) > 1 or any(search.grid for search in searches) else []
 
 
 def _as_flags(settings: Settings) -> str:

@@ -82,6 +82,16 @@ def test_the_edit_threshold_spares_all_but_a_share_of_the_references(
         levt(f"tune {folder} {flags} --edit-threshold 0.9")
 
 
+def test_a_check_of_meaning_that_exceeds_the_limit_is_turned_off(folder, tmp_path):
+    reference = TARGET.replace("zwei", "neun")
+    assert translated(folder, [SOURCE], [reference], edit_threshold=0.999) == [TARGET]
+    (tmp_path / "valid.tsv").write_text(f"{SOURCE}\t{reference}\n")
+    fixed = "--max-iterations 2 --blank-penalty 1 --eos-penalty 0 --skip-threshold 1"
+    levt(f"tune {folder} --valid {tmp_path / 'valid.tsv'} {fixed} --max-false-alarms 0 --save")
+    assert stored(folder)["check_meaning"] is False and stored(folder)["edit_threshold"] < 1
+    assert translated(folder, [SOURCE], [reference]) == [reference]
+
+
 def test_a_shipped_model_is_not_changed(folder, corpus, monkeypatch):
     monkeypatch.setattr(opening, "SHIPPED", folder.parent)
     with pytest.raises(LevtError, match="must not be changed"):
