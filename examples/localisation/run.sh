@@ -10,7 +10,7 @@ source "$(dirname "$0")/../steps.sh"
 [ "$source-$target" != en-fr ] || MODEL=${MODEL-en-fr}
 model=${MODEL:-}
 if [ -n "$model" ]; then
-    updates=${UPDATES:-1500} vocabulary=(--vocab-from "$model")
+    updates=${UPDATES:-300} vocabulary=(--vocab-from "$model")
 else
     updates=${UPDATES:-2400} vocabulary=(--vocab-size 4000)
 fi
@@ -32,11 +32,15 @@ elif [ ! -e "$out/editor.pt" ]; then
         python "$(dirname "$0")/../progress.py" editor "$updates" >>"$out/editor.log"
     fairseq-levt average "$out/editor/checkpoint_last.pt" --out "$out/editor.pt" >&2
 fi
-tune editor
-tune editor --memory "$text/train.po" --metric bleu
 [ -e "$out/ngrams.safetensors" ] || fairseq-levt ngrams "$out/data" -t "$target" --out "$out/ngrams.safetensors"
-[ -d "$out/model" ] || fairseq-levt export "$out/editor.pt" --data "$out/data" --max-length 1000 --int8 \
-    --ngram-model "$out/ngrams.safetensors" --beam 8 --out "$out/model"
+if [ ! -d "$out/model" ]; then
+    fairseq-levt export "$out/editor.pt" --data "$out/data" --max-length 1000 --int8 \
+        --ngram-model "$out/ngrams.safetensors" --beam 8 --out "$out/untuned" --overwrite
+    tuning=(fairseq-levt tune "$out/untuned" --valid "$text/valid.po" --save ${BLEU_TOKENIZER:+--bleu-tokenizer "$BLEU_TOKENIZER"})
+    "${tuning[@]}"
+    "${tuning[@]}" --memory "$text/train.po" --metric bleu
+    mv "$out/untuned" "$out/model"
+fi
 
 peers=()
 if [ -n "${PEER:-}" ]; then
