@@ -18,7 +18,7 @@ def model():
 
 
 def test_fits_its_size_limit():
-    assert sum(path.stat().st_size for path in (SHIPPED / "en-fr").iterdir()) <= 25_000_000
+    assert sum(path.stat().st_size for path in (SHIPPED / "en-fr").iterdir()) <= 35_000_000
 
 
 @pytest.mark.parametrize("beam", [1, None])

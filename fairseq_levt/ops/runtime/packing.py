@@ -96,7 +96,8 @@ def pack_linear(
     name: str, weight: np.ndarray, bias: np.ndarray | None, *, int8: bool
 ) -> dict[str, np.ndarray]:
     """Pack a `weight` `[outputs, inputs]` in the layout that the kernels read."""
-    return _panels(name, *(_quantised(weight) if int8 else (weight, None)), bias)
+    rows, scales = _quantised(weight) if int8 else (weight, None)
+    return _panels(name, rows, scales, bias)
 
 
 def _panels(
