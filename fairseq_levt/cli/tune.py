@@ -186,7 +186,7 @@ def _limit_false_alarms(
 
 
 def _tune(
-    validation: Validation, given: Settings, searches: list[Search], *, has_drafts: bool
+    validation: Validation, given: Settings, searches: list[TuningGrid], *, has_drafts: bool
 ) -> Settings:
     """Run the searches and print their tables. Return the best settings and the given ones."""
     options = validation.model.options(given)

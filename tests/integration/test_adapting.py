@@ -168,6 +168,11 @@ def test_another_dictionary_is_refused(own_data, tmp_path):
         adapt(own_data, tmp_path, PACKED / "fast")
 
 
+def test_data_in_an_earlier_vocabulary_of_the_shipped_model_is_told_so(data, tmp_path):
+    with pytest.raises(LevtError, match=r"earlier release.*again with --vocab-from en-fr"):
+        adapt(data, tmp_path, "en-fr")
+
+
 def test_a_folder_cannot_be_resumed(data, tmp_path):
     with pytest.raises(LevtError, match="give it to --finetune-from-model"):
         train(data, tmp_path, f"--restore-file {PACKED / 'fast'}")

@@ -16,6 +16,7 @@ from fairseq_levt.plugin.models.base import FREE_FLAGS, FamilyModel
 from fairseq_levt.plugin.models.levenshtein import LevtModel
 from fairseq_levt.plugin.models.multipass import MultipassModel
 from fairseq_levt.translation.exported.folder import read_model
+from fairseq_levt.translation.opening import SHIPPED
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,13 @@ def exported_state(folder: Path, trainer: Any) -> dict[str, Any]:
         )
     dictionaries = (task.source_dictionary.digest(), task.target_dictionary.digest())
     if dictionaries != (exported.source.digest(), exported.target.digest()):
+        if folder.parent == SHIPPED:
+            raise LevtError(
+                f"{task.cfg.data} has another dictionary than {folder.name}. Data that an earlier "
+                f"release prepared has the vocabulary of that release's {folder.name}; prepare the "
+                f"text again with --vocab-from {folder.name}, or see the changelog to keep the old "
+                "model."
+            )
         raise LevtError(
             f"{task.cfg.data} has another dictionary than the model; "
             f"prepare the text with --vocab-from {folder}."
