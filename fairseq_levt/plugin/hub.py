@@ -4,15 +4,17 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fairseq import options as command_line
-from fairseq import tasks
-from fairseq.dataclass.utils import convert_namespace_to_omegaconf, overwrite_args_by_name
+from fairseq.dataclass.configs import FairseqConfig
+from fairseq.dataclass.utils import overwrite_args_by_name
 from fairseq.hub_utils import GeneratorHubInterface
+from omegaconf import OmegaConf
 from torch import Tensor
 
+from fairseq_levt.decoding.backend import Backend
 from fairseq_levt.errors import LevtError
 from fairseq_levt.plugin import generation_flags
 from fairseq_levt.plugin.exported import find_exported, load_models
+from fairseq_levt.plugin.task import LevtTask, LevtTaskConfig
 from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS
 
 # Each option's name in fairseq's commands, by that name and by its keyword in `load`.
@@ -33,9 +35,11 @@ class LevtHubInterface(GeneratorHubInterface):  # type: ignore[misc]
         self.options, self.tokenizer = _as_flags(options), task.build_tokenizer(cfg.tokenizer)
         self.bpe = task.encoders["bpe"] = task.build_bpe(cfg.bpe) or task.prepared_tokenizer
 
-    def translate(self, sentences: Any, beam: int | None = None, *args: Any, **kwargs: Any) -> Any:
+    def sample(self, sentences: Any, beam: int | None = None, *args: Any, **kwargs: Any) -> Any:
         """Translate a sentence or a list of them. Without a `beam`, the model's own is used."""
-        return self.sample(sentences, beam, *args, **kwargs)
+        return super().sample(sentences, beam, *args, **kwargs)
+
+    translate = sample  # In fairseq, the two differ only in their default beam.
 
     def generate(self, tokens: Any, beam: int | None = None, *args: Any, **kwargs: Any) -> Any:
         """Return the hypotheses of encoded sentences, as fairseq does."""
@@ -78,12 +82,12 @@ def open_hub(
     if folder := find_exported(name):
         if args or {"checkpoint_file", "data_name_or_path"} & kwargs.keys():
             raise LevtError(f"{name} is an exported model, which needs no checkpoint and no data.")
-        flags = [str(folder), "--task", "levt", "--max-tokens", "4096"]
-        parser = command_line.get_interactive_generation_parser()
-        cfg = convert_namespace_to_omegaconf(command_line.parse_args_and_arch(parser, flags))
+        cfg = OmegaConf.structured(FairseqConfig(model=None, task=LevtTaskConfig(data=str(folder))))
+        cfg.generation.merge_with(generation_flags.NOT_GIVEN)
+        cfg.dataset.max_tokens = Backend.batch_tokens
         overwrite_args_by_name(cfg, kwargs)
         options = kwargs.get("generation_args", {}) | options
-        task = tasks.setup_task(cfg.task)
+        task = LevtTask.setup_task(cfg.task)
         models, _ = load_models([str(folder)], task=task)
     else:
         stock = open_checkpoint(os.fspath(name), *args, **kwargs)

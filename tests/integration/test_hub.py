@@ -144,7 +144,8 @@ def test_the_hub_scores_translations_as_generate_does(data, corpus):
 
 
 def test_the_hub_decodes_with_weights_that_were_changed(tuned):
-    hub = LevtModel.from_pretrained(str(tuned))
+    hub = LevtModel.from_pretrained(str(tuned), max_tokens=50)
+    assert hub.cfg.dataset.max_tokens == 50
     before = hub.translate(SOURCE)
     with torch.no_grad():
         for weight in hub.models[0].network.encoder.parameters():
