@@ -13,7 +13,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from fairseq_levt.decoding.levenshtein import in_torch
 from fairseq_levt.ops import alignment, ctc, library
+from fairseq_levt.translation import devices
 
 CUDA = torch.device("cuda", 0)
 _PROPERTIES = {"device": CUDA, "is_cuda": True, "is_cpu": False}
@@ -116,6 +118,10 @@ def simulated_gpu():
     with (
         mock.patch.object(alignment, "load_kernels", load_kernels),
         mock.patch.object(ctc, "load_kernels", load_kernels),
+        # A "graph" runs its function again, on the same static buffers.
+        mock.patch.object(in_torch, "capture_on", lambda device: lambda run: run),
+        mock.patch("torch.cuda.get_device_properties", lambda device: mock.Mock(total_memory=80e9)),
+        mock.patch.object(devices, "import_torch"),  # It then finds a GPU.
         _Results() as results,
         _Calls(results),
     ):

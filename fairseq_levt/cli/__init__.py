@@ -41,6 +41,7 @@ _NEED_FAIRSEQ = {"prepare", "distill", "drafts", "average", "export", "convert",
 
 def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger("fairseq_levt.translation.devices").setLevel(logging.INFO)
     process.silence_dependencies()
     threads.limit_command_to_quota()
     error_status = 1

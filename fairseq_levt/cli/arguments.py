@@ -10,8 +10,9 @@ from typing import Any
 from fairseq_levt.decoding.declaration import Option
 from fairseq_levt.decoding.options import DECODING_OPTIONS, TERMS
 from fairseq_levt.errors import LevtError, as_flag
+from fairseq_levt.translation.devices import faster_device
 from fairseq_levt.translation.loaded_model import LoadedModel
-from fairseq_levt.translation.opening import choose_device, locate, open_model
+from fairseq_levt.translation.opening import locate, open_model
 from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS, REPEATABLE, RESOURCE_OPTIONS
 
 MODEL_HELP = "en-fr, an exported folder, a Hugging Face repository (owner/name), or a checkpoint"
@@ -27,9 +28,9 @@ def positive(text: str) -> int:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cpu", action="store_const", const="cpu", dest="device", help="use no GPU"
-    )
+    add = parser.add_argument
+    add("--cpu", action="store_const", const="cpu", dest="device", help="use no GPU")
+    add("--gpu", action="store_const", const="cuda", dest="device", help="use a GPU in any case")
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
@@ -80,7 +81,11 @@ def chosen_model(args: argparse.Namespace) -> LoadedModel:
     path = locate(args.model)
     if args.data and path.is_dir():
         raise LevtError(f"{args.model} is a folder; an exported model needs no --data, so drop it.")
-    return open_model(path, args.data, choose_device(args.device))
+    return open_model(path, args.data, chosen_device(args, path))
+
+
+def chosen_device(args: argparse.Namespace, model: Path) -> str:
+    return faster_device(args.device, model, vars(args), vars(args).get("threads"))
 
 
 def add_options(
@@ -101,8 +106,7 @@ def _parsing(option: Option) -> dict[str, Any]:
         return {"action": "append", "type": Path, "metavar": "FILE"}
     if option.type is not bool:
         return {"type": option.type, "metavar": _METAVARS[option.type]}
-    # A switch that a model can store also needs a --no- form.
-    action = argparse.BooleanOptionalAction if option.storable else "store_true"
+    action = argparse.BooleanOptionalAction if option.is_negatable else "store_true"
     return {"action": action, "default": None}
 
 

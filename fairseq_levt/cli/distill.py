@@ -32,9 +32,9 @@ from fairseq_levt.plugin.models.autoregressive import is_autoregressive
 from fairseq_levt.plugin.task import LevtTask
 from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.symbols import EOS
+from fairseq_levt.translation.devices import choose_device
 from fairseq_levt.translation.dropped import Dropped, describe
 from fairseq_levt.translation.huggingface_teachers import TeacherSettings, TextTeacher
-from fairseq_levt.translation.opening import choose_device
 
 _TRAINING_FILE = re.compile(r"train\d*\.")
 

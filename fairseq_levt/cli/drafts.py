@@ -21,7 +21,7 @@ from fairseq_levt.plugin.data.distillation import CheckpointTeacher
 from fairseq_levt.plugin.data.folds import Fold
 from fairseq_levt.plugin.models.autoregressive import is_autoregressive
 from fairseq_levt.text.symbols import EOS
-from fairseq_levt.translation.opening import choose_device
+from fairseq_levt.translation.devices import choose_device
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

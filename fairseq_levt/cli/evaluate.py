@@ -75,6 +75,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--output", metavar="FILE", help="keep the model's translations here")
     add("--overwrite", action="store_true", help="replace an existing --output")
     add("--data", type=Path, metavar="DIR", help="a folder of prepared data, for a checkpoint")
+    arguments.add_user_dir(parser)
     arguments.add_device(parser)
     add_decoding(parser)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from fairseq_levt.cli import arguments
 from fairseq_levt.errors import LevtError, check_range, import_extra
 from fairseq_levt.text.lines import read_lines
-from fairseq_levt.translation.opening import choose_device, locate, open_model
+from fairseq_levt.translation.opening import locate, open_model
 from fairseq_levt.translation.pipeline.resources import RESOURCE_OPTIONS, Resources
 from fairseq_levt.translation.translator import Translator
 
@@ -105,7 +105,7 @@ def run(args: argparse.Namespace) -> None:
 def _open(name: str, args: argparse.Namespace) -> Translator:
     if not (path := locate(name)).is_dir():
         raise LevtError(f"{name} is a checkpoint; export it, and serve the exported folder.")
-    model = open_model(path, None, choose_device(args.device))
+    model = open_model(path, None, arguments.chosen_device(args, path))
     # A request can bring a glossary, so --strict-glossary needs none here.
     given = {name: vars(args)[name] for name in RESOURCE_OPTIONS if vars(args)[name] is not None}
     return Translator(

@@ -23,7 +23,7 @@ from fairseq_levt.text.metrics import better_and_worse, length_ratio
 from fairseq_levt.text.scoring import bleu_tokenizer
 from fairseq_levt.translation.exported.folder import store_decoding
 from fairseq_levt.translation.loaded_model import LoadedModel
-from fairseq_levt.translation.opening import check_writable, choose_device, locate, open_model
+from fairseq_levt.translation.opening import check_writable, locate, open_model
 from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
@@ -71,7 +71,8 @@ def run(args: argparse.Namespace) -> None:
     path, data = locate(args.model), args.data
     if args.save:
         check_writable(args.model)
-    model = open_model(path, data, choose_device(args.device))
+    arguments.import_user_dir(args.user_dir)
+    model = open_model(path, data, arguments.chosen_device(args, path))
     draft_lang = args.draft_lang or (model.languages[0] if model.source_is_draft else None)
     suffixes = [*model.languages, *filter(None, [draft_lang])]
     if args.memory and draft_lang:

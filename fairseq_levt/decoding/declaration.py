@@ -59,6 +59,11 @@ class Option:
         return as_flag(self.fairseq)
 
     @property
+    def is_negatable(self) -> bool:
+        """Whether it is a switch that may be on without its flag, and so needs a --no- form."""
+        return self.type is bool and (self.storable or self.default is None)
+
+    @property
     def description(self) -> str:
         """The help, followed by the choices and the default if there are any."""
         details = [" or ".join(self.choices)] if self.choices else []

@@ -1,6 +1,7 @@
 """CUDA graphs on static buffers, one for each bucket of sizes."""
 
 import contextlib
+import functools
 import gc
 import threading
 from collections.abc import Callable, Iterator
@@ -9,8 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# Freeing one graph frees the cuBLAS workspace that the others use (pytorch 193402). So none is ever
-# dropped, and shapes past this many run without a graph.
+# Past this many shapes, a function runs without a graph.
 MAX_GRAPHS = 128
 # Graphs share their buffers and their memory pool, and a capture must not meet other work.
 _ONE_AT_A_TIME = threading.RLock()
@@ -28,7 +28,7 @@ def bucket(size: int, smallest: int = 1) -> int:
 
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
-    """Pause the garbage collector. Freeing an old graph during a capture is an error."""
+    """Pause the garbage collector. Freeing another library's graph during a capture is an error."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -39,16 +39,21 @@ def without_collection() -> Iterator[None]:
 
 
 class CudaCapture:
-    """Records graphs in one memory pool. They may share it, as each one's outputs are copied out
-    before another runs."""
+    """Records graphs in one memory pool.
+
+    They may share it, because each one's outputs are copied out before another runs.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.pool = torch.cuda.graph_pool_handle()
         self.stream = torch.cuda.Stream(device)
+        # Freeing one graph frees the cuBLAS workspace that the others use (pytorch 193402).
+        self.recorded: list[torch.cuda.CUDAGraph] = []
 
     def __call__(self, run: Replay) -> Replay:
         graph = torch.cuda.CUDAGraph()
+        self.recorded.append(graph)
         with torch.cuda.device(self.device):
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
@@ -66,6 +71,12 @@ class CudaCapture:
             return outputs
 
         return replay
+
+
+@functools.cache
+def capture_on(device: torch.device) -> Capture:
+    """Return a device's recorder, which all models share and which lasts as long as the process."""
+    return CudaCapture(device)
 
 
 class Graphs:

@@ -65,8 +65,7 @@ def _as_field(option: Option) -> tuple[str, Any, Any]:
     return option.fairseq, Optional[kind], flag(None, description)
 
 
-# A switch that a model can store also needs a --no- form.
-_NEGATIONS = {f"no_{o.fairseq}": o for o in _TASK_OPTIONS if o.type is bool and o.storable}
+_NEGATIONS = {f"no_{o.fairseq}": o for o in _TASK_OPTIONS if o.is_negatable}
 # The flags that the task adds: one for each option that fairseq has no flag for.
 DecodingFlags: Any = dataclasses.make_dataclass(
     "DecodingFlags",

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.translation.opening import choose_device, locate, open_model
+from fairseq_levt.translation.devices import faster_device
+from fairseq_levt.translation.opening import locate, open_model
 from fairseq_levt.translation.pipeline.resources import (
     ALL_OPTIONS,
     REPEATABLE,
@@ -44,7 +45,7 @@ def load(
         checkpoint: an exported folder, a model that comes with the package ("en-fr"), a Hugging
             Face repository ("owner/name"), or a checkpoint file.
         data_dir: for a checkpoint file, the folder of prepared data that holds its vocabulary.
-        device: where to decode. The default is a GPU if there is one.
+        device: where to decode. The default is the one that should be faster for the model.
         threads: how many threads to decode with. The default is one for each core.
         split_sentences: translate a paragraph one sentence at a time, and keep its line breaks.
     """
@@ -63,7 +64,7 @@ def load(
     settings = {_KEYWORDS[keyword].name: value for keyword, value in given.items()}
     resources = Resources(**{n: settings.pop(n) for n in RESOURCE_OPTIONS if n in settings})
     survive_fork()
-    model = open_model(path, data, choose_device(device))
+    model = open_model(path, data, faster_device(device, path, settings, threads))
     translator = Translator(
         model, settings, resources, splits_sentences=split_sentences, threads=threads
     )

@@ -1,12 +1,10 @@
 """Finds a model by its name, and opens it. Only a checkpoint needs fairseq."""
 
-import importlib.util
 import os
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from fairseq_levt.errors import LevtError, MissingFile
 from fairseq_levt.translation.exported.download import download_model, is_in_cache
@@ -17,7 +15,6 @@ from fairseq_levt.translation.registration import import_plugin
 SHIPPED = Path(__file__).absolute().parent.parent / "shipped"
 _REPOSITORY = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".safetensors", ".json")
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 
 def locate(name: str | os.PathLike[str]) -> Path:
@@ -64,17 +61,6 @@ def check_writable(name: str | os.PathLike[str]) -> None:
         f"{name} is part of {owner}, and must not be changed; copy it with "
         f'`cp -rL "$(fairseq-levt path {shlex.quote(str(name))})" my-model`, and name the copy.'
     )
-
-
-def choose_device(name: Any) -> str:
-    """Choose a GPU if there is one. Importing torch takes seconds, so look for a driver first."""
-    if name:
-        return str(name)
-    if not (any(map(os.path.exists, _GPU_DRIVERS)) and importlib.util.find_spec("torch")):
-        return "cpu"
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def open_model(name: str | os.PathLike[str], data: Path | None, device: str) -> LoadedModel:

@@ -58,7 +58,7 @@ def test_every_other_family_and_criterion_trains(model, flag, data, tmp_path, lo
 def test_more_shapes_than_graphs_leave_the_earlier_graphs_right(monkeypatch):
     monkeypatch.setattr(graphs, "MAX_GRAPHS", 2)
     built = network(ctc=True).cuda()
-    graphed, plain = decoder(built, cuda_graphs=True), decoder(built)
+    graphed, plain = decoder(built, cuda_graphs=True), decoder(built, cuda_graphs=False)
     for size in (1, 2, 3, 6, 12, 1, 2):
         source, requests = batch(size, size)
         assert_same(*(decode(each, source.cuda(), requests) for each in (graphed, plain)))

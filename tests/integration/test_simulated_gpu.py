@@ -10,12 +10,14 @@ import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses import cross_entropy
 from fairseq_levt.plugin.task import LevtTask
+from fairseq_levt.translation import devices
 from tests.commands import (
     EDIT_FLAGS,
     EXPORTED,
     STORED_PRETRAINED,
     TEACHER_FLAGS,
     assert_trains,
+    levt,
     lines_of,
 )
 from tests.integration.test_exposure import RNN_FLAGS
@@ -109,15 +111,57 @@ def test_an_exported_model_decodes(model, settings):
     assert_decodes_alike(model, ["forty <b>two</b>", "seven"], drafts, **settings)
 
 
-def test_graphs_are_a_choice_that_needs_a_gpu():
+@pytest.mark.parametrize(
+    ("settings", "sentences", "is_graphed"),
+    [
+        ({}, 8, True),
+        ({}, 9, False),
+        ({"cuda_graphs": True}, 9, True),
+        ({"cuda_graphs": False}, 1, False),
+        ({"plain_decoder": True}, 1, False),
+    ],
+)
+def test_small_batches_replay_graphs(settings, sentences, is_graphed):
     with simulated_gpu():
-        assert fairseq_levt.load(MODEL, device="cuda").decoder.backend.graphed is None
+        translator = fairseq_levt.load(MODEL, device="cuda", max_iterations=1, **settings)
+        translator.translate(["seven"] * sentences)
+    backend = translator.decoder.backend
+    assert bool(backend.graphed and backend.graphed.iterations.graphs) == is_graphed
+    assert backend.batch_tokens == 32768
+
+
+def test_graphs_cannot_be_asked_of_a_cpu():
     with pytest.raises(LevtError, match="--cuda-graphs needs a GPU"):
         fairseq_levt.load(MODEL, device="cpu", cuda_graphs=True)
 
 
+@pytest.mark.parametrize(
+    ("settings", "device"),
+    [
+        ({"threads": 64}, "CPU"),
+        ({"threads": 1}, "GPU"),
+        ({"threads": 1, "int8": True}, "CPU"),
+        ({"threads": 64, "cuda_graphs": True}, "GPU"),
+    ],
+)
+def test_load_chooses_the_faster_device_and_says_which(settings, device, monkeypatch, caplog):
+    monkeypatch.setattr(devices, "_may_have_gpu", lambda: True)
+    monkeypatch.setattr(devices, "_BYTES_FOR_A_CORE", 50_000)
+    monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
+    with simulated_gpu(), caplog.at_level("INFO"):
+        backend = fairseq_levt.load(MODEL, **settings).decoder.backend
+    assert backend.is_native == (device == "CPU")
+    assert f"Decoding on the {device}" in caplog.text
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a machine without a GPU")
+def test_a_missing_gpu_is_named():
+    with pytest.raises(LevtError, match="torch finds no GPU"):
+        levt(f"translate {MODEL} --gpu")
+
+
 def test_a_translator_is_freed_without_the_collector():
-    """Otherwise its CUDA graphs could be freed in the middle of another's capture."""
+    """Otherwise it would hold its share of a GPU's memory for longer."""
     translator = fairseq_levt.load(MODEL, plain_decoder=True)
     translator.translate(["one"])
     backend = weakref.ref(translator.decoder.backend)

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from fairseq_levt.decoding import graphs
+from fairseq_levt.decoding.levenshtein import in_torch
 from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
 from fairseq_levt.decoding.levenshtein.native import NativeBackend
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
@@ -93,7 +94,7 @@ def assert_same(found, expected):
 def test_the_default_path(config, settings, device):
     built, (source, requests) = network(**config), batch()
     expected = decode(decoder(built, plain=True, **settings), source, requests)
-    fast = decoder(built.to(device), cuda_graphs=device.type == "cuda", **settings)
+    fast = decoder(built.to(device), cuda_graphs=device.type == "cuda" or None, **settings)
     assert isinstance(fast.backend, NativeBackend) or fast.backend.graphed
     assert_same(decode(fast, source.to(device), requests), expected)
     assert len({tuple(best.tokens) for best, *_ in expected}) > 5
@@ -166,6 +167,7 @@ def test_static_buffers_without_a_capture(ctc, settings, monkeypatch):
     monkeypatch.setattr(graphs, "MAX_GRAPHS", 3)
     built, captured = network(ctc=ctc), []
     static = decoder(built, plain=True, **settings)
+    monkeypatch.setattr(in_torch, "GRAPHED_BATCH", 1000)
     graphed = static.backend.graphed = GraphedStep(
         built, static.backend.step, capture=lambda run: captured.append(run) or run
     )

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairseq_levt.decoding.backend import Tokens
-from fairseq_levt.decoding.graphs import CudaCapture
+from fairseq_levt.decoding.backend import Backend, Tokens
+from fairseq_levt.decoding.graphs import capture_on
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
 from fairseq_levt.decoding.levenshtein.custom_steps import find_step
@@ -24,14 +24,17 @@ from fairseq_levt.decoding.levenshtein.rules import SharedRules
 from fairseq_levt.decoding.levenshtein.search import Branching
 from fairseq_levt.decoding.loop import Loop, Step, without_terms
 from fairseq_levt.decoding.marks import UNPLACED
-from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
+from fairseq_levt.decoding.options.levenshtein import GRAPHED_BATCH, LevenshteinOptions
 from fairseq_levt.decoding.start import Mode, Start, by_start, each_candidate
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
+from fairseq_levt.models.levenshtein.changes import changed_part
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.text.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
+
+_MOST_BATCH_TOKENS = 32768
 
 
 class TorchBackend(LevenshteinBackend):
@@ -54,12 +57,18 @@ class TorchBackend(LevenshteinBackend):
         self.first_pass = FirstPass(self.rules, self.step.word_bias)
         self.loop = Loop(options, self.device, self.rules.review)
         self.graphed = None
-        if options.cuda_graphs:
-            if self.device.type != "cuda" or options.plain or networks[1:]:
-                raise LevtError(
-                    "--cuda-graphs needs a GPU and one model, with no --plain-decoder; drop it."
-                )
-            self.graphed = GraphedStep(networks[0], self.step, CudaCapture(self.device))
+        # A user's code may wait for the GPU, which a graph cannot record.
+        is_plain = options.plain or options.decoding_step or changed_part(networks[0])
+        if self.device.type == "cuda" and len(networks) == 1 and not is_plain:
+            if options.cuda_graphs is not False:
+                self.graphed = GraphedStep(networks[0], self.step, capture_on(self.device))
+        elif options.cuda_graphs:
+            raise LevtError(
+                "--cuda-graphs needs a GPU and one unchanged model, with no --plain-decoder or "
+                "--decoding-step; drop it."
+            )
+        if self.device.type == "cuda":
+            self.batch_tokens = _gpu_batch_tokens(self.device, len(subword_info.vocabulary))
 
     @torch.inference_mode()
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
@@ -118,7 +127,12 @@ class TorchBackend(LevenshteinBackend):
             owners = torch.tensor(list(doubtful), device=self.device) // starts[0].candidates
             state = State.of(list(doubtful.values()))
             results = [candidates[row].hypothesis for row in doubtful]
-            self.loop(self._steps(state, iterations), policy.select(owners), state, results=results)
+            self.loop(
+                self._steps(policy, state, iterations),
+                policy.select(owners),
+                state,
+                results=results,
+            )
         return [each.hypothesis for each in candidates]
 
     def _refine_given(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
@@ -126,17 +140,21 @@ class TorchBackend(LevenshteinBackend):
         rows, copies = each_candidate(starts), starts[0].candidates
         policy, state = self._encode([row.source for row in rows]), State.of(rows)
         branches = copies > 1 or self.options.sampling is not None
-        steps = self._steps(state, iterations, copies if branches else None)
+        steps = self._steps(policy, state, iterations, copies if branches else None)
         return self.loop(steps, policy, state, branches=branches)
 
-    def _steps(self, state: State, iterations: int, copies: int | None = None) -> list[Step]:
+    def _steps(
+        self, policy: NetworkPolicy, state: State, iterations: int, copies: int | None = None
+    ) -> list[Step]:
         """Return each iteration's step. A search has so many `copies` of each sentence."""
 
         def first(policy: NetworkPolicy, given: State) -> Iteration:
             branching = Branching(self.rules, given, copies or 1)
             return self.step(policy, without_terms(given), first=branching)
 
-        steps: list[Step] = [self.graphed or self.step] * iterations
+        # A policy is static if a graph has encoded its sources.
+        steps: list[Step] = [self.graphed if self.graphed and policy.static else self.step]
+        steps *= iterations
         if steps and (copies or state.has(UNPLACED).any()):
             steps[0] = first
         return steps
@@ -145,8 +163,8 @@ class TorchBackend(LevenshteinBackend):
         """Return the policies for these sources. A source that repeats is encoded only once."""
         distinct = {source: row for row, source in enumerate(dict.fromkeys(map(tuple, sources)))}
         batch = apply.source_batch(list(distinct), self.device)
-        if self.graphed:
-            policy = self.graphed.encode(batch)
+        if graphed := self._graphs_for(sources):
+            policy = graphed.encode(batch)
         else:
             policy = NetworkPolicy.encode(self.networks, batch)
         if len(distinct) == len(sources):
@@ -155,6 +173,17 @@ class TorchBackend(LevenshteinBackend):
 
     def _encode_with_lattices(self, sources: Sequence[Tokens]) -> tuple[NetworkPolicy, Lattices]:
         batch = apply.source_batch(sources, self.device)
-        if self.graphed:
-            return self.graphed.with_lattices(batch)
+        if graphed := self._graphs_for(sources):
+            return graphed.with_lattices(batch)
         return NetworkPolicy.with_lattices(self.networks, batch)
+
+    def _graphs_for(self, sources: Sequence[Tokens]) -> GraphedStep | None:
+        return self.graphed if self.options.cuda_graphs or len(sources) <= GRAPHED_BATCH else None
+
+
+def _gpu_batch_tokens(device: torch.device, vocabulary: int) -> int:
+    """Choose large batches, whose logits take at most about a quarter of the GPU's memory."""
+    # An output may be half as long again, and each of its tokens has four rows of float32 logits.
+    bytes_per_token = 1.5 * 4 * 4 * vocabulary
+    fitting = int(torch.cuda.get_device_properties(device).total_memory / 4 / bytes_per_token)
+    return max(Backend.batch_tokens, min(fitting, _MOST_BATCH_TOKENS))

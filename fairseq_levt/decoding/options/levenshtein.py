@@ -38,6 +38,7 @@ _NO_OTHER_LIMIT = Prerequisite(
     ),
 )
 
+GRAPHED_BATCH = 8  # Graphs save launches, which matter less in a larger batch than its padding.
 # A model's other stored settings, its beam included, were chosen for its first pass.
 _KEPT_WITHOUT_FIRST_PASS = ("edit_threshold", "max_length_b")
 _NGRAM_GRID: dict[str, Sequence[float]] = {
@@ -132,9 +133,10 @@ class LevenshteinOptions(DecodeOptions):
     decoding_step: str | None = option(
         None, "choose the edits with the step that your --user-dir registers under this name"
     )
-    cuda_graphs: bool = option(
-        False,
-        "on a GPU, replay each iteration as a CUDA graph, which no real GPU has tested yet",
+    cuda_graphs: bool | None = option(
+        None,
+        f"replay CUDA graphs for batches of any size; by default, a GPU does so for up to "
+        f"{GRAPHED_BATCH} sentences, and --no-cuda-graphs turns that off",
     )
 
     @classmethod

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from fairseq_levt.decoding.distributions import mean_probability
 
-_LOGITS_AT_ONCE = 1 << 23
+# The host waits for a GPU after each group of lattices, so the groups are larger there.
+_LOGITS_AT_ONCE, _LOGITS_AT_ONCE_ON_GPU = 1 << 23, 1 << 27
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Lattices:
 
         The N positions are those of one sentence after those of another.
         """
-        size = max(1, _LOGITS_AT_ONCE // (max(self.lengths) * self.vocabulary))
+        logits = _LOGITS_AT_ONCE_ON_GPU if self.states[0].is_cuda else _LOGITS_AT_ONCE
+        size = max(1, logits // (max(self.lengths) * self.vocabulary))
         present = torch.arange(self.states[0].size(1)) < torch.tensor(self.lengths)[:, None]
         for start in range(0, len(self.lengths), size):
             rows = slice(start, start + size)
