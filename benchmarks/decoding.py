@@ -7,7 +7,7 @@ import numpy as np
 import sacrebleu
 
 from benchmarks.systems import Pieces, Worker
-from fairseq_levt.text.pieces import join_pieces
+from fairseq_levt.text.subwords.pieces import join_pieces
 
 BATCH = 128
 TURN = 25  # sentences that a system translates one by one before the next system's turn

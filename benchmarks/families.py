@@ -16,7 +16,7 @@ from benchmarks.quality import last_fields
 from benchmarks.systems import Pieces, Setting, System, Translate, in_fairseq
 from fairseq_levt.ops import process
 from fairseq_levt.text.lines import read_lines
-from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
+from fairseq_levt.text.subwords.tokenizer import MODEL_FILE, Tokenizer
 
 
 def scores(out: Path, text: Path, run: str) -> dict[str, Any]:

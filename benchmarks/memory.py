@@ -22,7 +22,7 @@ from rapidfuzz.distance import Levenshtein
 from benchmarks.common import describe_machine, print_table
 from fairseq_levt.files.bilingual import read_pairs
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Memory, sequence_of
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.spans import Protection
 
 PROTECTION = Protection.of("all")
 

@@ -12,7 +12,7 @@ from benchmarks.common import describe_machine, print_table, write_json
 from benchmarks.systems import Setting, System, workers
 from fairseq_levt.plugin.checkpoints.conversion import convert_checkpoint
 from fairseq_levt.text.lines import read_lines
-from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
+from fairseq_levt.text.subwords.tokenizer import MODEL_FILE, Tokenizer
 
 
 def systems(args: argparse.Namespace) -> list[System]:

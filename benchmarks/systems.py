@@ -27,8 +27,8 @@ from benchmarks.untrained import write_vocabulary_map
 from fairseq_levt.files.arrays import map_arrays
 from fairseq_levt.ops import process
 from fairseq_levt.plugin.data import literals
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import BOS, EOS, PAD
-from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.folder import WEIGHTS, read_model
 from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens

@@ -13,8 +13,8 @@ from benchmarks.common import describe_machine, print_table
 from benchmarks.decoding import one_by_one, take_turns
 from benchmarks.systems import Setting, System, workers
 from fairseq_levt.text.lines import read_lines
-from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.tokenizer import MODEL_FILE, Tokenizer
+from fairseq_levt.text.subwords.pieces import join_pieces
+from fairseq_levt.text.subwords.tokenizer import MODEL_FILE, Tokenizer
 
 
 def draw_terms(references: list[str]) -> list[list[str]]:

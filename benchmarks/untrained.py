@@ -8,7 +8,7 @@ import torch
 
 from fairseq_levt.decoding import levenshtein
 from fairseq_levt.models.config import StackConfig
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.folder import write_model
 from fairseq_levt.translation.loaded_model import LoadedModel
 

@@ -88,7 +88,7 @@ export_tuned() {
 
 # Prints the name of sacreBLEU's tokeniser for $target, unless BLEU_TOKENIZER gives one.
 bleu_tokenizer() {
-    python -c 'import sys; from fairseq_levt.text.scoring import bleu_tokenizer
+    python -c 'import sys; from fairseq_levt.text.scoring.bleu import bleu_tokenizer
 print(bleu_tokenizer(sys.argv[1], sys.argv[2] or None))' "${target:-}" "${BLEU_TOKENIZER:-}"
 }
 

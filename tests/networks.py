@@ -14,7 +14,7 @@ from fairseq_levt.decoding.trained import from_modules
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PAD
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]

@@ -9,9 +9,9 @@ from pathlib import Path
 from fairseq_levt.decoding.backend import Backend
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
-from fairseq_levt.text.spans import MASKS
-from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.markup.spans import MASKS
+from fairseq_levt.text.subwords.tokenizer import Tokenizer, train_tokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.translator import Translator
 from tests.networks import SPECIAL

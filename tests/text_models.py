@@ -9,9 +9,9 @@ import sentencepiece
 from fairseq_levt.decoding import levenshtein
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import pack
-from fairseq_levt.text.spans import MASKS, Protection
-from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.markup.spans import MASKS, Protection
+from fairseq_levt.text.subwords.tokenizer import Tokenizer, train_tokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fairseq_levt.files.corpus import Corpus
-from fairseq_levt.text.alphabet import PLAIN_TYPOGRAPHY
 from fairseq_levt.text.lines import read_lines
+from fairseq_levt.text.subwords.alphabet import PLAIN_TYPOGRAPHY
 
 Pair = tuple[str, str]
 

@@ -9,11 +9,11 @@ from sacrebleu.metrics import TER
 
 import fairseq_levt
 from fairseq_levt.files.bilingual import read_pairs
-from fairseq_levt.text.drafts import mask_match
 from fairseq_levt.text.lines import clean, read_lines
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.restoring import restore
-from fairseq_levt.text.scoring import bleu_tokenizer, make_bleu
+from fairseq_levt.text.markup.drafts import mask_match
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.restoring import restore
+from fairseq_levt.text.scoring.bleu import bleu_tokenizer, make_bleu
 from fairseq_levt.translation.exported.folder import read_model
 
 BANDS = {"100%": (1, 2), "85 to 99%": (0.85, 1), "70 to 84%": (0.7, 0.85), "60 to 69%": (0.6, 0.7)}

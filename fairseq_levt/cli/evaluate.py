@@ -29,7 +29,7 @@ from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.bilingual import is_bilingual
 from fairseq_levt.text.lines import raw_lines, shown_names, without_ending, without_gzip
-from fairseq_levt.text.scoring import bleu_tokenizer
+from fairseq_levt.text.scoring.bleu import bleu_tokenizer
 from fairseq_levt.translation.evaluation import Speed, System, evaluate
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.results import Translation

@@ -13,9 +13,9 @@ from fairseq_levt.errors import LevtError, as_flag, check_range
 from fairseq_levt.files import prepared
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import MAX_ORDER, Ngrams
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import UNK
-from fairseq_levt.text.vocabulary import Vocabulary
 
 _ORDER = 4
 _MAX_SENTENCES = 200_000

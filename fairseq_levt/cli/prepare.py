@@ -22,8 +22,13 @@ from fairseq_levt.plugin.data.encoding import SplitEncoder
 from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import plain_spaced, read_lines
-from fairseq_levt.text.spans import MASKS, Protection
-from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer, train_tokenizer
+from fairseq_levt.text.markup.spans import MASKS, Protection
+from fairseq_levt.text.subwords.tokenizer import (
+    MODEL_FILE,
+    BaseTokenizer,
+    Tokenizer,
+    train_tokenizer,
+)
 from fairseq_levt.translation.inherited_vocabulary import InheritedVocabulary
 from fairseq_levt.translation.opening import locate
 

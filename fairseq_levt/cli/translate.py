@@ -27,7 +27,7 @@ from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
 from fairseq_levt.files.catalogues.catalogue import Catalogue
 from fairseq_levt.files.documents.document import Document, document_format
 from fairseq_levt.text.lines import is_gzip, scan_inputs, shown_names, without_gzip
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.translation.results import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)

@@ -16,11 +16,11 @@ from fairseq_levt.decoding.options import Settings, TuningGrid, flag_of
 from fairseq_levt.errors import LevtError, SentenceError, check_range
 from fairseq_levt.files import prepared
 from fairseq_levt.files.corpus import Corpus
-from fairseq_levt.text.edit_score import score_edits
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.lines import read_lines
-from fairseq_levt.text.metrics import better_and_worse, length_ratio
-from fairseq_levt.text.scoring import bleu_tokenizer
+from fairseq_levt.text.scoring.bleu import bleu_tokenizer
+from fairseq_levt.text.scoring.edit_score import score_edits
+from fairseq_levt.text.scoring.metrics import better_and_worse, length_ratio
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.translation.exported.folder import store_decoding
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.opening import check_writable, locate, open_model

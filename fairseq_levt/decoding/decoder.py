@@ -24,7 +24,7 @@ from fairseq_levt.decoding.start import (
 )
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.source_factors import own_positions
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.errors import LevtError, import_torch
 from fairseq_levt.models.config import NetworkConfig
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
     from torch import nn

@@ -25,7 +25,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.fertility import copying
 from fairseq_levt.models.fertility.network import EncodedSource, FertilityConfig, FertilityNetwork
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
 
 

@@ -23,7 +23,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
 from fairseq_levt.models.layers.encoder import EncoderOutput
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PLACEHOLDER
 
 

@@ -24,7 +24,7 @@ from fairseq_levt.models.edits import apply
 from fairseq_levt.models.layers.halting import Halting, PassStates
 from fairseq_levt.models.losses.autoregressive import shifted
 from fairseq_levt.text.caching import cached
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD
 
 # Takes sources [B, S] and the previous pass's states, and returns ranked hypotheses for each.

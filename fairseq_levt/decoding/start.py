@@ -15,9 +15,9 @@ from fairseq_levt.decoding.marks import (
     TERM_START,
     UNPLACED,
 )
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words, overlap
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.encoder import EncodedText
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, UNK
 
 

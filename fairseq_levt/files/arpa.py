@@ -10,9 +10,9 @@ import numpy as np
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import raw_lines
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.subwords.pieces import WORD_MARK
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import BOS, EOS, UNK
-from fairseq_levt.text.vocabulary import Vocabulary
 
 _COUNT_LINE = re.compile(rb"ngram (\d+) ?= ?(\d+)")
 _FOREIGN = -1  # the token of a word that the vocabulary lacks

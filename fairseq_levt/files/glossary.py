@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.glossary_files import read_entries
+from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.text.phrases import Same, Words
-from fairseq_levt.text.spans import Protection
 from fairseq_levt.text.stems import are_forms, fold, stemmer
 
 # For each source phrase: its term, several accepted ones, or None for "do not translate".

@@ -21,8 +21,8 @@ from fairseq_levt.files.cache import cache_folder
 from fairseq_levt.files.corpus import Corpus
 from fairseq_levt.files.memory_index import ALPHABET, Index
 from fairseq_levt.text.lines import clean, plain_spaced
-from fairseq_levt.text.masking import outline
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.masking import outline
+from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.text.words import without_invisibles
 
 logger = logging.getLogger(__name__)

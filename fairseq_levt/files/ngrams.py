@@ -21,8 +21,8 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.arpa import Section, read_arpa
 from fairseq_levt.files.arrays import map_arrays, write_arrays
 from fairseq_levt.files.lexicon import MULTIPLIER, Lexicon
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import BOS, EOS
-from fairseq_levt.text.vocabulary import Vocabulary
 
 MAX_ORDER = 6
 _FORMAT = "fairseq-levt n-grams 1"

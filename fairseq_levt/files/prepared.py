@@ -11,7 +11,7 @@ import numpy as np
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import raw_lines
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.spans import Protection
 
 # Everything that `prepare`, `distill` or fairseq-preprocess leaves in a data folder.
 DATA_FILE = re.compile(

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer
-from fairseq_levt.text.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer
+from fairseq_levt.text.subwords.tokenizer import MODEL_FILE, BaseTokenizer, Tokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 TOKENIZER_FILES = (MODEL_FILE, TOKENIZER_FILE)
 

@@ -7,7 +7,7 @@ from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
 
 from fairseq_levt.plugin.data.dataset import words_of
-from fairseq_levt.text.scoring import bleu_tokenizer, make_bleu
+from fairseq_levt.text.scoring.bleu import bleu_tokenizer, make_bleu
 
 logger = logging.getLogger(__name__)
 

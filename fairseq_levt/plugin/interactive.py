@@ -17,8 +17,8 @@ from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.models.autoregressive import longest_first
 from fairseq_levt.text.lines import clean, scan_input, split_draft, split_terms, without_ending
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.subwords.pieces import WORD_MARK
 from fairseq_levt.text.symbols import PAD, UNK
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens
 

@@ -14,13 +14,13 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.prepared import UNMASKED
 from fairseq_levt.plugin.data.dataset import drafts_of, words_of
 from fairseq_levt.plugin.data.literals import spell_exactly
-from fairseq_levt.text.encoder import EncodedText, TextEncoder
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.pieces import WORD_MARK
-from fairseq_levt.text.restoring import restore
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.restoring import restore
+from fairseq_levt.text.markup.spans import Protection
+from fairseq_levt.text.subwords.encoder import EncodedText, TextEncoder
+from fairseq_levt.text.subwords.pieces import WORD_MARK
+from fairseq_levt.text.subwords.tokenizer import BaseTokenizer
 from fairseq_levt.text.symbols import EOS, PAD
-from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.typography import FrenchTypography
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 from fairseq_levt.translation.pipeline.resources import Resources

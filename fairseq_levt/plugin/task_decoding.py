@@ -20,8 +20,8 @@ from fairseq_levt.plugin.generator import LevtGenerator
 from fairseq_levt.plugin.interactive import InteractiveSession
 from fairseq_levt.plugin.models.base import FamilyModel
 from fairseq_levt.plugin.task_data import DataTask
-from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
-from fairseq_levt.text.tokenizer import Tokenizer
+from fairseq_levt.text.subwords.pretrained_tokenizer import PretrainedTokenizer
+from fairseq_levt.text.subwords.tokenizer import Tokenizer
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.subwords.pieces import WORD_MARK
 
 Link = tuple[int, int]  # a source position and a target position, from 0
 _LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import sentencex
 
-from fairseq_levt.text.spans import TAGS, Span, gaps_between
+from fairseq_levt.text.markup.spans import TAGS, Span, gaps_between
 from fairseq_levt.text.words import base_language
 
 _MAY_HAVE_SEVERAL = re.compile(r"[.!?][^\w.!?]*\w|\n")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import FACTOR_SHIFT, TOKEN_BITS
-from fairseq_levt.text.vocabulary import Vocabulary
 
 
 class Factor(enum.IntEnum):

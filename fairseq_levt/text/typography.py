@@ -15,8 +15,8 @@ from rapidfuzz.distance import LCSseq
 
 from fairseq_levt.text.corrections import Correction, apply_corrections
 from fairseq_levt.text.phrases import overlap
-from fairseq_levt.text.pieces import WORD_MARK
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.pieces import WORD_MARK
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.words import base_language, rough_words
 
 _NO_BREAK_SPACE = "\u00a0"  # It is in more fonts and charsets than the narrow one.

@@ -9,8 +9,8 @@ from typing import Literal
 from fairseq_levt.decoding.backend import EditProbabilities
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.markup.spans import Protection
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import writes_spaces
 from fairseq_levt.translation.pipeline import stages

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import regex
 
-from fairseq_levt.text.bootstrap import CorpusScore
-from fairseq_levt.text.metrics import Metric, Metrics, better_and_worse, length_ratio
+from fairseq_levt.text.scoring.bootstrap import CorpusScore
+from fairseq_levt.text.scoring.metrics import Metric, Metrics, better_and_worse, length_ratio
 
 _LONGEST_OF_GROUPS = (10, 20, 30, 40, 50)  # tokens; a last group has all longer references
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")

@@ -8,8 +8,8 @@ from pathlib import Path
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files import prepared
 from fairseq_levt.files.tokenizers import find_tokenizer
-from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.tokenizer import MODEL_FILE
+from fairseq_levt.text.markup.spans import Protection
+from fairseq_levt.text.subwords.tokenizer import MODEL_FILE
 from fairseq_levt.translation.exported.folder import CONFIG, read_model
 
 

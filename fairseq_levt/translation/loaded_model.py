@@ -10,12 +10,12 @@ from fairseq_levt.decoding.options import DecodeOptions, Settings
 from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.caching import cached
-from fairseq_levt.text.encoder import TextEncoder
-from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.subword_info import SubwordInfo
-from fairseq_levt.text.tokenizer import BaseTokenizer
+from fairseq_levt.text.markup.spans import Protection
+from fairseq_levt.text.subwords.encoder import TextEncoder
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.tokenizer import BaseTokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.typography import FrenchTypography
-from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from fairseq_levt.decoding.options import DecodeOptions, Settings, TuningGrid
 from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.text.bootstrap import CorpusScore
-from fairseq_levt.text.edit_score import EditScore, count_edits
-from fairseq_levt.text.metrics import Metrics
-from fairseq_levt.text.restoring import restore
+from fairseq_levt.text.markup.restoring import restore
+from fairseq_levt.text.scoring.bootstrap import CorpusScore
+from fairseq_levt.text.scoring.edit_score import EditScore, count_edits
+from fairseq_levt.text.scoring.metrics import Metrics
 from fairseq_levt.translation.loaded_model import LoadedModel
 from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence

@@ -11,9 +11,9 @@ import numpy as np
 
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.text.encoder import EncodedText
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.spans import Span
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.spans import Span
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.words import word_spans
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 

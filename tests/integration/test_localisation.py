@@ -10,7 +10,7 @@ from translate.storage import pypo
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.text.spans import Protection, mask_of
+from fairseq_levt.text.markup.spans import Protection, mask_of
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.pipeline.stages import prepare
 from tests.commands import (

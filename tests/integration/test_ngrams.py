@@ -9,8 +9,8 @@ import pytest
 from fairseq_levt import LevtError
 from fairseq_levt.files.arrays import map_arrays
 from fairseq_levt.files.lexicon import Lexicon
-from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.pieces import join_pieces
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from tests.commands import generate, levt, lines_of, texts, train
 from tests.unit.test_arpa import arpa_text
 

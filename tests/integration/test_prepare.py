@@ -14,10 +14,10 @@ from fairseq_levt.ops import workers
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data import encoding
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.text.spans import KINDS
+from fairseq_levt.text.markup.spans import KINDS
+from fairseq_levt.text.subwords.tokenizer import Tokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import EOS
-from fairseq_levt.text.tokenizer import Tokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import EXPORTED, MODEL, STORED, STORED_PRETRAINED, generate, levt, texts, train
 

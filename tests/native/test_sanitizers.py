@@ -12,7 +12,7 @@ from benchmarks.untrained import random_shortlist
 from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.ops import build
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.translation.exported.folder import read_model
 from tests.commands import STORED_PRETRAINED, finish, start
 from tests.networks import SPECIAL, decode, levenshtein_decoder, network, sources

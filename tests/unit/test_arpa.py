@@ -12,7 +12,7 @@ from fairseq_levt import LevtError
 from fairseq_levt.files import arpa
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.ops.library import load_kernels
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 # The files below never list the last two pieces.
 PIECES = ["▁a", "▁b", "c\u00a0", "▁d", "e"]

@@ -5,7 +5,6 @@ import pytest
 from fairseq_levt.models.augmentation.aligner import WordAligner
 from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
-from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import (
     Factor,
     TermAnnotation,
@@ -13,8 +12,9 @@ from fairseq_levt.text.source_factors import (
     with_differences,
     with_terms,
 )
+from fairseq_levt.text.subwords.encoder import TextEncoder
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import FACTOR_SHIFT, TOKEN_BITS
-from fairseq_levt.text.vocabulary import Vocabulary
 from tests.networks import SPECIAL
 
 WORDS = dict(

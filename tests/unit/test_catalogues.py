@@ -12,7 +12,7 @@ from fairseq_levt.cli.translating import Problems
 from fairseq_levt.files import bilingual
 from fairseq_levt.files.catalogues.po import PoCatalogue
 from fairseq_levt.files.catalogues.xliff import XliffCatalogue
-from fairseq_levt.text.spans import KINDS
+from fairseq_levt.text.markup.spans import KINDS
 from tests.scripted_models import scripted, word_for_word
 
 EN_DE = ("en", "de")

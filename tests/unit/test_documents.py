@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from fairseq_levt import LevtError
 from fairseq_levt.cli.documents import translate_document
 from fairseq_levt.files.documents.document import Document
-from fairseq_levt.text.prose import raw_text
-from fairseq_levt.text.spans import KINDS
+from fairseq_levt.text.markup.prose import raw_text
+from fairseq_levt.text.markup.spans import KINDS
 from tests.scripted_models import scripted, word_for_word
 
 

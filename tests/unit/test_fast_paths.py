@@ -17,7 +17,7 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.transformer import attention_kernels
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, UNK
 from tests.networks import (
     PIECES,

@@ -14,7 +14,7 @@ from fairseq_levt.models.fertility.network import LENGTH_OFFSETS, FertilityConfi
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import self_attention_mask
 from fairseq_levt.text import alignments
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PAD
 from tests.networks import (
     PIECES,

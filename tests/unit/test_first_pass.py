@@ -21,7 +21,7 @@ from fairseq_levt.models.levenshtein.first_pass.paths import collapse
 from fairseq_levt.models.levenshtein.hooks import TrainingBatch
 from fairseq_levt.models.levenshtein.network import BLANK
 from fairseq_levt.models.losses.softmax import SampledSoftmax
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 from tests.networks import (
     PIECES,

@@ -2,7 +2,7 @@ import pytest
 
 from fairseq_levt import LevtError
 from fairseq_levt.files.corpus import Corpus
-from fairseq_levt.text.edit_score import score_edits, word_edits
+from fairseq_levt.text.scoring.edit_score import score_edits, word_edits
 
 M2 = """\
 S She go to a school yesterday

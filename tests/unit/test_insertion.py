@@ -16,7 +16,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits.apply import is_gap, sentences
 from fairseq_levt.models.insertion.loss import InsertionObjective
 from fairseq_levt.models.insertion.network import InsertionConfig, InsertionNetwork, SlotScores
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import EOS, PAD
 from tests.networks import (
     SPECIAL,

@@ -6,9 +6,9 @@ from rapidfuzz.distance import Levenshtein
 from fairseq_levt import LevtError
 from fairseq_levt.files import bilingual
 from fairseq_levt.files.memory import Match, Memory
-from fairseq_levt.text.placeables import swap_placeables
+from fairseq_levt.text.markup.placeables import swap_placeables
+from fairseq_levt.text.markup.spans import KINDS, Protection
 from fairseq_levt.text.source_factors import with_differences
-from fairseq_levt.text.spans import KINDS, Protection
 from fairseq_levt.translation.pipeline.matches import splice
 from tests.text_models import text_model, translated
 

@@ -17,7 +17,7 @@ from fairseq_levt.files import ngrams
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.network import BLANK
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 from tests.networks import (
     SPECIAL,

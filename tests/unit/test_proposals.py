@@ -7,7 +7,7 @@ from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.decoding.pretrained.proposals import Proposer
 from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.models.pretrained.config import COUNTS
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from tests.networks import SPECIAL, ids
 
 PIECES = [*SPECIAL, *"▁i ▁I ▁dont ▁don 't ▁agree ▁we".split()]

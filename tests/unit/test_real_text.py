@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from fairseq_levt import LevtError
-from fairseq_levt.text.encoder import EncodedText
-from fairseq_levt.text.numbers import spellings
+from fairseq_levt.text.markup.numbers import spellings
+from fairseq_levt.text.markup.spans import ANY_MASK, KINDS, Protection
 from fairseq_levt.text.sentences import split_sentences
-from fairseq_levt.text.spans import ANY_MASK, KINDS, Protection
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.translation.explanation.report import explain
 from fairseq_levt.translation.translator import Translator
 from tests.scripted_models import scripted, word_for_word
@@ -224,7 +224,7 @@ def test_a_match_gets_the_new_sources_spans(masks, old, translation, new, expect
 
 
 def test_an_output_that_cannot_be_mended_is_refused(monkeypatch):
-    monkeypatch.setattr("fairseq_levt.text.restoring._mend", lambda *_: None)
+    monkeypatch.setattr("fairseq_levt.text.markup.restoring._mend", lambda *_: None)
     with pytest.raises(LevtError, match="would damage a tag"):
         result(scripted(lambda text: f"{text} https://false.example"), "See https://a.example")
 

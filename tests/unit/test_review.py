@@ -11,7 +11,7 @@ from fairseq_levt.decoding.options import Rules
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import Ngrams
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS
 from tests.networks import PIECES, SUBWORD_INFO, ids, shared_rules, state_of
 from tests.unit.test_loop import Scripted

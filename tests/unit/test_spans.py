@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from fairseq_levt import LevtError
-from fairseq_levt.text.drafts import mask_match
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.restoring import restore
-from fairseq_levt.text.spans import KINDS, MASKS, Protection
+from fairseq_levt.text.markup.drafts import mask_match
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.restoring import restore
+from fairseq_levt.text.markup.spans import KINDS, MASKS, Protection
 from tests.text_models import text_model, translated
 
 ALL = Protection.of("all")

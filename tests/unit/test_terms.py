@@ -11,8 +11,8 @@ from fairseq_levt.decoding.options import Sampling
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Request, Start, build_start, term_orders
 from fairseq_levt.decoding.state import State
-from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.pieces import join_pieces
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 from tests.networks import (
     PIECES,

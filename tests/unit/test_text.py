@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from fairseq_levt import LevtError
 from fairseq_levt.models.losses.rewards import make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.lines import MAX_LINE_BYTES, read_lines, scan_lines
-from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.scoring import bleu_tokenizer
+from fairseq_levt.text.scoring.bleu import bleu_tokenizer
+from fairseq_levt.text.subwords.encoder import TextEncoder
+from fairseq_levt.text.subwords.pieces import join_pieces
+from fairseq_levt.text.subwords.tokenizer import Tokenizer, train_tokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import UNK
-from fairseq_levt.text.tokenizer import Tokenizer, train_tokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
 from tests.commands import STORED
 from tests.networks import SPECIAL
 

@@ -7,7 +7,7 @@ import pytest
 
 from fairseq_levt.decoding.options import TuningGrid
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
-from fairseq_levt.text.bootstrap import CorpusScore
+from fairseq_levt.text.scoring.bootstrap import CorpusScore
 from fairseq_levt.translation.tuning import Trial, Tuner
 
 LINES = 200

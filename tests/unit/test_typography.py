@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from fairseq_levt.text.metrics import Metrics
+from fairseq_levt.text.scoring.metrics import Metrics
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.typography import FrenchTypography, typeset
-from fairseq_levt.text.vocabulary import Vocabulary
 from tests.networks import SPECIAL
 from tests.scripted_models import scripted
 

@@ -13,7 +13,7 @@ from fairseq_levt.decoding.options import flag_of
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
     from fairseq_levt.models.levenshtein.network import LevenshteinNetwork

@@ -16,7 +16,7 @@ from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.errors import LevtError
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.native_weights import as_arrays
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 
 

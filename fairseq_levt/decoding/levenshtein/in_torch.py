@@ -31,7 +31,7 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.levenshtein.changes import changed_part
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER
 
 _MOST_BATCH_TOKENS = 32768

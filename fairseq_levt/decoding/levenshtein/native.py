@@ -17,7 +17,7 @@ from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.native_weights import levenshtein_arrays
 from fairseq_levt.ops.runtime.engine import Engine
 from fairseq_levt.ops.runtime.packing import Arrays
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 
 class NativeBackend(LevenshteinBackend):

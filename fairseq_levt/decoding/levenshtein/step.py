@@ -19,7 +19,7 @@ from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Mode
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, PLACEHOLDER
 
 

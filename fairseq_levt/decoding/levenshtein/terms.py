@@ -7,7 +7,7 @@ from torch import Tensor
 from fairseq_levt.decoding.marks import LOCKED, TERM_END, TERM_START
 from fairseq_levt.decoding.state import State
 from fairseq_levt.models.edits import apply
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 
 class TermGuard:

@@ -20,7 +20,7 @@ from fairseq_levt.decoding.options import (
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.levenshtein.config import BLANK_PENALTY
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 FIRST_PASS = Prerequisite(
     "a model with --first-pass ctc, and no --skip-first-pass",

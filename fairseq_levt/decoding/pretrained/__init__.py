@@ -13,7 +13,7 @@ from fairseq_levt.decoding.pretrained.backend import PretrainedBackend
 from fairseq_levt.decoding.pretrained.native import NativeReader
 from fairseq_levt.decoding.trained import TrainedNetwork, native_weights, torch_networks
 from fairseq_levt.models.pretrained.config import PretrainedConfig
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 if TYPE_CHECKING:
     from fairseq_levt.models.pretrained.network import PretrainedNetwork

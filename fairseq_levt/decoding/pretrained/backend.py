@@ -21,7 +21,7 @@ from fairseq_levt.decoding.pretrained.proposals import Proposal, Proposer
 from fairseq_levt.decoding.pretrained.reading import Reader, log_sigmoid, log_softmax
 from fairseq_levt.decoding.start import Mode, Request, Start
 from fairseq_levt.models.pretrained.config import Gap, PretrainedConfig
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 
 _GROUP = 16  # sentences that go through the network together

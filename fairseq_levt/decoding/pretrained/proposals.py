@@ -22,7 +22,7 @@ from fairseq_levt.decoding.pretrained.reading import Reading, log_sigmoid, log_s
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.pretrained.config import COUNTS, SIMILARITY_SCALE, Gap
 from fairseq_levt.models.pretrained.similarity import SpellingSimilarity
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, UNK
 
 _COUNTS_TRIED = 2  # for each gap of a draft

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from fairseq_levt.text.prose import Piece
-from fairseq_levt.text.spans import Protection, gaps_between
+from fairseq_levt.text.markup.prose import Piece
+from fairseq_levt.text.markup.spans import Protection, gaps_between
 
 MARKS = "&_"
 MARKED_WORD = re.compile(r"[\w.-]*&[\w&]*|[\w./-]*_(?:[\w./-]*\w)?")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import regex
 
-from fairseq_levt.text.prose import Piece
+from fairseq_levt.text.markup.prose import Piece
 
 _PRINTF = (
     r"[-+ #0'I_^]*+(?:\*(?:\d+\$)?|\d+)?(?:\.(?:\*(?:\d+\$)?|\d*))?"

@@ -14,9 +14,9 @@ from fairseq_levt.files.catalogues.accelerators import (
     with_accelerator,
 )
 from fairseq_levt.files.catalogues.formats import PLAIN, formats_named
-from fairseq_levt.text.prose import Piece, Prose, raw_text
+from fairseq_levt.text.markup.prose import Piece, Prose, raw_text
+from fairseq_levt.text.markup.spans import Protection, gaps_between
 from fairseq_levt.text.sentences import replace_spans_with_filler
-from fairseq_levt.text.spans import Protection, gaps_between
 
 _SPANS = Protection.of("tags,fields,urls,code")
 # Layout is not translated: margins, the columns of a table, and the bars between plural forms.

@@ -12,7 +12,7 @@ from fairseq_levt.files.catalogues.catalogue import Pair, UntranslatedEntry
 from fairseq_levt.files.xml import other_languages
 from fairseq_levt.text.caching import cached
 from fairseq_levt.text.languages import are_different_languages, english_name
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.text.words import base_language
 
 _CHARSET = re.compile(rb'"Content-Type:[^"]*charset= *(?! |CHARSET)([\w-]+)')

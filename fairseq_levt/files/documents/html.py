@@ -9,7 +9,7 @@ import turbohtml
 from turbohtml import TokenType
 
 from fairseq_levt.files.documents.passages import Passage, PassageBuilder
-from fairseq_levt.text.prose import Piece, Prose, raw_text, unwrapped
+from fairseq_levt.text.markup.prose import Piece, Prose, raw_text, unwrapped
 
 # These stand inside a sentence. Any other element ends the passage.
 _INLINE = frozenset(

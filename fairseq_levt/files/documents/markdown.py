@@ -12,7 +12,7 @@ from pyromark import Options
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.documents import html
 from fairseq_levt.files.documents.passages import Passage, PassageBuilder
-from fairseq_levt.text.prose import Piece, Prose, raw_text, unwrapped
+from fairseq_levt.text.markup.prose import Piece, Prose, raw_text, unwrapped
 
 _OPTIONS = (
     Options.ENABLE_FOOTNOTES

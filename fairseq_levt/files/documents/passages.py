@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fairseq_levt.text.prose import Piece, Prose, raw_text
+from fairseq_levt.text.markup.prose import Piece, Prose, raw_text
 
 # Returns the file's text for a translation, given the places of its markup. It raises a
 # `SentenceError` if the format cannot express it.

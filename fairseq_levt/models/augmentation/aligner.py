@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fairseq_levt.text.ibm1 import Sentences, train_ibm1
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 Word = tuple[int, ...]
 _MAX_CELLS = 12_000_000  # pairs of a source and a target word; this bounds time and memory

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fairseq_levt.models.augmentation.aligner import Link, Word, WordAligner
-from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
 from fairseq_levt.text.stems import are_forms, stemmer
+from fairseq_levt.text.subwords.encoder import TextEncoder
 from fairseq_levt.text.words import is_word
 
 # The ways to augment an aligned word, with their relative frequencies.

@@ -8,7 +8,7 @@ from sacrebleu.metrics import CHRF
 from torch import Tensor
 
 from fairseq_levt.models.edits.expert import edit_distances
-from fairseq_levt.text.scoring import make_bleu
+from fairseq_levt.text.scoring.bleu import make_bleu
 from fairseq_levt.text.symbols import PAD
 
 # Maps sentences [B, L] and their targets [B, T] to rewards [B].

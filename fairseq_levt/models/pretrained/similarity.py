@@ -6,7 +6,7 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 
 class SpellingSimilarity:

@@ -13,8 +13,12 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.files.arrays import write_arrays
 from fairseq_levt.files.prepared import PRETRAINED_FILE
 from fairseq_levt.models.pretrained.masked_lm import MaskedLM
-from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
-from fairseq_levt.text.pretrained_tokenizer import TOKENIZER_FILE, PretrainedTokenizer, is_plain
+from fairseq_levt.text.subwords.pieces import WORD_MARK, byte_pieces
+from fairseq_levt.text.subwords.pretrained_tokenizer import (
+    TOKENIZER_FILE,
+    PretrainedTokenizer,
+    is_plain,
+)
 
 _SPECIALS = 4
 _ASCII = string.ascii_letters + string.digits + string.punctuation

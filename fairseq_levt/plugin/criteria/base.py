@@ -18,8 +18,8 @@ from fairseq_levt.models.losses.cross_entropy import HeadLoss
 from fairseq_levt.models.losses.rewards import REWARDS, Reward, make_reward
 from fairseq_levt.plugin.data.dictionary import TextDictionary
 from fairseq_levt.plugin.flags import flag
-from fairseq_levt.text.scoring import bleu_tokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.scoring.bleu import bleu_tokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 Log = dict[str, Any]
 BITS = 1 / math.log(2)

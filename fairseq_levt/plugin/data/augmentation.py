@@ -20,10 +20,10 @@ from fairseq_levt.models.augmentation.matches import Pair, synthetic_matches
 from fairseq_levt.models.augmentation.terms import TermAugmentation
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.plugin.data.dataset import EditDataset, drafts_of, words_of
-from fairseq_levt.text.encoder import TextEncoder
 from fairseq_levt.text.source_factors import with_differences
+from fairseq_levt.text.subwords.encoder import TextEncoder
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import EOS, PAD
-from fairseq_levt.text.vocabulary import Vocabulary
 
 _WITH_TERMS = 0.3  # the share of the pairs without a match that get terms
 _REAL_MATCH = 0.7  # the probability that a pair's real match is used

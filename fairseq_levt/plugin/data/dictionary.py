@@ -9,10 +9,10 @@ from fairseq.data import Dictionary, data_utils
 from torch import Tensor
 
 from fairseq_levt.plugin.data import literals
-from fairseq_levt.text.pieces import join_pieces
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.pieces import join_pieces
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
-from fairseq_levt.text.vocabulary import Vocabulary
 
 _BARE = ("subword_nmt", "@@ ")
 

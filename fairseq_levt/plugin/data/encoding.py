@@ -12,10 +12,10 @@ from fairseq_levt.ops.workers import parallel_map
 from fairseq_levt.plugin.data.binary import SplitWriter
 from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.text.lines import clean
-from fairseq_levt.text.pieces import WORD_MARK
+from fairseq_levt.text.subwords.pieces import WORD_MARK
+from fairseq_levt.text.subwords.tokenizer import BaseTokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import EOS
-from fairseq_levt.text.tokenizer import BaseTokenizer
-from fairseq_levt.text.vocabulary import Vocabulary
 
 _ROWS_IN_A_CHUNK = 2000
 _CACHED_WORDS = 1 << 18

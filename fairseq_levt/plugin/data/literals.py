@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterable
 
-from fairseq_levt.text.encoder import TextEncoder
-from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
+from fairseq_levt.text.subwords.encoder import TextEncoder
+from fairseq_levt.text.subwords.pieces import WORD_MARK, byte_pieces
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import PLACEHOLDER
-from fairseq_levt.text.vocabulary import Vocabulary
 
 _WORD_START = PLACEHOLDER - 1
 _FIRST_CHARACTER = _WORD_START - 1

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from fairseq_levt.files.memory import Memory
 from fairseq_levt.files.prepared import MATCH_SIDES, UNMASKED
-from fairseq_levt.text.drafts import mask_draft, mask_match
 from fairseq_levt.text.lines import plain_spaced
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.spans import Protection
+from fairseq_levt.text.markup.drafts import mask_draft, mask_match
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.spans import Protection
 
 _TRAINING_THRESHOLD = 0.5  # This is lower than when translating, since close matches are rare.
 

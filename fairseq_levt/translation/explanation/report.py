@@ -9,8 +9,8 @@ from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit
 from fairseq_levt.files.memory import Match
 from fairseq_levt.text.lines import clean
-from fairseq_levt.text.spans import ANY_MASK
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.markup.spans import ANY_MASK
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.translation.estimation import BAD_THRESHOLD, Estimate, Tag, tag_words, unmasking
 from fairseq_levt.translation.pipeline.segment import Segment

@@ -19,8 +19,8 @@ from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.tokenizers import TOKENIZER_FILES, open_tokenizer
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.ops.runtime.packing import Arrays
-from fairseq_levt.text.spans import Protection
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.markup.spans import Protection
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.translation.exported.checksums import compute_checksums, verify_checksums
 from fairseq_levt.translation.exported.model_card import NO_TERMS, Terms, model_card
 from fairseq_levt.translation.exported.schema import BadSetting, check_config, quoted

@@ -8,8 +8,8 @@ from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
 from fairseq_levt.decoding.start import Request, occurrences_in
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.translation.pipeline.ownership import OutputOwners
 from fairseq_levt.translation.pipeline.rendering import render
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence

@@ -14,11 +14,11 @@ from rapidfuzz.distance import Indel
 from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.text.casing import Case, in_ordinary_case
-from fairseq_levt.text.drafts import mask_draft, mask_match
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.lines import plain_spaced
-from fairseq_levt.text.placeables import swap_placeables
+from fairseq_levt.text.markup.drafts import mask_draft, mask_match
+from fairseq_levt.text.markup.placeables import swap_placeables
 from fairseq_levt.text.source_factors import Factor, with_differences, with_factor
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.symbols import FACTOR_SHIFT
 from fairseq_levt.text.words import word_spans
 from fairseq_levt.translation.pipeline.decoding import Attempt, decode, length_limit

@@ -17,9 +17,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fairseq_levt.files.glossary import Found, Glossary
-from fairseq_levt.text.encoder import EncodedText
+from fairseq_levt.text.markup.spans import Span
 from fairseq_levt.text.phrases import Words, capitalised, overlap
-from fairseq_levt.text.spans import Span
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.words import is_word, word_spans
 from fairseq_levt.translation.pipeline.sentence import Sentence, Term
 

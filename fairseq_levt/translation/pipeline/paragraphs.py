@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.text.markup.spans import ProtectedRange
 from fairseq_levt.text.sentences import space_after, split_sentences
-from fairseq_levt.text.spans import ProtectedRange
 from fairseq_levt.translation.pipeline import stages
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 from fairseq_levt.translation.pipeline.segment import Segment, Tokens

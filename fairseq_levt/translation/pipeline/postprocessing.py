@@ -8,12 +8,12 @@ import numpy as np
 
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.text.encoder import EncodedText
-from fairseq_levt.text.placing import diagonal
-from fairseq_levt.text.restoring import Restored, restore
+from fairseq_levt.text.markup.placing import diagonal
+from fairseq_levt.text.markup.restoring import Restored, restore
 from fairseq_levt.text.source_factors import without_factors
+from fairseq_levt.text.subwords.encoder import EncodedText
+from fairseq_levt.text.subwords.vocabulary import UNKNOWN
 from fairseq_levt.text.typography import typeset
-from fairseq_levt.text.vocabulary import UNKNOWN
 from fairseq_levt.translation.pipeline.ownership import divide_output, find_user_term
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 

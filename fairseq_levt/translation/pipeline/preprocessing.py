@@ -8,13 +8,13 @@ from fairseq_levt.decoding.options import MAX_TERMS
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Match, Memory
 from fairseq_levt.text.casing import Case, in_ordinary_case
-from fairseq_levt.text.drafts import MaskedDraft, mask_draft, source_as_draft
-from fairseq_levt.text.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.lines import plain_spaced
-from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.markup.drafts import MaskedDraft, mask_draft, source_as_draft
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.spans import Protection, gaps_between
 from fairseq_levt.text.phrases import Words
 from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
-from fairseq_levt.text.spans import Protection, gaps_between
+from fairseq_levt.text.subwords.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.symbols import UNK
 from fairseq_levt.text.words import is_word
 from fairseq_levt.translation.pipeline.ownership import SourceOwners, divide_source

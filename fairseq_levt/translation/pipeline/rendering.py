@@ -6,11 +6,11 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq
 
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.text.alphabet import in_writers_quotes
-from fairseq_levt.text.encoder import EncodedText, TextEncoder
-from fairseq_levt.text.pieces import on_one_line
+from fairseq_levt.text.subwords.alphabet import in_writers_quotes
+from fairseq_levt.text.subwords.encoder import EncodedText, TextEncoder
+from fairseq_levt.text.subwords.pieces import on_one_line
+from fairseq_levt.text.subwords.vocabulary import UNKNOWN
 from fairseq_levt.text.symbols import UNK
-from fairseq_levt.text.vocabulary import UNKNOWN
 from fairseq_levt.text.words import is_unspaced, word_edges
 
 

@@ -10,7 +10,7 @@ from fairseq_levt.decoding.declaration import OptionTable, Prerequisite, option
 from fairseq_levt.decoding.options import DECODING_OPTIONS
 from fairseq_levt.files.glossary import Entries, Glossary
 from fairseq_levt.files.memory import MATCH_THRESHOLD, Memory
-from fairseq_levt.text.spans import KINDS, Protection
+from fairseq_levt.text.markup.spans import KINDS, Protection
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 
 _GLOSSARY = Prerequisite("--glossary")

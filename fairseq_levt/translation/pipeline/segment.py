@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_levt.text.lines import MAX_LINE_BYTES
-from fairseq_levt.text.spans import ProtectedRange
+from fairseq_levt.text.markup.spans import ProtectedRange
 
 
 class Tokens(list[int]):

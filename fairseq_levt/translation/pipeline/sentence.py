@@ -8,11 +8,11 @@ from typing import NamedTuple
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.files.memory import Match
 from fairseq_levt.text.casing import Case
-from fairseq_levt.text.drafts import MaskedDraft
-from fairseq_levt.text.encoder import EncodedText, TextEncoder
-from fairseq_levt.text.masking import MaskedSource
+from fairseq_levt.text.markup.drafts import MaskedDraft
+from fairseq_levt.text.markup.masking import MaskedSource
 from fairseq_levt.text.phrases import Same
 from fairseq_levt.text.source_factors import Factor, own_positions
+from fairseq_levt.text.subwords.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.symbols import FACTOR_SHIFT
 from fairseq_levt.translation.pipeline.segment import Segment
 

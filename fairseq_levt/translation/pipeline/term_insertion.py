@@ -9,9 +9,9 @@ from typing import NamedTuple
 import regex
 
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words, capitalised, overlap
 from fairseq_levt.text.source_factors import own_positions, without_factors
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.symbols import BOS, EOS
 from fairseq_levt.text.words import is_unspaced, is_word
 from fairseq_levt.translation.pipeline.ownership import OutputOwners

@@ -6,8 +6,8 @@ import numpy as np
 from rapidfuzz import fuzz
 
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.source_factors import without_factors
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.translation.pipeline.sentence import Sentence
 
 _LIKE_A_WORD = 80  # percent; a sentence with a word this close to a term wins over any other

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
-from fairseq_levt.text.encoder import EncodedText
 from fairseq_levt.text.phrases import Words
+from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.translation.pipeline.decoding import Attempt, decode, length_limit
 from fairseq_levt.translation.pipeline.ownership import divide_output
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence

@@ -16,7 +16,7 @@ from fairseq_levt.decoding.hypothesis import Edit
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
 from fairseq_levt.decoding.marks import DRAFTED, LOCKED
 from fairseq_levt.decoding.start import Mode, Start
-from fairseq_levt.text.subword_info import SubwordInfo
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import PLACEHOLDER, UNK
 
 # The first pass and the token policy must both give the draft's word less than the first of these

@@ -6,10 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import regex
 
-from fairseq_levt.text.alphabet import without_accents
-from fairseq_levt.text.nesting import margins
-from fairseq_levt.text.numbers import spellings
-from fairseq_levt.text.spans import ANY_MASK, KIND_OF, TAGS, Protection, Span, gaps_between, mask_of
+from fairseq_levt.text.markup.nesting import margins
+from fairseq_levt.text.markup.numbers import spellings
+from fairseq_levt.text.markup.spans import (
+    ANY_MASK,
+    KIND_OF,
+    TAGS,
+    Protection,
+    Span,
+    gaps_between,
+    mask_of,
+)
+from fairseq_levt.text.subwords.alphabet import without_accents
 from fairseq_levt.text.words import is_word, rough_words, word_edges
 
 # A span without masks of its own subtype takes those of the first of these that the model knows.

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fairseq_levt.errors import LevtError, import_extra
 from fairseq_levt.text.lines import clean
-from fairseq_levt.text.pieces import WORD_MARK, byte_pieces
-from fairseq_levt.text.tokenizer import BaseTokenizer
+from fairseq_levt.text.subwords.pieces import WORD_MARK, byte_pieces
+from fairseq_levt.text.subwords.tokenizer import BaseTokenizer
 
 TOKENIZER_FILE = "tokenizer.json"
 

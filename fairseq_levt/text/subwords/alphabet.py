@@ -6,9 +6,9 @@ import unicodedata
 import regex
 
 from fairseq_levt.text.languages import script_of
-from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.subwords.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import UNK
-from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import without_invisibles
 
 PLAIN_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u00a0\u202f", '\'\'"""  ')

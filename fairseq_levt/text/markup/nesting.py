@@ -4,7 +4,7 @@ import collections
 import re
 from collections.abc import Sequence
 
-from fairseq_levt.text.spans import TAGS, Span
+from fairseq_levt.text.markup.spans import TAGS, Span
 
 _TAG_NAME = re.compile(r"[\w:.-]+")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from sacrebleu.metrics import CHRF, TER
 
-from fairseq_levt.text.bootstrap import CorpusScore
-from fairseq_levt.text.scoring import make_bleu
+from fairseq_levt.text.scoring.bleu import make_bleu
+from fairseq_levt.text.scoring.bootstrap import CorpusScore
 
 _SPLIT_AT_SPACES = ("13a", "intl", "none")  # With these, TER splits words at spaces as usual.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rapidfuzz.distance import Levenshtein
 
-from fairseq_levt.text.masking import (
+from fairseq_levt.text.markup.masking import (
     MaskedSource,
     close_gap,
     find_forms,
@@ -14,7 +14,7 @@ from fairseq_levt.text.masking import (
     spellings_of,
     with_stand_ins,
 )
-from fairseq_levt.text.spans import (
+from fairseq_levt.text.markup.spans import (
     CARRIED,
     KIND_OF,
     STRAY_MASK,

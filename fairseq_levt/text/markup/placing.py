@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairseq_levt.text.masking import MaskedSource
-from fairseq_levt.text.nesting import tag_pairs
-from fairseq_levt.text.spans import TAGS
+from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.nesting import tag_pairs
+from fairseq_levt.text.markup.spans import TAGS
 from fairseq_levt.text.words import is_unspaced, is_word, word_spans
 
 # Takes the words of the masked source and of the output, as character ranges. Returns

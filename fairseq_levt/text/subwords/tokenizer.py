@@ -8,8 +8,8 @@ import sentencepiece
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import MAX_LINE_BYTES, NO_BREAK_SPACES, clean, plain_spaced
-from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, byte_pieces, join_pieces
-from fairseq_levt.text.vocabulary import Vocabulary
+from fairseq_levt.text.subwords.pieces import BYTE_PIECE, WORD_MARK, byte_pieces, join_pieces
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 MODEL_FILE = "spm.model"
 # Replaces a literal `▁`, which SentencePiece would read as a space. Cleaned text never has it.

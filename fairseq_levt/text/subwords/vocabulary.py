@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from fairseq_levt.text.caching import cached
-from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK, join_pieces
+from fairseq_levt.text.subwords.pieces import BYTE_PIECE, WORD_MARK, join_pieces
 from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER, UNK
 from fairseq_levt.text.words import extends_a_word, is_unspaced, is_word
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairseq_levt.text.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.subwords.pieces import BYTE_PIECE, WORD_MARK
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import BOS, EOS, PAD, UNK
-from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import extends_a_word, is_unspaced, word_edges
 
 _FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries with these

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fairseq_levt.text.diffs import Diff
 from fairseq_levt.text.lines import plain_spaced
-from fairseq_levt.text.spans import ProtectedRange
+from fairseq_levt.text.markup.spans import ProtectedRange
 
 _WORDS_AND_SPACES = re.compile(r"([ \t\r\n\f]+)|[^ \t\r\n\f]+")
 

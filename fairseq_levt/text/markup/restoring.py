@@ -14,11 +14,11 @@ import regex
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.casing import Case, in_case
 from fairseq_levt.text.diffs import Diff
-from fairseq_levt.text.drafts import MaskedDraft
-from fairseq_levt.text.masking import MaskedSource, close_gap
-from fairseq_levt.text.nesting import in_valid_order
-from fairseq_levt.text.placing import Aligner, Slot, diagonal, find_places
-from fairseq_levt.text.spans import (
+from fairseq_levt.text.markup.drafts import MaskedDraft
+from fairseq_levt.text.markup.masking import MaskedSource, close_gap
+from fairseq_levt.text.markup.nesting import in_valid_order
+from fairseq_levt.text.markup.placing import Aligner, Slot, diagonal, find_places
+from fairseq_levt.text.markup.spans import (
     ANY_MASK,
     KIND_OF,
     NUMBER,

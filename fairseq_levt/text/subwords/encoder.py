@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import LCSseq
 
-from fairseq_levt.text.alphabet import Alphabet
 from fairseq_levt.text.caching import cached
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.text.lines import clean
-from fairseq_levt.text.pieces import on_one_line
-from fairseq_levt.text.pretrained_tokenizer import PretrainedTokenizer
+from fairseq_levt.text.subwords.alphabet import Alphabet
+from fairseq_levt.text.subwords.pieces import on_one_line
+from fairseq_levt.text.subwords.pretrained_tokenizer import PretrainedTokenizer
+from fairseq_levt.text.subwords.tokenizer import BaseTokenizer
+from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import UNK
-from fairseq_levt.text.tokenizer import BaseTokenizer
 from fairseq_levt.text.typography import FrenchTypography
-from fairseq_levt.text.vocabulary import Vocabulary
 from fairseq_levt.text.words import is_unspaced, writes_spaces
 
 _LONGEST_WORD = 100  # The time to split a word into subwords grows with the square of this.

@@ -1,0 +1,1 @@
+"""Protected spans: finding them, masking them in sources and drafts, and restoring them."""

@@ -1,0 +1,1 @@
+"""Scores against references: BLEU, chrF++, TER and F0.5, with bootstrap resampling."""

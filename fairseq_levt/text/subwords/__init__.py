@@ -1,0 +1,1 @@
+"""Vocabularies and tokenisers, which turn text into tokens and back."""
