@@ -32,7 +32,7 @@ FLAGS = (
     "--first-pass-layers 0 --learn-terms --embedding-init random --candidates 0 --dropout 0 "
     "--weight-decay 0.08 --policy-share 0.3 --products float --bf16 --batch-size 2 --cpu "
     "--required-batch-size-multiple 1 --num-workers 0 --max-update 80 --no-save "
-    "--disable-validation --log-format none "
+    "--disable-validation --log-format none --data-buffer-size 0 "
 ) + " ".join(
     f"--{side}-embed-dim 16 --{side}-ffn-embed-dim 64 --{side}-attention-heads 1"
     for side in ("encoder", "decoder")

@@ -17,7 +17,9 @@ OPTIONAL = (
 HIDE_OPTIONAL = f"""
 from importlib.machinery import PathFinder
 find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *rest: None if name in {OPTIONAL} else find(name, *rest)
+def find_spec(_, name, *rest):
+    return None if name in {OPTIONAL} else find(name, *rest)
+PathFinder.find_spec = classmethod(find_spec)
 """
 
 
@@ -35,7 +37,7 @@ def run(tmp_path):
 def test_its_tests_are_collected(run):
     files = runpy.run_path(str(SCRIPT))["test_files"]()
     result = run("-m", "pytest", "--collect-only", "-q", "-k", "cuda", *files)
-    assert result.returncode == 0, result.stdout
+    assert result.returncode == 0, result.stdout + result.stderr
     assert "test_align.py" in result.stdout and "test_ctc.py" in result.stdout
 
 

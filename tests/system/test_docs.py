@@ -29,7 +29,7 @@ CHAINS = {
         *docs("README tutorial install translating documents data training distillation"),
         *docs("decoding first-pass editing terms"),
         *docs("localisation deployment evaluation adapting extending python from-fairseq limits"),
-        *docs("how-it-works architecture"),
+        *docs("gpu how-it-works architecture"),
     ],
     "importing": docs("importing"),
     "families": docs("fertility insertion multipass rnn exposure-bias"),

@@ -7,7 +7,7 @@ from tests.commands import generate, interactive, levt, lines_of, texts, train
 
 FLAGS = (
     "--lr-scheduler polynomial_decay "
-    "--lr 0.004 --warmup-updates 50 --adam-betas (0.9,0.98) --clip-norm 1 --dropout 0 "
+    "--lr 0.004 --warmup-updates 50 --clip-norm 1 --dropout 0 "
     "--max-tokens 768 --label-smoothing 0 --disable-validation --log-interval 100"
 )
 NARROW = " ".join(
@@ -16,6 +16,10 @@ NARROW = " ".join(
 RNN = "--arch rnn_seq2seq_tiny --share-all-embeddings --criterion label_smoothed_cross_entropy"
 
 INSERTION = "--arch insertion_tiny --criterion insertion_loss"
+# With Adam and the paper's loss, it needs twice as many updates.
+INSERTION_TRAINING = (
+    "--optimizer soap --lr 0.008 --insertion-draws 2 --insertion-subsets grown --equal-slots"
+)
 LEVENSHTEIN = "--arch levt_tiny --criterion levt_loss"
 FERTILITY = "--arch fertility_nat_tiny --criterion fertility_loss"
 SLOW, LONG = pytest.mark.slow, pytest.mark.long
@@ -26,7 +30,7 @@ SLOW, LONG = pytest.mark.slow, pytest.mark.long
     [
         pytest.param(LEVENSHTEIN, "", 600, "", marks=LONG),  # CI's demo trains this one.
         pytest.param(f"{LEVENSHTEIN} --first-pass ctc", "", 250, "", marks=SLOW),
-        pytest.param(INSERTION, "", 1000, "--iter-decode-eos-penalty 1.5", marks=LONG),
+        pytest.param(INSERTION, "", 500, "--iter-decode-eos-penalty 1.5", marks=SLOW),
         pytest.param(FERTILITY, "--align", 300, "", marks=SLOW),
         pytest.param(RNN, "", 400, "--beam 1", marks=SLOW),
     ],
@@ -39,12 +43,9 @@ def test_unseen_numbers_are_translated(model, preparing, updates, decoding, tmp_
     write_corpus(corpus, {"train": 4000, "valid": 8, "test": 200})
     splits = " ".join(f"--{split} {corpus / split}" for split in ("train", "valid", "test"))
     levt(f"prepare -s en -t de {splits} {preparing} --out {data}")
-    path = train(
-        data,
-        tmp_path / "model",
-        f"{FLAGS} {NARROW * (model != RNN)} --max-update {updates} --total-num-update {updates}",
-        model,
-    )
+    flags = f"{FLAGS} {NARROW * (model != RNN)} --max-update {updates} --total-num-update {updates}"
+    optimizer = INSERTION_TRAINING if model == INSERTION else "--adam-betas (0.9,0.98)"
+    path = train(data, tmp_path / "model", f"{flags} {optimizer}", model)
 
     outputs = texts(generate(data, decoding, path))
     pairs = zip(outputs, lines_of(corpus / "test.de"), strict=True)
