@@ -1,7 +1,8 @@
 """What the host must do when the torch backend translates a file, which limits a GPU's speed.
 
-It runs on a CPU. The times are those outside torch's operators, whose work a GPU would take over.
-The counts come from a second run on the tests' simulated GPU, with a GPU's sizes of batch.
+It runs on a CPU. Times are processor time on one thread. A GPU would take over the work inside
+torch's operators, and not the rest. The counts come from a second run on the tests' simulated GPU.
+Both have a GPU's sizes of batch. Set MALLOC_MMAP_MAX_=0, or freeing large tensors counts as Python.
 """
 
 import argparse
@@ -16,6 +17,8 @@ from torch.overrides import TorchFunctionMode
 import fairseq_levt
 from benchmarks.common import print_table
 from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.levenshtein import in_torch
+from fairseq_levt.decoding.levenshtein.first_pass import lattice
 from fairseq_levt.ops.runtime.engine import Engine
 from tests.simulated_gpu import is_on_gpu, simulated_gpu
 
@@ -38,14 +41,27 @@ class Calls(TorchFunctionMode):
         return result
 
 
+class Operators(TorchFunctionMode):
+    """Adds up the time inside torch, except that of turning tensors into lists and back."""
+
+    seconds = 0.0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        start = time.thread_time()
+        result = function(*args, **kwargs or {})
+        if getattr(function, "__name__", "") not in ("tolist", "tensor"):
+            self.seconds += time.thread_time() - start
+        return result
+
+
 def timed(owner: type, name: str, seconds: collections.Counter):
     """Return a patch that adds the time in a method to `seconds`, under the method's name."""
     method = getattr(owner, name)
 
     def wrapper(*arguments):
-        start = time.perf_counter()
+        start = time.thread_time()
         result = method(*arguments)
-        seconds[name] += time.perf_counter() - start
+        seconds[name] += time.thread_time() - start
         return result
 
     return mock.patch.object(owner, name, wrapper)
@@ -54,15 +70,18 @@ def timed(owner: type, name: str, seconds: collections.Counter):
 def host_times(translator, lines: list[str]) -> dict[str, float]:
     translator.translate(lines[:20])
     seconds = collections.Counter()
+    translator.decoder.backend.batch_tokens = in_torch._MOST_BATCH_TOKENS
     with (
         timed(Decoder, "decode", seconds),
         timed(Engine, "_call", seconds),
-        torch.autograd.profiler.profile() as profile,
+        mock.patch("fairseq_levt.ops.runtime.engine._QUICK_BYTES", 1 << 30),  # Stay on this thread.
+        mock.patch.object(lattice, "_LOGITS_AT_ONCE", lattice._LOGITS_AT_ONCE_ON_GPU),
+        Operators() as inside,
     ):
-        start = time.perf_counter()
+        start = time.thread_time()
         translator.translate(lines)
-        total = time.perf_counter() - start
-    operators = sum(e.cpu_time_total for e in profile.function_events if not e.cpu_parent) / 1e6
+        total = time.thread_time() - start
+    operators = inside.seconds
     parts = {
         "text": total - seconds["decode"],
         "decoder's Python": seconds["decode"] - operators - seconds["_call"],

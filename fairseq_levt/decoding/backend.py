@@ -50,7 +50,8 @@ class Backend(abc.ABC):
     has_first_pass = False  # it writes a sentence before its first iteration
     has_phases = False  # an iteration deletes, inserts placeholders and fills them
     has_attention = False  # `score_tokens` can give attention, so words can be aligned
-    is_native = False  # it refines a whole batch in one native call, without Python's lock
+    is_native = False  # it refines a whole batch in one native call
+    frees_python = False  # another thread can prepare text while it works, or waits for a GPU
     # It writes the whole output anew, by a beam search that also scores the hypotheses.
     is_autoregressive = False
     searches_drafts = True  # a beam gives a draft more candidates than are to be shown

@@ -53,8 +53,9 @@ class Loop:
         Returns:
             A hypothesis for each sentence.
         """
-        results = results or [Hypothesis([], [], steps=0, passes=0) for _ in state.limits.tolist()]
-        _write(state, results)
+        if results is None:
+            results = [Hypothesis([], [], steps=0, passes=0) for _ in range(len(state.tokens))]
+            _write(state, results)
         active: list[tuple[Hypothesis, list[list[int]]]] = [(result, []) for result in results]
         going = list(range(len(results)))
         for number, step in enumerate(steps):

@@ -58,7 +58,7 @@ class Translator:
                 "copy the whole folder."
             ) from None
         # With several threads, one batch can be tokenised or rendered while another is decoded.
-        self.can_overlap = self.decoder.backend.is_native and (threads or default_threads()) > 1
+        self.can_overlap = self.decoder.backend.frees_python and (threads or default_threads()) > 1
         self.reopen: Callable[[], Translator] | None = None  # `load` sets it, for pickling
         self._has_warned = False
 

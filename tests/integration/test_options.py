@@ -18,17 +18,21 @@ from fairseq_levt.decoding.options import DECODING_OPTIONS, DecodeOptions
 from tests.commands import EXPORTED, MODEL, ROOT, STORED, finish, generate, levt, start, texts
 
 PAGE = ROOT / "docs" / "decoding.md"
-# The declaration of a new option, and the code that uses it: it shortens the length limit.
-NEW_OPTION = """
-    brevity: int = option(
-        0, "take 100% of this off the limit", between=(0, 199), storable=True
-    )
-
-    def __getattribute__(self, name):
-        value = super().__getattribute__(name)
-        return min(value or 200, 200 - self.brevity) if name == "max_length_b" else value
-
-"""
+# All that a new rule of the review takes: its option, that option's name in C++, and its code.
+NEW_RULE = [
+    (
+        "decoding/options/levenshtein.py",
+        "    # The first pass\n",
+        '    frozen: int = option(0, "keep 100% of so many", between=(0, 99), storable=True)\n',
+    ),
+    ("csrc/runtime/records.h", "min_length, beam_size;", "frozen, "),
+    ("csrc/runtime/records.h", "rules, min_length, beam_size,", "frozen, "),
+    (
+        "csrc/runtime/review.h",
+        "  if (s.mode != Mode::kWrite) return s.threshold;",
+        "  if (int64_t(c.old_begin) <= options.frozen) return 1;\n",
+    ),
+]
 
 
 def regenerated_page(folder):
@@ -66,43 +70,48 @@ def test_skipping_the_first_pass_ignores_the_stored_search():
         fairseq_levt.load(EXPORTED / "model", skip_first_pass=True)
 
 
-def test_a_new_option_needs_only_its_declaration_and_its_use(data, tmp_path):
+@pytest.mark.slow
+def test_a_rule_that_is_written_once_reaches_both_backends_and_every_interface(data, tmp_path):
     package = shutil.copytree(
         Path(fairseq_levt.__file__).parent,
         tmp_path / "fairseq_levt",
         ignore=shutil.ignore_patterns("shipped"),
     )
-    source = package / "decoding" / "options" / "levenshtein.py"
-    before, heading, after = source.read_text("utf-8").partition("    # The first pass\n")
-    source.write_text(before + NEW_OPTION + heading + after, "utf-8")
+    for name, place, code in NEW_RULE:
+        before, after = (package / name).read_text("utf-8").split(place)
+        (package / name).write_text(before + code + place + after, "utf-8")
     environment = {"PYTHONPATH": str(ROOT)}  # The working folder, with the copy, comes first.
     finish(start(__name__, str(data), environment, cwd=tmp_path, stdin=subprocess.DEVNULL))
 
 
 def check_the_new_option(data):
-    """Runs in another process, with a copy of the package that has NEW_OPTION."""
-    source, flag = "three hundred forty two", "--brevity 198"
+    """Runs in another process, with a copy of the package that has NEW_RULE."""
+    source, draft, flag = "forty two", "sieben sieben zweiundvierzig", "--frozen 99"
+    line = json.dumps({"source": source, "draft": draft}).encode()
 
     def in_python(model, **options):
-        return fairseq_levt.load(model, **options).translate([source])[0].text
+        return fairseq_levt.load(model, **options).translate([source], [draft])[0].text
 
-    short = in_python(EXPORTED / "model", max_length=2)
-    assert in_python(EXPORTED / "model") != in_python(EXPORTED / "model", brevity=198) == short
-    assert "brevity: take 100% of this" in pydoc.render_doc(fairseq_levt.load)
-    assert levt(f"translate {EXPORTED / 'model'} {flag}", source.encode()) == f"{short}\n"
-    explained = levt(f"explain {EXPORTED / 'model'} --json {flag}", source.encode())
-    assert json.loads(explained)["text"] == short
-    assert max(len(text.split()) for text in texts(generate(data, flag))) == 2
+    for plain in (False, True):
+        assert in_python(EXPORTED / "model", plain_decoder=plain) != draft
+        assert in_python(EXPORTED / "model", plain_decoder=plain, frozen=99) == draft
+    assert "frozen: keep 100% of so many" in pydoc.render_doc(fairseq_levt.load)
+    assert levt(f"translate {EXPORTED / 'model'} --json-input {flag}", line) == f"{draft}\n"
+    drafts, edited, kept = (
+        texts(generate(data, f"--draft-lang mt {flags}"))
+        for flags in ("--edit-threshold 1", "", flag)
+    )
+    assert edited != drafts == kept
 
     levt(f"export {MODEL} --data {data} --out exported {flag}")
-    assert json.loads(Path("exported/config.json").read_text())["decoding"]["brevity"] == 198
-    assert len(in_python("exported").split()) == 2 < len(in_python("exported", brevity=0).split())
+    assert json.loads(Path("exported/config.json").read_text())["decoding"]["frozen"] == 99
+    assert in_python("exported") == draft != in_python("exported", frozen=0)
 
-    with pytest.raises(LevtError, match="--brevity is 200; give a value from 0 to 199"):
-        generate(data, "--brevity 200")
-    with pytest.raises(LevtError, match="--brevity does not apply to the Insertion Transformer"):
+    with pytest.raises(LevtError, match="--frozen is 200; give a value from 0 to 99"):
+        generate(data, "--frozen 200")
+    with pytest.raises(LevtError, match="--frozen does not apply to the Insertion Transformer"):
         generate(data, flag, STORED / "insertion.pt")
-    assert "| `--brevity` | 0 | Take 100% of this" in regenerated_page(".")
+    assert "| `--frozen` | 0 | Keep 100% of so many" in regenerated_page(".")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from fairseq_levt.decoding.state import State
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.layers.transformer import attention_kernels
 from fairseq_levt.text.subwords.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, UNK
+from fairseq_levt.text.symbols import FACTOR_SHIFT, FACTORS, PLACEHOLDER, UNK
 from tests.networks import (
     PIECES,
     SUBWORD_INFO,
@@ -138,15 +138,26 @@ def test_native_output_is_the_same_to_the_bit_in_any_batch():
     assert decode(native, source, requests) == alone
 
 
-def test_native_skips_passes_whose_answer_it_knows():
-    source, requests = batch()
-    native, plain = (decoder(network(), plain=plain) for plain in (False, True))
+def needed_passes(edits):
+    """Count the iterations' decoder passes whose result is not known from an earlier one."""
+    passes, inserted_into = 0, None
+    for edit in edits:
+        kept = [token for token in edit.opened if token != PLACEHOLDER]
+        passes += bool(edit.before)
+        if kept != inserted_into:  # Without a deletion, one pass serves two policies.
+            passes += (kept != edit.before or not kept) + (kept != edit.opened)
+        inserted_into = kept
+    return passes
+
+
+def test_native_runs_just_the_passes_whose_answer_it_does_not_know():
+    source, _ = batch()
+    native, plain = (decoder(network(), plain=plain, history=True) for plain in (False, True))
     fast, slow = (
-        [decode(d, source[row : row + 1], [requests[row]])[0][0].passes for row in range(12)]
-        for d in (native, plain)
+        [decode(each, row[None], [Request()])[0][0] for row in source] for each in (native, plain)
     )
-    assert all(few <= many for few, many in zip(fast, slow, strict=True))
-    assert sum(fast) < 0.95 * sum(slow)
+    assert [each.passes for each in fast] == [needed_passes(each.edits) for each in slow]
+    assert sum(each.passes for each in fast) < sum(each.passes for each in slow)
 
 
 def test_int8_stays_close():

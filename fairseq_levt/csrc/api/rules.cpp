@@ -62,12 +62,12 @@ struct State {
 // The N positions of all lattices lie end to end, and each start wants K paths.
 struct SearchRequest {
   Options options;
-  std::vector<Start> starts;
+  std::vector<Tokens> sources;
   Tokens offsets;                // where each lattice begins, and then N
   Matrix<float> blanks, scores;  // [N] and [N, choices]
   Matrix<int64_t> tokens;        // [N, choices]
   Matrix<int64_t> labels;        // [K, N], to be filled
-  LEVT_FIELDS(SearchRequest, options, starts, offsets, blanks, scores, tokens, labels)
+  LEVT_FIELDS(SearchRequest, options, sources, offsets, blanks, scores, tokens, labels)
 };
 
 struct WriteRequest {
@@ -114,14 +114,14 @@ class RulesEngine : public Engine {
  private:
   // Returns the totals of each start's paths.
   std::vector<Floats> search(SearchRequest& r, Stop) const {
-    std::vector<Floats> totals(r.starts.size());
-    Team::in_parallel(r.starts.size(), 1, [&](int64_t row, int64_t end) {
+    std::vector<Floats> totals(r.sources.size());
+    Team::in_parallel(r.sources.size(), 1, [&](int64_t row, int64_t end) {
       for (; row < end; ++row) {
         const int64_t first = r.offsets.at(row), length = r.offsets.at(row + 1) - first;
         const int64_t choices = r.tokens.columns, size = length * choices;
         const SparseLattice lattice{r.blanks.at(first, 0, length), r.tokens.at(first, 0, size),
                                     r.scores.at(first, 0, size), length, choices};
-        const Tokens& source = r.starts[row].source;
+        const Tokens& source = r.sources[row];
         for (const Path& path : best_paths(lattice, source, r.labels.rows, r.options, language_)) {
           int64_t* labels = r.labels.at(totals[row].size(), first, length);
           for (const Token& label : path.labels) *labels++ = label.token;

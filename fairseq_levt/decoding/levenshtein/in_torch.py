@@ -3,7 +3,9 @@
 It also serves GPUs, ensembles, sampling, and a user's own heads and steps.
 """
 
+import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -67,7 +69,10 @@ class TorchBackend(LevenshteinBackend):
                 "--cuda-graphs needs a GPU and one unchanged model, with no --plain-decoder or "
                 "--decoding-step; drop it."
             )
+        self._turn: AbstractContextManager[Any] = nullcontext()
         if self.device.type == "cuda":
+            self._turn = threading.Lock()  # The size of a batch assumes that it is alone there.
+            self.frees_python = True
             self.batch_tokens = _gpu_batch_tokens(self.device, len(subword_info.vocabulary))
 
     @torch.inference_mode()
@@ -79,7 +84,9 @@ class TorchBackend(LevenshteinBackend):
             rows = [row for row, own in enumerate(kinds) if own == kind]
             batch = [starts[row] for row in rows]
             decode = self._write_and_refine if kind[0] else self._refine_given
-            results.update(zip(rows, by_start(decode(batch, iterations), batch), strict=True))
+            with self._turn:
+                hypotheses = decode(batch, iterations)
+            results.update(zip(rows, by_start(hypotheses, batch), strict=True))
         return [results[row] for row in range(len(starts))]
 
     @torch.inference_mode()

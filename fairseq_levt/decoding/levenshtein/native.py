@@ -21,7 +21,7 @@ from fairseq_levt.text.subwords.subword_info import SubwordInfo
 
 
 class NativeBackend(LevenshteinBackend):
-    is_native = True
+    is_native = frees_python = True
 
     def __init__(
         self,

@@ -72,7 +72,7 @@ class FirstPass:
         totals = self.engine(
             "search",
             options=self.options,
-            starts=starts,
+            sources=[start.source for start in starts],
             offsets=offsets,
             blanks=blanks.cpu(),
             scores=top.values.cpu(),
