@@ -74,7 +74,9 @@ def test_the_architecture_page_names_only_files_and_code_that_exist():
         for name in paths
         if "NAME" not in name and not ((ROOT / name).exists() or (ROOT.parent / name).exists())
     }
-    source = "\n".join(path.read_text("utf-8") for path in ROOT.rglob("*.py"))
+    source = "\n".join(
+        path.read_text("utf-8") for path in [*ROOT.rglob("*.py"), *ROOT.rglob("*.h")]
+    )
     words = set(re.findall(r"\w+", source))
     missing |= {name for name in names - paths if not words.issuperset(name.split("."))}
     assert not missing
