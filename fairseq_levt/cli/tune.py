@@ -107,8 +107,8 @@ def run(args: argparse.Namespace) -> None:
     # The edit threshold is chosen first, as if there were no false alarms.
     is_gated = clean and model.family.options.caution == "sentence_threshold"
     best = {**given, "sentence_threshold": 0.0} if is_gated else given
-    if searches := _searches(model, best, has_drafts=has_drafts):
-        best = _tune(validation, best, searches, has_drafts=has_drafts)
+    if grids := _grids(model, best, has_drafts=has_drafts):
+        best = _tune(validation, best, grids, has_drafts=has_drafts)
     elif not clean:
         raise LevtError(f"No setting of {model.family.options.family} is left to tune.")
     if clean:
@@ -187,11 +187,11 @@ def _limit_false_alarms(
 
 
 def _tune(
-    validation: Validation, given: Settings, searches: list[TuningGrid], *, has_drafts: bool
+    validation: Validation, given: Settings, grids: list[TuningGrid], *, has_drafts: bool
 ) -> Settings:
-    """Run the searches and print their tables. Return the best settings and the given ones."""
+    """Go through the grids and print their tables. Return the best settings and the given ones."""
     options = validation.model.options(given)
-    names = [name for search in searches for name in (*search.start, *search.grid)]
+    names = [name for grid in grids for name in (*grid.start, *grid.values)]
     current = {name: getattr(options, name) for name in names}
     tuner = Tuner(
         run=validation.run,
@@ -199,7 +199,7 @@ def _tune(
         speed_settings=options.speed_settings,
         is_exhaustive=has_drafts,  # Users compare all thresholds to choose their own trade-off.
     )
-    best = tuner.best({**given, **current}, searches)
+    best = tuner.best({**given, **current}, grids)
     tuned = {name: best[name] for name in current}
     verdict = "No value wins beyond noise, so keep:" if tuned == current else "Best:"
     print(verdict, _as_flags(tuned))
@@ -231,30 +231,28 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
         save_checkpoint(state, file)
 
 
-def _searches(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[TuningGrid]:
-    """Return the searches for this model, leaving out any value that conflicts with `given`."""
+def _grids(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[TuningGrid]:
+    """Return the grids for this model, leaving out any value that conflicts with `given`."""
     options = model.options(given)
     editing = [TuningGrid({}, {"edit_threshold": options.thresholds})]
-    searches = [
-        TuningGrid(start, {name: values for name, values in grid.items() if name not in given})
-        for start, grid in (editing if has_drafts else options.tuning_grids(model.config))
+    grids = [
+        TuningGrid(start, {name: values for name, values in tried.items() if name not in given})
+        for start, tried in (editing if has_drafts else options.tuning_grids(model.config))
         if all(given.get(name, value) == value for name, value in start.items())
     ]
-    return searches if len(searches) > 1 or any(search.grid for search in searches) else []
+    return grids if len(grids) > 1 or any(grid.values for grid in grids) else []
 
 
 def _as_flags(settings: Settings) -> str:
     return " ".join(f"{flag_of(name)} {value}" for name, value in settings.items())
 
 
-def _print_table(
-    validation: Validation, name: str, search: TuningGrid, trials: list[Trial]
-) -> None:
+def _print_table(validation: Validation, name: str, grid: TuningGrid, trials: list[Trial]) -> None:
     """Print the scores of the values that were tried for the option `name`."""
     has_drafts = name == "edit_threshold"
     if not has_drafts:
-        earlier = list(search.grid)[: list(search.grid).index(name)]
-        fixed = {key: trials[0].settings[key] for key in (*search.start, *earlier) if key != name}
+        earlier = list(grid.values)[: list(grid.values).index(name)]
+        fixed = {key: trials[0].settings[key] for key in (*grid.start, *earlier) if key != name}
         print(flag_of(name) + (f", with {_as_flags(fixed)}" if fixed else ""))
     rows = [_cells(validation, trial, has_drafts=has_drafts) for trial in trials]
     print(f"{'threshold' if has_drafts else 'value':>9}", *(f"{key:>9}" for key in rows[0]))

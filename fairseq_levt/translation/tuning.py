@@ -168,7 +168,7 @@ class Tuner:
     def _search(self, current: Settings, grid: TuningGrid) -> Trial:
         """Tune one setting after another, each with the best values of the earlier ones."""
         best = self.run({**current, **grid.start})
-        for name, values in grid.grid.items():
+        for name, values in grid.values.items():
             trials = self._try(best, name, values)
             self.show(name, grid, trials)
             speed_counts = name in self.speed_settings

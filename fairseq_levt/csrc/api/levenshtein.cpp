@@ -15,6 +15,7 @@
 #include "runtime/first_pass.h"
 #include "runtime/language.h"
 #include "runtime/linear.h"
+#include "runtime/network.h"
 #include "runtime/records.h"
 #include "runtime/sentence.h"
 #include "runtime/threads.h"

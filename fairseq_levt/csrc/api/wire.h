@@ -36,7 +36,9 @@ struct Wire {
 
   template <class Visit>
   static void each_field(T& value, const Visit& visit) {
-    const auto visit_one = [&](auto& field) { visit(Wire<std::decay_t<decltype(field)>>(), field); };
+    const auto visit_one = [&](auto& field) {
+      visit(Wire<std::decay_t<decltype(field)>>(), field);
+    };
     std::apply([&](auto&... fields) { (visit_one(fields), ...); }, value.fields());
   }
 };

@@ -13,7 +13,8 @@ namespace levt {
 
 struct Language {
   int64_t vocabulary;
-  const bool *continues, *glues_left, *glues_right, *may_repeat;  // as in text/subwords/subword_info.py
+  const bool *continues, *glues_left, *glues_right,
+      *may_repeat;  // as in text/subwords/subword_info.py
   bool has_first_pass;
   bool can_copy;  // The source has the target's vocabulary.
   std::optional<Ngrams> ngrams;

@@ -12,7 +12,7 @@
 #include "runtime/transformer.h"
 
 // Lists the members of a struct that api/wire.h sends. Python finds them by these names.
-#define LEVT_FIELDS(Struct, ...)                                           \
+#define LEVT_FIELDS(Struct, ...)                                         \
   static constexpr const char *kName = #Struct, *kFields = #__VA_ARGS__; \
   auto fields() { return std::tie(__VA_ARGS__); }
 

@@ -136,8 +136,8 @@ inline void undo(const Change& c, Iteration& done, Text& after) {
 // still unwritten or too short needs all that it can get.
 inline bool is_reviewed(const Text& before, Mode mode, const Options& options,
                         const Language& language) {
-  const bool is_written = before.length() >= std::max<int64_t>(1, options.min_length) &&
-                          !(before.marks[1] & kUnplaced);
+  const bool is_written =
+      before.length() >= std::max<int64_t>(1, options.min_length) && !(before.marks[1] & kUnplaced);
   return options.rules.reviews && is_written && (mode != Mode::kWrite || language.has_first_pass);
 }
 

@@ -279,9 +279,8 @@ class Transformer {
     for (int index = route.begin; index < route.end; ++index) {
       if (stop_ && *stop_) throw Interrupted{};
       const Layer& layer = stack.layers.at(index);
-      residual(stack, layer.self_norm, layer.self_out, [&](const float* x) {
-        return attend(stack, {project(layer.self_qkv, x, wide_)});
-      });
+      residual(stack, layer.self_norm, layer.self_out,
+               [&](const float* x) { return attend(stack, {project(layer.self_qkv, x, wide_)}); });
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
           return attend(stack, {project(layer.source_q, x, wide_), memories, index});

@@ -35,7 +35,7 @@ class TuningGrid(NamedTuple):
     """The values that `tune` tries for some options, after it has applied the `start` settings."""
 
     start: Settings
-    grid: dict[str, Sequence[float]]  # A tie goes to the earlier value.
+    values: dict[str, Sequence[float]]  # A tie goes to the earlier value.
 
 
 @dataclass(frozen=True, kw_only=True)
