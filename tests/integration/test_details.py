@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -110,15 +111,13 @@ def test_the_pretrained_editor_gives_them_too():
 
 
 def test_they_cost_no_call_unless_they_are_asked_for(monkeypatch):
-    model, calls = load(beam=4), []
+    model = load(beam=4)
     engine = model.decoder.backend.engine
-    monkeypatch.setattr(
-        model.decoder.backend, "engine", lambda *call: calls.append(call) or engine(*call)
-    )
+    monkeypatch.setattr(model.decoder.backend, "engine", spy := mock.Mock(wraps=engine))
     (found,) = model.translate([SOURCE])
     assert (found.nbest, found.alignments, found.confidences) == (None, None, None)
-    ((operation, integers, _),) = calls
-    assert (operation, integers[-1]) == ("refine", 1)  # one candidate
+    (call,) = spy.call_args_list
+    assert (call.args, call.kwargs["starts"][0].candidates) == (("refine",), 1)
 
 
 def test_the_command_prints_what_python_returns():

@@ -8,7 +8,7 @@ import torch
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.ops.runtime.engine import Engine
+from fairseq_levt.decoding.levenshtein.native import NativeBackend
 from tests.commands import (
     EXPORTED,
     MODEL,
@@ -75,8 +75,8 @@ def test_a_shortlist_comes_from_an_exported_model(data, corpus, tmp_path):
             generate(data, flags)
 
 
-def test_the_plain_decoder_does_not_use_the_native_runtime(data):
-    with mock.patch.object(Engine, "__init__", side_effect=RuntimeError("native")):
+def test_the_plain_decoder_does_not_use_the_native_backend(data):
+    with mock.patch.object(NativeBackend, "__init__", side_effect=RuntimeError("native")):
         generate(data, "--plain-decoder")
         with pytest.raises(RuntimeError, match="native"):
             generate(data)

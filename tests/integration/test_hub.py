@@ -100,7 +100,7 @@ def test_fairseqs_documented_command_needs_only_other_names(data, corpus):
 def test_every_option_works_as_in_load(name, hub, tuned, monkeypatch, tmp_path):
     option, seen = ALL_OPTIONS[name], []
     values = {"protect": "tags", "protect_pattern": "x+", "edit_threshold": 0.9}
-    usual = {bool: True, int: 2, float: 0.25, str: option.choices and option.choices[0]}
+    usual = {bool: True, int: 2, float: 0.25, str: (*option.choices, "unknown")[0]}
     value = values.get(name) or usual.get(option.type, "missing.file")
     generate = LevtGenerator.generate
     monkeypatch.setattr(

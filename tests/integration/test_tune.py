@@ -134,7 +134,7 @@ def test_a_stored_zero_spares_glossaries_and_matches(unrefined, tmp_path):
 
 def test_a_flag_for_refinement_warns_under_a_stored_zero(unrefined, caplog):
     translated(unrefined, [SOURCE], eos_penalty=1, max_iterations=2)
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
     translated(unrefined, [SOURCE], eos_penalty=1)
     assert "--iter-decode-eos-penalty has no effect" in caplog.text
 

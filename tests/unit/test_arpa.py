@@ -4,15 +4,18 @@ import gzip
 import itertools
 import math
 import random
+from unittest import mock
 
 import pytest
 import torch
 
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.files import arpa
 from fairseq_levt.files.ngrams import Ngrams
-from fairseq_levt.ops.library import load_kernels
+from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.subwords.vocabulary import Vocabulary
+from tests.networks import shared_rules
 
 # The files below never list the last two pieces.
 PIECES = ["▁a", "▁b", "c\u00a0", "▁d", "e"]
@@ -57,21 +60,23 @@ def reference_score(model, sentence):
 
 def search_score(table, sentence):
     """Return the search's total for a lattice that allows only this sentence, at no cost."""
-    load_kernels("cpu")
+    options = LevenshteinOptions(beam_size=2, ngram_weight=1, length_bonus=0)
+    with mock.patch.object(LevenshteinOptions, "read_ngrams", return_value=table):
+        rules = shared_rules(options, SubwordInfo(VOCABULARY.symbols))
     # Each token is followed by a certain blank, so that equal neighbours do not merge.
     tokens = torch.tensor([VOCABULARY.tokens[word] for word in sentence]).repeat_interleave(2)
     is_blank = torch.arange(len(tokens)) % 2 == 1
-    totals, _ = torch.ops.fairseq_levt.prefix_search.default(
-        torch.where(is_blank, 0, -1e4),
-        tokens[:, None],
-        torch.where(is_blank, -1e4, 0)[:, None],
-        torch.tensor([0, len(tokens)]),
-        1,
-        *(torch.tensor(table.keys), torch.tensor(table.weights), table.order, len(VOCABULARY)),
-        *(1.0, 0.0),
-        *(tokens[:0], tokens[:0].char(), tokens[None, :0], 0.0),  # no lexicon
+    ((total,),) = rules.engine(
+        "search",
+        options=options,
+        sources=[[]],
+        offsets=[0, len(tokens)],
+        blanks=torch.where(is_blank, 0, -1e4),
+        tokens=tokens,
+        scores=torch.where(is_blank, -1e4, 0),
+        labels=torch.empty_like(tokens[None]),
     )
-    return totals.item()
+    return total
 
 
 def random_model(order, share, seed):

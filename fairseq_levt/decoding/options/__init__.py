@@ -225,7 +225,7 @@ class DecodeOptions:
                 raise LevtError(f"There is no decoding option '{name}'; check its spelling.")
             if name in cls.supported or (name == "beam_size" and given.get("sampling")):
                 values[name] = declared.field_value(value)
-            elif declared.field_value(value) != declared.default:
+            elif value is not False and declared.field_value(value) != declared.default:
                 raise LevtError(f"{declared.flag} does not apply to {cls.family}; drop it.")
         options = cls(**values)
         DECODING_OPTIONS.check_prerequisites(given, stored)
