@@ -12,11 +12,17 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from benchmarks.common import describe_machine, print_table, timed
 from benchmarks.decoding import TURN
-from benchmarks.quality import last_fields
 from benchmarks.systems import Pieces, Setting, System, Translate, in_fairseq
 from fairseq_levt.ops import process
 from fairseq_levt.text.lines import read_lines
 from fairseq_levt.text.subwords.tokenizer import MODEL_FILE, Tokenizer
+
+
+def last_fields(path: Path, kind: str) -> list[str]:
+    """The last field of fairseq-generate's lines of one `kind`, such as D, in the input's order."""
+    lines = path.read_text("utf-8").split("\n")
+    rows = [line.split("\t") for line in lines if line.startswith(f"{kind}-")]
+    return [row[-1] for row in sorted(rows, key=lambda row: int(row[0][2:]))]
 
 
 def scores(out: Path, text: Path, run: str) -> dict[str, Any]:

@@ -28,7 +28,7 @@ System = Callable[[list[str]], list[str]]
 OURS = {
     "ours": {},
     "ours, the first pass alone": {"beam": 1, "max_iterations": 0},
-    "ours, from the empty sentence": {"skip_first_pass": True, "eos_penalty": 2},
+    "ours, as in the paper": {"skip_first_pass": True, "paper_decoding": True, "eos_penalty": 2},
 }
 PEER_BATCHES = (8, 16, 32, 64, 128)  # sentences; the untrained peer gets the one that is fastest
 T5_BATCH = 32
