@@ -10,6 +10,7 @@ import statistics
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.options import DecodeOptions, Settings, TuningGrid
 from fairseq_levt.decoding.options.pretrained import PretrainedOptions
 from fairseq_levt.errors import SentenceError
@@ -128,11 +129,11 @@ class Validation:
         settings = {**settings, "max_length_b": limit, "history": options.ranks_edits}
         sentences = [copy.copy(self.sentences[row]) for row in rows]
         stages.translate(sentences, Translator(self.model, settings).decoder)
-        try:
+        if sum(bool(sentence.error) for sentence in sentences) == len(self.sentences):
             stages.raise_first_error(sentences)
-        except SentenceError as error:
-            raise error.at_line(rows[error.row] + 1) from None
-        return [sentence.outcomes[0] for sentence in sentences]
+        # As in `evaluate`, a line that these settings lead to refuse counts as a blank output.
+        blank = Outcome(Hypothesis([], [], steps=0, passes=0), "")
+        return [blank if sentence.error else sentence.outcomes[0] for sentence in sentences]
 
     def _score(self, outputs: list[str]) -> CorpusScore:
         if self.metric == "f0.5":
@@ -142,10 +143,16 @@ class Validation:
 
 
 def _draft_text(sentence: Sentence) -> str:
+    """Return a draft as its writer has it. A match gets the source's spans, if they fit into it."""
+    if sentence.written_draft and not sentence.match:
+        return sentence.written_draft
     text = sentence.fixed_output or (sentence.draft.text if sentence.draft else "")
     if sentence.is_exact or not text:
         return text
-    return restore(sentence.masked, text, sentence.masked_draft).text
+    try:
+        return restore(sentence.masked, text, sentence.masked_draft).text
+    except SentenceError:
+        return sentence.written_draft or text
 
 
 @dataclass(frozen=True, kw_only=True)

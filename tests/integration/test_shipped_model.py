@@ -8,6 +8,7 @@ import pytest
 import fairseq_levt
 from fairseq_levt.cli import demo
 from fairseq_levt.translation.opening import SHIPPED
+from tests.commands import levt
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -47,3 +48,20 @@ def test_keeps_what_it_must_not_translate(model):
     )
     for kept in ("<b>rapport</b>", "https://example.org/a_b", "25"):
         assert kept in result.text
+
+
+def test_tune_takes_a_match_into_which_the_sources_spans_do_not_fit(tmp_path):
+    (tmp_path / "memory.tsv").write_text("A.M. Kuchling\tA.M. Kuchling\nYes\tOui\n")
+    address = "A.M. Kuchling <amk@amk.ca>"
+    (tmp_path / "valid.tsv").write_text(f"{address}\t{address}\nYes\tOui\n")
+    flags = f"--valid {tmp_path / 'valid.tsv'} --memory {tmp_path / 'memory.tsv'}"
+    assert ": --edit-threshold" in levt(f"tune en-fr {flags}")
+
+
+def test_tune_does_not_count_a_references_typography_as_a_change(tmp_path):
+    (tmp_path / "valid.tsv").write_text(
+        "Is the water cold?\tL\u2019eau est-elle froide?\n", "utf-8"
+    )
+    flags = "--ngram-weight 0.2 --length-bonus 1 --max-false-alarms 0"
+    output = levt(f"tune en-fr --valid {tmp_path / 'valid.tsv'} {flags}")
+    assert output.endswith("--edit-threshold 0.995\n")
