@@ -55,8 +55,8 @@ class GainedModel(LevtModel):
         return network
 
 
-@register_criterion("length_loss", dataclass=LevtLossConfig)
-class LengthLoss(LevtLoss):
+@register_criterion("tested_length_loss", dataclass=LevtLossConfig)
+class UsersLengthLoss(LevtLoss):
     def extra_losses(self, network, encoded, batch):
         logits = network.length_head(encoded.states.sum(1))
         return {"length_loss": F.cross_entropy(logits, (batch.targets > 2).sum(1), reduction="sum")}
@@ -90,7 +90,7 @@ def test_a_changed_token_head_says_that_it_is_not_sampled(data, tmp_path, caplog
 
 
 def test_an_extra_loss_trains_its_head_which_is_reported_without_it(data, tmp_path, logged, caplog):
-    path = train(data, tmp_path / "used", "--length-head --criterion length_loss", OWN)
+    path = train(data, tmp_path / "used", "--length-head --criterion tested_length_loss", OWN)
     assert weights(path)["network.length_head.weight"].any()
     assert float(logged("train_inner")[0]["length_loss"]) > 0
     assert IDLE not in caplog.text
@@ -103,9 +103,9 @@ def test_an_extra_loss_trains_its_head_which_is_reported_without_it(data, tmp_pa
     [({"mine": torch.ones(2)}, "scalar tensor"), ({"token_loss": torch.ones(())}, "rename it")],
 )
 def test_a_bad_extra_loss_is_named(losses, message, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(LengthLoss, "extra_losses", lambda *_: losses)
+    monkeypatch.setattr(UsersLengthLoss, "extra_losses", lambda *_: losses)
     with pytest.raises(LevtError, match=rf"LengthLoss\.extra_losses .*{message}"):
-        train(data, tmp_path, "--criterion length_loss")
+        train(data, tmp_path, "--criterion tested_length_loss")
 
 
 def test_a_changed_model_is_fine_tuned_from_a_plain_one(data, tmp_path, caplog):

@@ -47,7 +47,7 @@ def test_every_head_agrees(flags, data, tmp_path):
     for found, forward in [
         (policy.deletion(tokens), built_in.decoder.forward_word_del),
         (policy.placeholders(tokens), built_in.decoder.forward_mask_ins),
-        (policy.words(tokens, None)[None], built_in.decoder.forward_word_ins),
+        (policy.words(tokens, torch.arange(6))[None], built_in.decoder.forward_word_ins),
     ]:
         torch.testing.assert_close(found, forward(**inputs)[0], atol=1e-4, rtol=1e-4)
 

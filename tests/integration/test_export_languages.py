@@ -33,9 +33,14 @@ def test_the_advice_to_name_the_languages_works(export, tmp_path):
     [
         ("-s en", "give both"),
         ("-s en -t fr", r"has no dict\.fr\.txt"),
-        (f"-s en -t fr --data {STORED / 'data'}", "translates en to de"),
     ],
 )
 def test_wrong_languages_are_refused(flags, message, export):
     with pytest.raises(LevtError, match=message):
         levt(f"{export} {flags}")
+
+
+def test_languages_that_the_data_contradicts_are_refused(export, tmp_path):
+    command = export.replace(f"{tmp_path}/data", str(STORED / "data"))
+    with pytest.raises(LevtError, match="translates en to de"):
+        levt(f"{command} -s en -t fr")

@@ -65,10 +65,11 @@ def test_the_seed_decides_and_bad_input_is_refused(noise, tmp_path):
         ("-l ja", "spaces between words"),
         ("-l de --confusions 0.1", "only English"),
         ("--order 2", "--order"),
-        (f"--out {tmp_path}/clean", "would be lost"),
     ]:
         with pytest.raises(LevtError, match=message):
             noise(None, flags)
+    with pytest.raises(LevtError, match="would be lost"):
+        levt(f"noise {tmp_path}/clean -l en --out {tmp_path}/clean --overwrite")
 
 
 @pytest.mark.slow

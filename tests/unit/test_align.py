@@ -129,6 +129,7 @@ def test_cuda_uses_the_current_stream_and_never_waits():
     assert result.cpu().equal(align(*pair, PAD))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_the_cuda_source_compiles(tmp_path):
     command = [part for part in build.compile_command("cuda") if not part.startswith("-arch")]
