@@ -7,6 +7,7 @@ our model's encoder, vocabulary and shortlist, and must write as many tokens as 
 import argparse
 import functools
 import itertools
+import logging
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -103,6 +104,7 @@ def main() -> None:
     add("--t5", nargs="*", default=["google-t5/t5-small", "google-t5/t5-base"], metavar="NAME")
     add("--prompt", default="translate English to French:")
     args = parser.parse_args()
+    logging.getLogger().setLevel(logging.WARNING)  # Importing fairseq has turned on all messages.
     sources = list(read_lines(args.source))[:: args.every]
     systems = {name: ours(args.model, **options) for name, options in OURS.items()}
     peer = untrained(args.model, 1, sources, systems["ours"](sources))
