@@ -7,13 +7,13 @@ source "$here/steps.sh"
 
 case ${BUDGET:-cpu} in
 gpu)
-    teacher=google-t5/t5-base sampled=3500000 real=2000000 rows=4250000
+    teacher=google-t5/t5-base sampled=3500000 real=2000000 wordnet_step=1 rows=4250000
     pieces=16000 min_count=40 min_word_count=5 updates=7500
     budget=($(transformer_size 3 384 1536 6) --encoder-layers 8 --embedding-init random --bf16 --max-tokens 98304
         --lr 0.0028 --weight-decay 0.08 --warmup-updates 250 --roll-in-first-pass 0.6 --policy-share 0.3)
     ;;
 cpu)
-    teacher=google-t5/t5-small sampled=4000 real=60000 rows=80000
+    teacher=google-t5/t5-small sampled=4000 real=60000 wordnet_step=10 rows=80000
     pieces=8000 min_count=2 min_word_count=1 updates=2500
     budget=("${small_shape[@]}" --lr 0.003 --policy-share 0.2)
     ;;
@@ -30,8 +30,8 @@ if [ ! -e "$out/sampled.en" ]; then
 fi
 # The first two shards have Europarl's most useful pairs.
 shards=("$out"/shards/train[12].en)
-distil "${TEACHER:-$teacher}" --real "${shards[@]%.en}" --english "$out/sampled.en" "$varied/wordnet.txt" \
-    --limit "${ROWS:-$rows}"
+distil "${TEACHER:-$teacher}" --real "${shards[@]%.en}" --limit "${ROWS:-$rows}" \
+    --english "$out/sampled.en" <(sed -n "1~${wordnet_step}p" "$varied/wordnet.txt")
 
 [ -d "$out/data" ] || fairseq-levt prepare -s en -t fr --train "$out/distilled/train" --valid "$text/valid" \
     --vocab-size "$pieces" --protect all --out "$out/data"
