@@ -42,7 +42,7 @@ train() {
     local name=$1 data=$2 updates=$3
     shift 3
     [ -e "$out/$name.pt" ] && return
-    # The families are compared under fairseq's usual conditions, without our faster defaults.
+    # The families are compared in float32 and without clipping, as fairseq's own models train.
     logged_training "$name" "$data" "$updates" --lr-scheduler inverse_sqrt "${smoothing[@]}" \
         --products float --clip-norm 0 \
         --save-interval-updates $(((updates + 49) / 50)) --keep-interval-updates 7 "$@"
