@@ -102,7 +102,7 @@ best_length_penalty() {
         name=$stem-valid-$penalty
         decode "$name" "$out/data" --path "$model" --gen-subset valid --lenpen "$penalty" "$@"
         grep -a '^T-' "$out/$name.out" | cut -c3- | sort -n | cut -f2 >"$out/$name.references"
-        score "$name" "$out/$name.references" | awk -v penalty="$penalty" '$1 == "BLEU" { print $2, penalty }'
+        score "$name" "$out/$name.references" | awk -v penalty="$penalty" '$1 == "BLEU" && $2 != "by" { print $2, penalty }'
     done | sort -srn -k1,1 | sed -n '1s/.* //p'
 }
 
