@@ -136,7 +136,7 @@ def test_graphs_cannot_be_asked_of_a_cpu():
 
 
 @pytest.mark.parametrize(
-    ("settings", "device"),
+    ("settings", "chosen"),
     [
         ({"threads": 64}, "CPU"),
         ({"threads": 1}, "GPU"),
@@ -144,14 +144,14 @@ def test_graphs_cannot_be_asked_of_a_cpu():
         ({"threads": 64, "cuda_graphs": True}, "GPU"),
     ],
 )
-def test_load_chooses_the_faster_device_and_says_which(settings, device, monkeypatch, caplog):
+def test_load_chooses_the_faster_device_and_says_which(settings, chosen, monkeypatch, caplog):
     monkeypatch.setattr(devices, "_may_have_gpu", lambda: True)
     monkeypatch.setattr(devices, "_BYTES_FOR_A_CORE", 50_000)
     monkeypatch.setattr(torch, "set_num_threads", lambda threads: None)
     with simulated_gpu(), caplog.at_level("INFO"):
         backend = fairseq_levt.load(MODEL, **settings).decoder.backend
-    assert backend.is_native == (device == "CPU")
-    assert f"Decoding on the {device}" in caplog.text
+    assert backend.is_native == (chosen == "CPU")
+    assert f"Decoding on the {chosen}" in caplog.text
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a machine without a GPU")
