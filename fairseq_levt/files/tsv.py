@@ -1,15 +1,16 @@
 """Reads a table with tabs between its cells, as a script or a spreadsheet program writes it."""
 
 import csv
-import re
 from collections.abc import Iterator
 from pathlib import Path
+
+import regex
 
 from fairseq_levt.text.lines import clean, raw_lines
 
 _CELL = r'(?:"(?:[^"]|"")*+"|[^"\t]*+)'
-_QUOTED_ROW = re.compile(rf"{_CELL}(?:\t{_CELL})*+\s*")
-_NEEDED_QUOTES = re.compile(r'(?:^|\t)"[^"]*(?:""|[,;\t\n])')
+_QUOTED_ROW = regex.compile(rf"{_CELL}(?:\t{_CELL})*+\s*")
+_NEEDED_QUOTES = regex.compile(r'(?:^|\t)"[^"]*(?:""|[,;\t\n])')
 _LONGEST_CELL = 100  # lines
 
 
