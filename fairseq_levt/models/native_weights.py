@@ -21,7 +21,7 @@ def levenshtein_arrays(
     packed: Arrays, config: LevenshteinConfig, word_bias: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Return the arrays that csrc/runtime/network.h reads, by name."""
-    arrays = with_whole_biases({**packed, **output_layer(packed)})
+    arrays = engine_weights(packed)
     source = "embedding" if config.share_source_embedding else "encoder.embedding"
     output = "token_head" if "token_head.rows" in packed else "embedding"
     for name, table in (("encoder.input", source), ("input", "embedding"), ("output", output)):
@@ -50,6 +50,11 @@ def levenshtein_arrays(
 def as_arrays(numbers: Mapping[str, float]) -> dict[str, np.ndarray]:
     """Turn named numbers and booleans into the float64 arrays that an engine is opened on."""
     return {name: np.array(value, np.float64) for name, value in numbers.items()}
+
+
+def engine_weights(packed: Arrays) -> dict[str, np.ndarray]:
+    """Add what an engine needs beyond a network's stored weights: its output layer, and padding."""
+    return with_whole_biases({**packed, **output_layer(packed)})
 
 
 def with_whole_biases(packed: Arrays) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairseq_levt.decoding.backend import Tokens
-from fairseq_levt.models.native_weights import as_arrays, with_whole_biases
+from fairseq_levt.models.native_weights import as_arrays, engine_weights
 from fairseq_levt.models.pretrained.config import (
     COUNTS,
     GAP_FEATURE_SCALE,
@@ -15,7 +15,7 @@ from fairseq_levt.models.pretrained.config import (
     PretrainedConfig,
 )
 from fairseq_levt.ops.runtime.engine import Engine, WrongWeights
-from fairseq_levt.ops.runtime.packing import Arrays, output_layer
+from fairseq_levt.ops.runtime.packing import Arrays
 from fairseq_levt.text.symbols import BOS, EOS
 
 _NOTHING = np.empty(0, np.float32)
@@ -46,8 +46,7 @@ class NativeReader:
                 raise WrongWeights(f"wrong size of {name}")
         numbers = {"vocabulary": words, "counts": COUNTS, "norm_epsilon": config.norm_epsilon}
         numbers |= {key: getattr(stack, key) for key in ("layers", "width", "ffn_width", "heads")}
-        arrays = with_whole_biases({**packed, **output_layer(packed)})
-        self.engine = Engine("pretrained", arrays | as_arrays(numbers), threads)
+        self.engine = Engine("pretrained", engine_weights(packed) | as_arrays(numbers), threads)
 
     def __call__(
         self, sources: Sequence[Tokens], sentences: Sequence[Sequence[int]]
