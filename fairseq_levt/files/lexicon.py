@@ -29,7 +29,7 @@ class Lexicon:
     def of(
         cls, sentences: Iterable[Sequence[int]], subword_info: SubwordInfo, min_count: int = 1
     ) -> "Lexicon":
-        """Collect the words that occur `min_count` times in `sentences`, which lack boundaries."""
+        """Collect the words that occur at least `min_count` times. No sentence has <s> or </s>."""
         edges = np.array(list(map(_edges, subword_info.surfaces)), np.int8)
         text = np.fromiter(itertools.chain.from_iterable([*s, EOS] for s in sentences), np.int64)
         joins_next = (edges[text] & _ENDS_IN_LETTER > 0) & (

@@ -131,7 +131,7 @@ class Validation:
         stages.translate(sentences, Translator(self.model, settings).decoder)
         if sum(bool(sentence.error) for sentence in sentences) == len(self.sentences):
             stages.raise_first_error(sentences)
-        # As in `evaluate`, a line that these settings lead to refuse counts as a blank output.
+        # As in `evaluate`, a line whose translation is refused counts as a blank output.
         blank = Outcome(Hypothesis([], [], steps=0, passes=0), "")
         return [blank if sentence.error else sentence.outcomes[0] for sentence in sentences]
 
