@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+COMMENT_MARK = "levt: "  # starts each comment that we write on an entry
+
 
 class Pair(NamedTuple):
     source: str
@@ -19,6 +21,8 @@ class UntranslatedEntry(NamedTuple):
     fill: Callable[[Sequence[str]], None]  # stores their translations, marked for review
     context: str = ""
     formats: Sequence[str] = ()  # gettext's flags, such as `c-format`
+    previous: Sequence[Pair] = ()  # for each source: its older wording, and the translation of that
+    comment: Callable[[str], None] | None = None  # writes a comment, in place of our earlier one
 
 
 class Catalogue(Protocol):

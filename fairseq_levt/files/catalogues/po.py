@@ -1,21 +1,21 @@
-"""Reads and fills gettext PO files with translate-toolkit, leaving other entries unchanged."""
+"""Reads and fills gettext PO files, leaving other entries unchanged."""
 
 import functools
 import gettext
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairseq_levt.errors import LevtError, import_extra
-from fairseq_levt.files.catalogues.catalogue import Pair, UntranslatedEntry
+from fairseq_levt.errors import LevtError
+from fairseq_levt.files.catalogues.catalogue import COMMENT_MARK, Pair, UntranslatedEntry
+from fairseq_levt.files.catalogues.po_file import PoFile
 from fairseq_levt.files.xml import other_languages
 from fairseq_levt.text.caching import cached
-from fairseq_levt.text.languages import are_different_languages, english_name
+from fairseq_levt.text.languages import are_different_languages, english_name, is_like
+from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.text.words import base_language
 
-_CHARSET = re.compile(rb'"Content-Type:[^"]*charset= *(?! |CHARSET)([\w-]+)')
 # A translator writes their own name or address in these entries, which no model can know.
 _CREDITS = ("translator-credits", "translator_credits", "Your names", "Your emails")
 _FIELDS = Protection.of("fields")
@@ -23,31 +23,25 @@ _FIELDS = Protection.of("fields")
 
 class PoCatalogue:
     def __init__(self, path: Path, languages: tuple[str, str]) -> None:
-        pypo = import_extra("translate.storage.pypo", "translate-toolkit>=3.13", f"Reading {path}")
-        self.path, self.language = path, languages[1]
-        try:
-            self.file = pypo.pofile.parsestring(_checked_bytes(path))
-        except LevtError:
-            raise
-        except ValueError as error:
-            raise LevtError(f"{path} is not a valid PO file: {error}; fix it.") from None
-        own = self.file.parseheader().get("Language", "")
-        if are_different_languages(own, self.language):
-            raise other_languages(path, [own], languages)
-        self.entries = [u for u in self.file.units if u.source and not u.isobsolete()]
+        self.path, self.language, self.file = path, languages[1], PoFile(path)
+        self.entries = [u for u in self.file.store.units if u.source and not u.isobsolete()]
+        own = self.file.store.parseheader().get("Language", "")
+        # Some tools write the source language into a template, and copy each source to its msgstr.
+        self._is_template = are_different_languages(own, self.language)
+        if self._is_template:
+            are_copies = (
+                set(_strings(u.target)) <= {"", *_strings(u.source)} for u in self.entries
+            )
+            if not (is_like(own, languages[0]) and all(are_copies)):
+                raise other_languages(path, [own], languages)
+            for entry in filter(lambda entry: any(_strings(entry.target)), self.entries):
+                entry.target = ""
+                self.file.changed.append(entry)
 
     def pairs(self) -> Iterator[Pair]:
         for entry in self.entries:
-            if entry.isfuzzy() or entry.source in _CREDITS:
-                continue
-            sources, targets = _strings(entry.source), _strings(entry.target)
-            forms = {0: 0}
-            if entry.hasplural():
-                # If the singular and the plural share a form, it translates the plural.
-                forms = {self._forms[1]: 0, self._forms[5]: 1}
-            for form, side in forms.items():
-                if form < len(targets):
-                    yield Pair(sources[side], targets[form], entry.getcontext())
+            if not entry.isfuzzy() and entry.source not in _CREDITS:
+                yield from self._pairs(entry, _strings(entry.source))
 
     def sources(self) -> Iterator[str]:
         return (source for entry in self.entries for source in _strings(entry.source))
@@ -55,36 +49,68 @@ class PoCatalogue:
     def blanks(self) -> Iterator[UntranslatedEntry]:
         for entry in self.entries:
             if not all(_strings(entry.target)) and entry.source not in _CREDITS:
-                yield UntranslatedEntry(
-                    f"The entry {str(entry.source)[:40]!r}",
-                    _strings(entry.source),
-                    functools.partial(self._fill, entry),
-                    entry.getcontext(),
-                    re.findall(r"[\w+-]+-format", "".join(entry.typecomments)),
-                )
+                yield self._described(entry, keeps_forms=True)
+
+    def outdated(self) -> Iterator[UntranslatedEntry]:
+        """Yield the fuzzy entries that `msgmerge --previous` left with their previous source."""
+        for entry in self.entries:
+            is_translated = all(_strings(entry.target)) and entry.source not in _CREDITS
+            if entry.isfuzzy() and entry.prev_msgid and is_translated:
+                old = _strings(entry.prev_source)
+                pairs = list(self._pairs(entry, [old[0], old[-1]]))
+                previous = [pairs[0], pairs[-1]][: len(_strings(entry.source))] if pairs else []
+                yield self._described(entry, keeps_forms=False)._replace(previous=previous)
 
     def as_bytes(self) -> bytes:
         """Serialise the file, first adding the header fields that a template lacks."""
-        header = self.file.parseheader()
         missing = {}
-        if "charset=" not in header.get("Content-Type", "").replace("charset=CHARSET", ""):
-            missing["Content_Type"] = "text/plain; charset=UTF-8"
-        if not header.get("Language") and english_name(self.language):
+        has_language = self.file.store.parseheader().get("Language") and not self._is_template
+        if not has_language and english_name(self.language):
             missing["Language"] = self.language
-        if not self._own_plural_rule() and any(entry.hasplural() for entry in self.entries):
+        needs_rule = self._is_template or any(entry.hasplural() for entry in self.entries)
+        if needs_rule and not self._own_plural_rule():
             missing["Plural_Forms"] = "nplurals={}; plural={};".format(*self._plural_rule())
-        if missing:
-            self.file.updateheader(add=True, **missing)
-        return bytes(self.file)
+        return self.file.as_bytes(**missing)
 
-    def _fill(self, entry: Any, translations: Sequence[str]) -> None:
+    def _pairs(self, entry: Any, sources: Sequence[str]) -> Iterator[Pair]:
+        """Pair a singular and a plural source with the entry's forms that translate them."""
+        targets = _strings(entry.target)
+        # If the singular and the plural share a form, it translates the plural.
+        forms = {self._forms[1]: 0, self._forms[5]: 1} if entry.hasplural() else {0: 0}
+        for form, side in forms.items():
+            if form < len(targets):
+                yield Pair(sources[side], targets[form], entry.getcontext())
+
+    def _described(self, entry: Any, *, keeps_forms: bool) -> UntranslatedEntry:
+        flags = (flag.strip() for line in entry.typecomments for flag in line.split(",")[1:])
+        return UntranslatedEntry(
+            f"The entry {str(entry.source)[:40]!r}",
+            _strings(entry.source),
+            functools.partial(self._fill, entry, keeps_forms=keeps_forms),
+            entry.getcontext(),
+            [flag for flag in flags if flag.endswith(("-format", "-text"))],
+            comment=functools.partial(self._comment, entry),
+        )
+
+    def _fill(self, entry: Any, translations: Sequence[str], *, keeps_forms: bool) -> None:
+        translations = list(map(self.file.spelled, translations))
         if entry.hasplural():
-            old = _strings(entry.target)
+            old = _strings(entry.target) if keeps_forms else []
             forms = [translations[side] for side in self._sides(_strings(entry.source))]
             entry.target = [(old[k:] or [""])[0] or form for k, form in enumerate(forms)]
         else:
             entry.target = translations[0]
+        # The translation is no longer that of the previous source.
+        entry.prev_msgctxt, entry.prev_msgid, entry.prev_msgid_plural = [], [], []
         entry.markfuzzy()
+        self.file.changed.append(entry)
+
+    def _comment(self, entry: Any, text: str) -> None:
+        mark = f"# {COMMENT_MARK}"
+        others = [line for line in entry.othercomments if not line.startswith(mark)]
+        text = plain_spaced(text).encode(self.file.charset, "replace").decode(self.file.charset)
+        entry.othercomments = [*others, f"{mark}{text}\n"]
+        self.file.changed.append(entry)
 
     def _sides(self, sources: list[str]) -> list[int]:
         """Return for each plural form which source it translates: 0 singular, 1 plural."""
@@ -103,7 +129,9 @@ class PoCatalogue:
             raise LevtError(f"{self.path} has a bad Plural-Forms line; fix it.") from None
 
     def _own_plural_rule(self) -> tuple[int, str] | None:
-        count, expression = self.file.getheaderplural()
+        if self._is_template:  # Its rule is that of the source language.
+            return None
+        count, expression = self.file.store.getheaderplural()
         return (int(count), expression) if str(count).isdecimal() and expression else None
 
     def _plural_rule(self) -> tuple[int, str]:
@@ -116,20 +144,3 @@ class PoCatalogue:
 
 def _strings(text: Any) -> list[str]:
     return [str(form) for form in getattr(text, "strings", [text or ""])]
-
-
-def _checked_bytes(path: Path) -> bytes:
-    """Read a file and check its charset, since the library would misread bad bytes as Latin-1."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
-    charset = declared[1].decode() if (declared := _CHARSET.search(content)) else "UTF-8"
-    try:
-        content.decode(charset)
-    except LookupError:
-        raise LevtError(f"{path} names the unknown charset {charset}; fix its header.") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise LevtError(f"{path}, line {line} is not {charset} text; save it as that.") from None
-    return content

@@ -1,0 +1,113 @@
+"""Parses a PO file with translate-toolkit, and writes back only the entries that changed.
+
+The library's own reader assumes one kind of line ending, and its recent releases all ignore most
+charsets. Its writer lays out every entry anew. So it gets a copy of the file in UTF-8 with line
+feeds, and each changed entry replaces its own lines of the original.
+"""
+
+import bisect
+import re
+from pathlib import Path
+from typing import Any
+
+from fairseq_levt.errors import LevtError, SentenceError, import_extra
+
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+_CHARSET = re.compile(r'(?m)^[ \t]*msgid\s*""\s*msgstr(?:\s*".*")*?\s*".*charset= *([\w.:-]+)')
+_ENTRY = re.compile(
+    r'(?m)^(?:[ \t]*#(?!~).*\n\s*)*(?:msgctxt(?:\s*".*)+\s*)?'
+    r'msgid(?:\s*".*)+(?:\s*(?:msgid_plural|msgstr(?:\[.*?\])?)(?:\s*".*)+)+'
+)
+# What a typist with an old charset writes for the signs that it lacks.
+_LOOKALIKES = {
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("“”„«»", '"'),
+    **dict.fromkeys("\u2011\u2013\u2014\u2212", "-"),
+    "\u202f": "\u00a0",
+    "\u00a0": " ",
+    "…": "...",
+    "œ": "oe",
+    "Œ": "OE",
+}
+
+
+class PoFile:
+    """Holds the library's `store` of entries. Add each entry that you change to `changed`."""
+
+    def __init__(self, path: Path) -> None:
+        pypo = import_extra("translate.storage.pypo", "translate-toolkit>=3.13", f"Reading {path}")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
+        self._mark = b"\xef\xbb\xbf" * content.startswith(b"\xef\xbb\xbf")
+        content = content.removeprefix(self._mark)
+        self._lines = _LINE.findall(content) if b"\n" in content else content.splitlines(True)
+        self._is_ascii = content.isascii()
+        plain = b"".join(line.rstrip(b"\r\n") + b"\n" for line in self._lines)
+        declared = _CHARSET.search(plain.decode("latin-1"))
+        self._names_charset = bool(declared and declared[1] != "CHARSET")
+        self.charset = declared[1] if declared and self._names_charset else "UTF-8"
+        try:
+            text = plain.decode(self.charset)
+            if self._names_charset:
+                text = _CHARSET.sub(lambda old: old[0].removesuffix(old[1]) + "UTF-8", text, 1)
+            self.store = pypo.pofile.parsestring(text.encode())
+            live = (unit for unit in self.store.units if unit.msgid and not unit.isobsolete())
+            self._places = dict(zip(map(id, live), _places(text), strict=True))
+        except LookupError:
+            raise LevtError(
+                f"{path} names the unknown charset {self.charset}; fix its header, or convert it "
+                "with `msgconv -t UTF-8`."
+            ) from None
+        except UnicodeDecodeError as error:
+            line = plain.count(b"\n", 0, error.start) + 1
+            raise LevtError(
+                f"{path}, line {line} is not {self.charset} text; save it as that."
+            ) from None
+        except ValueError as error:
+            raise LevtError(f"{path} is not a valid PO file: {error}; fix it.") from None
+        self.changed: list[Any] = []
+
+    def spelled(self, text: str) -> str:
+        """Return a text in the signs of the file's charset, or raise a `SentenceError`."""
+        if self._is_ascii:  # It can become UTF-8 without a change to any entry.
+            return text
+        for sign, plainer in _LOOKALIKES.items():
+            # A straight apostrophe would quote a field of Java or ICU.
+            if not self._has(sign) and not (plainer == "'" and "{" in text):
+                text = text.replace(sign, plainer)
+        if lacking := next((sign for sign in text if not self._has(sign)), None):
+            cure = "convert the file with `msgconv -t UTF-8`"
+            raise SentenceError(0, f"{self.charset} has no {lacking!r}; {cure}")
+        return text
+
+    def as_bytes(self, **header_fields: str) -> bytes:
+        """Serialise the file, with these fields set in its header."""
+        units, charset = {id(unit): unit for unit in self.changed}, self.charset
+        if not self._has("".join(map(str, units.values()))):
+            charset = "UTF-8"
+        if header_fields or charset != self.charset or not self._names_charset:
+            header_fields["Content_Type"] = f"text/plain; charset={charset}"
+            header = self.store.updateheader(add=True, **header_fields)
+            units[id(header)] = header
+        lines = list(self._lines)
+        for key in sorted(units, key=lambda key: self._places.get(key, (0, 0)), reverse=True):
+            start, end = self._places.get(key, (0, 0))  # A new header has no place yet.
+            first = b"".join(self._lines[start : start + 1])
+            ending = first[len(first.rstrip(b"\r\n")) :] or b"\n"
+            text = str(units[key]) + "\n" * (not end)
+            lines[start:end] = [text.encode(charset).replace(b"\n", ending)]
+        return self._mark + b"".join(lines)
+
+    def _has(self, text: str) -> bool:
+        return text.encode(self.charset, "ignore").decode(self.charset) == text
+
+
+def _places(text: str) -> list[tuple[int, int]]:
+    """Return the first line of each entry that is not obsolete, and the line after its last."""
+    ends = [ending.start() for ending in re.finditer("\n", text)]
+    return [
+        (bisect.bisect_left(ends, entry.start()), bisect.bisect_left(ends, entry.end()) + 1)
+        for entry in _ENTRY.finditer(text)
+    ]
