@@ -82,7 +82,7 @@ def assemble(
             score=score,
             steps=max(outcome.hypothesis.steps for outcome in outcomes),
             cut=any(_may_be_cut(*part[:2], longest_source) for part in parts),
-            match=sentences[0].match if len(sentences) == 1 else None,
+            match=paragraph.match or (sentences[0].match if len(sentences) == 1 else None),
             alignments=alignments,
             confidences=confidences,
             protected=protected or None,

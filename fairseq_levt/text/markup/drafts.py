@@ -57,9 +57,19 @@ def mask_draft(masked: MaskedSource, draft: str) -> MaskedDraft:
     return _masked(masked, draft, spans, paired, removed, spelled, optional)
 
 
-def mask_match(masked: MaskedSource, source: str, target: str) -> tuple[str, MaskedDraft]:
-    """Mask both sides of a fuzzy match with the stand-ins of the new source's spans."""
-    old, _ = _recognised(masked, source, masked.spans, [(span.text,) for span in masked.spans])
+def mask_match(
+    masked: MaskedSource,
+    source: str,
+    target: str,
+    in_source: Sequence[ProtectedRange] = (),
+    in_target: Sequence[ProtectedRange] = (),
+) -> tuple[str, MaskedDraft]:
+    """Mask both sides of a fuzzy match with the stand-ins of the new source's spans.
+
+    `in_source` and `in_target` are the match's own markup, where a document's reader has found it.
+    """
+    texts = [(span.text,) for span in masked.spans]
+    old, _ = _recognised(masked, source, masked.spans, texts, in_source)
     successors = _counterparts(old, masked.spans, _in_the_same_place(masked, source, old))
     stand_ins = [
         masked.stand_ins[successors[k]]
@@ -68,7 +78,7 @@ def mask_match(masked: MaskedSource, source: str, target: str) -> tuple[str, Mas
         for k, span in enumerate(old)
     ]
     forms = [spellings_of(span, source, masked.languages) for span in old]
-    spans, origins = _recognised(masked, target, old, forms)
+    spans, origins = _recognised(masked, target, old, forms, in_target)
     origins = _counterparts(spans, old, origins)
     paired = {own: successors[k] for own, k in origins.items() if k in successors}
     unchanged = {new for k, new in successors.items() if old[k].text == masked.spans[new].text}
@@ -102,7 +112,11 @@ def _may_be_reworded(masked: MaskedSource, number: int) -> bool:
 
 
 def _recognised(
-    masked: MaskedSource, text: str, others: Sequence[Span], forms: Sequence[Sequence[str]]
+    masked: MaskedSource,
+    text: str,
+    others: Sequence[Span],
+    forms: Sequence[Sequence[str]],
+    markup: Sequence[ProtectedRange] = (),
 ) -> tuple[list[Span], dict[int, int]]:
     """Return the spans of a text, and pair those that are one of the `others` in any of its forms.
 
@@ -111,19 +125,20 @@ def _recognised(
     by_text = {
         k: forms[k]
         for k, span in enumerate(others)
-        if span.is_given or span.subtype in ("number", "word", "symbol")
+        if (not markup if span.is_given else span.subtype in ("number", "word", "symbol"))
     }
     given = {others[k].text for k in by_text if others[k].is_given}
-    by_pattern = masked.protection.spans(text)
+    by_pattern = masked.protection.spans(text, markup)
     taken = [
         range(span.start, span.end)
         for span in by_pattern
-        if span.subtype != "number" and not any(span.text in other for other in given)
+        if span.is_given
+        or (span.subtype != "number" and not any(span.text in other for other in given))
     ]
     found = {place.start: (k, place) for k, place in find_forms(text, by_text, taken).items()}
     ranges = [ProtectedRange(p.start, p.stop, others[k].subtype) for k, p in found.values()]
-    spans = masked.protection.spans(text, sorted(ranges)) if ranges else by_pattern
-    paired = {own: found[span.start][0] for own, span in enumerate(spans) if span.is_given}
+    spans = masked.protection.spans(text, sorted([*ranges, *markup])) if ranges else by_pattern
+    paired = {own: found[span.start][0] for own, span in enumerate(spans) if span.start in found}
     return spans, _paired_by(lambda span: span.text, spans, others, paired, range(len(spans)))
 
 

@@ -9,10 +9,11 @@ import dataclasses
 import itertools
 from collections.abc import Sequence
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Levenshtein
 
 from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.files.memory import Match, sequence_of
 from fairseq_levt.text.casing import Case, in_ordinary_case
 from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.markup.drafts import mask_draft, mask_match
@@ -32,19 +33,29 @@ from fairseq_levt.translation.pipeline.sentence import Sentence
 _SHARE, _MIN_ALIGNMENT = 0.55, 0.4
 
 
+def find_match(segment: Segment, source: str, preprocessor: Preprocessor) -> Match | None:
+    """Return a segment's previous translation, or else the memory's best match for its `source`."""
+    if not (segment.previous and segment.previous.translation.strip()):
+        return preprocessor.find_match(source, segment.context)
+    old, translation, *_ = segment.previous
+    words = (sequence_of(text, preprocessor.protection) for text in (old, source))
+    return Match(old, translation, Levenshtein.normalized_similarity(*words))
+
+
 def use_match(sentence: Sentence, preprocessor: Preprocessor) -> None:
     """Make a draft of a sentence's match, or its output if only the spans and names differ."""
     masked, segment = sentence.masked, sentence.segment
     if sentence.draft or sentence.written_draft or segment.prefix:
         return
-    if not (match := preprocessor.find_match(masked.source, segment.context)):
+    if not (match := find_match(segment, masked.source, preprocessor)):
         return
     sentence.match, sentence.written_draft = match, match.target
-    has_markup = any(span.is_given for span in masked.spans)  # whose places must be known
+    given = segment.previous[2:] if segment.previous else ((), ())
+    has_markup = segment.protected or any(given)  # whose places must be known
     if match.is_for(masked.source) and not (sentence.user_terms or has_markup):
         sentence.fixed_output, sentence.is_exact = match.target, True
         return
-    old, draft = mask_match(masked, match.source, match.target)
+    old, draft = mask_match(masked, match.source, match.target, *given)
     old, translation = swap_placeables(old, draft.text, masked.text)
     preprocessor.use_draft(sentence, dataclasses.replace(draft, text=translation))
     sentence.masked_draft = draft

@@ -1,33 +1,39 @@
 """Translates segments sentence by sentence, each sentence with its own draft and terms."""
 
-import bisect
 import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_levt.decoding.decoder import Decoder
-from fairseq_levt.text.markup.spans import ProtectedRange
-from fairseq_levt.text.sentences import space_after, split_sentences
+from fairseq_levt.files.memory import Match
+from fairseq_levt.text.sentence_alignment import Bead, align_sentences
+from fairseq_levt.text.sentences import space_after
 from fairseq_levt.translation.pipeline import stages
+from fairseq_levt.translation.pipeline.matches import find_match
+from fairseq_levt.translation.pipeline.pairing import (
+    Pair,
+    SplitText,
+    pair_with_previous,
+    protected_within,
+)
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
-from fairseq_levt.translation.pipeline.segment import Segment, Tokens
+from fairseq_levt.translation.pipeline.segment import Previous, Segment, Tokens
 from fairseq_levt.translation.pipeline.sentence import Sentence
 from fairseq_levt.translation.pipeline.term_owners import choose_sentences
-
-# A draft's sentence translates the source's only if their shares of the text differ less than this.
-_MOST_UNEQUAL_SHARES = 2.5
 
 
 @dataclass
 class Paragraph:
     """The sentences of a segment, and the white space around them."""
 
-    segments: list[Segment]  # one for each sentence
+    segments: list[Segment]  # one for each sentence, or for several that share a draft
     starts: Sequence[int] = (0,)  # of the sentences, in the segment's source
     # Before each sentence and after the last. None is the usual space of the target language.
+    # A sentence of a draft that translates nothing is kept here, as it is.
     spaces: Sequence[str | None] = ("", "")
     sentences: Sequence[Sentence] = ()  # their records, once they are translated
+    match: Match | None = None  # for the whole, if its sentences have parts of one
 
     def join(self, texts: Sequence[str]) -> tuple[str, list[int]]:
         """Join a text for each sentence. Return the whole, and the offset of each text in it."""
@@ -53,31 +59,112 @@ def translate_paragraphs(
 
 
 def split_paragraph(segment: Segment, preprocessor: Preprocessor, decoder: Decoder) -> Paragraph:
-    """Split a segment, unless the memory has a match for all of it, or its draft does not split."""
-    source, draft = segment.source, segment.draft or ""
-    if segment.refusal() or isinstance(source, Tokens) or isinstance(draft, Tokens):
+    """Split a segment into sentences, and give each its part of the draft or of the match.
+
+    A sentence without such a part will be translated. A segment with an exact match stays whole.
+    """
+    text, draft = segment.source, segment.draft or ""
+    if segment.refusal() or isinstance(text, Tokens) or isinstance(draft, Tokens):
         return Paragraph([segment])
-    spans = preprocessor.protection.spans(source, segment.protected)
-    ranges = split_sentences(source, preprocessor.source.language, spans)
-    is_wrapped = "\n" in source.strip() and not (draft or preprocessor.source_is_draft)
-    if len(ranges) < 2 and not is_wrapped:
+    languages = preprocessor.source.language, preprocessor.target.language
+    protection, keeps_spaces = preprocessor.protection, preprocessor.source_is_draft
+    source = SplitText.of(text, segment.protected, languages[0], protection)
+    is_wrapped = "\n" in text.strip() and not (draft or keeps_spaces)
+    if not source or not (len(source) > 1 or is_wrapped or draft or segment.previous):
         return Paragraph([segment])
-    if not draft.strip() and preprocessor.find_match(source, segment.context):
-        ranges = [range(ranges[0].start, ranges[-1].stop)]
-    drafts: list[str | None] = [None] * len(ranges)
-    spaces = _spaces(source, ranges, keeps_all=preprocessor.source_is_draft)
-    if draft.strip():
-        spans = preprocessor.protection.spans(draft)
-        parts = split_sentences(draft, preprocessor.target.language, spans)
-        if not _are_parallel(ranges, parts):
+    match = None if draft.strip() else find_match(segment, text, preprocessor)
+    target = old = SplitText.of(draft, (), languages[1], protection)
+    if target:
+        if len(source) == len(target) == 1:
             return Paragraph([segment])
-        drafts = [draft[part.start : part.stop] for part in parts]
-        spaces = _spaces(draft, parts, keeps_all=True)
-    segments = [sentence_of(segment, *each) for each in zip(ranges, drafts, strict=True)]
-    paragraph = Paragraph(segments, [each.start for each in ranges], spaces)
+        pairs = [Pair(*bead[:2]) for bead in _align(source, target, preprocessor, decoder)]
+    elif match and not match.is_for(text):
+        previous = segment.previous or Previous(match.source, match.target)
+        old = SplitText.of(previous.source, previous.source_protected, languages[0], protection)
+        target = SplitText.of(
+            previous.translation, previous.translation_protected, languages[1], protection
+        )
+        pairs = pair_with_previous(source, old, _align(old, target, preprocessor, decoder))
+    else:
+        pairs = [Pair(range(len(source)))] if match else list(map(Pair, source.each()))
+
+    segments, starts = [], []
+    for pair in (pair for pair in pairs if pair.source):
+        own = sentence_of(segment, place := source.place(pair.source))
+        if pair.old_source:
+            texts = old.text_of(pair.old_source), target.text_of(pair.target)
+            ranges = old.protected_in(pair.old_source), target.protected_in(pair.target)
+            own = dataclasses.replace(own, previous=Previous(*texts, *ranges))
+        elif pair.target:
+            own = dataclasses.replace(own, draft=target.text_of(pair.target))
+        elif match and match.is_for(text):
+            own = dataclasses.replace(own, previous=segment.previous)
+        segments.append(own)
+        starts.append(place.start)
+    spaces = _spaces(pairs, source, target, is_draft=bool(draft.strip()), keeps_all=keeps_spaces)
+    paragraph = Paragraph(segments, starts, spaces, match=match)
     if terms := [term for term in segment.terms or () if isinstance(term, str) and term.strip()]:
         _share_out(terms, paragraph, preprocessor, decoder)
     return paragraph
+
+
+def sentence_of(segment: Segment, place: range) -> Segment:
+    """Return these characters of a segment as one of their own, with their protected ranges."""
+    source = str(segment.source)[place.start : place.stop]
+    protected = protected_within(segment.protected, place)
+    return Segment(source, protected=protected, context=segment.context)
+
+
+def _align(
+    source: SplitText, target: SplitText, preprocessor: Preprocessor, decoder: Decoder
+) -> list[Bead]:
+    """Align a source with a translation, by comparing that with the model's own."""
+    texts = list(map(source.text_of, source.each()))
+    if max(len(source), len(target)) > 1 and not preprocessor.source_is_draft:
+        plain = dataclasses.replace(preprocessor, memory=None, glossaries=())
+        segments = [
+            Segment(source.text_of(n), protected=source.protected_in(n)) for n in source.each()
+        ]
+        sentences = stages.prepare(segments, plain)
+        stages.translate(sentences, decoder)
+        pairs = zip(texts, sentences, strict=True)
+        texts = [text if own.error else own.outcomes[0].text for text, own in pairs]
+    return align_sentences(texts, list(map(target.text_of, target.each())))
+
+
+def _spaces(
+    pairs: Sequence[Pair], source: SplitText, target: SplitText, *, is_draft: bool, keeps_all: bool
+) -> list[str | None]:
+    """Return what stands before each pair that has a source, and after the last.
+
+    A draft keeps its own white space. Of the source's, only what has a line break is kept, unless
+    the model edits its source.
+    """
+    has_lines = "\n" in source.text.strip()  # One line's own ending is no part of it.
+
+    def of_source(number: int) -> str | None:
+        space = source.space_before(number)
+        if keeps_all or (has_lines and "\n" in space):
+            return space
+        return None if 0 < number < len(source) else ""
+
+    spaces: list[str | None] = []
+    space = target.space_before(0) if is_draft else of_source(0)
+    for pair, following in zip(pairs, [*pairs[1:], None], strict=True):
+        if pair.source:
+            spaces.append(space)
+        kept = "" if pair.source else f"{space or ''}{target.text_of(pair.target)}"
+        if not following:
+            space = target.space_before(len(target)) if is_draft else of_source(len(source))
+        elif is_draft and pair.target and following.target:
+            space = target.space_before(following.target.start)
+        elif pair.source and following.source:
+            space = of_source(following.source.start)
+        else:
+            at = following.target.start if pair.source else pair.target.stop
+            space = target.space_before(at) or space_after(target.text)
+        space = kept + (space or "") if kept else space
+    return [*spaces, space]
 
 
 def _share_out(
@@ -93,37 +180,3 @@ def _share_out(
     for number, segment in enumerate(segments):
         own = [term for term, owner in zip(terms, owners, strict=True) if owner == number]
         segments[number] = dataclasses.replace(segment, terms=own)
-
-
-def _spaces(text: str, sentences: Sequence[range], *, keeps_all: bool) -> list[str | None]:
-    """Return the white space around sentences. A translation keeps only what has a line break."""
-    if not keeps_all and "\n" not in text.strip():  # One line's own ending is no part of it.
-        return ["", *[None] * (len(sentences) - 1), ""]
-    ends = [0, *(at for each in sentences for at in (each.start, each.stop)), len(text)]
-    spaces = [text[start:end] for start, end in zip(ends[::2], ends[1::2], strict=True)]
-    return [
-        space if keeps_all or "\n" in space else None if 0 < number < len(sentences) else ""
-        for number, space in enumerate(spaces)
-    ]
-
-
-def _are_parallel(sources: Sequence[range], drafts: Sequence[range]) -> bool:
-    if len(sources) != len(drafts):
-        return False
-    # A few characters are added to each, since short sentences vary the most.
-    ratios = [(len(a) + 10) / (len(b) + 10) for a, b in zip(sources, drafts, strict=True)]
-    return max(ratios) < _MOST_UNEQUAL_SHARES * min(ratios)
-
-
-def sentence_of(segment: Segment, place: range, draft: str | None = None) -> Segment:
-    """Return these characters of a segment as one of their own, with their protected ranges."""
-    first, last = (
-        bisect.bisect_left(segment.protected, at, key=lambda given: given.start)
-        for at in (place.start, place.stop)
-    )
-    protected = [
-        ProtectedRange(start - place.start, end - place.start, subtype)
-        for start, end, subtype in segment.protected[first:last]
-    ]
-    source = str(segment.source)[place.start : place.stop]
-    return Segment(source, draft, protected=protected, context=segment.context)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fairseq_levt.text.lines import MAX_LINE_BYTES
 from fairseq_levt.text.markup.spans import ProtectedRange
@@ -9,6 +10,15 @@ from fairseq_levt.text.markup.spans import ProtectedRange
 
 class Tokens(list[int]):
     """Takes the place of text where fairseq has only tokens."""
+
+
+class Previous(NamedTuple):
+    """An earlier version of a segment with its translation, to be used as the segment's match."""
+
+    source: str
+    translation: str
+    source_protected: Sequence[ProtectedRange] = ()
+    translation_protected: Sequence[ProtectedRange] = ()
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Segment:
     prefix: Sequence[int] = ()
     protected: Sequence[ProtectedRange] = ()  # in order, and without overlap
     context: str | None = None  # chooses among a memory's translations of the same source
+    previous: Previous | None = None  # It comes before the memory.
 
     def refusal(self) -> str | None:
         """Return the reason if the segment holds anything but text of an allowed size."""

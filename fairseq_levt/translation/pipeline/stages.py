@@ -17,7 +17,7 @@ def prepare(segments: Iterable[Segment], preprocessor: Preprocessor) -> list[Sen
     sentences = [Sentence(each, preprocessor.target, each.refusal()) for each in segments]
     for sentence in _accepted(sentences):
         preprocessor.read(sentence)
-    for sentence in _accepted(sentences) if preprocessor.memory else ():
+    for sentence in _accepted(sentences):
         use_match(sentence, preprocessor)
     for sentence in _accepted(sentences):
         preprocessor.complete(sentence)

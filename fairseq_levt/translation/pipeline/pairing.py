@@ -1,0 +1,101 @@
+"""Pairs the sentences of a source with those of its draft, or of its previous translation."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairseq_levt.text.markup.spans import ProtectedRange, Protection
+from fairseq_levt.text.sentence_alignment import Bead, align_sentences
+from fairseq_levt.text.sentences import split_sentences
+
+_NONE = range(0)
+
+
+@dataclass(frozen=True)
+class SplitText:
+    """A text with the characters of its sentences."""
+
+    text: str
+    protected: Sequence[ProtectedRange]
+    places: Sequence[range]
+
+    @classmethod
+    def of(
+        cls, text: str, protected: Sequence[ProtectedRange], language: str, protection: Protection
+    ) -> "SplitText":
+        spans = protection.spans(text, protected)
+        return cls(text, protected, split_sentences(text, language, spans))
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def place(self, numbers: range) -> range:
+        """Return the characters of these neighbouring sentences."""
+        if not numbers:
+            return _NONE
+        return range(self.places[numbers[0]].start, self.places[numbers[-1]].stop)
+
+    def text_of(self, numbers: range) -> str:
+        place = self.place(numbers)
+        return self.text[place.start : place.stop]
+
+    def protected_in(self, numbers: range) -> list[ProtectedRange]:
+        return protected_within(self.protected, self.place(numbers))
+
+    def each(self) -> list[range]:
+        """Return the number of each sentence, as a range."""
+        return [range(number, number + 1) for number in range(len(self))]
+
+    def space_before(self, number: int) -> str:
+        """Return the white space before a sentence, or after the last one."""
+        start = self.places[number - 1].stop if number else 0
+        return self.text[start : self.places[number].start if number < len(self) else None]
+
+
+class Pair(NamedTuple):
+    """The numbers of some sentences that belong together. The source or the target may be empty."""
+
+    source: range
+    target: range = _NONE
+    old_source: range = _NONE  # what the target translates, if it is a previous translation
+
+
+def pair_with_previous(source: SplitText, old: SplitText, beads: Sequence[Bead]) -> list[Pair]:
+    """Pair a source's sentences with the translation of an `old` version of it.
+
+    The `beads` align the old source with that translation. The translation of a sentence that was
+    removed is in no pair. A sentence that the translator added has a pair without a source.
+    """
+    units: list[Pair] = []
+    for bead in beads:
+        # A translation is complete, so a sentence that seems left out is part of its neighbour.
+        if units and not (bead.right and units[-1].target):
+            last = units.pop()
+            joined = range(last.source.start, bead.left.stop)
+            units.append(Pair(joined, range(last.target.start, bead.right.stop)))
+        else:
+            units.append(Pair(bead.left, bead.right))
+    new_texts = list(map(source.text_of, source.each()))
+    pairs = []
+    for bead in align_sentences(new_texts, [old.text_of(unit.source) for unit in units]):
+        own = units[bead.right.start : bead.right.stop]
+        if bead.is_match:
+            target = range(own[0].target.start, own[-1].target.stop)
+            pairs.append(Pair(bead.left, target, range(own[0].source.start, own[-1].source.stop)))
+        else:
+            pairs += [unit for unit in own if not unit.source]
+            pairs += [Pair(bead.left)] if bead.left else []
+    return pairs
+
+
+def protected_within(protected: Sequence[ProtectedRange], place: range) -> list[ProtectedRange]:
+    """Return the ranges that start in these characters, counted from the first of them."""
+    first, last = (
+        bisect.bisect_left(protected, at, key=lambda given: given.start)
+        for at in (place.start, place.stop)
+    )
+    return [
+        ProtectedRange(start - place.start, end - place.start, subtype)
+        for start, end, subtype in protected[first:last]
+    ]
