@@ -11,7 +11,8 @@ import pytest
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.translation.explanation import terminal
-from fairseq_levt.translation.explanation.report import Report, Span, Step
+from fairseq_levt.translation.explanation.report import Report
+from fairseq_levt.translation.explanation.steps import Span, Step
 from tests.commands import EXPORTED, MODEL, STORED, levt
 from tests.integration.test_interactive import SOURCE, TARGET
 

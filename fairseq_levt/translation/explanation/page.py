@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from html import escape
 
-from fairseq_levt.translation.explanation.report import DraftWord, Report, Span
+from fairseq_levt.translation.explanation.report import DraftWord, Report
+from fairseq_levt.translation.explanation.steps import Span
 
 STYLE = """\
 :root { color-scheme: light dark; }
@@ -11,10 +12,16 @@ body { font: 16px/1.6 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto
 dl { display: grid; grid-template-columns: 4.5rem 1fr; gap: .2rem 1rem; margin: 0;
      border-top: 1px solid #8886; padding: 1rem 0; }
 dt, p { opacity: .7; }
-dd { margin: 0; overflow-wrap: anywhere; }
+dd { margin: 0; overflow-wrap: anywhere; white-space: pre-wrap; }
 dd:last-child { font-weight: 600; }
 del { background: #e5484d44; }
 ins { background: #30a46c44; }
+del + ins { margin-left: .25em; }
+"""
+_SHADE = "background: rgb(245 165 36 / {:.2f})"
+LEGEND = f"""<p>Each step <del>deletes</del> and <ins>inserts</ins>. <span class="shading">The
+<span style="{_SHADE.format(0.6)}">darker</span> a word of the draft, the less the model wants to
+keep it.</span> Point at a word or an edit for its probability.</p>
 """
 _HEAD = f"""<!doctype html>
 <html lang="en">
@@ -25,9 +32,7 @@ _HEAD = f"""<!doctype html>
 <style>
 {STYLE}</style>
 <h1>Edits</h1>
-<p>Each step <del>deletes</del> and <ins>inserts</ins>. The darker a draft word, the less the model
-wants to keep it. Point at a word or an edit for its probability.</p>
-"""
+{LEGEND}"""
 _PLACEHOLDER = "\u25a1"
 
 
@@ -55,16 +60,16 @@ def render_report(report: Report) -> str:
 def _span(span: Span) -> str:
     if span.action == "keep":
         return escape(span.text)
-    text = span.text.lstrip(" ")
-    space = " " * (text != span.text)
+    space, text = span.space, span.words
     title = "" if span.probability is None else f' title="probability: {span.probability:.0%}"'
     if span.action == "delete":
         return f"{space}<del{title}>{escape(text)}</del>"
-    placeholders = f' data-placeholders="{" ".join(_PLACEHOLDER * span.tokens)}"'
+    boxes = " ".join(_PLACEHOLDER * span.tokens)
+    placeholders = f' data-placeholders="{boxes}"' if boxes else ""
     return f"{space}<ins{title}{placeholders}><span>{escape(text)}</span></ins>"
 
 
 def _draft_word(word: DraftWord) -> str:
-    shade = f"background: rgb(245 165 36 / {0.6 * (1 - word.keep_probability):.2f})"
+    shade = _SHADE.format(0.6 * (1 - word.keep_probability))
     title = f"kept: {word.keep_probability:.0%}"
     return f'<span style="{shade}" title="{title}">{escape(word.word)}</span>'

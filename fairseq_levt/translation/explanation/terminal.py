@@ -2,7 +2,8 @@
 
 import re
 
-from fairseq_levt.translation.explanation.report import Report, Span
+from fairseq_levt.translation.explanation.report import Report
+from fairseq_levt.translation.explanation.steps import Span
 
 _PLAIN = {"keep": ("", ""), "delete": ("[-", "-]"), "insert": ("{+", "+}")}
 _COLOURED = {
@@ -30,15 +31,16 @@ def _step(spans: list[Span], colour: bool) -> str:
     text = ""
     for span, following in zip(spans, [*spans[1:], None], strict=True):
         text += _marked(span, colour)
-        if span.probability is not None and (not following or following.action == "keep"):
+        if span is spans[0] and span.action == "delete" and following and not following.space:
+            text += " " * (following.action == "insert")  # as between any other two words
+        if span.probability is not None and (not following or following.probability is None):
             text += f"({span.probability:.0%})"
     return text
 
 
 def _marked(span: Span, colour: bool) -> str:
     opening, closing = (_COLOURED if colour else _PLAIN)[span.action]
-    text = span.text.lstrip(" ")
-    return " " * (text != span.text) + opening + inert(text) + closing
+    return span.space + opening + inert(span.words) + closing
 
 
 def inert(text: str) -> str:
