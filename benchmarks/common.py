@@ -1,4 +1,4 @@
-"""Timing and reporting that the benchmarks share."""
+"""Timing and reporting that the benchmarks share. Printing a table does not import torch."""
 
 import importlib.metadata
 import json
@@ -10,14 +10,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import torch
-from fairseq.models.nat import levenshtein_utils
-
 from fairseq_levt.ops.runtime.engine import instruction_set
 
 
 def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
     """Seconds, the device's queue included, and the work's result."""
+    import torch
+
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     wait()
     start = time.perf_counter()
@@ -28,6 +27,8 @@ def timed(work: Callable[[], Any], device: str) -> tuple[float, Any]:
 
 def settle_built_in_oracle() -> str | None:
     """Spares fairseq the failing import that it tries at every call. Gives the oracle's device."""
+    from fairseq.models.nat import levenshtein_utils
+
     try:
         library, is_cuda = levenshtein_utils.load_libnat()
     except ImportError:
@@ -50,11 +51,15 @@ def has_loaded(name: str, connection: Connection) -> Any:
 def peak_megabytes(device: str) -> float:
     """torch's allocations on a GPU; the whole process's resident memory on a CPU."""
     if device == "cuda":
+        import torch
+
         return torch.cuda.max_memory_allocated() / 2**20
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
 
 
 def describe_machine(device: str) -> dict[str, Any]:
+    import torch
+
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
     wanted = {"torch", "ctranslate2", "sacrebleu", "fairseq", "fairseq-fixed"}
