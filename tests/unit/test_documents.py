@@ -18,7 +18,7 @@ from tests.scripted_models import scripted, word_for_word
 def translated(folder, source, file_format="markdown", function=word_for_word, **options):
     path = folder / "document"
     path.write_bytes(source if isinstance(source, bytes) else source.encode())
-    document = Document(path, file_format)
+    document = Document(path, file_format, languages=("en", "de"))
     for passage in document.passages:
         assert raw_text(passage.prose.pieces) == document.source[passage.start : passage.end]
     result = translate_document(document, scripted(function, **options))
@@ -27,13 +27,13 @@ def translated(folder, source, file_format="markdown", function=word_for_word, *
 
 
 MARKDOWN = {
-    "## The dog runs ##\n": "## Der Hund rennt ##\n",
-    "The dog\n=======\n": "Der Hund\n=======\n",
+    "## The dog runs ##\n": '## Der Hund rennt<a id="the-dog-runs"></a> ##\n',
+    "The dog\n=======\n": 'Der Hund<a id="the-dog"></a>\n=======\n',
     "- [x] a dog\n  1. two dogs\n": "- [x] ein Hund\n  1. zwei Hunde\n",
     "| dog | a \\| b |\n|--|:-:|\n| `dog` | 1,000 |\n": (
         "| Hund | ein \\| b |\n|--|:-:|\n| `dog` | 1,000 |\n"
     ),
-    "See [the manual](docs/a.md 'the dog').": "Siehe [der Handbuch](docs/a.md 'the dog').",
+    "See [the manual](docs/a.md 'the dog').": 'Siehe [der Handbuch](docs/a.md "der Hund").',
     "See [manual] and [dog][].\n\n[manual]: a\n[dog]: b\n": (
         "Siehe [Handbuch][manual] und [Hund][dog].\n\n[manual]: a\n[dog]: b\n"
     ),
@@ -45,7 +45,7 @@ MARKDOWN = {
     "A <kbd>dog</kbd> and a <b>man</b>.": "Ein <kbd>dog</kbd> und ein <b>Mann</b>.",
     "<p align=center>\na dog\n</p>\n": "<p align=center>\nein Hund\n</p>\n",
     "---\ntitle: a dog\n---\n\n:::note a dog\na dog\n:::\n": (
-        "---\ntitle: a dog\n---\n\n:::note a dog\nein Hund\n:::\n"
+        "---\ntitle: ein Hund\n---\n\n:::note a dog\nein Hund\n:::\n"
     ),
     "\ufeffA dog[^a].\n\n[^a]: a man\n": "\ufeffEin Hund[^a].\n\n[^a]: ein Mann\n",
     "```\nthe dog is not None\n```\n\n    a dog\n": "```\nthe dog is not None\n```\n\n    a dog\n",
@@ -105,15 +105,24 @@ def test_a_refused_passage_stays_and_is_named(tmp_path):
     assert re.search(r"a\.md, line 3 is refused", *result.refusals)
 
 
-def test_markdown_with_carriage_returns_alone_is_refused(tmp_path):
-    with pytest.raises(LevtError, match="CR alone"):
-        translated(tmp_path, "# A dog\r\ra man\r")
+def test_markdown_keeps_carriage_returns_alone(tmp_path):
+    assert translated(tmp_path, "- a dog\r\ra\rman\r") == "- ein Hund\r\rein\rMann\r"
 
 
 FRAGMENTS = [
     *"* ** _ ~~ ` ``` [ ] ](a) ![ [a] <b> </b> <code> </code> <div> <!-- --> \\ &amp; &".split(),
     *("dog", "The man runs.", "é猫", " ", "  ", "\t", "\n", "\r\n", "\n\n", "\n> ", "\n- ", "\n# "),
     *("|", "\n|-|-|\n", "\n[a]: b\n", "$", "<a@b.c>", ":::"),
+    *(
+        '\n!!! note "a dog"\n',
+        "\n    ",
+        "{ .a }",
+        "<wbr>",
+        "<img alt='a dog'>",
+        "<p lang=fr>",
+        "\n: ",
+    ),
+    *("<i translate=no>", "<a translate=yes>", "</a>", "<noscript>", "<table>", "<div markdown>"),
 ]
 
 

@@ -1,101 +1,110 @@
-"""Finds the prose of an HTML page with turbohtml's tokeniser, which follows the HTML standard."""
+"""Finds the prose of an HTML page with turbohtml, which follows the HTML standard."""
 
+import functools
 import html
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-import turbohtml
 from turbohtml import TokenType
 
-from fairseq_levt.files.documents.passages import Passage, PassageBuilder
+from fairseq_levt.files.documents.passages import Contents, PassageBuilder
+from fairseq_levt.files.documents.scopes import Scope, Token, is_inline, scopes_of, tokens_of
+from fairseq_levt.text.languages import is_like
 from fairseq_levt.text.markup.prose import Piece, Prose, raw_text, unwrapped
 
-# These stand inside a sentence. Any other element ends the passage.
-_INLINE = frozenset(
-    "a abbr acronym b bdi bdo big cite code data del dfn em font i img ins kbd mark math nobr q s "
-    "samp small span strike strong sub sup time tt u var wbr".split()
+_ATTRIBUTE = re.compile(r"""([^\s/>=]+)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""")
+_PROSE_ATTRIBUTES = frozenset(
+    "abbr alt aria-description aria-label aria-placeholder aria-roledescription aria-valuetext "
+    "label placeholder title".split()
 )
-_VOID = frozenset("area base br col embed hr img input link meta source track wbr".split())
-# The content of these is not prose.
-_VERBATIM = frozenset(
-    "code iframe kbd listing math noembed noframes plaintext pre samp script style svg textarea tt "
-    "var xmp".split()
-)
-_LINE_ENDING = re.compile(r"\r\n?|\n")
+_PROSE_METADATA = re.compile(r"(?i)keywords|(?:\w+[:.])?(?:description|title|image:alt)")
 
 
-def find_passages(page: str, offset: int = 0) -> list[Passage]:
-    """Find the passages of a page, or of a part of a document that starts at this `offset`."""
-    builder, verbatim, start_of_verbatim = PassageBuilder(), Verbatim(), 0
-    for token, start, end in _tokens(page):
-        raw = page[start:end]
-        if verbatim.tag:
-            is_inline = verbatim.tag in _INLINE
-            if verbatim.ends_at(token) and is_inline:
-                piece = Piece.markup(page[start_of_verbatim:end], "code")
-                builder.add(offset + start_of_verbatim, piece)
+def read(page: str, language: str = "") -> Contents:
+    """Find the passages in a `language`, which by default is the one that the page declares."""
+    tokens, contents = tokens_of(page), Contents()
+    root = next((_attributes(token) for token in tokens if token.tag == "html"), {})
+    if code := root.get("lang") or root.get("xml:lang"):
+        contents.language = _value(code).strip()
+    language = language or contents.language
+    scopes = scopes_of(tokens, language, is_xml="xmlns" in root)
+    read_tokens(zip(tokens, scopes, strict=True), PassageBuilder(page, contents), language)
+    return contents
+
+
+def read_tokens(
+    tokens: Iterable[tuple[Token, Scope]], builder: PassageBuilder, language: str
+) -> None:
+    for token, scope in tokens:
+        read_attributes(token, scope, builder.contents, language)
+        raw, pieces = builder.source[token.start : token.end], builder.pieces
+        if token.tag == "wbr" and pieces and pieces[-1].raw == pieces[-1].text != " ":
+            word = pieces.pop().raw  # It goes with a letter, so that the model sees a whole word.
+            new: Iterable[Piece] = [Piece(word[:-1], word[:-1]), Piece(word[-1] + raw, word[-1])]
+            pieces += new
             continue
-        if token.tag and token.tag not in _INLINE:
-            builder.end_block(_write)
-        if verbatim.starts_at(token):
-            start_of_verbatim = start
-        elif token.tag in _INLINE:
-            builder.add(offset + start, Piece.markup(raw, subtype_of(token)))
-        elif token.type == TokenType.CHARACTER_REFERENCE:
-            builder.add(offset + start, Piece(raw, " " if token.data in "\t\n\r" else token.data))
-        elif token.type == TokenType.TEXT and _LINE_ENDING.sub("\n", raw) == token.data:
-            builder.add_all(offset + start, list(unwrapped(raw)))
-        elif token.type == TokenType.COMMENT and builder.pieces:
-            builder.add(offset + start, Piece.markup(raw, "symbol"))
+        if token.kind == TokenType.CHARACTER_REFERENCE:
+            new = [Piece(raw, " " if str(token.text) in "\t\n\r" else str(token.text))]
+        elif token.text is not None:
+            new = _respelled(unwrapped(token.raw), raw)
+        elif is_inline(token.tag) or (scope.is_copied and scope.is_in_sentence):
+            new = [Piece.markup(raw, token.subtype)]
+        elif token.kind == TokenType.COMMENT and any(not p.text.isspace() for p in pieces):
+            new = [Piece.markup(raw, "symbol")]
         else:
             builder.end_block(_write)
+            continue
+        builder.add(token.start, new, token.end, is_copied=scope.is_copied)
     builder.end_block(_write)
-    return builder.passages
 
 
-def first_token(raw: str) -> Any:
-    return next(iter(turbohtml.tokenize(raw)))
+def read_attributes(token: Token, scope: Scope, contents: Contents, language: str) -> None:
+    """Add a passage for each attribute of a tag that people read, and note its `lang`."""
+    if token.kind != TokenType.START_TAG or scope.copies_attributes:
+        return
+    attributes = _attributes(token)
+    values = {name: _value(found) for name, found in attributes.items()}
+    for name, found in attributes.items():
+        start, raw = token.start + found.start(2), found[2]
+        if name in ("lang", "xml:lang"):
+            code = values[name].strip()
+            if is_like(code, language) and code in raw and not scope.is_copied:
+                start += raw.index(code)
+                contents.language_codes.append(range(start, start + len(code)))
+        elif _is_prose(token.tag, name, values):
+            quote = "'" if raw.startswith("'") else '"'
+            contents.add_quoted(start, raw, values[name], functools.partial(_quoted, quote))
 
 
-def subtype_of(token: Any) -> str:
-    """Return how a tag or a comment inside a sentence behaves, as `ProtectedRange` names it."""
-    if token.type == TokenType.END_TAG:
-        return "closing"
-    is_pair = token.type == TokenType.START_TAG and not (token.tag in _VOID or token.self_closing)
-    return "opening" if is_pair else "lone" if token.tag == "img" else "symbol"
+def _is_prose(tag: str, name: str, values: dict[str, str]) -> bool:
+    if (tag, name) == ("meta", "content"):
+        return bool(_PROSE_METADATA.fullmatch(values.get("name") or values.get("property", "")))
+    if (tag, name) == ("input", "value"):
+        kind = values.get("type", "").lower()
+        # A form sends the value of a submit button that has a name.
+        return kind in ("button", "reset") or (kind == "submit" and "name" not in values)
+    return name in _PROSE_ATTRIBUTES and tag not in ("link", "style")
 
 
-class Verbatim:
-    """Follows the tags of an element that is copied whole, such as `<code>`."""
-
-    def __init__(self) -> None:
-        self.tag: str | None = None
-        self._depth = 0
-
-    def starts_at(self, token: Any) -> bool:
-        if subtype_of(token) == "opening":
-            attributes = dict(token.attrs)
-            is_marked = (attributes.get("translate") or "").lower() == "no"
-            classes = (attributes.get("class") or "").split()
-            if token.tag in _VERBATIM or is_marked or "notranslate" in classes:
-                self.tag, self._depth = token.tag, 1
-        return self.tag is not None
-
-    def ends_at(self, token: Any) -> bool:
-        if token.tag == self.tag:
-            self._depth += {"opening": 1, "closing": -1}.get(subtype_of(token), 0)
-        if not self._depth:
-            self.tag = None
-        return self.tag is None
+def _attributes(token: Token) -> dict[str, re.Match[str]]:
+    found = _ATTRIBUTE.finditer(token.raw, len(token.tag) + 1)
+    return {each[1].lower(): each for each in found if each[2]}
 
 
-def _tokens(page: str) -> Iterator[tuple[Any, int, int]]:
-    """Return each token with its start and end."""
-    lines = [0, *(ending.end() for ending in _LINE_ENDING.finditer(page))]
-    tokens = list(turbohtml.tokenize(page, resolve_references=False, capture_source=True))
-    starts = [lines[token.line - 1] + token.col for token in tokens]
-    return zip(tokens, starts, [*starts[1:], len(page)], strict=False)
+def _value(attribute: re.Match[str]) -> str:
+    raw = attribute[2]
+    return html.unescape(raw[1:-1] if raw[0] in "\"'" else raw)
+
+
+def _quoted(quote: str, text: str) -> str:
+    return quote + html.escape(text, quote=False).replace(quote, html.escape(quote)) + quote
+
+
+def _respelled(pieces: Iterable[Piece], raw: str) -> Iterable[Piece]:
+    """Take each piece's characters from `raw`. In Markdown, a line may start with `>` there."""
+    done = 0
+    for piece in pieces:
+        yield piece._replace(raw=raw[done : (done := done + len(piece.raw))])
 
 
 def _write(prose: Prose, translation: str, places: Sequence[range]) -> str:

@@ -1,263 +1,220 @@
-"""Finds the prose of a Markdown file with pyromark, a CommonMark parser that gives positions."""
+"""Finds the prose of a Markdown file."""
 
+import collections
 import functools
+import html as entities
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
 
-import pyromark
-from pyromark import Options
+from turbohtml import TokenType
 
-from fairseq_levt.errors import SentenceError
-from fairseq_levt.files.documents import html
-from fairseq_levt.files.documents.passages import Passage, PassageBuilder
-from fairseq_levt.text.markup.prose import Piece, Prose, raw_text, unwrapped
+from fairseq_levt.files.documents import front_matter, html
+from fairseq_levt.files.documents.markdown_events import BLOCK_HEADER, LINKS, STYLES, Event, parse
+from fairseq_levt.files.documents.markdown_writing import write
+from fairseq_levt.files.documents.passages import Contents, PassageBuilder
+from fairseq_levt.files.documents.scopes import RAW_TEXT, Scope, Token, scopes_of, tokens_of
+from fairseq_levt.text.markup.prose import Piece, unwrapped
 
-_OPTIONS = (
-    Options.ENABLE_FOOTNOTES
-    | Options.ENABLE_GFM
-    | Options.ENABLE_HEADING_ATTRIBUTES
-    | Options.ENABLE_MATH
-    | Options.ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
-    | Options.ENABLE_STRIKETHROUGH
-    | Options.ENABLE_TABLES
-    | Options.ENABLE_TASKLISTS
-    | Options.ENABLE_YAML_STYLE_METADATA_BLOCKS
-)
-_STYLES = ("Emphasis", "Strong", "Strikethrough")
-_LINKS = ("Link", "Image")
 _LONE = {
     **dict.fromkeys(("Code", "InlineMath", "DisplayMath"), "code"),
     "FootnoteReference": "symbol",
 }
-_NOT_PROSE = ("CodeBlock", "MetadataBlock", "HtmlBlock")
+_ATTRIBUTE_LIST = r"\{(?::| *(?:[.#][A-Za-z]|[\w-]+=))[^{}\n]*\}"  # as in `[a](b){ .button }`
 # Site generators read such lines, as `:::note` or `{% include a.html %}`. CommonMark sees text.
-_DIRECTIVE = re.compile(r"(?::::|!!! |\{%|\{\{[<%]|\{:|\[TOC\]|\[\[_TOC_\]\])[^\r\n]*")
-_ESCAPED = frozenset("\\`*_[]<>&|~$#")
-_LIST_MARK = re.compile(r"\A(\d*)((?<=\d)[.)]|(?<!\d)[-+])(?= |$)")
+_DIRECTIVE = re.compile(
+    r"(?::::|///+(?!\S))[^\r\n]*(?:\r?\n {4,}(?:[\w-]+:|- )[^\r\n]*)*"
+    rf"|(?:{BLOCK_HEADER}|{_ATTRIBUTE_LIST}(?=[ \t]*(?![^\r\n]))|\*\[[^\]\n]+\]:|-+8<-+"
+    r"|\{%|\{\{[<%]|\{:|\[TOC\]|\[\[_TOC_\]\])[^\r\n]*"
+)
+# The prose in such a line: a block's title, or the meaning of an abbreviation.
+_TITLE = re.compile(rf'{BLOCK_HEADER}[^"]*"(.*)"|///+[^|\n]*\|(.*)|\*\[.*?\]:(.*)')
+_ATTRIBUTES = re.compile(_ATTRIBUTE_LIST)
+_ICON_OR_KEYS = re.compile(rf"(:[a-z][\w+-]*:{_ATTRIBUTE_LIST}|\+\+[\w-]+(?:\+[\w-]+)*\+\+)")
+_LINK_TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*\)\Z""")
 
 
-class _Event(NamedTuple):
-    kind: str  # such as `Start`, `End` or `Text`
-    name: str  # of the element that starts or ends
-    value: Any
-    start: int
-    end: int
+def read(source: str, language: str = "") -> Contents:
+    reader = _Reader(source, language)
+    front_matter.read(source, reader.contents, language)
+    return reader.read()
 
 
-def find_passages(source: str) -> list[Passage]:
-    return _Reader(source).read()
+def _with_html_tokens(source: str) -> Iterator[Event]:
+    """Yield a document's events. Each of HTML has its tokens as its value, and code has none."""
+    events = parse(source)
+    for event in events:
+        if event.name in ("CodeBlock", "HtmlBlock"):
+            lines = list(itertools.takewhile(lambda other: other.kind != "End", events))
+            # In a quotation, each line starts with a `>` that is not part of the HTML.
+            page = "".join(
+                source[line.start : line.end].rjust(line.end - before.end)
+                for before, line in itertools.pairwise([event._replace(end=event.start), *lines])
+                if event.name == "HtmlBlock" and line.start >= before.end
+            )
+            event = Event("Html", "", tokens_of(page, event.start), event.start, event.end)
+        elif event.kind in ("Html", "InlineHtml"):
+            tokens = tokens_of(source[event.start : event.end], event.start)
+            event = event._replace(value=tokens[:1])
+        yield event
 
 
-def outline(source: str) -> list[str]:
-    """List the blocks of a document, which a translation must not change."""
-    starts = (event.name for event in _events(source) if event.kind == "Start")
-    return [name for name in starts if name not in (*_STYLES, *_LINKS)]
-
-
-def _events(source: str) -> Iterator[_Event]:
-    """Yield the parser's events, with offsets in characters and not in bytes."""
-    offsets = [at for at, c in enumerate(source) for _ in c.encode()] + [len(source)]
-    for event, place in pyromark.events_with_range(source, options=_OPTIONS):
-        kind, value = _unpacked(event)
-        name, value = _unpacked(value) if kind in ("Start", "End") else ("", value)
-        yield _Event(kind, name, value, offsets[place["start"]], offsets[place["end"]])
-
-
-def _unpacked(variant: Any) -> tuple[str, Any]:
-    return (variant, None) if isinstance(variant, str) else next(iter(variant.items()))
+def _scopes(events: Iterable[Event], language: str) -> dict[int, Scope]:
+    """Return the scope of each HTML token and each other piece of text, by its start."""
+    tokens, unclosed = list[Token](), collections.Counter[str]()
+    for event in events:
+        if event.kind == "Html":
+            tokens += event.value
+        elif event.kind == "InlineHtml":
+            for token in event.value:
+                if token.tag in RAW_TEXT:  # Prose may mention `<title>`.
+                    token = tokens_of(f"<{'/' * (token.subtype == 'closing')}code>", token.start)[0]
+                unclosed[token.tag] += {"opening": 1, "closing": -1}.get(token.subtype, 0)
+                tokens.append(token)
+        elif tokens and event.is_block:
+            # A tag that a paragraph leaves open, such as `<code>`, does not reach past it.
+            for raw in [*(f"</{tag}>" for tag in unclosed.elements()), "</p>"]:
+                tokens.append(Token(TokenType.END_TAG, -1, raw, raw[2:-1]))
+            unclosed.clear()
+        elif tokens and event.kind != "End":
+            tokens.append(Token(TokenType.TEXT, event.start, "", text="text"))
+    scopes = scopes_of(tokens, language) if tokens else []
+    return {token.start: scope for token, scope in zip(tokens, scopes, strict=True)}
 
 
 class _Reader:
     """Walks through a document's events, and gives every character of a passage to a piece."""
 
-    def __init__(self, source: str) -> None:
-        self.source, self.events, self.builder = source, _events(source), PassageBuilder()
-        self.done = 0  # the end of the last piece
-        self.open: list[_Event] = []  # the styles and links around this point
+    def __init__(self, source: str, language: str) -> None:
+        self.source, self.language, self.contents = source, language, Contents()
+        self.builder = PassageBuilder(source, self.contents)
+        events = list(_with_html_tokens(source))
+        self.events, self.scopes, self.scope = iter(events), _scopes(events, language), Scope()
+        self.open: list[tuple[Event, Scope]] = []  # the styles and links around this point
         self.block = ""
-        self.verbatim, self.start_of_verbatim = html.Verbatim(), 0
-        self.skipped_until = 0  # the end of the last directive
+        self.skipped_until = 0  # the end of the last directive or list of attributes
 
-    def read(self) -> list[Passage]:
+    def read(self) -> Contents:
         for event in self.events:
-            if event.start < self.skipped_until and not _ends_a_block(event):
-                continue
-            if event.name in _NOT_PROSE:
-                self._end_block()
-                self._skip_block(event)
-            elif event.kind == "InlineHtml":
-                self._html(event)
-            elif self.verbatim.tag and (event.name in (*_STYLES, *_LINKS) or not event.name):
-                continue
-            elif event.name in (*_STYLES, *_LINKS):
+            if event.start < self.skipped_until and not (event.is_block or event.kind == "End"):
+                if event.kind != "Text" or event.end <= self.skipped_until:
+                    continue
+                rest = self.source[self.skipped_until : event.end]
+                event = event._replace(start=self.skipped_until, value=rest)
+            self.scope = self.scopes.get(event.start, self.scope)
+            if event.name in (*STYLES, *LINKS):
                 (self._open if event.kind == "Start" else self._close)(event)
             elif event.kind in _LONE:
-                self._markup(event.start, event.end, _LONE[event.kind])
+                self._markup(event.start, event.end, _LONE[event.kind], has_attributes=True)
             elif event.kind == "Text":
                 self._text(event)
             elif event.kind == "SoftBreak":
-                self._add(event.start, Piece(self.source[event.start : event.end], " "))
+                self._add(
+                    event.start, event.end, [Piece(self.source[event.start : event.end], " ")]
+                )
             elif event.kind == "HardBreak" and self.open:
                 self._markup(event.start, event.end, "symbol")
+            elif event.kind == "InlineHtml":
+                html.read_attributes(event.value[0], self.scope, self.contents, self.language)
+                self._markup(event.start, event.end, event.value[0].subtype)
             else:
                 self._end_block()
                 self.block = event.name or self.block
-        return self.builder.passages
+                if event.kind == "Header":
+                    self._title(event.start, event.end)
+                elif event.kind == "Html":
+                    tokens = ((token, self.scopes[token.start]) for token in event.value)
+                    html.read_tokens(tokens, self.builder, self.language)
+        return self.contents
 
     def _end_block(self) -> None:
-        self.verbatim = html.Verbatim()
         is_one_line = self.block in ("Heading", "TableCell")
-        self.builder.end_block(functools.partial(_write, is_one_line=is_one_line))
+        self.builder.end_block(functools.partial(write, is_one_line=is_one_line))
 
-    def _skip_block(self, start: _Event) -> None:
-        inside = list(itertools.takewhile(lambda event: event.kind != "End", self.events))
-        if start.name == "HtmlBlock" and inside:
-            first, last = inside[0].start, inside[-1].end
-            # In a quotation, each line would also hold a `>` that is not part of the HTML.
-            if self.source[first:last].split() == "".join(e.value for e in inside).split():
-                self.builder.passages += html.find_passages(self.source[first:last], first)
-
-    def _add(self, start: int, piece: Piece) -> None:
-        """Add a piece. What the parser skipped before it is a line's indent, or its `>`."""
-        if self.builder.pieces and (skipped := self.source[self.done : start]):
-            last = self.builder.pieces[-1]
-            if piece.text == " " and last.text != " ":
-                piece, start = Piece(skipped + piece.raw, " "), self.done
+    def _add(self, start: int, end: int, pieces: Iterable[Piece]) -> None:
+        """Add pieces. What the parser skipped before them is a line's indent, or its `>`."""
+        builder, pieces = self.builder, iter(pieces)
+        if builder.pieces and (skipped := self.source[builder.end : start]):
+            last, first = builder.pieces[-1], list(itertools.islice(pieces, 1))
+            if first and first[0].text == " " and last.text != " ":
+                first = [Piece(skipped + first[0].raw, " ")]
             else:
-                self.builder.pieces[-1] = last._replace(raw=last.raw + skipped)
-        self.builder.add(start, piece)
-        self.done = start + len(piece.raw)
+                builder.pieces[-1] = last._replace(raw=last.raw + skipped)
+            pieces = itertools.chain(first, pieces)
+        builder.add(start, pieces, end, is_copied=self.scope.is_copied)
 
-    def _markup(self, start: int, end: int, subtype: str) -> None:
-        self._add(start, Piece.markup(self.source[start:end], subtype))
+    def _markup(self, start: int, end: int, subtype: str, *, has_attributes: bool = False) -> None:
+        if has_attributes and (attributes := _ATTRIBUTES.match(self.source, end)):
+            end = self.skipped_until = attributes.end()
+        self._add(start, end, [Piece.markup(self.source[start:end], subtype)])
 
-    def _text(self, event: _Event) -> None:
+    def _text(self, event: Event) -> None:
         source, (start, end) = self.source, (event.start, event.end)
         starts_a_line = not self.builder.pieces or "\n" in self.builder.pieces[-1].raw
         if starts_a_line and not self.open and (directive := _DIRECTIVE.match(source, start)):
             self._end_block()
+            self._title(*directive.span())
             self.skipped_until = directive.end()
-            return
-        if source[start:end] != event.value:
+        elif source[start:end] != event.value:
             text = event.value if event.value.strip("\t\n\r") else " "
-            self._add(start, Piece(source[start:end], text))
-            return
-        if start > self.done and source[start - 1] == "\\" and start < end:
-            self._add(start - 1, Piece(source[start - 1 : start + 1], source[start]))
-            start += 1
-        for piece in unwrapped(source[start:end]):
-            self._add(start, piece)
-            start += len(piece.raw)
-
-    def _html(self, event: _Event) -> None:
-        token = html.first_token(event.value)
-        if self.verbatim.tag:
-            if self.verbatim.ends_at(token):
-                self._markup(self.start_of_verbatim, event.end, "code")
-        elif self.verbatim.starts_at(token):
-            self.start_of_verbatim = event.start
+            self._add(start, end, [Piece(source[start:end], text)])
         else:
-            self._markup(event.start, event.end, html.subtype_of(token))
+            if start > self.builder.end and source[start - 1] == "\\" and start < end:
+                self._add(
+                    start - 1, start + 1, [Piece(source[start - 1 : start + 1], source[start])]
+                )
+                start += 1
+            self._add(start, end, _pieces(source[start:end]))
 
-    def _open(self, event: _Event) -> None:
-        if event.name in _LINKS and event.value["link_type"] in ("Autolink", "Email"):
+    def _title(self, start: int, end: int) -> None:
+        title = _TITLE.match(self.source, start, end)
+        if title and not self.scope.is_copied:
+            text = title[title.lastindex or 0]
+            offset = title.end(title.lastindex or 0) - len(text.lstrip())
+            for each in _Reader(text.lstrip(), self.language).read().passages:
+                moved = each._replace(start=each.start + offset, end=each.end + offset)
+                self.contents.passages.append(moved)
+
+    def _open(self, event: Event) -> None:
+        if event.name in LINKS and event.value["link_type"] in ("Autolink", "Email"):
             self._markup(event.start, event.end, "url")
             list(itertools.takewhile(lambda other: other.kind != "End", self.events))
             return
-        self.open.append(event)
+        self.open.append((event, self.scope))
         self._markup(event.start, event.start + self._width(event), "opening")
 
-    def _close(self, event: _Event) -> None:
-        if not self.open:  # It began inside an element that is copied whole.
-            self._end_block()
+    def _close(self, event: Event) -> None:
+        if not self.open or self.open[-1][0].start != event.start:  # It began in a directive.
+            if event.end > self.skipped_until:
+                self._end_block()
             return
-        opening = self.open.pop()
-        if event.name in _STYLES:
-            self._markup(event.end - self._width(opening), event.end, "closing")
+        opening, self.scope = self.open.pop()
+        if event.name in STYLES:
+            self._markup(
+                event.end - self._width(opening), event.end, "closing", has_attributes=True
+            )
             return
-        start, kind = self.source.index("]", self.done), opening.value["link_type"]
+        start, kind = self.source.index("]", self.builder.end), opening.value["link_type"]
         end = event.end + len("[]") * (kind == "Collapsed" and self.source[event.end - 2] != "[")
-        self._markup(start, end, "closing")
+        self._markup(start, end, "closing", has_attributes=kind not in ("Shortcut", "Collapsed"))
         if kind in ("Shortcut", "Collapsed"):
             # Its text is also the name of its target, which a translation must then spell out.
             piece = self.builder.pieces[-1]
             self.builder.pieces[-1] = piece._replace(text=f"][{opening.value['id']}]")
+        title = _LINK_TITLE.search(self.source, start, end)
+        if title and not self.scope.is_copied:
+            self.contents.add_quoted(title.start(1), title[1], opening.value["title"], _link_title)
 
-    def _width(self, opening: _Event) -> int:
+    def _width(self, opening: Event) -> int:
         is_double = self.source.startswith("~~", opening.start) and opening.name == "Strikethrough"
         return 2 if is_double or opening.name in ("Strong", "Image") else 1
 
 
-def _ends_a_block(event: _Event) -> bool:
-    return event.kind == "End" and event.name not in (*_STYLES, *_LINKS)
+def _pieces(text: str) -> Iterator[Piece]:
+    for number, part in enumerate(_ICON_OR_KEYS.split(text)):
+        yield from [Piece.markup(part, "code")] if number % 2 else unwrapped(part)
 
 
-def _write(prose: Prose, translation: str, places: Sequence[range], *, is_one_line: bool) -> str:
-    """Write a translation with no escapes, or else with all, whichever reads back as meant."""
-    plain = prose.rewritten(translation, places, lambda c: "\\|" if c == "|" else c)
-    escaped = prose.rewritten(
-        translation, places, lambda c: f"\\{c}" if c in _ESCAPED else c, keeps_spelling=False
-    )
-    if not is_one_line and (mark := _LIST_MARK.match(raw_text(escaped[:12]))):
-        escaped[len(mark[1])] = Piece(f"\\{mark[2]}", mark[2])
-    for pieces in (plain, escaped, _with_styles_on_whole_words(escaped)):
-        if _reads_back(pieces, "# " * is_one_line):
-            return _with_link_names(pieces)
-    raise SentenceError(0, "its translation would damage the Markdown around it")
-
-
-def _with_styles_on_whole_words(pieces: Sequence[Piece]) -> list[Piece]:
-    """Move each `*`, `_` and `~` outwards to a space, since they do not work beside every sign."""
-    moved = list(pieces)
-    for subtype in ("opening", "closing"):
-        moved.reverse()
-        for at in reversed(range(len(moved))):
-            is_style = moved[at].subtype == subtype and moved[at].text[0] in "*_~"
-            while is_style and at + 1 < len(moved) and not moved[at + 1].subtype:
-                if moved[at + 1].text.isspace():
-                    break
-                moved[at], moved[at + 1] = moved[at + 1], moved[at]
-                at += 1
-    return moved
-
-
-def _reads_back(pieces: Sequence[Piece], prefix: str) -> bool:
-    """Parse the pieces apart from their document, and check that only their markup is markup."""
-    events = list(_events(prefix + "".join(map(_stand_alone, pieces))))
-    text = "".join(
-        event.value if event.kind == "Text" else " " * (event.kind == "SoftBreak")
-        for event in events
-    )
-    meant = "".join(piece.text for piece in pieces if not piece.subtype)
-    blocks = sum(_ends_a_block(event) for event in events)
-    return (
-        blocks == 1
-        and events[0].name in ("Paragraph", "Heading")
-        and (text.split() == meant.split())
-    )
-
-
-def _stand_alone(piece: Piece) -> str:
-    """Spell a piece without what depends on the document: indents and the targets of links."""
-    if not piece.subtype:
-        return "\n" if "\n" in piece.raw else piece.raw
-    if piece.text[0] == "]":
-        return "](target)"
-    return piece.text if piece.text[0] in "*_~`[!$" and piece.subtype != "symbol" else "<x/>"
-
-
-def _with_link_names(pieces: Sequence[Piece]) -> str:
-    """Join pieces. A link such as `[manual]` becomes `[Handbuch][manual]` if its text changed."""
-    raws, starts = list[str](), list[int]()
-    for raw, text, subtype in pieces:
-        if subtype == "opening" and text.endswith("["):
-            starts.append(len(raws) + 1)
-        elif subtype == "closing" and text[0] == "]":
-            words = "".join(raws[starts.pop() :]) if starts else ""
-            if raw.rstrip() in ("]", "][]") and words.split() != text[2:-1].split():
-                raws.append(text)
-                continue
-        raws.append(raw)
-    return "".join(raws)
+def _link_title(text: str) -> str:
+    escaped = entities.escape(text, quote=False).replace('"', "&quot;")
+    return '"' + re.sub(r"[\\|]", r"\\\g<0>", escaped) + '"'

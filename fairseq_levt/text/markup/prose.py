@@ -47,7 +47,7 @@ class Prose:
                 self.protected.append(ProtectedRange(start, start + len(text), subtype))
                 self._raws += [None] * len(text)
             else:
-                self._raws += text if raw == text else [raw, *[""] * (len(text) - 1)]
+                self._raws += text if raw == text else [raw, *[""] * len(text)][: len(text)]
         self.text = "".join(piece.text for piece in pieces)
 
     @property
