@@ -1,6 +1,7 @@
 """XML parsing and language selection, for the TBX, TMX and XLIFF readers."""
 
 import contextlib
+import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,8 +22,17 @@ _NO_ENTITIES_OR_NETWORK: dict[str, Any] = {
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
-def parse(path: Path, roots: Sequence[str], kind: str) -> "etree._ElementTree":
-    with _reading(path), path.open("rb") as file:
+def read(path: Path) -> bytes:
+    with _reading(path):
+        return path.read_bytes()
+
+
+def parse(
+    path: Path, roots: Sequence[str], kind: str, content: bytes | None = None
+) -> "etree._ElementTree":
+    """Parse a file, or its `content`, whose root must be one of these."""
+    with _reading(path):
+        file = io.BytesIO(read(path) if content is None else content)
         tree = etree.parse(file, etree.XMLParser(**_NO_ENTITIES_OR_NETWORK))
     _check_root(path, tree.getroot(), roots, kind)
     _check_no_entities(path, tree.getroot())

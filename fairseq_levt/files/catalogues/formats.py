@@ -68,7 +68,12 @@ _FORMATS = {
 PLAIN = Format("(?!)")
 
 
-def formats_named(flags: Sequence[str]) -> list[Format]:
-    """Return the formats that an entry's flags name."""
-    names = (flag.removeprefix("possible-").removesuffix("-format") for flag in flags)
-    return [_FORMATS[name] for name in names if name in _FORMATS]
+def formats_named(flags: Sequence[str | Format]) -> list[Format]:
+    """Return the formats that an entry's flags name, or are."""
+    formats = (
+        _FORMATS.get(flag.removeprefix("possible-").removesuffix("-format"))
+        if isinstance(flag, str)
+        else flag
+        for flag in flags
+    )
+    return list(filter(None, formats))

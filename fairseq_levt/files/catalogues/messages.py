@@ -13,7 +13,7 @@ from fairseq_levt.files.catalogues.accelerators import (
     Accelerators,
     with_accelerator,
 )
-from fairseq_levt.files.catalogues.formats import PLAIN, formats_named
+from fairseq_levt.files.catalogues.formats import PLAIN, Format, formats_named
 from fairseq_levt.text.markup.prose import Piece, Prose, raw_text
 from fairseq_levt.text.markup.spans import Protection, gaps_between
 from fairseq_levt.text.sentences import replace_spans_with_filler
@@ -43,7 +43,9 @@ _Part = str | _Phrase
 class Message:
     """One source text of a catalogue. Translate its `phrases`, and give the results to `join`."""
 
-    def __init__(self, source: str, flags: Sequence[str], accelerators: Accelerators) -> None:
+    def __init__(
+        self, source: str, flags: Sequence[str | Format], accelerators: Accelerators
+    ) -> None:
         self.source, self.formats = source, formats_named(flags)
         self.is_icu, self._accelerators = icu.is_icu(source), accelerators
         self._format = PLAIN if self.is_icu else next(iter(self.formats), PLAIN)

@@ -5,7 +5,6 @@ A serialiser would rewrite quotes, entities and CDATA sections throughout the fi
 
 import html
 import re
-from pathlib import Path
 from xml.parsers import expat
 
 from lxml import etree
@@ -21,8 +20,8 @@ _NAMESPACE = re.compile(rb""" xmlns(?::[^\s=]+)?="[^"]*\"""")
 class XmlPatches:
     """Collects changes to the elements of a parsed file."""
 
-    def __init__(self, path: Path, tree: "etree._ElementTree") -> None:
-        self._path, self._encoding = path, tree.docinfo.encoding or "UTF-8"
+    def __init__(self, content: bytes, tree: "etree._ElementTree") -> None:
+        self._content, self._encoding = content, tree.docinfo.encoding or "UTF-8"
         self._elements = list(tree.getroot().iter(etree.Element))
         self._inserted: list[tuple[Element, Element]] = []
         self._rewritten: set[Element] = set()
@@ -65,7 +64,7 @@ class XmlPatches:
     @cached
     def _source(self) -> bytes:
         """Return the file in UTF-8, since the offsets count its bytes."""
-        return self._path.read_bytes().decode(self._encoding).encode()
+        return self._content.decode(self._encoding).encode()
 
     def _places(self) -> dict[Element, tuple[int, int]]:
         """Return the first and last byte of each element of the file. lxml knows only lines."""

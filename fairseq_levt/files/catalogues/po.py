@@ -22,8 +22,10 @@ _FIELDS = Protection.of("fields")
 
 
 class PoCatalogue:
-    def __init__(self, path: Path, languages: tuple[str, str]) -> None:
-        self.path, self.language, self.file = path, languages[1], PoFile(path)
+    def __init__(
+        self, path: Path, languages: tuple[str, str], content: bytes | None = None
+    ) -> None:
+        self.path, self.language, self.file = path, languages[1], PoFile(path, content)
         self.entries = [u for u in self.file.store.units if u.source and not u.isobsolete()]
         own = self.file.store.parseheader().get("Language", "")
         # Some tools write the source language into a template, and copy each source to its msgstr.

@@ -34,10 +34,10 @@ _LOOKALIKES = {
 class PoFile:
     """Holds the library's `store` of entries. Add each entry that you change to `changed`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         pypo = import_extra("translate.storage.pypo", "translate-toolkit>=3.13", f"Reading {path}")
         try:
-            content = path.read_bytes()
+            content = path.read_bytes() if content is None else content
         except OSError as error:
             raise LevtError(f"Cannot read {path}: {error.strerror}; check the path.") from None
         self._mark = b"\xef\xbb\xbf" * content.startswith(b"\xef\xbb\xbf")

@@ -17,10 +17,13 @@ _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 class XliffCatalogue:
-    def __init__(self, path: Path, languages: tuple[str, str]) -> None:
-        self.tree, self.language = xml.parse(path, ["xliff"], "XLIFF"), languages[1]
+    def __init__(
+        self, path: Path, languages: tuple[str, str], content: bytes | None = None
+    ) -> None:
+        content = xml.read(path) if content is None else content
+        self.tree, self.language = xml.parse(path, ["xliff"], "XLIFF", content), languages[1]
         root = self.tree.getroot()
-        self.patches = XmlPatches(path, self.tree)
+        self.patches = XmlPatches(content, self.tree)
         self.is_second = root.get("version", "1").startswith("2")
         self.keys = (
             ("srcLang", "trgLang") if self.is_second else ("source-language", "target-language")

@@ -10,7 +10,14 @@ from collections.abc import Iterable, Iterator
 from turbohtml import TokenType
 
 from fairseq_levt.files.documents import front_matter, html
-from fairseq_levt.files.documents.markdown_events import BLOCK_HEADER, LINKS, STYLES, Event, parse
+from fairseq_levt.files.documents.markdown_events import (
+    BLOCK_HEADER,
+    LINKS,
+    STYLES,
+    Event,
+    link_names,
+    parse,
+)
 from fairseq_levt.files.documents.markdown_writing import write
 from fairseq_levt.files.documents.passages import Contents, PassageBuilder
 from fairseq_levt.files.documents.scopes import RAW_TEXT, Scope, Token, scopes_of, tokens_of
@@ -25,24 +32,28 @@ _ATTRIBUTE_LIST = r"\{(?::| *(?:[.#][A-Za-z]|[\w-]+=))[^{}\n]*\}"  # as in `[a](
 _DIRECTIVE = re.compile(
     r"(?::::|///+(?!\S))[^\r\n]*(?:\r?\n {4,}(?:[\w-]+:|- )[^\r\n]*)*"
     rf"|(?:{BLOCK_HEADER}|{_ATTRIBUTE_LIST}(?=[ \t]*(?![^\r\n]))|\*\[[^\]\n]+\]:|-+8<-+"
-    r"|\{%|\{\{[<%]|\{:|\[TOC\]|\[\[_TOC_\]\])[^\r\n]*"
+    r"|\[[^\]\n]+\]: +\S+(?![^\r\n])|\{%|\{\{[<%]|\{:|\[TOC\]|\[\[_TOC_\]\])[^\r\n]*"
 )
 # The prose in such a line: a block's title, or the meaning of an abbreviation.
 _TITLE = re.compile(rf'{BLOCK_HEADER}[^"]*"(.*)"|///+[^|\n]*\|(.*)|\*\[.*?\]:(.*)')
 _ATTRIBUTES = re.compile(_ATTRIBUTE_LIST)
-_ICON_OR_KEYS = re.compile(rf"(:[a-z][\w+-]*:{_ATTRIBUTE_LIST}|\+\+[\w-]+(?:\+[\w-]+)*\+\+)")
+# MkDocs' icons and keys, and its marks around highlighted and underlined words.
+_INLINE_EXTENSION = re.compile(
+    rf":[a-z][\w+-]*:{_ATTRIBUTE_LIST}|\+\+[\w-]+(?:\+[\w-]+)*\+\+"
+    r"|(?<!\S)(==|\^\^)(\w[^=^]*)(?<! )\1"
+)
 _LINK_TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\s*\)\Z""")
 
 
 def read(source: str, language: str = "") -> Contents:
-    reader = _Reader(source, language)
+    reader = _Reader(source, language, link_names(source))
     front_matter.read(source, reader.contents, language)
     return reader.read()
 
 
-def _with_html_tokens(source: str) -> Iterator[Event]:
+def _with_html_tokens(source: str, names: set[str]) -> Iterator[Event]:
     """Yield a document's events. Each of HTML has its tokens as its value, and code has none."""
-    events = parse(source)
+    events = parse(source, names)
     for event in events:
         if event.name in ("CodeBlock", "HtmlBlock"):
             lines = list(itertools.takewhile(lambda other: other.kind != "End", events))
@@ -85,10 +96,10 @@ def _scopes(events: Iterable[Event], language: str) -> dict[int, Scope]:
 class _Reader:
     """Walks through a document's events, and gives every character of a passage to a piece."""
 
-    def __init__(self, source: str, language: str) -> None:
+    def __init__(self, source: str, language: str, names: set[str]) -> None:
         self.source, self.language, self.contents = source, language, Contents()
-        self.builder = PassageBuilder(source, self.contents)
-        events = list(_with_html_tokens(source))
+        self.builder, self.names = PassageBuilder(source, self.contents), names
+        events = list(_with_html_tokens(source, names))
         self.events, self.scopes, self.scope = iter(events), _scopes(events, language), Scope()
         self.open: list[tuple[Event, Scope]] = []  # the styles and links around this point
         self.block = ""
@@ -155,7 +166,7 @@ class _Reader:
             self._end_block()
             self._title(*directive.span())
             self.skipped_until = directive.end()
-        elif source[start:end] != event.value:
+        elif end - start != len(event.value):
             text = event.value if event.value.strip("\t\n\r") else " "
             self._add(start, end, [Piece(source[start:end], text)])
         else:
@@ -171,7 +182,7 @@ class _Reader:
         if title and not self.scope.is_copied:
             text = title[title.lastindex or 0]
             offset = title.end(title.lastindex or 0) - len(text.lstrip())
-            for each in _Reader(text.lstrip(), self.language).read().passages:
+            for each in _Reader(text.lstrip(), self.language, self.names).read().passages:
                 moved = each._replace(start=each.start + offset, end=each.end + offset)
                 self.contents.passages.append(moved)
 
@@ -196,7 +207,7 @@ class _Reader:
             return
         start, kind = self.source.index("]", self.builder.end), opening.value["link_type"]
         end = event.end + len("[]") * (kind == "Collapsed" and self.source[event.end - 2] != "[")
-        self._markup(start, end, "closing", has_attributes=kind not in ("Shortcut", "Collapsed"))
+        self._markup(start, end, "closing", has_attributes=True)
         if kind in ("Shortcut", "Collapsed"):
             # Its text is also the name of its target, which a translation must then spell out.
             piece = self.builder.pieces[-1]
@@ -211,8 +222,19 @@ class _Reader:
 
 
 def _pieces(text: str) -> Iterator[Piece]:
-    for number, part in enumerate(_ICON_OR_KEYS.split(text)):
-        yield from [Piece.markup(part, "code")] if number % 2 else unwrapped(part)
+    done = 0
+    for found in _INLINE_EXTENSION.finditer(text):
+        yield from unwrapped(text[done : found.start()])
+        if mark := found[1]:
+            yield from (
+                Piece(mark, mark, "opening"),
+                *unwrapped(found[2]),
+                Piece(mark, mark, "closing"),
+            )
+        else:
+            yield Piece.markup(found[0], "code")
+        done = found.end()
+    yield from unwrapped(text[done:])
 
 
 def _link_title(text: str) -> str:

@@ -5,7 +5,7 @@ which each such line is replaced by CommonMark that has the same effect on the l
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,12 +27,13 @@ STYLES = ("Emphasis", "Strong", "Strikethrough")
 LINKS = ("Link", "Image")
 # MkDocs' admonitions and tabs, whose bodies are indented as a list item's would be.
 BLOCK_HEADER = r'(?:(?:!!!|\?\?\?\+?) ?(?=[\w"]\S)|===[!+]{0,2} +(?="))'
+_MARKDOWN_IN_HTML = re.compile(r"<(\w+)[^<>\n]*\smarkdown\b[^<>\n]*>")
 _EXTENSION = re.compile(
-    rf"(?m)^(?:[ \t>]|[-*+] |\d+[.)] )*"
-    rf"(?:(?P<Header>{BLOCK_HEADER}[^\r\n]*)"
-    r"|(?P<Html><\w[^<>\n]*\smarkdown\b[^<>\n]*>)(?=[ \t]*\r?$)"
-    r"|(?P<Definition>:)(?= +\S))"
+    rf"(?m)^(?:[ \t>]|[-*+] |\d+[.)] )*(?:(?P<Header>{BLOCK_HEADER}[^\r\n]*)"
+    r"|(?P<Html></?(?P<tag>\w+)[^<>\n]*>)(?=[ \t]*\r?$)|(?P<Definition>:)(?= +\S))"
 )
+_LINK_NAME = r"([^\[\]\\\s^][^\[\]\\\n]{0,200})"
+_LINK_NAMES = re.compile(rf"(?m)(?<![\w\]])\[[^\[\]]*\]\[{_LINK_NAME}\]|^ *\[{_LINK_NAME}\]: ")
 _STAND_INS = {"Header": "-   #", "Html": "#", "Definition": "-"}
 
 
@@ -49,18 +50,30 @@ class Event(NamedTuple):
         return bool(self.name) and self.name not in (*STYLES, *LINKS)
 
 
-def parse(source: str) -> Iterator[Event]:
-    """Yield the events of a document, without its front matter."""
+def link_names(source: str) -> set[str]:
+    """Return the names that links refer to. A site may define them in another file."""
+    return {used or defined for used, defined in _LINK_NAMES.findall(source)}
+
+
+def parse(source: str, names: Iterable[str] | None = None) -> Iterator[Event]:
+    """Yield the events of a document, without its front matter, given its `link_names`."""
     extensions = dict[int, Event]()  # by the start of the empty heading that stands for each
+    hold_markdown = set(_MARKDOWN_IN_HTML.findall(source))
 
     def stand_in(line: re.Match[str]) -> str:
         kind = str(line.lastgroup)
+        if kind == "Html" and not (
+            _MARKDOWN_IN_HTML.match(line[kind])
+            or (line[kind][1] == "/" and line["tag"] in hold_markdown)
+        ):
+            return line[0]
         (start, end), text = line.span(kind), _STAND_INS[kind]
         extensions[start + len(text) - 1] = Event(kind, "", line[kind], start, end)
         return (source[line.start() : start] + text).ljust(len(line[0]))
 
     copy = FRONT_MATTER.sub(lambda found: "\n" * len(found[0]), source)
-    events = _events(_EXTENSION.sub(stand_in, copy))
+    names = link_names(source) if names is None else names
+    events = _events("".join(f"[{name}]: a\n\n" for name in names), _EXTENSION.sub(stand_in, copy))
     for event in events:
         if event.name == "Heading" and event.start in extensions:
             next(events)
@@ -68,14 +81,16 @@ def parse(source: str) -> Iterator[Event]:
         yield event
 
 
-def _events(source: str) -> Iterator[Event]:
-    """Yield the parser's own events, with offsets in characters and not in bytes."""
-    starts_character = (np.frombuffer(b"\x80" + source.encode(), np.uint8) & 0xC0) != 0x80
-    offsets = np.cumsum(starts_character, dtype=np.int32).data
-    for event, place in pyromark.events_with_range(source, options=_OPTIONS):
+def _events(definitions: str, source: str) -> Iterator[Event]:
+    """Yield the parser's own events, with offsets in the source's characters and not in bytes."""
+    whole = definitions + source
+    starts_character = (np.frombuffer(b"\x80" + whole.encode(), np.uint8) & 0xC0) != 0x80
+    offsets = (np.cumsum(starts_character, dtype=np.int32) - len(definitions)).data
+    for event, place in pyromark.events_with_range(whole, options=_OPTIONS):
         kind, value = _unpacked(event)
         name, value = _unpacked(value) if kind in ("Start", "End") else ("", value)
-        yield Event(kind, name, value, offsets[place["start"]], offsets[place["end"]])
+        if (start := offsets[place["start"]]) >= 0:
+            yield Event(kind, name, value, start, offsets[place["end"]])
 
 
 def outline(source: str) -> list[str]:

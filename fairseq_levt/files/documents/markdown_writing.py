@@ -8,6 +8,7 @@ from fairseq_levt.files.documents.markdown_events import parse
 from fairseq_levt.text.markup.prose import Piece, Prose, raw_text
 
 _ESCAPED = frozenset("\\`*_[]<>&|~$#")
+_BARE_END = re.compile(r"\](?:\[\])?(?![(\[])")
 _LIST_MARK = re.compile(r"\A(\d*)((?<=\d)[.)]|(?<!\d)[-+])(?= |$)")
 
 
@@ -77,8 +78,7 @@ def _with_link_names(pieces: Sequence[Piece]) -> str:
             starts.append(len(raws) + 1)
         elif subtype == "closing" and text[0] == "]":
             words = "".join(raws[starts.pop() :]) if starts else ""
-            if raw.rstrip() in ("]", "][]") and words.split() != text[2:-1].split():
-                raws.append(text)
-                continue
+            if words.split() != text[2:-1].split() and (bare := _BARE_END.match(raw)):
+                raw = text + raw[bare.end() :]
         raws.append(raw)
     return "".join(raws)
