@@ -145,7 +145,8 @@ def _negate_french(source: str, reference: str) -> list[Corruption]:
 
 
 def _affirm_french(source: str, reference: str) -> list[Corruption]:
-    pattern = r"\b(?:ne |n['\u2019])((?:\w+[ '\u2019])?\w+) pas\b(?! d[e'\u2019]\b| encore| non| seulement)"
+    pattern = r"\b(?:ne |n['\u2019])((?:\w+[ '\u2019])?\w+) pas\b"
+    pattern += r"(?! d[e'\u2019]\b| encore| non| seulement)"
     text = re.sub(pattern, r"\1", reference)
     text = re.sub(r"\b([CcJj])e (?=[aeéo])", r"\1'", text) if text != reference else text
     is_usable = text != reference and _has_one_negation(source, reference)

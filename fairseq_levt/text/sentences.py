@@ -23,19 +23,19 @@ def split_sentences(text: str, language: str, spans: Sequence[Span] = ()) -> lis
     """Return the characters of each sentence, without the white space between them.
 
     A line break ends a sentence, unless it only wraps one. No sentence ends inside one of the
-    `spans`. An unknown language gets English rules.
+    `spans`, and a separator among them stands between sentences. An unknown language gets English
+    rules.
     """
-    cuts = [0, len(text)]
-    if not text.isascii() or _MAY_HAVE_SEVERAL.search(text):
-        plain = replace_spans_with_filler(text, spans)
-        cuts = [0]
-        for start, end in _lines(plain):
-            cuts += [start + at for at in _sentence_ends(plain[start:end], language)] + [end]
+    may_have_several = not text.isascii() or _MAY_HAVE_SEVERAL.search(text)
+    plain = replace_spans_with_filler(text, spans) if may_have_several else ""
+    separators = [span for span in spans if span.subtype == "separator"]
     sentences = []
-    for start, end in itertools.pairwise(cuts):
-        if body := text[start:end].strip():
-            first = text.index(body, start)
-            sentences.append(range(first, first + len(body)))
+    for start, end in gaps_between(separators, len(text)):
+        cuts = [start + at for at in _ends(plain[start:end], language)] if plain else [end]
+        for first, last in itertools.pairwise([start, *cuts]):
+            if body := text[first:last].strip():
+                at = text.index(body, first)
+                sentences.append(range(at, at + len(body)))
     return sentences
 
 
@@ -57,6 +57,13 @@ def space_after(sentence: str) -> str:
     """Return the space that follows a sentence: none after full-width punctuation such as `。`."""
     last = sentence[-1:] or "。"
     return "" if unicodedata.east_asian_width(last) in "WF" and not last.isalnum() else " "
+
+
+def _ends(text: str, language: str) -> Iterator[int]:
+    """Yield the end of each sentence, in a text whose spans are filler."""
+    for start, end in _lines(text):
+        yield from (start + at for at in _sentence_ends(text[start:end], language))
+        yield end
 
 
 def _lines(text: str) -> Iterator[tuple[int, int]]:

@@ -19,13 +19,15 @@ class SplitText:
     text: str
     protected: Sequence[ProtectedRange]
     places: Sequence[range]
+    has_separators: bool  # such as tabs, which stand between the sentences or around them
 
     @classmethod
     def of(
         cls, text: str, protected: Sequence[ProtectedRange], language: str, protection: Protection
     ) -> "SplitText":
         spans = protection.spans(text, protected)
-        return cls(text, protected, split_sentences(text, language, spans))
+        has_separators = any(span.subtype == "separator" for span in spans)
+        return cls(text, protected, split_sentences(text, language, spans), has_separators)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -48,7 +50,7 @@ class SplitText:
         return [range(number, number + 1) for number in range(len(self))]
 
     def space_before(self, number: int) -> str:
-        """Return the white space before a sentence, or after the last one."""
+        """Return the white space and separators before a sentence, or after the last one."""
         start = self.places[number - 1].stop if number else 0
         return self.text[start : self.places[number].start if number < len(self) else None]
 

@@ -70,15 +70,17 @@ def split_paragraph(segment: Segment, preprocessor: Preprocessor, decoder: Decod
     protection, keeps_spaces = preprocessor.protection, preprocessor.source_is_draft
     source = SplitText.of(text, segment.protected, languages[0], protection)
     is_wrapped = "\n" in text.strip() and not (draft or keeps_spaces)
-    if not source or not (len(source) > 1 or is_wrapped or draft or segment.previous):
+    is_plain = len(source) == 1 and not (is_wrapped or source.has_separators)
+    if not source or (is_plain and not (draft or segment.previous)):
         return Paragraph([segment])
     match = None if draft.strip() else find_match(segment, text, preprocessor)
     target = old = SplitText.of(draft, (), languages[1], protection)
+    is_exact = match is not None and match.is_for(text)
+    if (is_plain and len(target) == 1) or (is_exact and source.has_separators):
+        return Paragraph([segment])
     if target:
-        if len(source) == len(target) == 1:
-            return Paragraph([segment])
         pairs = [Pair(*bead[:2]) for bead in _align(source, target, preprocessor, decoder)]
-    elif match and not match.is_for(text):
+    elif match and not is_exact:
         previous = segment.previous or Previous(match.source, match.target)
         old = SplitText.of(previous.source, previous.source_protected, languages[0], protection)
         target = SplitText.of(
@@ -97,7 +99,7 @@ def split_paragraph(segment: Segment, preprocessor: Preprocessor, decoder: Decod
             own = dataclasses.replace(own, previous=Previous(*texts, *ranges))
         elif pair.target:
             own = dataclasses.replace(own, draft=target.text_of(pair.target))
-        elif match and match.is_for(text):
+        elif is_exact:
             own = dataclasses.replace(own, previous=segment.previous)
         segments.append(own)
         starts.append(place.start)
@@ -137,14 +139,15 @@ def _spaces(
 ) -> list[str | None]:
     """Return what stands before each pair that has a source, and after the last.
 
-    A draft keeps its own white space. Of the source's, only what has a line break is kept, unless
-    the model edits its source.
+    A draft keeps its own white space. Of the source's, only line breaks and separators are kept,
+    unless the model edits its source.
     """
     has_lines = "\n" in source.text.strip()  # One line's own ending is no part of it.
 
     def of_source(number: int) -> str | None:
         space = source.space_before(number)
-        if keeps_all or (has_lines and "\n" in space):
+        is_separator = source.has_separators and space.strip(" \r\n")
+        if keeps_all or is_separator or (has_lines and "\n" in space):
             return space
         return None if 0 < number < len(source) else ""
 
