@@ -1,9 +1,9 @@
 """Reads PO, XLIFF and TMX files, choosing the format by the file's suffix."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fairseq_levt.files import tmx
+from fairseq_levt.files import inline, tmx
 from fairseq_levt.files.catalogues.accelerators import without_accelerators
 from fairseq_levt.files.catalogues.catalogue import Catalogue, Pair
 from fairseq_levt.files.catalogues.po import PoCatalogue
@@ -25,18 +25,30 @@ def is_bilingual(path: str | Path) -> bool:
 
 def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
     """Yield the sentence pairs of a file, without the marks of accelerator keys."""
-    return (without_accelerators(*pair[:2]) for pair in _read(path, languages))
+    pairs = _read(path, languages, tmx.read_pairs)
+    return (without_accelerators(*pair[:2]) for pair in pairs)
 
 
 def read_memory(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
-    """Yield the pairs of a file with their contexts. One with an accelerator also comes without."""
-    for pair in _read(path, languages):
-        yield pair
-        if (plain := without_accelerators(*pair[:2])) != pair[:2]:
+    """Yield the pairs of a file with their contexts. Of those with one source, the last is best.
+
+    A pair with an accelerator or inline codes also comes without them, to match plain text.
+    """
+    pairs = list(_read(path, languages, tmx.read_memory))
+    for pair in pairs:
+        plain = without_accelerators(*pair[:2])
+        if catalogue_kind(path) is not PoCatalogue:
+            plain = inline.without_codes(plain[0]), inline.without_codes(plain[1])
+        if plain != pair[:2] and all(map(str.strip, plain)):
             yield Pair(*plain, pair.context)
+    yield from pairs
 
 
-def _read(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
+def _read(
+    path: Path,
+    languages: tuple[str, str],
+    read_tmx: Callable[[Path, tuple[str, str]], Iterator[Pair]],
+) -> Iterator[Pair]:
     kind = catalogue_kind(path)
-    pairs = kind(path, languages).pairs() if kind else tmx.read_pairs(path, languages)
+    pairs = kind(path, languages).pairs() if kind else read_tmx(path, languages)
     return (pair for pair in pairs if pair.source.strip() and pair.target.strip())

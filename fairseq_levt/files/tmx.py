@@ -1,5 +1,6 @@
 """Reads translation memories in TMX."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,15 @@ from fairseq_levt.text.words import base_language
 
 
 def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
+    return (pair for _, pair in _dated_pairs(path, languages))
+
+
+def read_memory(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
+    """Yield the pairs from the oldest to the newest, so that the newest of a source wins."""
+    return (pair for _, pair in sorted(_dated_pairs(path, languages), key=lambda each: each[0]))
+
+
+def _dated_pairs(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, Pair]]:
     first, present, count = "", set[str](), 0
     are_codes = all(map(english_name, languages))
     for element in xml.stream(path, "tmx", ("header", "tu")):
@@ -27,7 +37,10 @@ def read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
         ]
         if len(segments) == 2:
             count += 1
-            yield Pair(*map(inline.segment_text, segments))
+            owners = (element, *segments[1].iterancestors("{*}tuv"))
+            dates = (each.get(key, "") for each in owners for key in ("changedate", "creationdate"))
+            date = max(re.sub(r"\D", "", date) for date in dates)
+            yield date, Pair(*inline.pair_of(*map(inline.read_segment, segments)))
         else:
             present.update(map(xml.language, element.iter("{*}tuv")))
     is_absent = not set(map(base_language, languages)) <= set(map(base_language, present))

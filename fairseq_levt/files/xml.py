@@ -19,7 +19,7 @@ _NO_ENTITIES_OR_NETWORK: dict[str, Any] = {
     "no_network": True,
     "load_dtd": False,
 }
-_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
 def read(path: Path) -> bytes:
@@ -61,7 +61,7 @@ def text_of(element: Element) -> str:
 
 
 def language(element: Element) -> str:
-    return element.get(_LANGUAGE) or element.get("lang") or ""
+    return element.get(LANGUAGE) or element.get("lang") or ""
 
 
 def in_language(parent: Element, wanted: str) -> list[Element]:

@@ -22,8 +22,11 @@ class XmlPatches:
 
     def __init__(self, content: bytes, tree: "etree._ElementTree") -> None:
         self._content, self._encoding = content, tree.docinfo.encoding or "UTF-8"
+        for name in ("utf-16-le", "utf-16-be"):  # Plain `UTF-16` would lose the order of the bytes.
+            if content.startswith(("\ufeff".encode(name), "<".encode(name))):
+                self._encoding = name
         self._elements = list(tree.getroot().iter(etree.Element))
-        self._inserted: list[tuple[Element, Element]] = []
+        self._inserted: list[tuple[Element, Element, bool]] = []
         self._rewritten: set[Element] = set()
         self._attributes: dict[Element, dict[str, str]] = {}
 
@@ -35,15 +38,22 @@ class XmlPatches:
         """Write an element's content as it is in the tree now."""
         self._rewritten.add(element)
 
-    def insert_after(self, sibling: Element, new: Element) -> None:
-        self._inserted.append((sibling, new))
+    def insert(self, sibling: Element, name: str, *, before: bool = False) -> Element:
+        """Add an element after a `sibling` of the same namespace, or before it."""
+        new = sibling.makeelement(etree.QName(etree.QName(sibling).namespace, name).text)
+        (sibling.addprevious if before else sibling.addnext)(new)
+        self._inserted.append((sibling, new, before))
+        return new
 
     def as_bytes(self) -> bytes:
         source, places, patches = self._source, self._places(), list[tuple[int, int, bytes]]()
-        for sibling, element in self._inserted:
-            start, end = places[sibling]
+        anchors = dict[Element, Element]()  # What follows a new element has the same place.
+        for sibling, element, is_before in self._inserted:
+            anchors[element] = anchors.get(sibling, sibling)
+            start, end = places[anchors[element]]
             before = source[max(start - 200, 0) : start]
-            patches.append((end, end, before[len(before.rstrip()) :] + _serialised(element)))
+            indent, new = before[len(before.rstrip()) :], _serialised(element)
+            patches.append((start, start, new + indent) if is_before else (end, end, indent + new))
         for element in (self._rewritten | self._attributes.keys()) & places.keys():
             start, end = places[element]
             tag = _start_tag(source, start)
@@ -55,7 +65,7 @@ class XmlPatches:
             else:
                 patches.append((start, tag.end(), new + tag[2] + b">"))
         parts, done = [], 0
-        for start, end, new in sorted(patches):
+        for start, end, new in sorted(patches, key=lambda patch: patch[:2]):
             parts += [source[done:start], new]
             done = end
         text = b"".join([*parts, source[done:]]).decode()
