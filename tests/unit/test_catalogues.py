@@ -65,6 +65,13 @@ MESSAGES = [
         "jetzt",
     ),
     ("{n, plural, one {a dog}", "", ""),
+    (
+        "See **the dog** and [a man](dog.md)\n",
+        "markdown-text",
+        "Siehe **der Hund** und [ein Mann](dog.md)\n",
+    ),
+    ("See B<--dog> or I<a C<dog> man>", "", "Siehe B<--dog> or I<ein C<dog> Mann>"),
+    ("a C<< $a->dog >> E<lt> L<the man|dog(1)>", "", "ein C<< $a->dog >> E<lt> L<der Mann|dog(1)>"),
 ]
 
 

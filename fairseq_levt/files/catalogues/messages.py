@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.files.catalogues import icu
+from fairseq_levt.files.catalogues import icu, pod
 from fairseq_levt.files.catalogues.accelerators import (
     MARKED_WORD,
     MARKS,
@@ -14,6 +14,7 @@ from fairseq_levt.files.catalogues.accelerators import (
     with_accelerator,
 )
 from fairseq_levt.files.catalogues.formats import PLAIN, Format, formats_named
+from fairseq_levt.files.documents.passages import Writer
 from fairseq_levt.text.markup.prose import Piece, Prose, raw_text
 from fairseq_levt.text.markup.spans import Protection, gaps_between
 from fairseq_levt.text.sentences import replace_spans_with_filler
@@ -35,6 +36,7 @@ class _Phrase:
     prose: Prose
     choices: dict[int, list["_Part"]] = field(default_factory=dict)  # by the index of their markup
     accelerator: str = ""  # the mark and its letter
+    write: Writer | None = None  # for a passage of Markdown
 
 
 _Part = str | _Phrase
@@ -49,17 +51,21 @@ class Message:
         self.source, self.formats = source, formats_named(flags)
         self.is_icu, self._accelerators = icu.is_icu(source), accelerators
         self._format = PLAIN if self.is_icu else next(iter(self.formats), PLAIN)
+        self._is_markdown = "markdown-text" in flags
         if self.is_icu:
             self._parts = self._branch(icu.parse(source))
+        elif self._is_markdown:
+            self._parts = _markdown_parts(source)
         else:
-            self._parts = self._split(list(self._format.pieces(source)), {})
+            self._parts = self._split(list(pod.with_codes(self._format.pieces(source))), {})
         self.phrases = [phrase.prose for phrase in _phrases(self._parts) if phrase.prose.has_words]
 
     def join(self, translations: Sequence[Translated]) -> str:
         """Make the message's translation of one for each phrase, or raise a `SentenceError`."""
         by_phrase = dict(zip(map(id, self.phrases), translations, strict=True))
         text = self._join(self._parts, lambda prose: by_phrase.get(id(prose)))
-        if not self._fits(text) or any(text.count(c) != self.source.count(c) for c in MARKS):
+        marks = "" if self._is_markdown else MARKS
+        if not self._fits(text) or any(text.count(c) != self.source.count(c) for c in marks):
             raise SentenceError(0, "its translation would damage a field or an accelerator key")
         return text
 
@@ -124,6 +130,9 @@ class Message:
 
     def _write(self, phrase: _Phrase, find: Callable[[Prose], Translated | None]) -> str:
         prose = phrase.prose
+        if phrase.write:
+            translated = find(prose)
+            return phrase.write(prose, *translated) if translated else raw_text(prose.pieces)
         if translated := find(prose):
             pieces = prose.rewritten(*translated, self._format.escape)
         else:
@@ -143,6 +152,17 @@ class Message:
         for span in _SPANS.spans(_outline_of(pieces)):
             taken[span.start : span.end] = [True] * len(span.text)
         return with_accelerator(pieces, phrase.accelerator[0], phrase.accelerator[1], taken)
+
+
+def _markdown_parts(source: str) -> list[_Part]:
+    from fairseq_levt.files.documents import markdown
+
+    parts, done = list[_Part](), 0
+    for start, end, prose, write in sorted(markdown.read(source).passages, key=lambda p: p.start):
+        if start >= done:
+            parts += [source[done:start], _Phrase(prose, write=write)]
+            done = end
+    return [*parts, source[done:]]
 
 
 def _phrases(parts: Sequence[_Part]) -> Iterator[_Phrase]:
