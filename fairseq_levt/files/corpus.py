@@ -13,12 +13,9 @@ _TABLE_ENDINGS = (".tsv", ".tsv.gz")
 class Corpus:
     """A parallel corpus, read from disk each time that its rows are needed."""
 
-    def __init__(self, name: str, suffixes: Sequence[str], *, has_notes: bool = False) -> None:
-        """Open the files `name.SUFFIX`, or one file `name` with a column for each suffix.
-
-        With `has_notes`, a table may have further columns, which are not read.
-        """
-        self.suffixes, self.has_notes = suffixes, has_notes
+    def __init__(self, name: str, suffixes: Sequence[str]) -> None:
+        """Open the files `name.SUFFIX`, or one file `name` with a column for each suffix."""
+        self.suffixes = suffixes
         self.prefix = name
         paths = [self.beside(suffix) for suffix in suffixes]
         self.is_table = not paths[0].exists() and (
@@ -69,9 +66,7 @@ class Corpus:
                 columns, has_header = list(map(names.index, known[0])), True
                 continue
             cells = cells if any(cells) else [""] * (max(columns) + 1)
-            # In a memory, a third column is a note, unless the first is only an ID.
-            may_have_more = has_header or (self.has_notes and not cells[0].isdecimal())
-            if len(cells) <= max(columns) or (any(cells[width:]) and not may_have_more):
+            if len(cells) <= max(columns) or (any(cells[width:]) and not has_header):
                 raise LevtError(
                     f"{self}, line {number} has {len(cells)} columns; give {width}, separated by "
                     f"tabs, or name them in a header: {', '.join(self.suffixes)}."

@@ -1,8 +1,7 @@
 """Finds the phrases of a glossary in a source sentence, with their target terms."""
 
-import collections
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +30,13 @@ class _Entry(NamedTuple):
     forms: tuple[str, ...]  # none for "do not translate"
 
 
+class _Node(NamedTuple):
+    """A node of a trie of phrases, with a step for each word."""
+
+    entries: list[_Entry]  # those that end here
+    children: dict[str, "_Node"]
+
+
 class Glossary:
     def __init__(
         self,
@@ -44,12 +50,14 @@ class Glossary:
         self.languages, self.strict = languages, strict
         self.sentences = self.matches = 0
         self._source_stem, self._target_stem = (fold if strict else stemmer(x) for x in languages)
-        self._entries: dict[str, list[_Entry]] = collections.defaultdict(list)
+        self._root = _Node([], {})
         if not isinstance(entries, Mapping):
             entries = read_entries(Path(entries), languages)
         for source, target in entries.items():
-            entry = _checked_entry(source, target)
-            self._entries[self._source_stem(entry.phrase.words[0])].append(entry)
+            entry, node = _checked_entry(source, target), self._root
+            for stem in map(self._source_stem, entry.phrase.words):
+                node = node.children.get(stem) or node.children.setdefault(stem, _Node([], {}))
+            node.entries.append(entry)
 
     @property
     def same_term(self) -> Same | None:
@@ -60,9 +68,9 @@ class Glossary:
         """Find the phrases in a sentence, in order. Of overlapping ones, the longest wins."""
         words = Words(sentence)
         tests = [None] if self.strict else [None, _same_but_for_case, self._same_but_for_inflection]
-        candidates = []
+        candidates, stems = [], list(map(self._source_stem, words.words))
         for at, word in enumerate(words.words):
-            for phrase, forms in self._entries.get(self._source_stem(word), ()):
+            for phrase, forms in self._starting_at(stems, at):
                 fits = (k for k, same in enumerate(tests) if words.holds(phrase, at, same))
                 if (looseness := next(fits, None)) is not None:
                     span = words.span(at, len(phrase))
@@ -91,6 +99,15 @@ class Glossary:
             f"{self.name} matched nothing in the text; check that its source phrases are in "
             f"'{self.languages[0]}', and in the first column unless a header says otherwise."
         )
+
+    def _starting_at(self, stems: Sequence[str], first: int) -> Iterator[_Entry]:
+        """Yield the entries whose words have the stems that start at this one."""
+        node = self._root
+        for at in range(first, len(stems)):
+            if stems[at] not in node.children:
+                return
+            node = node.children[stems[at]]
+            yield from node.entries
 
     def _same_but_for_inflection(self, wanted: str, word: str) -> bool:
         may_inflect = not _is_acronym(wanted) and _has_its_capitals(wanted, word)

@@ -16,10 +16,10 @@ import numpy as np
 from rapidfuzz.distance import Indel
 
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.files import bilingual
+from fairseq_levt.files import bilingual, m2
 from fairseq_levt.files.cache import cache_folder
-from fairseq_levt.files.corpus import Corpus
 from fairseq_levt.files.memory_index import ALPHABET, Index
+from fairseq_levt.files.tables import read_table
 from fairseq_levt.text.lines import clean, plain_spaced
 from fairseq_levt.text.markup.masking import outline
 from fairseq_levt.text.markup.spans import Protection
@@ -28,7 +28,7 @@ from fairseq_levt.text.words import without_invisibles
 logger = logging.getLogger(__name__)
 
 MATCH_THRESHOLD = 0.6
-_CACHE_VERSION = 2  # Raise this when the way of reading or comparing segments changes.
+_CACHE_VERSION = 3  # Raise this when the way of reading or comparing segments changes.
 _WORTH_CACHING = 1000  # A memory with fewer segments is not cached.
 
 
@@ -77,13 +77,13 @@ class Memory:
     def read(
         cls, paths: Sequence[Path], languages: tuple[str, str], protection: Protection
     ) -> "Memory":
-        """Read PO, TMX, XLIFF or TSV files as one memory, with a cached index if none has changed.
+        """Read PO, TMX, XLIFF or tables as one memory, with a cached index if none has changed.
 
         Where several of the files translate the same source, the first one's translation is used.
         """
         for path in paths:
             if not path.is_file():
-                raise LevtError(f"There is no memory {path}; give a PO, TMX, XLIFF or TSV file.")
+                raise LevtError(f"There is no memory {path}; give PO, TMX, XLIFF or a table.")
         cache, stamp = _cache_of(paths, (languages, protection))
         try:
             with np.load(cache) as stored:
@@ -142,8 +142,10 @@ def _read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[Sequence[str
     pairs: Iterator[Sequence[str]]
     if bilingual.is_bilingual(path):
         pairs = bilingual.read_memory(path, languages)
+    elif path.name.lower().endswith(m2.ENDINGS):
+        pairs = filter(all, m2.read_pairs(path))
     else:
-        pairs = filter(all, Corpus(str(path), languages, has_notes=True).rows())
+        pairs = filter(all, ((row.source, row.target) for row in read_table(path, languages)))
     if not (first := next(pairs, None)):
         raise LevtError(f"{path} holds no finished translation; check the file.")
     return itertools.chain([first], pairs)

@@ -4,6 +4,7 @@ import pytest
 from fairseq_levt import LevtError
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.files.glossary_files import read_entries
+from fairseq_levt.text.phrases import Words
 
 EN_DE = ("en", "de")
 SENTENCE = "Dog, English source, en and a hot dog for the dog."
@@ -41,6 +42,27 @@ def saved_as(folder, text, name="glossary"):
 )
 def test_glossaries_as_people_save_them(saved, tmp_path):
     assert terms(saved_as(tmp_path, saved)) == TERMS
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "en,de,status\ndog,Köter,forbidden\ndog,Hund,approved\ndog,Töle,Do not use\n",
+        'source,target,flags\ndog,Köter,"read-only, forbidden"\ndog,Hund,\n',
+        "en;de;Deprecated;Approved\ndog;Köter;x;yes\ndog;Hund;;yes\ndog;Töle;;no\n",
+        'en\tde\ten-GB\ndog\t#N/A\n#REF!\tTöle\n"dog"\tHund\tobsolete\n',
+        "dog,Köter,status=forbidden\ndog,Hund,not obsolete\n",
+    ],
+)
+def test_forbidden_terms_and_errors_are_left_out(saved, tmp_path):
+    (tmp_path / "terms").write_text(saved, "utf-8")
+    assert read_entries(tmp_path / "terms", EN_DE) == {"dog": ["Hund"]}
+
+
+def test_phrases_with_the_same_first_word_are_not_all_tried(monkeypatch):
+    glossary, tried = Glossary({f"the w{k}": "x" for k in range(200)}, EN_DE), []
+    monkeypatch.setattr(Words, "holds", lambda _, phrase, *__: tried.append(phrase.words) or True)
+    assert len(glossary.find("the w7 of the dog")) == 1 and tried == [["the", "w7"]]
 
 
 def test_a_workbook(tmp_path):

@@ -51,7 +51,21 @@ def read(folder, name, text):
 @pytest.mark.parametrize("name", FILES)
 def test_each_format_gives_its_finished_pairs(name, tmp_path):
     memory = read(tmp_path, name, FILES[name])
-    assert list(map(memory.pair, range(len(memory)))) == PAIRS
+    without_codes = [("Save all now", "Alle sichern")] * name.endswith((".tmx", ".xlf"))
+    assert list(map(memory.pair, range(len(memory)))) == without_codes + PAIRS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'English\tNote\tGerman\n"Go," he said\ta note\tGeh, sagte er\nStop\t\t\n',
+        'Our memory;;\nde-DE;Source;Fuzzy\nGeh, sagte er;"""Go,"" he said";no\nHalt;Stop;yes\n',
+        '"Go," he said\tGeh, sagte er\ta note\nStop\t#N/A\nWait\t\n',
+    ],
+)
+def test_a_table_is_read_as_a_glossarys_is(text, tmp_path):
+    memory = read(tmp_path, "m.tsv", text)
+    assert list(map(memory.pair, range(len(memory)))) == [('"Go," he said', "Geh, sagte er")]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +79,10 @@ def test_each_format_gives_its_finished_pairs(name, tmp_path):
         ("m.tmx", "<html/>", "is not TMX"),
         ("m.tmx", FILES["m.tmx"].replace("DE-de", "it"), "is in en and fr and it"),
         ("m.xlf", FILES["m.xlf"].replace('"de"', '"it"'), "is in en and it"),
-        ("m.tsv", "a\tb\nc\n", "line 2 has 1 columns"),
+        ("m.tsv", "a\tb\nc\n", "line 2 is not one source and one target"),
+        ("m.tsv", "en\tfr\ndog\tchien\n", "names the languages en, fr"),
+        ("m.tsv", "Source\tFrench\ndog\tchien\n", "names the languages fr"),
+        ("m.tsv", "English\tNote\tOurs\ndog\ta\tHund\n", "names the languages en"),
     ],
 )
 def test_a_bad_file_gets_its_cause(name, text, message, tmp_path):
@@ -169,5 +186,5 @@ def test_a_table_as_a_spreadsheet_saves_it(table, pair, tmp_path):
 
 
 def test_a_column_of_ids_needs_a_header(tmp_path):
-    with pytest.raises(LevtError, match="name them in a header"):
+    with pytest.raises(LevtError, match="start the table with a header"):
         read(tmp_path, "a.tsv", "1\tdog\tHund\n")
