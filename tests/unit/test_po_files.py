@@ -66,6 +66,14 @@ def test_each_entry_keeps_its_line_endings(mark, first, second, tmp_path):
     assert filled(catalogue).decode() == file('#, fuzzy\nmsgid "{}"\nmsgstr "Oui"\n\n')
 
 
+def test_rare_escapes_keep_their_meaning(tmp_path):
+    raw = r"\033[1m\a\\b"
+    catalogue = opened(tmp_path, f'{HEADER.format("fr", "UTF-8")}msgid "{raw}"\nmsgstr ""\n')
+    (source,) = catalogue.sources()
+    assert source == "\033[1m\a\\b"
+    assert filled(catalogue, source).decode().endswith(f'msgid "{raw}"\nmsgstr "{raw}"\n')
+
+
 def test_a_file_without_a_header_gets_one(tmp_path):
     result = filled(opened(tmp_path, 'msgid "Content-Type: a; charset=b"\nmsgstr ""'), "é").decode()
     assert 'msgid ""\n' in result and "charset=UTF-8" in result

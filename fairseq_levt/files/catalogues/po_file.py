@@ -18,6 +18,9 @@ _ENTRY = re.compile(
     r'(?m)^(?:[ \t]*#(?!~).*\n\s*)*(?:msgctxt(?:\s*".*)+\s*)?'
     r'msgid(?:\s*".*)+(?:\s*(?:msgid_plural|msgstr(?:\[.*?\])?)(?:\s*".*)+)+'
 )
+# The library drops the backslash of C's rarer escapes, so its copy has their characters.
+_RARE_ESCAPE = re.compile(r"(\\\\|^[ \t]*#.*)|\\(?:[abfv]|0?33|x1[bB])", re.MULTILINE)
+_ESCAPES = str.maketrans({"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v", "\033": r"\033"})
 # What a typist with an old charset writes for the signs that it lacks.
 _LOOKALIKES = {
     **dict.fromkeys("\u2018\u2019", "'"),
@@ -52,6 +55,9 @@ class PoFile:
             text = plain.decode(self.charset)
             if self._names_charset:
                 text = _CHARSET.sub(lambda old: old[0].removesuffix(old[1]) + "UTF-8", text, 1)
+            text = _RARE_ESCAPE.sub(
+                lambda old: old[1] or old[0].encode().decode("unicode_escape"), text
+            )
             self.store = pypo.pofile.parsestring(text.encode())
             live = (unit for unit in self.store.units if unit.msgid and not unit.isobsolete())
             self._places = dict(zip(map(id, live), _places(text), strict=True))
@@ -96,7 +102,7 @@ class PoFile:
             start, end = self._places.get(key, (0, 0))  # A new header has no place yet.
             first = b"".join(self._lines[start : start + 1])
             ending = first[len(first.rstrip(b"\r\n")) :] or b"\n"
-            text = str(units[key]) + "\n" * (not end)
+            text = str(units[key]).translate(_ESCAPES) + "\n" * (not end)
             lines[start:end] = [text.encode(charset).replace(b"\n", ending)]
         return self._mark + b"".join(lines)
 
