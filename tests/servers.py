@@ -39,16 +39,41 @@ class Client(NamedTuple):
             text, is_json = response.read().decode(), "json" in response.getheader("Content-Type")
         return Answer(response.status, json.loads(text) if is_json else text, response.headers)
 
+    @contextlib.contextmanager
+    def unanswered(self, body, length=None):
+        """Post a form, or its start if `length` is longer, and hang up on leaving."""
+        head = (
+            "POST /translate HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+            "Content-Type: application/x-www-form-urlencoded\r\n"
+            f"Content-Length: {length or len(body)}\r\n\r\n"
+        )
+        with socket.create_connection(("127.0.0.1", self.port), 60) as link:
+            link.sendall(head.encode())
+            assert b"100 Continue" in link.recv(100)  # The request is in the queue now.
+            link.sendall(body)
+            yield link
+
     def translate(self, q, **fields):
         return self("/translate", {"q": q, "source": "en", "target": "de"} | fields)
 
 
+def multipart(**fields):
+    """Return a form's body and its header. A field that is a name and bytes is a file."""
+    body = b""
+    for field, value in fields.items():
+        name, content = value if isinstance(value, tuple) else (None, value.encode())
+        head = f'--cut\r\nContent-Disposition: form-data; name="{field}"'
+        body += (head + (f'; filename="{name}"' if name else "")).encode()
+        body += b"\r\n\r\n" + content + b"\r\n"
+    return {"body": body + b"--cut--\r\n", "Content_Type": "multipart/form-data; boundary=cut"}
+
+
 @contextlib.contextmanager
-def serving(*translators, **access):
+def serving(*translators, port=0, **access):
     access = Access(**{"max_characters": 2000, "max_queue": 64} | access)
-    app = build_app(Models(translators, None, None), access)
+    app = build_app(Models(translators, None, None, threads=1), access)
     server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, access_log=False))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import socket
+import sys
 from pathlib import Path
 
 from fairseq_levt.cli import arguments
@@ -21,6 +22,7 @@ from fairseq_levt.translation.translator import Translator
 KEY_VARIABLE = "FAIRSEQ_LEVT_API_KEY"
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/\s*]+")
 _SECONDS_TO_FINISH = 60
+_SECONDS_OF_A_TURN = 0.001
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     uvicorn, *_ = (
         import_extra(module, ".[server]", "`fairseq-levt serve`")
-        for module in ("uvicorn", "starlette", "python_multipart")
+        for module in ("uvicorn", "starlette", "python_multipart", "py3langid")
     )
     from fairseq_levt.cli.server.app import build_app
     from fairseq_levt.cli.server.guard import Access
@@ -75,7 +77,8 @@ def run(args: argparse.Namespace) -> None:
     key = _api_key(args.api_key_file)
     with _bound_socket(args.host, args.port, has_key=bool(key)) as listener:
         ignored = list(read_lines(args.ignore)) if args.ignore else None
-        models = Models([_open(name, args) for name in args.models], args.language, ignored)
+        translators = [_open(name, args) for name in args.models]
+        models = Models(translators, args.language, ignored, args.threads)
         access = Access(
             key=key,
             hosts=frozenset(map(str.lower, ["localhost", args.host, *args.allow_host])),
@@ -93,6 +96,8 @@ def run(args: argparse.Namespace) -> None:
             server_header=False,
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
+        # While large requests are tokenised, a small one waits this long for each of its turns.
+        sys.setswitchinterval(_SECONDS_OF_A_TURN)
         server = uvicorn.Server(config)
         # uvicorn raises the signal again when it has finished, which is no failure.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))

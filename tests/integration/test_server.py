@@ -1,10 +1,7 @@
 """The server's interfaces and guards, with scripted models and the real Python clients."""
 
 import json
-import threading
-import time
 import urllib.parse
-from concurrent.futures import ThreadPoolExecutor
 
 import language_tool_python
 import pytest
@@ -15,10 +12,13 @@ from fairseq_levt import LevtError
 from fairseq_levt.cli.server.models import Models
 from tests.commands import EXPORTED, levt
 from tests.scripted_models import proofreader, scripted, word_for_word
-from tests.servers import serving
+from tests.servers import multipart, serving
 
 FORM = {"Content_Type": "application/x-www-form-urlencoded"}
 ADD_ON = "moz-extension://1234"
+ENGLISH = "The children are playing in the snow today."
+GERMAN = "Die Kinder spielen heute im Schnee."
+SPANISH = "Los niños están jugando hoy en la nieve."
 
 
 @pytest.fixture(autouse=True)
@@ -67,10 +67,9 @@ def test_languagetools_client(server):
 
 
 def test_lists_html_and_extra_fields(server):
-    assert server.translate(["a dog", ""], source="auto").body == {
+    assert server.translate(["a dog", ""]).body == {
         "translatedText": ["ein Hund", ""],
         "cut": [False, False],
-        "detectedLanguage": [{"language": "en", "confidence": 0}] * 2,
     }
     assert server.translate([]).body == {"translatedText": []}
     page = '<meta charset="latin-1"><p id="dog">A <b>girl</b> sings.</p><pre>dog</pre>'
@@ -78,6 +77,10 @@ def test_lists_html_and_extra_fields(server):
         "translatedText": page.replace("A <b>girl</b> sings", "Ein <b>Mädchen</b> singt"),
         "refused": [],
     }
+    assert server.translate(["<p>a</p>"], format="html", alternatives=3).body["alternatives"] == [
+        []
+    ]
+    assert "alternatives" not in server.translate("a", alternatives=-1).body
     edited = server.translate(["a dog", "a man"], draft=["der Hund", ""], terms=[["Hut"], []])
     assert edited.body["translatedText"] == ["Hut der Hund", "ein Mann"]
     assert "Hut" in server.translate("a dog", glossary={"dog": "Hut"}).body["translatedText"]
@@ -121,12 +124,12 @@ def test_offsets_count_utf16_units_and_markup(server):
         ({"source": ["en"]}, "'source'"),
         ({"format": "pdf"}, "text, html"),
         ({"format": "html", "draft": "a"}, "HTML takes no"),
-        ({"alternatives": -1}, "whole number"),
+        ({"alternatives": "many"}, "whole number"),
         ({"q": ["a", "b"], "draft": ["a"]}, "one entry for each"),
         ({"terms": "Hund"}, "not valid JSON"),
         ({"glossary": '"/etc/hostname"'}, "not an object"),
         ({"glossary": {"dog": ""}}, "The glossary maps"),
-        ({"q": ["a", "a " * 300], "terms": [[], ["a"] * 65]}, "Text 2 is refused"),
+        ({"terms": ["a"] * 65}, "it has 65 terms"),
     ],
 )
 def test_a_bad_request_is_named(server, fields, message):
@@ -144,10 +147,115 @@ def test_other_bad_requests(server):
     assert (server("/nothing").status, server("/translate").status) == (404, 405)
 
 
+def test_a_forms_bytes_are_utf8(server):
+    for text in ("José 🙂 teh", "Jos%C3%A9+%F0%9F%99%82+teh", "Jos%C3%A9 🙂 teh"):
+        answer = server("/translate", f"source=en&target=de&q={text}".encode(), **FORM)
+        assert answer.body["translatedText"] == "José 🙂 teh"
+        (match,) = server("/v2/check", f"language=en&text={text}".encode(), **FORM).body["matches"]
+        assert match["offset"] == 8
+    form = multipart(q="José 🙂 dog", source="en", target="de")
+    assert server("/translate", **form).body["translatedText"] == "José 🙂 Hund"
+    for answer in (
+        server("/translate", b"source=en&target=de&q=Jos\xe9", **FORM),
+        server("/translate?q=Jos%E9", b"source=en&target=de", **FORM),
+        server("/translate", **form | {"body": form["body"].replace("é".encode(), b"\xe9")}),
+    ):
+        assert answer.status == 400 and "not UTF-8" in answer.body["error"]
+
+
+def test_a_bad_form_is_named(server):
+    form = multipart(q="a dog", source="en", target="de")
+    for request, message in [
+        (multipart(q=("a.txt", b"a dog"), source="en", target="de"), "'q' is a file"),
+        (multipart(q="a", source=("a.txt", b"en"), target="de"), "'source'"),
+        (form | {"body": b"nonsense"}, "not a valid multipart"),
+        (form | {"body": form["body"][:-12]}, "not a valid multipart"),
+        (form | {"body": form["body"].replace(b"; name", b"; other")}, "not a valid multipart"),
+        (form | {"Content_Type": "multipart/form-data"}, "not a valid multipart"),
+        (form | {"Content_Type": "text/plain"}, "neither JSON nor a form"),
+        ({"body": "a=1&" * 2000} | FORM, "more than 1,000 fields"),
+    ]:
+        answer = server("/translate", **request)
+        assert answer.status == 400 and message in answer.body["error"]
+
+
+def test_a_refused_sentence_costs_only_itself():
+    long = "The " + "dog " * 1100 + "runs."
+    text, rest = f"{'A dog runs. ' * 4}{long} A man sings.", "Ein Hund rennt. " * 4
+    translator = scripted(settings={"history": True})
+    with serving(translator, max_characters=50_000) as server:
+        batch = server.translate(["a dog", text, long]).body
+        page = server("/page/steps", {"q": text, "source": "en", "target": "de"}).body
+        assert server.translate(long).status == 400
+    assert batch["translatedText"] == ["ein Hund", f"{rest}{long} Ein Mann singt.", long]
+    assert [[each[:21] for each in own] for own in batch["refused"]] == [
+        [],
+        ["Sentence 5 is refused"],
+        ["Sentence 1 is refused"],
+    ]
+    assert (page["text"], page["refused"]) == (batch["translatedText"][1], batch["refused"][1])
+    assert f"</ins> {long} <ins" in page["html"]
+
+
+def test_weblates_check_passes_without_a_false_translation():
+    with serving(scripted(language="fr")) as server:
+        assert server.translate(["test"], api_key="").body["translatedText"] == [""]
+        assert server.translate(["a dog"]).status == server.translate("test").status == 400
+        assert [language["code"] for language in server("/languages").body] == ["en", "fr"]
+
+
+def test_languages_are_detected(server):
+    client = LibreTranslateAPI(server.url)
+    for text, language in [(ENGLISH, "en"), (GERMAN, "de"), (SPANISH, "es")]:
+        (found,) = client.detect(text)
+        assert found["language"] == language and 50 < found["confidence"] <= 100
+    assert client.detect("12 + 3") == [{"language": "en", "confidence": 0}]
+    answer = server.translate(["a dog", "a man"], source="auto").body
+    assert answer["translatedText"] == ["ein Hund", "ein Mann"]
+    assert [each["language"] for each in answer["detectedLanguage"]] == ["en", "en"]
+    page = f"<p class='the quick brown fox jumps over the lazy dog'>{GERMAN}</p>"
+    assert server.translate(page, source="auto", format="html").body["translatedText"] == page
+    assert "No model fits es to de" in server.translate(SPANISH, source="auto").body["error"]
+    assert server.translate(ENGLISH, source="auto", target="fr").status == 400
+
+
+def test_text_in_another_language_has_no_matches(server):
+    def check(text):
+        fields = {"language": "auto", "text": f"{text} teh", "preferredVariants": "de-AT, en-GB"}
+        answer = server("/v2/check", fields).body
+        return answer["language"]["detectedLanguage"]["code"], len(answer["matches"])
+
+    assert list(map(check, [ENGLISH, GERMAN, SPANISH])) == [
+        ("en-GB", 1),
+        ("de-AT", 0),
+        ("es-ES", 0),
+    ]
+
+
+def test_what_apps_and_add_ons_ask_for(server):
+    settings = server("/frontend/settings").body
+    assert (settings["charLimit"], settings["keyRequired"]) == (2000, False)
+    assert settings["language"]["target"] == {"code": "de", "name": "German"}
+    assert server("/suggest", {"q": "a", "s": "b"}).status == 403
+    assert server("/v2/maxtextlength").body == "2000"
+    configuration = server("/v2/configinfo?language=en-US").body
+    assert configuration["parameter"] == {"maxTextLength": 2000}
+    assert configuration["software"] == server("/v2/info").body["software"]
+    assert "LEVT_GRAMMAR" in [rule["ruleId"] for rule in configuration["rules"]]
+    assert server("/v2/configinfo").status == server("/v2/configinfo?language=fr").status == 400
+    assert matches(server, text="teh", mode="textLevelOnly") == []
+    assert matches(server, text="teh", mode="allButTextLevelOnly") == [(0, 3, "the")]
+    assert server("/v2/check?language=en&text=a&mode=other").status == 400
+
+
 def test_size_limits(server):
     assert server.translate(["a " * 500] * 2).status == 200
     assert server.translate(["a " * 500] * 2, draft=["a", ""]).status == 413
     assert server.translate("a", other="x" * 80_000).status == 413
+    assert server.translate([""] * 2001).status == 413
+    full = {"q": "A dog.  " * 250, "draft": "", "terms": [], "source": "en", "target": "de"}
+    assert server("/translate", full).status == 200
+    assert server("/page/steps", {"q": full["q"], "draft": "", "target": "en"}).status == 200
 
 
 def test_only_its_own_names_and_allowed_origins(server):
@@ -177,25 +285,14 @@ def test_the_api_key():
         assert server("/v2/check", check).status == 403
         assert server("/v2/check", check | {"apiKey": "sésame"}).status == 200
         assert server("/v2/check", check, Authorization="Bearer sésame").status == 200
+        for header in ("bearer sésame", "BEARER  sésame".encode()):
+            assert server("/v2/check", check, Authorization=header).status == 200
+        for header in ("sésame!", "Basic sésame", "Bearer"):
+            assert server("/v2/check", check, Authorization=header).status == 403
+        assert server("/detect", {"q": "a"}).status == 403
+        assert server("/v2/configinfo?language=en").status == 200
+        assert server("/frontend/settings").body["keyRequired"]
         assert server("/health").body == {"status": "ok"}
-
-
-def test_waiting_requests_share_a_batch_and_the_queue_has_an_end():
-    model, go, sizes = scripted(), threading.Event(), []
-    translate = model.translate_segments
-    model.translate_segments = lambda own: (sizes.append(len(own)), go.wait(60), translate(own))[2]
-    with serving(model, max_queue=8) as server, ThreadPoolExecutor(9) as clients:
-        answers = [clients.submit(server.translate, f"dog {number}") for number in range(9)]
-        while not any(answer.done() for answer in answers):
-            time.sleep(0.01)
-        assert server("/health").status == 200
-        go.set()
-        answers = [answer.result() for answer in answers]
-    (refused,) = (answer for answer in answers if answer.status != 200)
-    assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
-    for number, answer in enumerate(answers):
-        assert answer is refused or answer.body["translatedText"] == f"Hund {number}"
-    assert sum(sizes) == 8 and len(sizes) <= 3
 
 
 def test_a_failure_is_logged_without_the_text(caplog):

@@ -1,53 +1,119 @@
-"""Joins the requests that arrive together into one call of a model."""
+"""Shares a model among the requests that run at once, each in a thread of its own.
 
-import asyncio
-import collections
-import itertools
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from typing import Generic, TypeVar
+The model decodes a few sentences at a time, and takes them from all waiting requests in turn. So
+requests share a batch, none waits for the end of another, and work can stop midway. Small requests
+have a queue of their own, which a long sentence cannot hold up.
+"""
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+import contextvars
+import heapq
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, cast
 
-WORKERS = 2  # One batch can be tokenised or rendered while the other is decoded.
-_FULL_BATCH = 256  # items; a batch takes no further request once it has so many
+from fairseq_levt.decoding.backend import Backend
+from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.start import Start
+from fairseq_levt.ops.threads import default_threads
+from fairseq_levt.translation.translator import Translator
+
+# An event for the request that this thread serves, which is set when its client has gone.
+client_left = contextvars.ContextVar[threading.Event]("client_left")
+_NEVER = threading.Event()
+# The native runtime is as fast on a few sentences for each thread as on many. torch needs more.
+_NATIVE_TOKENS_FOR_A_THREAD = 100
+_PARTS_OF_A_TORCH_BATCH = 8
+_SMALL_TOKENS = 150
 
 
-class Batcher(Generic[Item, Result]):
-    """Runs `work` in a thread. What arrives meanwhile waits, and is the next batch."""
+class Abandoned(Exception):
+    """Ends the work for a request whose answer nobody waits for."""
 
-    def __init__(self, work: Callable[[list[Item]], Sequence[Result]], threads: Executor) -> None:
-        self._work, self._threads = work, threads
-        self._waiting = collections.deque[tuple[Sequence[Item], asyncio.Future[list[Result]]]]()
-        self._running = 0
 
-    async def __call__(self, items: Sequence[Item]) -> list[Result]:
-        """Return a result for each item."""
-        answer: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
-        self._waiting.append((items, answer))
-        asyncio.get_running_loop().call_soon(self._start)
-        return await answer
+@dataclass(order=True)
+class _Waiting:
+    """A sentence in the queue."""
 
-    def _start(self) -> None:
-        """Start a batch, if a request waits and a worker is free."""
-        if not self._waiting or self._running == WORKERS:
-            return
-        jobs, batch = [], list[Item]()
-        while self._waiting and len(batch) < _FULL_BATCH:
-            jobs.append(self._waiting.popleft())
-            batch += jobs[-1][0]
+    # When it would end, in tokens, if its request had the model to itself. Serving the earliest
+    # is self-clocked fair queueing (Golestani, 1994).
+    due: int
+    start: Start = field(compare=False)
+    client_left: threading.Event = field(compare=False)
+    result: Future[list[Hypothesis]] = field(compare=False, default_factory=Future)
 
-        def finish(done: asyncio.Future[Sequence[Result]]) -> None:
-            self._running -= 1
-            self._start()
-            error = done.exception()
-            results = iter(() if error else done.result())
-            for items, answer in jobs:
-                own = list(itertools.islice(results, len(items)))
-                if not answer.cancelled():
-                    answer.set_exception(error) if error else answer.set_result(own)
 
-        self._running += 1
-        loop = asyncio.get_running_loop()
-        loop.run_in_executor(self._threads, self._work, batch).add_done_callback(finish)
+class _Batcher:
+    """A queue of sentences, and the thread that refines them in small batches."""
+
+    def __init__(self, backend: Backend, tokens_at_once: int) -> None:
+        self._backend, self._tokens_at_once = backend, tokens_at_once
+        self._queue, self._clock, self._lock = list[_Waiting](), 0, threading.Lock()
+        self._worker = ThreadPoolExecutor(1, "fairseq-levt-model")
+
+    def refine(self, starts: list[Start]) -> list[list[Hypothesis]]:
+        own = []
+        with self._lock:
+            due = self._clock
+            for start in starts:
+                due += _cost(start)
+                own.append(_Waiting(due, start, client_left.get(_NEVER)))
+                heapq.heappush(self._queue, own[-1])
+        self._worker.submit(self._work)
+        return [each.result.result() for each in own]
+
+    def _work(self) -> None:
+        while batch := self._next_batch():
+            try:
+                results = self._backend.refine([each.start for each in batch])
+            except Exception as error:
+                for each in batch:
+                    each.result.set_exception(error)
+            else:
+                for each, result in zip(batch, results, strict=True):
+                    each.result.set_result(result)
+
+    def _next_batch(self) -> list[_Waiting]:
+        batch, tokens = list[_Waiting](), 0
+        with self._lock:
+            while self._queue and tokens < self._tokens_at_once:
+                first = heapq.heappop(self._queue)
+                if first.client_left.is_set():
+                    first.result.set_exception(Abandoned())
+                else:
+                    batch.append(first)
+                    tokens, self._clock = tokens + _cost(first.start), first.due
+        return batch
+
+
+class _SharedBackend:
+    """Stands in for a backend, and queues the sentences that it is asked to refine."""
+
+    def __init__(self, backend: Backend, tokens_at_once: int) -> None:
+        self._backend = backend
+        self._small, self._large = (_Batcher(backend, tokens_at_once) for _ in range(2))
+
+    def __getattr__(self, name: str) -> Any:
+        """Pass on any other use. Most take one sentence at a time, and need no queue."""
+        if client_left.get(_NEVER).is_set():
+            raise Abandoned
+        return getattr(self._backend, name)
+
+    def refine(self, starts: list[Start]) -> list[list[Hypothesis]]:
+        is_small = sum(map(_cost, starts)) <= _SMALL_TOKENS
+        return (self._small if is_small else self._large).refine(starts)
+
+
+def share(translator: Translator, threads: int | None) -> Translator:
+    """Make a translator take turns among the threads that use it, and return it."""
+    backend = translator.decoder.backend
+    if not isinstance(backend, _SharedBackend):
+        tokens = backend.batch_tokens // _PARTS_OF_A_TORCH_BATCH
+        if backend.is_native:
+            tokens = _NATIVE_TOKENS_FOR_A_THREAD * (threads or default_threads())
+        translator.decoder.backend = cast(Backend, _SharedBackend(backend, tokens))
+    return translator
+
+
+def _cost(start: Start) -> int:
+    return len(start.source) + 1

@@ -1,27 +1,23 @@
 """Reads a request's fields from JSON, a form or its query, within the server's limits."""
 
 import hmac
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.types import Message
 
+from fairseq_levt.cli.server.forms import Upload, parse_body, parse_json, parse_query
 from fairseq_levt.cli.server.guard import Access
 from fairseq_levt.errors import LevtError
-
-# A character takes at most twelve bytes in a form or in JSON. Annotated text adds its markup.
-_BYTES_FOR_A_CHARACTER = 40
-_MOST_FORM_FIELDS = 100
 
 
 class Fields:
     """The fields of one request. Each accessor checks a field's type, and counts its text."""
 
-    def __init__(self, values: Mapping[str, Any], max_characters: int) -> None:
+    def __init__(self, values: Mapping[str, Any], max_characters: int, server_url: str) -> None:
         self.values, self._max_characters, self._characters = values, max_characters, 0
+        self.server_url = server_url  # as the client wrote it, with a final slash
 
     def __contains__(self, name: str) -> bool:
         return self.values.get(name) is not None
@@ -41,9 +37,11 @@ class Fields:
 
     def text(self, value: object, name: str) -> str:
         """Check some text from the field `name`, and count it toward the limit."""
+        if isinstance(value, Upload):
+            raise LevtError(f"The field '{name}' is a file; send its text, or use /translate_file.")
         if not isinstance(value, str):
             raise LevtError(f"The field '{name}' is missing, or holds something other than text.")
-        self._characters += len(value) or 1
+        self._characters += len(value)
         if self._characters > self._max_characters:
             raise HTTPException(413, f"The limit is {self._max_characters:,} characters of text.")
         try:
@@ -54,43 +52,28 @@ class Fields:
 
     def texts(self, value: object, name: str) -> list[str]:
         """Check one text, or a list of them."""
-        return [self.text(each, name) for each in (value if isinstance(value, list) else [value])]
+        values = value if isinstance(value, list) else [value]
+        if len(values) > self._max_characters:  # Empty texts take time too.
+            raise HTTPException(413, f"The limit is {self._max_characters:,} texts.")
+        return [self.text(each, name) for each in values]
+
+    def file(self, name: str) -> Upload:
+        if not isinstance(value := self.values.get(name), Upload):
+            raise LevtError(f"The field '{name}' is missing, or is not one file.")
+        return value
 
 
-def parse_json(text: str | bytes, subject: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise LevtError(f"{subject} is not valid JSON.") from None
-
-
-async def read_fields(request: Request, access: Access) -> Fields:
+def read_fields(request: Request, body: bytes, access: Access) -> Fields:
     """Read the fields, and check the API key among them or in the Authorization header."""
-    limit, body = _BYTES_FOR_A_CHARACTER * access.max_characters, bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"The limit is {limit:,} bytes for a request.")
-
-    async def replay() -> Message:
-        return {"type": "http.request", "body": bytes(body)}
-
-    values: dict[str, Any] = dict(request.query_params)
-    if request.headers.get("content-type", "").lower().startswith("application/json"):
-        if not isinstance(given := parse_json(bytes(body), "The request"), dict):
-            raise LevtError("The request is not a JSON object.")
-        values |= given
-    else:
-        limits = {"max_files": 0, "max_fields": _MOST_FORM_FIELDS, "max_part_size": limit}
-        form = await Request(request.scope, replay).form(**limits)
-        for name in form:
-            repeated = form.getlist(name)
-            values[name] = repeated if len(repeated) > 1 else repeated[0]
-    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-    offered = (values.get("api_key"), values.get("apiKey"), bearer)
+    values = parse_query(request.scope["query_string"])
+    values |= parse_body(request.headers.get("content-type", ""), body)
+    offered = [values.get("api_key"), values.get("apiKey")]
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":  # Clients write a header in Latin-1 or in UTF-8.
+        offered += [token.lstrip(" "), token.lstrip(" ").encode("latin-1").decode(errors="replace")]
     if access.key and not any(_is_key(each, access.key) for each in offered):
         raise HTTPException(403, "The API key is missing or wrong.")
-    return Fields(values, access.max_characters)
+    return Fields(values, access.max_characters, str(request.base_url))
 
 
 def _is_key(offered: object, key: str) -> bool:

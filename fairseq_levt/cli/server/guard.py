@@ -30,11 +30,12 @@ class Access:
     origins: frozenset[str] = frozenset()
     max_characters: int
     max_queue: int
+    max_pause: float = 10  # seconds that a client may send nothing of an unfinished request
 
 
 def error_response(path: str, status: int, message: str) -> Response:
     """Report an error as LanguageTool does on its paths, and elsewhere as LibreTranslate does."""
-    headers = {"Retry-After": "1"} if status == 429 else {}
+    headers = {408: {"Connection": "close"}, 429: {"Retry-After": "1"}}.get(status)
     if path.startswith("/v2/"):
         return PlainTextResponse(f"Error: {message}", status, headers)
     return JSONResponse({"error": message}, status, headers)
@@ -74,7 +75,10 @@ class Guard:
             return "The Host header is not a name of this server; add it with --allow-host."
         if origin in self.access.origins or origin in (f"http://{host}", f"https://{host}"):
             return None
-        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and path != "/"
+        may_be_linked = path == "/" or path.startswith("/download_file/")
+        is_foreign = (
+            headers.get("sec-fetch-site") in ("cross-site", "same-site") and not may_be_linked
+        )
         if origin or is_foreign:
             return f"Requests from {origin or 'other sites'} need --allow-origin."
         return None

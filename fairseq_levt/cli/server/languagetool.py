@@ -1,4 +1,4 @@
-"""LanguageTool's `/v2/check` and `/v2/languages`. Its offsets count UTF-16 units."""
+"""LanguageTool's interface, under `/v2/`. Its offsets count UTF-16 units."""
 
 import itertools
 from collections.abc import Callable
@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import regex
 
 from fairseq_levt import __version__
+from fairseq_levt.cli.server.detection import detect
 from fairseq_levt.cli.server.fields import Fields
 from fairseq_levt.cli.server.models import AUTO, Models
-from fairseq_levt.errors import LevtError
-from fairseq_levt.text.languages import english_name, usual_locale
+from fairseq_levt.errors import LevtError, check_choice
+from fairseq_levt.text.languages import english_name, is_like, usual_locale
 from fairseq_levt.text.sentences import split_sentences
 from fairseq_levt.text.words import base_language
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.proofreading import Suggestion
+from fairseq_levt.translation.proofreading import Findings, Suggestion
 
 _CONTEXT = 40  # characters on each side of a match
-_SOFTWARE = {
+SOFTWARE = {
     "name": "fairseq-levt",
     "version": __version__,
     "buildDate": "",
@@ -42,6 +43,7 @@ class _Kind(NamedTuple):
 _CASING = _Kind("CASING", "Capitalisation", "typographical")
 _PUNCTUATION = _Kind("PUNCTUATION", "Punctuation", "typographical")
 _GRAMMAR = _Kind("GRAMMAR", "Grammar and spelling", "grammar")
+_MODES = ("all", "allButTextLevelOnly", "textLevelOnly", "batch")
 
 
 class _AnnotatedText:
@@ -86,23 +88,47 @@ def languages(models: Models) -> list[dict[str, str]]:
     ]
 
 
-async def check(models: Models, fields: Fields) -> dict[str, Any]:
-    asked = fields.setting("language")
-    model, is_wanted = models.for_proofreading(asked), _filter(fields)
-    annotated = _AnnotatedText(fields)
-    (findings,) = await model.check([Segment(annotated.text)])
-    sentences = split_sentences(annotated.text, model.language) if findings.suggestions else []
+def configuration(models: Models, language: str, max_characters: int) -> dict[str, Any]:
+    """Describe the server and its rules for a language, as `/v2/configinfo` does."""
+    models.for_proofreading(language)
+    rules = [
+        {
+            "ruleId": kind.rule,
+            "description": kind.name,
+            "categoryId": kind.category,
+            "categoryName": kind.name,
+            "locQualityIssueType": kind.issue_type,
+        }
+        for kind in (_GRAMMAR, _PUNCTUATION, _CASING)
+    ]
+    return {"software": SOFTWARE, "parameter": {"maxTextLength": max_characters}, "rules": rules}
+
+
+def check(models: Models, fields: Fields) -> dict[str, Any]:
+    """Proofread a text. One in a detected language that no model checks has no matches."""
+    code, confidence, is_wanted = fields.setting("language"), 0.0, _filter(fields)
+    check_choice("mode", mode := fields.setting("mode", "all"), _MODES)
+    annotated, findings, sentences = _AnnotatedText(fields), Findings(), list[range]()
+    if is_detected := code == AUTO and bool(models.proofreading):
+        code, confidence = detect(annotated.text, [each.language for each in models.proofreading])
+    model = None if is_detected and not models.checking(code) else models.for_proofreading(code)
+    # Clients ask for sentences and for whole texts apart. A model reads only sentences.
+    if model and mode != "textLevelOnly":
+        (findings,) = model.check([Segment(annotated.text)])
+        sentences = split_sentences(annotated.text, model.language) if findings.suggestions else []
     matches = [
         _match(suggestion, place, annotated.text, sentences)
         for suggestion in findings.suggestions
         if (place := annotated.place(suggestion)) and is_wanted(_kind(suggestion))
     ]
-    code = usual_locale(model.language) if asked == AUTO else asked
+    if is_detected:
+        variants = map(str.strip, fields.setting("preferredVariants", "").split(","))
+        code = next((each for each in variants if each and is_like(each, code)), usual_locale(code))
     language = {"name": _name(code), "code": code}
     return {
-        "software": _SOFTWARE,
+        "software": SOFTWARE,
         "warnings": {"incompleteResults": bool(findings.unchecked)},
-        "language": language | {"detectedLanguage": language | {"confidence": 0.0}},
+        "language": language | {"detectedLanguage": language | {"confidence": confidence}},
         "matches": matches,
     }
 

@@ -1,90 +1,132 @@
-"""LibreTranslate's `/translate` and `/languages`, with drafts, terms and glossaries as extras."""
+"""LibreTranslate's interface, with drafts, terms and glossaries as extras."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
 from fairseq_levt.cli.documents import fill_document, segments_of
+from fairseq_levt.cli.server import detection
 from fairseq_levt.cli.server.fields import Fields
+from fairseq_levt.cli.server.guard import Access
 from fairseq_levt.cli.server.models import AUTO, Models, TranslatingModel
-from fairseq_levt.errors import LevtError, SentenceError, check_choice
+from fairseq_levt.cli.server.refusals import leave_refused
+from fairseq_levt.errors import LevtError, check_choice
 from fairseq_levt.files.documents.document import Document
 from fairseq_levt.files.glossary import Glossary
-from fairseq_levt.text.languages import english_name
+from fairseq_levt.text.languages import english_name, is_like
 from fairseq_levt.translation.pipeline.segment import Segment
-from fairseq_levt.translation.results import Details, Translation
+from fairseq_levt.translation.results import Details, assemble
+from fairseq_levt.translation.translator import Translator
+
+# Weblate accepts a service only if this request succeeds, whatever its languages are.
+_WEBLATES_CHECK = {"q": ["test"], "source": "en", "target": "de"}
+_PAUSE_IN_TYPING = 500  # milliseconds
+_TAG = re.compile(r"(?is)<(script|style)\b.*?(?:</\1>|$)|<[^<>]*>")
 
 
 def languages(models: Models) -> list[dict[str, Any]]:
     """List every language, since clients look for the target in this list too."""
     pairs = [(model.source, model.target) for model in models.translating]
     return [
-        {
-            "code": code,
-            "name": english_name(code) or code,
-            "targets": [target for source, target in pairs if source == code],
-        }
+        _language(code) | {"targets": [target for source, target in pairs if source == code]}
         for code in sorted({code for pair in pairs for code in pair})
     ]
 
 
-async def translate(models: Models, fields: Fields) -> dict[str, Any]:
+def settings(models: Models, access: Access) -> dict[str, Any]:
+    """Return what LibreTranslate's apps read at `/frontend/settings`."""
+    first = next(((model.source, model.target) for model in models.translating), ())
+    return {
+        "charLimit": access.max_characters,
+        "frontendTimeout": _PAUSE_IN_TYPING,
+        "apiKeys": bool(access.key),
+        "keyRequired": bool(access.key),
+        "suggestions": False,
+        "filesTranslation": False,
+        "supportedFilesFormat": [],
+        "language": dict(zip(("source", "target"), map(_language, first), strict=False)),
+    }
+
+
+def detect(models: Models, fields: Fields) -> list[dict[str, Any]]:
+    """Answer with the language of a text, or of a list of texts as a whole."""
+    if not (text := "\n".join(fields.texts(fields.values.get("q"), "q"))):
+        raise LevtError("The field 'q' is empty.")
+    served = [code for model in models.translating for code in (model.source, model.target)]
+    return [_detected(text, served + [model.language for model in models.proofreading])]
+
+
+def translate(models: Models, fields: Fields) -> dict[str, Any]:
     """Answer with a value for each key, or with a list of values if `q` is a list."""
-    texts, source = fields.texts(fields.values.get("q"), "q"), fields.setting("source")
-    model = models.for_translating(source, fields.setting("target"))
+    texts = fields.texts(fields.values.get("q"), "q")
     check_choice("format", text_format := fields.setting("format", "text"), ("text", "html"))
-    if not (alternatives := fields.setting("alternatives", "0")).isdecimal() or alternatives[3:]:
-        raise LevtError("The field 'alternatives' is not a small whole number.")
-    job = _Job(models, model, _glossary(fields, model))
-    if text_format == "html":
-        if "draft" in fields or "terms" in fields or int(alternatives):
-            raise LevtError("HTML takes no draft, terms or alternatives.")
-        answers = await job.translate_pages(texts)
+    if not re.fullmatch(r"-?[0-9]{1,9}", asked := fields.setting("alternatives", "0")):
+        raise LevtError("The field 'alternatives' is not a whole number.")
+    if _WEBLATES_CHECK.items() <= fields.values.items() and not models.into("de", "en"):
+        return {"translatedText": [""], "refused": [["No model translates en to de."]]}
+    is_html, alternatives = text_format == "html", max(int(asked), 0)
+    if is_html and ("draft" in fields or "terms" in fields):
+        raise LevtError("HTML takes no draft or terms.")
+    source, target, sample = fields.setting("source"), fields.setting("target"), "\n".join(texts)
+    common: dict[str, Any] = {"alternatives": []} if alternatives else {}
+    if source == AUTO:
+        detected = detect_source(models, target, _TAG.sub(" ", sample) if is_html else sample)
+        source, common["detectedLanguage"] = detected["language"], detected
+    if "detectedLanguage" in common and is_like(source, target):
+        answers: list[dict[str, Any]] = [{"translatedText": text} for text in texts]
     else:
-        answers = await job.translate_texts(_segments(fields, texts), int(alternatives))
-    if source == AUTO:  # Nothing was detected, so there is no confidence.
-        detected = {"language": model.source, "confidence": 0}
-        answers = [answer | {"detectedLanguage": detected} for answer in answers]
+        model = models.for_translating(source, target)
+        translator, glossary = model.translator, _glossary(fields, model)
+        answers = (
+            [_translate_page(translator, page, glossary) for page in texts]
+            if is_html
+            else _translate_texts(translator, _segments(fields, texts), glossary, alternatives)
+        )
+    answers = [answer | {k: v for k, v in common.items() if k not in answer} for answer in answers]
     if not isinstance(fields.values["q"], list):
         return answers[0]
     keys = answers[0] if answers else ["translatedText"]
     return {key: [answer[key] for answer in answers] for key in keys}
 
 
-class _Job:
-    """The model's work for one request."""
+def detect_source(models: Models, target: str, text: str) -> dict[str, Any]:
+    """Detect the language of a text to translate. It may be one that no model reads."""
+    fitting = models.into(target) or [models.for_translating(AUTO, target)]  # which refuses
+    return _detected(text, [model.source for model in fitting])
 
-    def __init__(self, models: Models, model: TranslatingModel, glossary: Glossary | None) -> None:
-        self.models, self.model, self.glossary = models, model, glossary
 
-    async def translate_texts(
-        self, segments: list[Segment], alternatives: int
-    ) -> list[dict[str, Any]]:
-        nbest = min(alternatives + 1, self.model.translator.options.beam_size)
-        answers = []
-        for row, result in enumerate(await self._run(segments, nbest)):
-            if isinstance(result, SentenceError):
-                raise LevtError(f"Text {row + 1} is refused: {result.reason}.")
-            answer = {"translatedText": result.text, "cut": result.cut}
-            others = [each.text for each in (result.nbest or [])[1:]]
-            answers.append(answer | ({"alternatives": others} if alternatives else {}))
-        return answers
+def _detected(text: str, expected: list[str]) -> dict[str, Any]:
+    language, probability = detection.detect(text, expected)
+    return {"language": language, "confidence": float(round(100 * probability))}
 
-    async def translate_pages(self, pages: list[str]) -> list[dict[str, Any]]:
-        """Translate HTML. A passage that is refused stays as it was, and is named in the answer."""
-        documents = [Document("The page", "html", page) for page in pages]
-        results = iter(await self._run([s for each in documents for s in segments_of(each)]))
-        filled = [fill_document(each, [next(results) for _ in each.passages]) for each in documents]
-        return [
-            {"translatedText": each.content.decode(), "refused": each.refusals} for each in filled
-        ]
 
-    async def _run(
-        self, segments: list[Segment], nbest: int = 1
-    ) -> Sequence[Translation | SentenceError]:
-        if nbest == 1 and not self.glossary:
-            return await self.model.translate(segments)
-        translate, details = self.model.translator.translate_segments, Details(nbest)
-        return await self.models.run_alone(lambda: translate(segments, self.glossary, details))
+def _language(code: str) -> dict[str, Any]:
+    return {"code": code, "name": english_name(code) or code}
+
+
+def _translate_texts(
+    translator: Translator, segments: list[Segment], glossary: Glossary | None, alternatives: int
+) -> list[dict[str, Any]]:
+    """Translate plain texts. A sentence that is refused stays as it was, unless all of them are."""
+    details = Details(min(alternatives + 1, translator.options.beam_size))
+    paragraphs = translator.paragraphs(segments, glossary, 1 if details.nbest == 1 else None)
+    errors = [sentence.error for paragraph in paragraphs for sentence in paragraph.sentences]
+    if errors and all(errors):
+        raise LevtError(f"Text 1 is refused: {errors[0]}.")
+    answers = []
+    for paragraph, refused in zip(paragraphs, leave_refused(paragraphs, translator), strict=True):
+        result = assemble(paragraph, details, translator.decoder, translator.model.longest_source)
+        answer: dict[str, Any] = {"translatedText": result.text, "cut": result.cut}
+        if alternatives:
+            answer["alternatives"] = [each.text for each in (result.nbest or [])[1:]]
+        answers.append(answer | ({"refused": refused} if any(errors) else {}))
+    return answers
+
+
+def _translate_page(translator: Translator, page: str, glossary: Glossary | None) -> dict[str, Any]:
+    """Translate HTML. A passage that is refused stays as it was, and is named in the answer."""
+    document = Document("The page", "html", page)
+    done = fill_document(document, translator.translate_segments(segments_of(document), glossary))
+    return {"translatedText": done.content.decode(), "refused": done.refusals}
 
 
 def _segments(fields: Fields, texts: list[str]) -> list[Segment]:

@@ -4,9 +4,11 @@ from typing import Any
 
 from fairseq_levt.cli.server.fields import Fields
 from fairseq_levt.cli.server.models import Models
+from fairseq_levt.cli.server.refusals import leave_refused
 from fairseq_levt.text.languages import english_name
 from fairseq_levt.translation.explanation.page import render_report
-from fairseq_levt.translation.explanation.report import explain
+from fairseq_levt.translation.explanation.report import report_on
+from fairseq_levt.translation.pipeline.segment import Segment
 
 
 def choices(models: Models) -> list[dict[str, Any]]:
@@ -21,18 +23,25 @@ def choices(models: Models) -> list[dict[str, Any]]:
     ]
 
 
-async def steps(models: Models, fields: Fields) -> dict[str, Any]:
+def steps(models: Models, fields: Fields) -> dict[str, Any]:
     """Return a text's output, and its steps as the HTML that `explain --html` writes."""
     target = fields.setting("target")
-    translator = (
+    translator = models.with_history(
         models.for_translating(fields.setting("source"), target).translator
         if "source" in fields
         else models.for_proofreading(target).translator
     )
     text, draft = (fields.text(fields.values.get(name, ""), name) for name in ("q", "draft"))
     terms = fields.texts(fields.values.get("terms", []), "terms")
-    report = await models.run_alone(lambda: explain(translator.with_history, text, draft, terms))
-    return {"text": report.text, "cut": report.cut, "html": render_report(report)}
+    (paragraph,) = translator.paragraphs([Segment(text, draft, terms)])
+    (refused,) = leave_refused([paragraph], translator)
+    report = report_on(translator, text, paragraph)
+    return {
+        "text": report.text,
+        "cut": report.cut,
+        "refused": refused,
+        "html": render_report(report),
+    }
 
 
 def _name(code: str) -> str:
