@@ -12,11 +12,10 @@ body { font: 16px/1.6 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto
 dl { display: grid; grid-template-columns: 4.5rem 1fr; gap: .2rem 1rem; margin: 0;
      border-top: 1px solid #8886; padding: 1rem 0; }
 dt, p { opacity: .7; }
-dd { margin: 0; overflow-wrap: anywhere; white-space: pre-wrap; }
+dd { margin: 0; overflow-wrap: anywhere; white-space: pre-line; }
 dd:last-child { font-weight: 600; }
 del { background: #e5484d44; }
 ins { background: #30a46c44; }
-del + ins { margin-left: .25em; }
 """
 _SHADE = "background: rgb(245 165 36 / {:.2f})"
 LEGEND = f"""<p>Each step <del>deletes</del> and <ins>inserts</ins>. <span class="shading">The

@@ -1,141 +1,115 @@
-// The page of `fairseq-levt serve`. A user's text goes into it only as text, except for the report
-// of the steps, which the server has escaped.
+// The page of `fairseq-levt serve`: it sends the form as the user types, and shows the results.
 
-const STAGES = [
-  ["deleting", "delete"],
-  ["opening", "insert placeholders"],
-  ["filling", "fill them"],
-];
+import { call } from "./api.js";
+import { showCorrections } from "./corrections.js";
+import { $, element, say } from "./dom.js";
+import { showSteps } from "./steps.js";
+
 const PAUSE = 500; // milliseconds without typing before the text is sent
+const RETRY_PAUSES = [1000, 2000, 4000, 8000]; // after failures in a row; the last one repeats
+const TEXT_FIELDS = ["text", "draft", "terms"];
 
-const $ = (id) => document.getElementById(id);
 let models = [];
-let latest = 0; // the number of the last request; answers to earlier ones are dropped
+let lastModel; // the label that was chosen before a reload
+let request = new AbortController();
+let failures = 0; // in a row
 let timer;
-let stage = -1; // -1 shows all steps whole
 
 const chosen = () => models[$("model").selectedIndex];
-
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-function say(message, isError = false) {
-  $("status").textContent = message;
-  $("status").classList.toggle("error", isError);
-}
-
-async function post(path, fields) {
-  const body = JSON.stringify({ ...fields, api_key: $("key").value });
-  const response = await fetch(path, { method: "POST", headers: { "Content-Type": "application/json" }, body });
-  if (response.ok) return response.json();
-  const isJson = response.headers.get("Content-Type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text());
-}
 
 // Results for another text would mislead, and their offsets would be wrong.
 function clear() {
   clearTimeout(timer);
-  latest += 1;
+  request.abort();
   for (const id of ["translation", "corrections", "steps"]) $(id).hidden = true;
-  say("");
 }
 
 async function run() {
   clear();
-  const [number, text, { source, target }] = [latest, $("text").value, chosen()];
-  if (!text.trim()) return;
-  say("Working…");
+  const { signal } = (request = new AbortController());
+  if ($("retry").hidden) say($("text").value.trim() ? "Working…" : "");
   try {
-    const terms = $("terms").value.split("\n").filter((term) => term.trim());
-    const extras = source ? { source, draft: $("draft").value, terms } : {};
-    const checked = source ? null : await post("v2/check", { text, language: target });
-    const isPartial = checked?.warnings.incompleteResults;
-    const report = isPartial ? null : await post("page/steps", { q: text, target, ...extras });
-    if (number !== latest) return;
-    if (report) showSteps(report.html);
-    source ? showTranslation(report) : showCorrections(checked.matches, isPartial);
+    // After a failure, the server may be another, with other models or a key.
+    if (failures || !models.length) showModels(await call("page/models", null, signal));
+    $("text").value.trim() ? await process(signal) : say("");
+    failures = 0;
+    if (document.activeElement === $("retry")) $("run").focus();
+    $("retry").hidden = true;
   } catch (error) {
-    if (number === latest) say(error.message, true);
+    if (!signal.aborted) fail(error);
   }
 }
 
-function showTranslation({ text, cut }) {
+async function process(signal) {
+  const post = (path, fields) => call(path, { ...fields, api_key: $("key").value.trim() }, signal);
+  const [text, { source, target }] = [$("text").value, chosen()];
+  const terms = $("terms").value.split("\n").filter((term) => term.trim());
+  const extras = source ? { source, draft: $("draft").value, terms } : {};
+  const checked = source ? null : await post("v2/check", { text, language: target });
+  const report = await post("page/steps", { q: text, target, ...extras });
+  signal.throwIfAborted();
+  showSteps(report.html);
+  source ? showTranslation(report) : showCorrections(checked.matches, report.refused);
+}
+
+function fail({ message, mayPass, status }) {
+  const isAboutKey = status === 403 && message.includes("API key");
+  if (isAboutKey) $("key-field").hidden = false;
+  if (isAboutKey && !$("key").value) message = "This server needs an API key; enter it above.";
+  say(mayPass ? `${message} Your text is kept, and the page will try again.` : message, true);
+  $("retry").hidden = !mayPass;
+  if (mayPass) timer = setTimeout(run, RETRY_PAUSES[failures] ?? RETRY_PAUSES.at(-1));
+  failures += 1;
+}
+
+function showTranslation({ text, cut, refused }) {
   $("output").textContent = text;
+  $("output").lang = chosen().target;
+  $("copied").textContent = "";
   $("translation").hidden = false;
-  say(cut ? "Words may be missing; split the longest sentence." : "", cut);
+  const warnings = refused.length ? [...refused, "What is refused stays as it was."] : [];
+  if (cut) warnings.push("Words may be missing; split the longest sentence.");
+  say(warnings.join(" "), warnings.length > 0);
 }
 
-function showCorrections(matches, isPartial) {
-  const count = () => {
-    const left = $("suggestions").children.length;
-    $("corrections").hidden = !left;
-    const summary = left === 1 ? "1 suggestion." : `${left || "No"} suggestions.`;
-    say(summary + (isPartial ? " Some sentences were too long to check." : ""));
-  };
-  const items = matches.map((match) => {
-    const { text, offset, length } = match.context;
-    const replacement = match.replacements[0].value;
-    const preview = element(
-      "span",
-      text.slice(0, offset),
-      element("del", text.slice(offset, offset + length)),
-      element("ins", replacement),
-      text.slice(offset + length),
-    );
-    const [accept, dismiss] = [element("button", "Accept"), element("button", "Dismiss")];
-    const item = element("li", preview, accept, dismiss);
-    preview.title = match.message;
-    accept.setAttribute("aria-label", `Accept: ${match.message}`);
-    dismiss.onclick = () => {
-      const following = item.nextElementSibling ?? item.previousElementSibling;
-      (following?.querySelector("button") ?? $("text")).focus();
-      item.remove();
-      count();
-    };
-    accept.onclick = () => {
-      // The offsets count UTF-16 units, as JavaScript's strings do.
-      $("text").setRangeText(replacement, match.offset, match.offset + match.length);
-      for (const other of matches) {
-        if (other.offset > match.offset) other.offset += replacement.length - match.length;
-      }
-      dismiss.onclick();
-    };
-    return item;
-  });
-  $("suggestions").replaceChildren(...items);
-  count();
+function showModels(about) {
+  const wanted = $("model").value || lastModel;
+  models = about.models;
+  $("model").replaceChildren(...models.map(({ label }) => element("option", label)));
+  $("model").selectedIndex = Math.max(0, models.findIndex(({ label }) => label === wanted));
+  $("key-field").hidden = !about.needs_key;
+  showChosenModel();
 }
 
-function showSteps(html) {
-  $("report").innerHTML = html;
-  $("steps").hidden = false;
-  showStage(-1);
+function showChosenModel() {
+  const translates = !chosen() || chosen().source;
+  $("extras").hidden = !translates;
+  $("run").textContent = translates ? "Translate" : "Check";
 }
 
-function showStage(wanted) {
-  const steps = [...$("report").querySelectorAll(".step")];
-  const last = steps.length * STAGES.length - 1;
-  stage = Math.max(-1, Math.min(wanted, last));
-  const current = Math.floor(stage / STAGES.length);
-  const [name, action] = STAGES[stage % STAGES.length] ?? [];
-  steps.forEach((step, number) => {
-    step.className = "step";
-    if (stage >= 0 && number >= current) step.classList.add(number === current ? name : "later");
-  });
-  $("stepper").hidden = !steps.length;
-  $("stage").textContent = stage < 0 ? "All steps" : `Step ${current + 1}: ${action}`;
-  // A disabled button would lose the keyboard's focus.
-  $("back").setAttribute("aria-disabled", stage < 0);
-  $("next").setAttribute("aria-disabled", stage === last);
+const selectOutput = () => getSelection().selectAllChildren($("output"));
+
+async function copy() {
+  try {
+    await navigator.clipboard.writeText($("output").textContent);
+    $("copied").textContent = "Copied.";
+  } catch {
+    // Browsers keep that interface from a page on plain HTTP, unless it is on this machine.
+    selectOutput();
+    $("copied").textContent = document.execCommand("copy") ? "Copied." : "Press Ctrl+C to copy.";
+  }
 }
 
-function showModel() {
-  const { source } = chosen();
-  $("extras").hidden = !source;
-  $("run").textContent = source ? "Translate" : "Check";
+// The form outlives a reload, in this tab alone. The API key is not stored.
+function restoreForm() {
+  try {
+    for (const id of TEXT_FIELDS) $(id).value ||= sessionStorage.getItem(id) ?? "";
+    lastModel = sessionStorage.getItem("model");
+  } catch {
+    return; // The user has turned storage off.
+  }
+  const save = ({ target }) => target !== $("key") && sessionStorage.setItem(target.id, target.value);
+  $("form").addEventListener("input", save, true);
 }
 
 $("form").onsubmit = (event) => {
@@ -144,14 +118,19 @@ $("form").onsubmit = (event) => {
 };
 $("form").oninput = () => {
   clear();
-  showModel();
+  if ($("retry").hidden) say("");
+  showChosenModel();
   timer = setTimeout(run, PAUSE);
 };
-$("back").onclick = () => showStage(stage - 1);
-$("next").onclick = () => showStage(stage + 1);
+$("retry").onclick = run;
+$("copy").onclick = copy;
+// With the focus on the translation, Ctrl+A selects just that, and Ctrl+C needs no selection.
+$("output").onkeydown = (event) => {
+  const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+  const hasSelection = $("output").contains(getSelection().anchorNode) && !getSelection().isCollapsed;
+  if (key === "a" || (key === "c" && !hasSelection)) selectOutput();
+  if (key === "a") event.preventDefault();
+};
 
-const about = await (await fetch("page/models")).json();
-models = about.models;
-$("model").append(...models.map(({ label }) => element("option", label)));
-$("key-field").hidden = !about.needs_key;
-showModel();
+restoreForm();
+run();
