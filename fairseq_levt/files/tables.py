@@ -31,6 +31,7 @@ _YES = re.compile(r"(?i)y|yes|true|x|1")
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=(.)"?\s*')
 _ID = re.compile(r"\S{0,8}\d+")
 _NO = re.compile(r"(?i)n|no|false|0")
+_NOTE = re.compile(r"(?i)(?:comment|context|definition|note)s?|status")
 _APPROVED = re.compile(r"(?i)active|allowed|approved")
 _STATUS = re.compile(rf"(?i)(?:.*[,=:] ?)?(?:{REJECTED.pattern[4:]})(?: ?term.*|,.*)?")
 _FORMULA_ERROR = re.compile(r"#N/?[ABDV]|#[A-ZÄÖÜ¡¿/0]{3,}[!?]|Err:\d{3}")
@@ -79,12 +80,11 @@ def read_table(path: Path, languages: tuple[str, str]) -> Iterator[Entry]:
             continue
         if error := next(filter(_FORMULA_ERROR.fullmatch, (source, target)), None):
             logger.warning("%s, line %d is left out, since it holds %s", path, number, error)
-        elif source and (target or is_untranslated):
-            yield Entry(number, source, target, is_untranslated)
-        elif named and _width(cells) > 2:  # A multilingual table may have empty cells.
+        elif named and _width(cells) > 2 and not (source and (target or is_untranslated)):
+            # A multilingual table may have empty cells.
             logger.warning("%s, line %d lacks one of the two languages", path, number)
-        elif len(cells) < 2 and not named:
-            raise bad_row(path, number, source)
+        elif len(cells) < 2:
+            raise bad_row(path, number, cells[0])
         else:
             yield Entry(number, source, target, is_untranslated)
 
@@ -136,7 +136,8 @@ def _header(path: Path, row: Row, languages: tuple[str, str]) -> _Columns | None
     found, is_half = set(filter(None, named)), (source is None) != (target is None)
     if is_half:
         others = found - set(map(base_language, languages))
-        is_header = bool(others) or (_width(cells) > 2 and len(found) == 1 and len(set(named)) > 1)
+        has_more = _width(cells) > 2 or any(map(_NOTE.fullmatch, cells))
+        is_header = bool(others) or (has_more and len(found) == 1)
     else:
         is_header = len(found) > 1 and len(cells[0]) > 2
     if not is_header:

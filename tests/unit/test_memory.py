@@ -81,6 +81,8 @@ def test_a_table_is_read_as_a_glossarys_is(text, tmp_path):
         ("m.xlf", FILES["m.xlf"].replace('"de"', '"it"'), "is in en and it"),
         ("m.tsv", "a\tb\nc\n", "line 2 is not one source and one target"),
         ("m.tsv", "en\tfr\ndog\tchien\n", "names the languages en, fr"),
+        ("m.tsv", "en\tde\ndog Hund\n", "line 2 is not one source and one target"),
+        ("m.tsv", "en\tNote\ndog\ta noun\n", "names the languages en"),
         ("m.tsv", "Source\tFrench\ndog\tchien\n", "names the languages fr"),
         ("m.tsv", "English\tNote\tOurs\ndog\ta\tHund\n", "names the languages en"),
     ],

@@ -109,6 +109,10 @@ def test_a_link_without_words_is_one_piece():
     assert shouted(source, "markdown").startswith("USE [`--a`](a.md), [![](b)][c] OR **`d`**.")
 
 
+def test_two_pieces_of_code_stay_two():
+    assert shouted("use `a`, `b`", "markdown", lambda text: text.strip(", ")) == "use`a` `b`"
+
+
 def test_the_page_names_its_new_language():
     page = '<html lang="{0}"><p lang=de>tür <b lang={0}>{1}</b><p translate=no lang=en>a'
     assert shouted(page.format("en-GB", "red"), "html") == page.format("fr", "RED")
@@ -157,7 +161,7 @@ def test_a_page_is_read_in_the_charset_that_a_browser_takes(start, charset):
 
 @pytest.mark.parametrize("file_format", ["markdown", "html"])
 def test_a_passage_over_the_limit_is_not_split_into_words(file_format):
-    source = "a dog " * MAX_LINE_BYTES
+    source = "a *dog* " * MAX_LINE_BYTES
     (passage,) = Document("page", file_format, source).passages
     assert len(passage.prose.pieces) == 1 and len(passage.prose.text) == MAX_LINE_BYTES + 1
     assert source[passage.start : passage.end].strip() == source.strip()

@@ -13,6 +13,7 @@ import pyromark
 from pyromark import Options
 
 from fairseq_levt.files.documents.front_matter import FRONT_MATTER
+from fairseq_levt.text.lines import MAX_LINE_BYTES
 
 _OPTIONS = (
     Options.ENABLE_FOOTNOTES
@@ -34,6 +35,7 @@ _EXTENSION = re.compile(
 )
 _LINK_NAME = r"([^\[\]\\\s^][^\[\]\\\n]{0,200})"
 _LINK_NAMES = re.compile(rf"(?m)(?<![\w\]])\[[^\[\]]*\]\[{_LINK_NAME}\]|^ *\[{_LINK_NAME}\]: ")
+_PLAIN_LINES = re.compile(r"(?m)^[^\W\d][^\r\n<>|]*(?:\r?\n[^\W\d][^\r\n<>|]*)*")
 _STAND_INS = {"Header": "-   #", "Html": "#", "Definition": "-"}
 
 
@@ -72,6 +74,8 @@ def parse(source: str, names: Iterable[str] | None = None) -> Iterator[Event]:
         return (source[line.start() : start] + text).ljust(len(line[0]))
 
     copy = FRONT_MATTER.sub(lambda found: "\n" * len(found[0]), source)
+    if len(source) > MAX_LINE_BYTES:
+        copy = _PLAIN_LINES.sub(_without_markup_if_huge, copy)
     names = link_names(source) if names is None else names
     events = _events("".join(f"[{name}]: a\n\n" for name in names), _EXTENSION.sub(stand_in, copy))
     for event in events:
@@ -79,6 +83,12 @@ def parse(source: str, names: Iterable[str] | None = None) -> Iterator[Event]:
             next(events)
             event = extensions[event.start]
         yield event
+
+
+def _without_markup_if_huge(lines: re.Match[str]) -> str:
+    """Spare the parser a paragraph that will be refused for its length. A `data:` URL is none."""
+    text = lines[0]
+    return "x" * len(text) if len(text) > MAX_LINE_BYTES and "(data:" not in text else text
 
 
 def _events(definitions: str, source: str) -> Iterator[Event]:

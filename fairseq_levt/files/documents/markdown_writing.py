@@ -21,9 +21,19 @@ def write(prose: Prose, translation: str, places: Sequence[range], *, is_one_lin
     if not is_one_line and (mark := _LIST_MARK.match(raw_text(escaped[:12]))):
         escaped[len(mark[1])] = Piece(f"\\{mark[2]}", mark[2])
     for pieces in (plain, escaped, _with_styles_on_whole_words(escaped)):
-        if _reads_back(pieces, "# " * is_one_line):
+        if _reads_back(pieces := _with_code_apart(pieces), "# " * is_one_line):
             return _with_link_names(pieces)
     raise SentenceError(0, "its translation would damage the Markdown around it")
+
+
+def _with_code_apart(pieces: Sequence[Piece]) -> list[Piece]:
+    """Put a space between two pieces of code or mathematics, whose marks would run together."""
+    result = list[Piece]()
+    for piece in pieces:
+        if result and piece.subtype and result[-1].subtype and piece.raw[0] in "`$":
+            result += [Piece(" ", " ")] * result[-1].raw.endswith(piece.raw[0])
+        result.append(piece)
+    return result
 
 
 def _with_styles_on_whole_words(pieces: Sequence[Piece]) -> list[Piece]:
@@ -64,9 +74,9 @@ def _stand_alone(piece: Piece) -> str:
     if piece.text[0] == "]":
         return "](target)"
     marks = piece.text[: len(piece.text) - len(piece.text.lstrip("*_~"))]
-    if piece.subtype == "code" and piece.text[0] != "$":
+    if piece.subtype == "code" and piece.text[0] not in "$`":
         return f"{marks}<x/>{marks[::-1]}"
-    is_markdown = piece.text[0] in "*_~[!$" and piece.subtype != "symbol"
+    is_markdown = piece.text[0] in "*_~`[!$" and piece.subtype != "symbol"
     return (marks or piece.text) if is_markdown else "<x/>"
 
 
