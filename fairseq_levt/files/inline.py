@@ -11,6 +11,7 @@ from lxml import etree
 
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.xml import Element, name_of
+from fairseq_levt.text.lines import single_spaced
 
 _HOLD_TEXT = ("g", "pc", "mrk", "hi")  # Any other inline element stands for code.
 _ENDS = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
@@ -93,7 +94,8 @@ def words_of(parts: Sequence[str | Code]) -> str:
 
 
 def without_codes(text: str) -> str:
-    return _SHORT_TAG.sub("", text)
+    plain = _SHORT_TAG.sub("", text)
+    return text if plain == text else single_spaced(plain)
 
 
 def placed(text: str, source: Sequence[str | Code]) -> list[str | Inline]:
