@@ -15,7 +15,7 @@ from fairseq_levt.errors import LevtError, SentenceError, import_extra
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _CHARSET = re.compile(r'(?m)^[ \t]*msgid\s*""\s*msgstr(?:\s*".*")*?\s*".*charset= *([\w.:-]+)')
 _ENTRY = re.compile(
-    r'(?m)^(?:[ \t]*#(?!~).*\n\s*)*(?:msgctxt(?:\s*".*)+\s*)?'
+    r'(?m)^[ \t]*(?:#(?!~).*\n\s*)*(?:msgctxt(?:\s*".*)+\s*)?'
     r'msgid(?:\s*".*)+(?:\s*(?:msgid_plural|msgstr(?:\[.*?\])?)(?:\s*".*)+)+'
 )
 # The library drops the backslash of C's rarer escapes, so its copy has their characters.

@@ -36,8 +36,9 @@ def _yaml_values(block: str) -> Iterator[tuple[str, int, str, str]]:
     """Yield each top-level key with the start, the spelling and the text of its string."""
     with contextlib.suppress(yaml.YAMLError, RecursionError):  # A template is no YAML, and stays.
         root = yaml.compose(block, yaml.SafeLoader)
-        is_block = isinstance(root, yaml.MappingNode) and not root.flow_style
-        for key, value in root.value if is_block else ():
+        if not isinstance(root, yaml.MappingNode) or root.flow_style:
+            return
+        for key, value in root.value:
             raw = block[value.start_mark.index : value.end_mark.index].rstrip()
             if value.tag.endswith(":str") and raw[:1] not in "&!":
                 yield str(key.value), value.start_mark.index, raw, value.value
