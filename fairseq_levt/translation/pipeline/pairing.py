@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fairseq_levt.text.markup.spans import ProtectedRange, Protection
+from fairseq_levt.text.caching import cached
+from fairseq_levt.text.markup.spans import ProtectedRange, Protection, Span
 from fairseq_levt.text.sentence_alignment import Bead, align_sentences
 from fairseq_levt.text.sentences import split_sentences
 
@@ -19,18 +20,26 @@ class SplitText:
     text: str
     protected: Sequence[ProtectedRange]
     places: Sequence[range]
-    has_separators: bool  # such as tabs, which stand between the sentences or around them
+    spans: Sequence[Span]
 
     @classmethod
     def of(
         cls, text: str, protected: Sequence[ProtectedRange], language: str, protection: Protection
     ) -> "SplitText":
         spans = protection.spans(text, protected)
-        has_separators = any(span.subtype == "separator" for span in spans)
-        return cls(text, protected, split_sentences(text, language, spans), has_separators)
+        return cls(text, protected, split_sentences(text, language, spans), spans)
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @cached
+    def has_separators(self) -> bool:
+        """Tell if something, such as tabs, stands between the sentences or around them."""
+        return any(span.subtype == "separator" for span in self.spans)
+
+    def has_markup(self, numbers: range) -> bool:
+        own = protected_within(self.spans, self.place(numbers))
+        return any(span.subtype != "number" for span in own)
 
     def place(self, numbers: range) -> range:
         """Return the characters of these neighbouring sentences."""
@@ -63,21 +72,34 @@ class Pair(NamedTuple):
     old_source: range = _NONE  # what the target translates, if it is a previous translation
 
 
-def pair_with_previous(source: SplitText, old: SplitText, beads: Sequence[Bead]) -> list[Pair]:
+def pairs_of(beads: Sequence[Bead], target: SplitText, *, is_complete: bool) -> list[Pair]:
+    """Turn the beads of a source and its `target` into pairs, joining those that cannot be alone.
+
+    An added sentence cannot if it has markup, which must be checked against a source. If the
+    target `is_complete`, a source sentence that seems left out is part of its neighbour.
+    """
+
+    def is_loose(pair: Pair) -> bool:
+        return is_complete and not pair.target if pair.source else target.has_markup(pair.target)
+
+    pairs: list[Pair] = []
+    for bead in beads:
+        pair = Pair(bead.left, bead.right)
+        while pairs and (is_loose(pair) or is_loose(pairs[-1])):
+            last = pairs.pop()
+            pair = Pair(
+                range(last.source.start, bead.left.stop), range(last.target.start, bead.right.stop)
+            )
+        pairs.append(pair)
+    return pairs
+
+
+def pair_with_previous(source: SplitText, old: SplitText, units: Sequence[Pair]) -> list[Pair]:
     """Pair a source's sentences with the translation of an `old` version of it.
 
-    The `beads` align the old source with that translation. The translation of a sentence that was
+    The `units` pair the old source with that translation. The translation of a sentence that was
     removed is in no pair. A sentence that the translator added has a pair without a source.
     """
-    units: list[Pair] = []
-    for bead in beads:
-        # A translation is complete, so a sentence that seems left out is part of its neighbour.
-        if units and not (bead.right and units[-1].target):
-            last = units.pop()
-            joined = range(last.source.start, bead.left.stop)
-            units.append(Pair(joined, range(last.target.start, bead.right.stop)))
-        else:
-            units.append(Pair(bead.left, bead.right))
     new_texts = list(map(source.text_of, source.each()))
     pairs = []
     for bead in align_sentences(new_texts, [old.text_of(unit.source) for unit in units]):
@@ -91,13 +113,15 @@ def pair_with_previous(source: SplitText, old: SplitText, beads: Sequence[Bead])
     return pairs
 
 
-def protected_within(protected: Sequence[ProtectedRange], place: range) -> list[ProtectedRange]:
+def protected_within(
+    protected: Sequence[ProtectedRange] | Sequence[Span], place: range
+) -> list[ProtectedRange]:
     """Return the ranges that start in these characters, counted from the first of them."""
     first, last = (
         bisect.bisect_left(protected, at, key=lambda given: given.start)
         for at in (place.start, place.stop)
     )
     return [
-        ProtectedRange(start - place.start, end - place.start, subtype)
-        for start, end, subtype in protected[first:last]
+        ProtectedRange(given.start - place.start, given.end - place.start, given.subtype)
+        for given in protected[first:last]
     ]

@@ -15,6 +15,7 @@ from fairseq_levt.translation.pipeline.pairing import (
     Pair,
     SplitText,
     pair_with_previous,
+    pairs_of,
     protected_within,
 )
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
@@ -79,14 +80,15 @@ def split_paragraph(segment: Segment, preprocessor: Preprocessor, decoder: Decod
     if (is_plain and len(target) == 1) or (is_exact and source.has_separators):
         return Paragraph([segment])
     if target:
-        pairs = [Pair(*bead[:2]) for bead in _align(source, target, preprocessor, decoder)]
+        pairs = pairs_of(_align(source, target, preprocessor, decoder), target, is_complete=False)
     elif match and not is_exact:
         previous = segment.previous or Previous(match.source, match.target)
         old = SplitText.of(previous.source, previous.source_protected, languages[0], protection)
         target = SplitText.of(
             previous.translation, previous.translation_protected, languages[1], protection
         )
-        pairs = pair_with_previous(source, old, _align(old, target, preprocessor, decoder))
+        units = pairs_of(_align(old, target, preprocessor, decoder), target, is_complete=True)
+        pairs = pair_with_previous(source, old, units)
     else:
         pairs = [Pair(range(len(source)))] if match else list(map(Pair, source.each()))
 
