@@ -22,7 +22,7 @@ from fairseq_levt.plugin.data.encoding import SplitEncoder
 from fairseq_levt.plugin.data.preparation import Preparation
 from fairseq_levt.text import alignments
 from fairseq_levt.text.lines import plain_spaced, read_lines
-from fairseq_levt.text.markup.spans import MASKS, Protection
+from fairseq_levt.text.markup.spans import MASKED_KINDS, MASKS, Protection
 from fairseq_levt.text.subwords.tokenizer import (
     MODEL_FILE,
     BaseTokenizer,
@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> None:
     labelled = [split for split in files if split != "test"]
     _check_flags(args)
     filters = _filters(args)
-    protection = Protection.of(args.protect, args.protect_pattern)
+    protection = Protection.of(args.protect, args.protect_pattern, MASKED_KINDS)
     inheritance = None
     if args.vocab_from:
         inheritance = InheritedVocabulary.read(

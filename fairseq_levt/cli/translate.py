@@ -74,7 +74,7 @@ def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
     _refuse_flags_for_lines(args, "a catalogue")
     translator = open_translator(args)
     # Whatever --protect says, a message without its tags and fields would break its program.
-    protection = translator.preprocessor.protection | Protection.of("tags,fields")
+    protection = translator.preprocessor.protection | Protection.of("tags,fields,literals")
     translator.preprocessor = dataclasses.replace(translator.preprocessor, protection=protection)
     catalogue = kind(Path(args.input[0]), translator.model.languages)
     problems = Problems(translator)

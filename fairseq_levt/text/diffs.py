@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Indel, Levenshtein
 
 from fairseq_levt.text.words import word_edges
 
@@ -38,9 +38,25 @@ def _pairs(old: str, new: str) -> Iterator[tuple[range, range]]:
         [text[start:end] for start, end in itertools.pairwise(edges)]
         for text, edges in ((old, ours), (new, theirs))
     ]
-    for tag, first, last, new_first, new_last in Levenshtein.opcodes(*words).as_list():
+    for tag, first, last, new_first, new_last in _opcodes(*words):
         if tag == "replace":
             for at, to in zip(range(first, last), range(new_first, new_last), strict=True):
                 yield range(ours[at], ours[at + 1]), range(theirs[to], theirs[to + 1])
         else:
             yield range(ours[first], ours[last]), range(theirs[new_first], theirs[new_last])
+
+
+def _opcodes(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    """Keep as many words as possible, and edit what is between them at the least cost."""
+    ours, theirs = ([at for at, word in enumerate(side) if word.strip()] for side in (old, new))
+    blocks = Indel.editops(
+        [old[at] for at in ours], [new[at] for at in theirs]
+    ).as_matching_blocks()
+    kept = [(ours[b.a + step], theirs[b.b + step]) for b in blocks for step in range(b.size)]
+    for (start, new_start), (end, new_end) in itertools.pairwise(
+        [(0, 0), *kept, (len(old), len(new))]
+    ):
+        for tag, a, b, c, d in Levenshtein.opcodes(
+            old[start:end], new[new_start:new_end]
+        ).as_list():
+            yield tag, start + a, start + b, new_start + c, new_start + d

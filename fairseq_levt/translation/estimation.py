@@ -61,7 +61,7 @@ def unmasking(sentence: Sentence) -> dict[int, str]:
     """Return a table for `str.translate` that replaces each mask by its span."""
     masked, draft = sentence.masked, sentence.masked_draft
     return {
-        ord(masked.stand_ins[k]): (draft and draft.spellings.get(k)) or masked.spellings[k][0]
+        ord(masked.stand_ins[k][0]): (draft and draft.spellings.get(k)) or masked.spellings[k][0]
         for k in reversed(range(len(masked.spans)))
         if masked.is_masked(k)
     }

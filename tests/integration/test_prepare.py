@@ -14,7 +14,7 @@ from fairseq_levt.ops import workers
 from fairseq_levt.plugin.checkpoints.loading import load_model
 from fairseq_levt.plugin.data import encoding
 from fairseq_levt.plugin.data.dictionary import TextDictionary
-from fairseq_levt.text.markup.spans import KINDS
+from fairseq_levt.text.markup.spans import MASKED_KINDS
 from fairseq_levt.text.subwords.tokenizer import Tokenizer
 from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.text.symbols import EOS
@@ -289,6 +289,6 @@ def test_a_model_lends_its_protected_spans(tmp_path):
     assert prepared.read_protection(new) == prepared.read_protection(old)
     assert prepared_text(new, "train.en-de.de") == prepared_text(old, "train.en-de.de")[:1]
     run(tmp_path / "more", flags=f"{flags} --protect all")
-    assert prepared.read_protection(tmp_path / "more" / "data").kinds == KINDS
+    assert prepared.read_protection(tmp_path / "more" / "data").kinds == MASKED_KINDS
     with pytest.raises(LevtError, match=r"protects tags,fields.*give --protect tags,urls,fields"):
         run(tmp_path / "fewer", flags=f"{flags} --protect tags,urls")

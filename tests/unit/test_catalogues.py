@@ -12,7 +12,7 @@ from fairseq_levt.cli.translating import Problems
 from fairseq_levt.files import bilingual
 from fairseq_levt.files.catalogues.po import PoCatalogue
 from fairseq_levt.files.catalogues.xliff import XliffCatalogue
-from fairseq_levt.text.markup.spans import KINDS
+from fairseq_levt.text.markup.spans import KINDS, MASKED_KINDS
 from tests.scripted_models import scripted, word_for_word
 
 EN_DE = ("en", "de")
@@ -97,7 +97,7 @@ def test_a_wrapped_message_is_one_sentence(tmp_path):
     ],
 )
 def test_what_the_model_writes_stays_text(source, flag, output, expected, tmp_path):
-    translator = scripted(lambda text: output.format(text[-1]), masks=KINDS)
+    translator = scripted(lambda text: output.format(text[-1]), masks=MASKED_KINDS, protect="none")
     assert filled_po(tmp_path, source, flag, translator=translator) == expected
 
 

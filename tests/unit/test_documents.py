@@ -92,9 +92,9 @@ def test_a_page_keeps_its_charset(tmp_path):
 
 @pytest.mark.parametrize("output", ["1. a", "- a", "# a", "a *b* c", "[a](b)", "a | b", "&amp; <b"])
 def test_what_the_model_writes_stays_text(output, tmp_path):
-    text = pyromark.html(translated(tmp_path, "dog", function=lambda _: output))
+    text = pyromark.html(translated(tmp_path, "dog", function=lambda _: output, protect="none"))
     assert text == f"<p>{output.replace('&', '&amp;').replace('<', '&lt;')}</p>\n"
-    page = translated(tmp_path, "<p>dog", "html", lambda _: output)
+    page = translated(tmp_path, "<p>dog", "html", lambda _: output, protect="none")
     assert page == f"<p>{output.replace('&', '&amp;').replace('<', '&lt;')}"
 
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from fairseq_levt import LevtError
-from fairseq_levt.text.markup.numbers import spellings
 from fairseq_levt.text.markup.spans import ANY_MASK, KINDS, Protection
 from fairseq_levt.text.sentences import split_sentences
 from fairseq_levt.text.subwords.encoder import EncodedText
@@ -56,7 +55,7 @@ def result(translator, source, draft=None, terms=None):
             "<i>Ein Hund rennt. Ein Mädchen singt.</i> Jetzt.",
         ),
         ("A dog<br>runs", "Ein Hund<br>rennt"),
-        ("A man pays $20 for a hat.", "Ein Mann zahlt $20 für ein Hut."),
+        ("A man pays $20 for a hat.", "Ein Mann zahlt 20\u00a0$ für ein Hut."),
         ("A man pays 1,250.5 for Python 3.11", "Ein Mann zahlt 1.250,5 für Python 3.11"),
     ],
 )
@@ -135,29 +134,12 @@ def test_an_unknown_word_owns_all_its_characters(kind):
         ("A man pays 20.", "Eine Frau20.", "Eine Frau 20."),
         ("A man pays 1,250 now.", "Er zahlt 1 25 jetzt.", "Er zahlt 1.250 jetzt."),
         ("Two of 20 dogs", "2 von 20 Hunden", "2 von 20 Hunden"),
-        ("1,000 dogs", "1000 Hunde", "1000 Hunde"),
+        ("1,000 dogs", "1000 Hunde", "1.000 Hunde"),
         ("1,000 dogs", "1,000 Hunde", "1.000 Hunde"),
     ],
 )
 def test_a_number_keeps_its_value(source, written, expected):
     assert result(scripted(lambda text: written), source) == expected
-
-
-@pytest.mark.parametrize(
-    ("text", "language", "best"),
-    [
-        ("1,000.5 km", "fr", "1\u00a0000,5"),
-        ("3.5% more", "de", "3,5"),
-        ("3.141 m", "de", "3,141"),
-        ("3.11 is out", "de", "3.11"),
-        ("2014 was", "de", "2014"),
-        ("1,2,3 go", "de", "1,2,3"),
-        ("1,000 x", "tgt", "1,000"),
-    ],
-)
-def test_only_clear_quantities_change_their_format(text, language, best):
-    end = re.match(r"[\d.,]+", text).end()
-    assert spellings(text, 0, end, ("en", language))[0] == best
 
 
 @BOTH
@@ -224,7 +206,7 @@ def test_a_match_gets_the_new_sources_spans(masks, old, translation, new, expect
 
 
 def test_an_output_that_cannot_be_mended_is_refused(monkeypatch):
-    monkeypatch.setattr("fairseq_levt.text.markup.restoring._mend", lambda *_: None)
+    monkeypatch.setattr("fairseq_levt.text.markup.restoring._false", lambda *_: [])
     with pytest.raises(LevtError, match="would damage a tag"):
         result(scripted(lambda text: f"{text} https://false.example"), "See https://a.example")
 

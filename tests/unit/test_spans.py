@@ -9,10 +9,11 @@ from fairseq_levt import LevtError
 from fairseq_levt.text.markup.drafts import mask_match
 from fairseq_levt.text.markup.masking import MaskedSource
 from fairseq_levt.text.markup.restoring import restore
-from fairseq_levt.text.markup.spans import KINDS, MASKS, Protection
+from fairseq_levt.text.markup.spans import KINDS, MASKED_KINDS, MASKS, Protection
 from tests.text_models import text_model, translated
 
 ALL = Protection.of("all")
+NAMED = Protection.of(MASKED_KINDS)
 SPANS = "%s %d %(n)s {} {name} :func:`len` ``a`` https://x.org/a 12 3.5 <br/> &amp;".split()
 plain = st.sampled_from([*SPANS, "Ein", "Hund", "rennt."])
 nested = st.recursive(
@@ -27,7 +28,7 @@ nested = st.recursive(
 sources = st.lists(nested, min_size=1, max_size=4).map(lambda parts: " ".join(["Ein", *parts]))
 
 
-def found(text, protection=ALL):
+def found(text, protection=NAMED):
     return [span.text for span in protection.spans(text)]
 
 

@@ -1,32 +1,26 @@
 """Gives the protected spans of a draft, or of a memory's match, the source's stand-ins."""
 
-import collections
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import regex
 from rapidfuzz.distance import Levenshtein
 
-from fairseq_levt.text.markup.masking import (
-    MaskedSource,
-    close_gap,
-    find_forms,
-    outline,
-    spellings_of,
-    with_stand_ins,
-)
-from fairseq_levt.text.markup.spans import (
-    CARRIED,
-    KIND_OF,
-    STRAY_MASK,
-    ProtectedRange,
-    Span,
-    gaps_between,
-)
+from fairseq_levt.text.markup.masking import MaskedSource, close_gap, outline, with_stand_ins
+from fairseq_levt.text.markup.numbers import in_words
+from fairseq_levt.text.markup.recognising import counterparts, recognise
+from fairseq_levt.text.markup.spans import CARRIED, STRAY_MASK, ProtectedRange, Span, gaps_between
+
+# A translator may put these literals in words: `R&D`, `read/write`, `PhD`, `>`.
+_MAY_BE_WORDS = regex.compile(r"\p{L}+[/&]\p{L}+|\p{Lu}[\p{L}-]*|[^\w\s]{1,2}")
 
 
 @dataclass(frozen=True)
 class MaskedDraft:
-    """A draft as the model sees it. The keys are indices of the source's spans."""
+    """A draft as the model sees it.
+
+    The keys are indices of the source's spans. Higher ones stand for the draft's own emoji.
+    """
 
     text: str
     hidden: Mapping[int, range] = field(default_factory=dict)  # their places, in the draft's order
@@ -40,21 +34,36 @@ def source_as_draft(masked: MaskedSource) -> MaskedDraft:
     return MaskedDraft(masked.text, hidden, dict(enumerate(span.text for span in masked.spans)))
 
 
-def mask_draft(masked: MaskedSource, draft: str) -> MaskedDraft:
-    """Mask a user's draft.
+def mask_draft(
+    masked: MaskedSource, draft: str, known: Mapping[int, range] = {}, settled: Collection[int] = ()
+) -> MaskedDraft:
+    """Mask a draft. Some of the source's spans may have `known` places, or be `settled` without.
 
-    A span that the source lacks is the draft's own, and stays, unless its subtype is strict. Then
-    it becomes one of the source's that the draft lacks, or else is removed. No number is removed.
+    A number or a literal that the source lacks becomes one that the draft lacks, or else stays.
+    So does any other span if its subtype is strict, but it is then removed instead of staying.
     """
-    if not (masked.spans or masked.named.spans(draft)):
+    if not (masked.spans or masked.protection.spans(draft)):
         return MaskedDraft(draft)
-    spans, paired = _recognised(masked, draft, masked.spans, masked.spellings)
-    spelled = {k: spans[own].text for own, k in paired.items()}
-    strays = {k for k, span in enumerate(spans) if masked.is_strict(span.subtype)}
-    paired = _counterparts(spans, masked.spans, paired, strays)
-    removed = {k for k in strays if k not in paired and spans[k].subtype != "number"}
-    optional = frozenset(k for k in range(len(masked.spans)) if _may_be_reworded(masked, k))
-    return _masked(masked, draft, spans, paired, removed, spelled, optional)
+    spans, paired, spelled = recognise(masked, draft, (), known, settled)
+    count, optional = len(masked.spans), {*settled, *spelled}
+    optional.update(k for k in range(count) if _may_be_reworded(masked, k))
+    strict = {
+        k for k, span in enumerate(spans) if span.is_syntax and masked.is_strict(span.subtype)
+    }
+    strays = {k: span for k, span in enumerate(spans) if k in strict or span.subtype == "literal"}
+    wanted = {k: span for k, span in enumerate(masked.spans) if k not in optional}
+    paired = counterparts(strays, wanted, paired)
+    stand_ins: dict[int, str | None] = dict.fromkeys(strict)
+    for own, span in enumerate(spans):
+        if (k := paired.get(own)) is not None:
+            is_itself, text = masked.stand_ins[k] == masked.spans[k].text, masked.spellings[k][0]
+            stand_ins[own] = spelled.get(k, text) if is_itself else masked.stand_ins[k]
+        elif masked.can_read and span.subtype == "symbol" and not span.text.isascii():
+            paired[own], spelled[count + own], stand_ins[own] = count + own, span.text, ""
+    text, places = _replaced(draft, spans, stand_ins)
+    hidden = {paired[own]: place for own, place in places.items() if not stand_ins[own]}
+    optional -= {*hidden, *masked.find_stand_ins(text)}
+    return MaskedDraft(text, hidden, spelled, frozenset(optional))
 
 
 def mask_match(
@@ -67,110 +76,59 @@ def mask_match(
     """Mask both sides of a fuzzy match with the stand-ins of the new source's spans.
 
     `in_source` and `in_target` are the match's own markup, where a document's reader has found it.
+    A span that has changed, and that the `target` has in other words, stays in the `source`. The
+    two sources then differ there, as they do in a word.
     """
-    texts = [(span.text,) for span in masked.spans]
-    old, _ = _recognised(masked, source, masked.spans, texts, in_source)
-    successors = _counterparts(old, masked.spans, _in_the_same_place(masked, source, old))
-    stand_ins = [
-        masked.stand_ins[successors[k]]
-        if k in successors
-        else STRAY_MASK * masked.trained.covers(span.subtype)
-        for k, span in enumerate(old)
-    ]
-    forms = [spellings_of(span, source, masked.languages) for span in old]
-    spans, origins = _recognised(masked, target, old, forms, in_target)
-    origins = _counterparts(spans, old, origins)
-    paired = {own: successors[k] for own, k in origins.items() if k in successors}
-    unchanged = {new for k, new in successors.items() if old[k].text == masked.spans[new].text}
-    spelled = {k: spans[own].text for own, k in paired.items() if k in unchanged}
-    spelled = {k: text for k, text in spelled.items() if text in masked.spellings[k]}
-    # The match's target may have a span that its source lacks but the new source has.
-    unused = set(range(len(masked.spans))) - set(successors.values())
-    spare = {masked.spans[k].text: k for k in unused}
-    for own, span in enumerate(spans):
-        if own not in origins and span.text in spare:
-            paired[own] = spare.pop(span.text)
-    removed = {
-        own
-        for own, span in enumerate(spans)
-        if own not in paired and (own in origins or span.subtype != "number")
-    }
-    optional = frozenset(
-        k
-        for k, span in enumerate(masked.spans)
-        if span.subtype == "break" or (k in unchanged and _may_be_reworded(masked, k))
-    )
-    draft = _masked(masked, target, spans, paired, removed, spelled, optional)
-    return with_stand_ins(source, old, stand_ins)[0], draft
+    spans = recognise(masked, source, in_source, is_source=True)[0]
+    protection, languages = masked.protection, masked.languages
+    old = MaskedSource(source, protection, masked.trained, spans=spans, languages=languages)
+    known = _in_the_same_place(masked, source, spans)
+    successors = counterparts(dict(enumerate(spans)), dict(enumerate(masked.spans)), known)
+    same = {k for k, new in successors.items() if spans[k].text == masked.spans[new].text}
+    found, origins, _ = recognise(old, target, in_target, settled=range(len(spans)))
+    markup = {k: span for k, span in enumerate(found) if span.is_syntax or span[:3] in in_target}
+    origins = counterparts(markup, dict(enumerate(spans)), origins)
+    updates: dict[int, str | None] = {own: None for own in markup if found[own].is_given}
+    for own, k in origins.items():
+        # The `9` of `9 h du matin` is only a part of `9 am`.
+        is_bare = spans[k].subtype == "number" and not spans[k].text[-1].isalpha()
+        if own in markup or (k not in same and (is_bare or found[own].text in old.spellings[k])):
+            updates[own] = masked.spellings[successors[k]][0] if k in successors else None
+    target, places = _replaced(target, found, updates)
+    updated = {successors[origins[own]]: place for own, place in places.items()}
+    stand_ins = [STRAY_MASK * masked.trained.covers(span.subtype) for span in spans]
+    for k, new in successors.items():
+        is_right = k in same or new in updated or spans[k].is_syntax
+        stand_ins[k] = masked.stand_ins[new] if is_right else spans[k].text
+    settled = [successors[k] for k in same if not (spans[k].is_syntax or spans[k].is_given)]
+    return with_stand_ins(source, spans, stand_ins)[0], mask_draft(masked, target, updated, settled)
 
 
 def _may_be_reworded(masked: MaskedSource, number: int) -> bool:
-    """Return whether a translator may rightly leave a span out, as with `zwei` for `2`."""
+    """Tell if a translator may rightly leave a span out, as with `XXIe` for `21st`."""
     span = masked.spans[number]
-    is_free_number = span.subtype == "number" and not masked.is_strict("number")
-    return not span.is_given and (span.subtype in CARRIED or is_free_number)
+    if span.subtype == "number" and not (span.is_given or masked.is_strict("number")):
+        is_checked = masked.has_literals and in_words("2", masked.languages[1])
+        return masked.source[span.end : span.end + 1].isalpha() or not is_checked
+    is_words = span.subtype == "literal" and _MAY_BE_WORDS.fullmatch(span.text)
+    return not span.is_given and bool(span.subtype in CARRIED or is_words)
 
 
-def _recognised(
-    masked: MaskedSource,
-    text: str,
-    others: Sequence[Span],
-    forms: Sequence[Sequence[str]],
-    markup: Sequence[ProtectedRange] = (),
-) -> tuple[list[Span], dict[int, int]]:
-    """Return the spans of a text, and pair those that are one of the `others` in any of its forms.
-
-    Numbers in another format, and spans that no pattern finds, are looked for by their text.
-    """
-    by_text = {
-        k: forms[k]
-        for k, span in enumerate(others)
-        if (not markup if span.is_given else span.subtype in ("number", "word", "symbol"))
-    }
-    given = {others[k].text for k in by_text if others[k].is_given}
-    by_pattern = masked.protection.spans(text, markup)
-    taken = [
-        range(span.start, span.end)
-        for span in by_pattern
-        if span.is_given
-        or (span.subtype != "number" and not any(span.text in other for other in given))
-    ]
-    found = {place.start: (k, place) for k, place in find_forms(text, by_text, taken).items()}
-    ranges = [ProtectedRange(p.start, p.stop, others[k].subtype) for k, p in found.values()]
-    spans = masked.protection.spans(text, sorted([*ranges, *markup])) if ranges else by_pattern
-    paired = {own: found[span.start][0] for own, span in enumerate(spans) if span.start in found}
-    return spans, _paired_by(lambda span: span.text, spans, others, paired, range(len(spans)))
-
-
-def _masked(
-    masked: MaskedSource,
-    text: str,
-    spans: Sequence[Span],
-    paired: Mapping[int, int],
-    removed: set[int],
-    spelled: Mapping[int, str],
-    optional: frozenset[int],
-) -> MaskedDraft:
-    """Remove some `spans` of a text, and replace the `paired` ones by the source's stand-ins."""
+def _replaced(
+    text: str, spans: Sequence[Span], new: Mapping[int, str | None]
+) -> tuple[str, dict[int, range]]:
+    """Replace some `spans` of a text, or remove them for None. Return the replacements' places."""
     between = [text[start:end] for start, end in gaps_between(spans, len(text))]
-    text, kept, numbers = between[0], [], []
+    text, kept = between[0], {}
     for own, (span, after) in enumerate(zip(spans, between[1:], strict=True)):
-        if own in removed:
+        if new.get(own, "") is None:
             text = close_gap(text, after or "\0" * (own + 1 < len(spans))).removesuffix("\0")
             continue
-        if own in paired:
-            kept.append(span._replace(start=len(text), end=len(text) + len(span.text)))
-            numbers.append(paired[own])
+        if own in new:
+            kept[own] = span._replace(start=len(text), end=len(text) + len(span.text))
         text += span.text + after
-    stand_ins = [
-        masked.stand_ins[k]
-        if masked.stand_ins[k] != masked.spans[k].text
-        else spelled.get(k, masked.spellings[k][0])
-        for k in numbers
-    ]
-    text, places = with_stand_ins(text, kept, stand_ins)
-    hidden = {k: place for k, place in zip(numbers, places, strict=True) if not masked.stand_ins[k]}
-    return MaskedDraft(text, hidden, spelled, optional - set(numbers))
+    text, places = with_stand_ins(text, list(kept.values()), [new[own] or "" for own in kept])
+    return text, dict(zip(kept, places, strict=True))
 
 
 def _in_the_same_place(masked: MaskedSource, other: str, spans: Sequence[Span]) -> dict[int, int]:
@@ -187,41 +145,3 @@ def _in_the_same_place(masked: MaskedSource, other: str, spans: Sequence[Span]) 
         for at in range(block.src_start, block.src_end)
         if at in numbers[0]
     }
-
-
-def _counterparts(
-    spans: Sequence[Span],
-    others: Sequence[Span],
-    known: Mapping[int, int],
-    among: Collection[int] | None = None,
-) -> dict[int, int]:
-    """Pair more of the `spans` with `others`: by equal text, then by subtype, then by kind."""
-    paired = dict(known)
-    for key in (
-        lambda span: span.text,
-        lambda span: span.subtype,
-        lambda span: span.subtype if KIND_OF[span.subtype] == "tags" else KIND_OF[span.subtype],
-    ):
-        paired = _paired_by(
-            key, spans, others, paired, range(len(spans)) if among is None else among
-        )
-    return paired
-
-
-def _paired_by(
-    key: Callable[[Span], str],
-    spans: Sequence[Span],
-    others: Sequence[Span],
-    known: Mapping[int, int],
-    among: Collection[int],
-) -> dict[int, int]:
-    """Pair each of the `spans` that is `among` the chosen with the first free one of equal key."""
-    paired, taken = dict(known), set(known.values())
-    free = collections.defaultdict[str, collections.deque[int]](collections.deque)
-    for number, other in enumerate(others):
-        if number not in taken:
-            free[key(other)].append(number)
-    for number, span in enumerate(spans):
-        if number in among and number not in paired and free[key(span)]:
-            paired[number] = free[key(span)].popleft()
-    return paired

@@ -54,7 +54,7 @@ def in_valid_order(spans: Sequence[Span], order: Sequence[int]) -> list[int]:
 
     `order` holds indices of `spans`. Only spans of the same group change places.
     """
-    groups: list[tuple[str, ...]] = [("unnumbered",)]
+    groups: list[tuple[str, ...]] = [("unnumbered",), ("separator",)]
     pairs = tag_pairs(spans)
     if _parents(spans, pairs, order) != _parents(spans, pairs, sorted(order)):
         groups.append(TAGS)

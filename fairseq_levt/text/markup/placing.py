@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairseq_levt.text.diffs import Diff
+from fairseq_levt.text.markup.drafts import MaskedDraft
 from fairseq_levt.text.markup.masking import MaskedSource
 from fairseq_levt.text.markup.nesting import tag_pairs
 from fairseq_levt.text.markup.spans import TAGS
-from fairseq_levt.text.words import is_unspaced, is_word, word_spans
+from fairseq_levt.text.words import is_unspaced, is_word, rough_words, word_spans
 
 # Takes the words of the masked source and of the output, as character ranges. Returns
 # `[output words, source words]`: the probability that one translates the other.
@@ -36,23 +38,54 @@ def diagonal(source: Sequence[range], output: Sequence[range]) -> np.ndarray:
 def find_places(
     masked: MaskedSource,
     output: str,
+    draft: MaskedDraft,
     missing: Collection[int],
     found: dict[int, range],
     terms: Sequence[range],
     align: Aligner,
 ) -> dict[int, Slot]:
     """Return a slot for each `missing` span. None cuts a span that was `found`, or a term."""
+    slots = _carried(masked, draft, output, [*found.values(), *terms]) if draft.hidden else {}
     leading, trailing = masked.margins
     start, end = len(output) - len(output.lstrip()), len(output.rstrip())
-    slots = {}
-    for number in missing:
+    missing = {*missing, *draft.hidden}
+    for number in missing - slots.keys():
         before, after = _spaces_around(masked, number)
         if number in leading:
             slots[number] = Slot(range(min(start, end), min(start, end)), after=after)
         elif number in trailing:
             slots[number] = Slot(range(end, end), before=before)
-    if inner := sorted(set(missing) - slots.keys()):
+    if inner := sorted(missing - slots.keys()):
         slots |= _Placer(masked, output, found, terms, align).slots(inner)
+    return slots
+
+
+def _carried(
+    masked: MaskedSource, draft: MaskedDraft, output: str, owned: Sequence[range]
+) -> dict[int, Slot]:
+    """Move the draft's hidden spans to the same words of the output, if those are still there."""
+    diff, slots, done = Diff(draft.text, output), {}, 0
+    inside = {at: place for place in owned for at in place[1:]}
+    for number, old in draft.hidden.items():
+        follows_space = not draft.text[max(old.start - 1, 0) : old.start].strip()
+        subtype = masked.spans[number].subtype if number < len(masked.spans) else "symbol"
+        with_next = subtype == "opening" or (follows_space and subtype != "closing")
+        at = diff.moved(old.start, goes_with_next=with_next)
+        if at in inside:
+            at = inside[at].start if with_next else inside[at].stop
+        at = max(at, done)
+        done = at + (bool(old) and output[at : at + 1] == " ")
+        lost_space = (
+            follows_space and old.start and subtype == "symbol" and output[at - 1 : at].strip()
+        )
+        slots[number] = Slot(range(at, done), " " * bool(lost_space))
+    for pair in (pair for pair in tag_pairs(masked.spans).items() if slots.keys() >= set(pair)):
+        before = draft.text[draft.hidden[pair[0]].start : draft.hidden[pair[1]].start]
+        after = output[slots[pair[0]].place.start : slots[pair[1]].place.start]
+        if is_word(before) and not any(
+            map(is_word, {*rough_words(before)} & {*rough_words(after)})
+        ):
+            del slots[pair[0]], slots[pair[1]]
     return slots
 
 
@@ -170,7 +203,7 @@ class _Placer:
             return Slot(range(at, at))
         if self.masked.places[number] and not columns and right == " ":
             return Slot(range(at, at + 1))  # As in the source, it is all that parts two words.
-        if subtype in (*TAGS, "symbol"):
+        if subtype in (*TAGS, "symbol", "separator"):
             return Slot(range(at, at), *slot)
         return Slot(range(at, at), slot[0] or " " * is_word(left), slot[1] or " " * is_word(right))
 

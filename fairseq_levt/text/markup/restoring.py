@@ -1,42 +1,46 @@
 """Restores a source's protected spans in an output, and checks the result.
 
-Each span must appear once, unchanged and in a valid order. Terms are not touched.
+Each span must appear once, with its value and in a valid order, and none may be invented.
+Terms are not touched.
 """
 
+import collections
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import regex
 
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.casing import Case, in_case
-from fairseq_levt.text.diffs import Diff
 from fairseq_levt.text.markup.drafts import MaskedDraft
 from fairseq_levt.text.markup.masking import MaskedSource, close_gap
 from fairseq_levt.text.markup.nesting import in_valid_order
+from fairseq_levt.text.markup.numbers import blanked, find_numbers, number_words, values_of
 from fairseq_levt.text.markup.placing import Aligner, Slot, diagonal, find_places
 from fairseq_levt.text.markup.spans import (
     ANY_MASK,
     KIND_OF,
-    NUMBER,
-    OWN_PATTERN,
     STRAY_MASK,
+    TAGS,
     ProtectedRange,
+    Protection,
     gaps_between,
 )
 from fairseq_levt.text.words import word_edges
 
-# Next to a span of each kind, these characters would start another span or break the format.
-_SYNTAX = {"code": "`", "tags": "<>&", "fields": "%{}"}
-_KINDS_WITH_SYNTAX = (*_SYNTAX, "urls")
+# Beside a span of each kind, these characters would start another span or break the format.
+_SYNTAX = {"code": "`", "tags": "<>&", "fields": "%{}", "urls": ""}
+_SIGNS = "`<>{}@#\\|~^*_=+"  # No word is translated as one of these.
 _MASKS = regex.compile(f"{ANY_MASK.pattern}+")
-_NUMBER = regex.compile(NUMBER)
-_BEFORE_A_NUMBER = regex.compile(r"(?r)(?:\d[.,]?|[\p{Latin}\p{Greek}\p{Cyrillic}])\Z")
-_AFTER_A_NUMBER = regex.compile(r"[.,]?(?=\d)")
-_ROUNDS = 5  # Removing a false span can make another out of its neighbours.
+_MAY_BE_FALSE = regex.compile(rf"[\d/{regex.escape(_SIGNS)}]|{ANY_MASK.pattern}")
+# Each matches what may not touch a span, unless the user wrote it so.
+_LETTER = r"\p{Latin}\p{Greek}\p{Cyrillic}"
+_BEFORE = regex.compile(rf"""(?r)[{_LETTER}\d!#-&*-/:-@\\_|~\u2212]\Z""")
+_AFTER = regex.compile(rf"""([.,;:!?]*)[{_LETTER}\d#$%&*+\-/=@\\_|~{{`]""")
+_COMPOUND = regex.compile(r"(?<=\w-)")
 _NO_DRAFT = MaskedDraft("")
 
 
@@ -49,10 +53,10 @@ class Restored(NamedTuple):
 class _Fixed:
     """A span or a term in the output, with the free text that follows it."""
 
-    number: int | None  # the span's index, or None for a term
+    number: int | None  # the span's index, or None for a term and for a draft's own symbol
     text: str
     after: str = ""
-    is_the_models: bool = False  # the model chose its place and the spaces around it
+    written: str = ""  # what the model wrote for it, if the model chose its place
     is_whole_term: bool = False  # a term that the model did not join to another word
 
 
@@ -80,136 +84,106 @@ def restore(
     Raises:
         SentenceError: if the result would still be wrong.
     """
-    is_plain = not (masked.spans or masked.named or ANY_MASK.search(output))
+    draft = draft or _NO_DRAFT
+    is_plain = not (masked.spans or draft.hidden or masked.named or _MAY_BE_FALSE.search(output))
     if is_plain and case is Case.ORDINARY and not any(each in output for each in junk):
         return Restored(output, {})
-    draft = draft or _NO_DRAFT
     gaps = gaps_between(masked.spans, len(masked.source))
-    users_text = "\0".join([*(masked.source[start:end] for start, end in gaps), draft.text])
-    parts = _parts(masked, output, draft, terms, align, users_text)
-    junk = [each for each in junk if each not in users_text]
-    unwanted = regex.compile("|".join([_MASKS.pattern, *map(regex.escape, junk)]))
-    for part in parts:
-        part.after = _without(unwanted, part.after)
+    drafted = blanked(draft.text, masked.find_stand_ins(draft.text).values())
+    users_text = "\0".join([*(masked.source[start:end] for start, end in gaps), drafted])
+    found = masked.find_stand_ins(output, terms)
+    missing = set(range(len(masked.spans))) - found.keys() - draft.optional - draft.hidden.keys()
+    # A number that the user never wrote is the model's attempt at one that is missing.
+    lost = sorted(k for k in missing if masked.spans[k].subtype == "number")
+    strays = _stray_numbers(masked, output, [*found.values(), *terms], users_text, bool(lost))
+    found |= dict(zip(lost, strays, strict=False))
+    free = blanked(output, [*found.values(), *terms])
+    false = _false(masked, free, strays[len(lost) :], users_text, junk)
+    slots = find_places(masked, output, draft, missing - found.keys(), found, terms, align)
+    slots |= {number: Slot(place) for number, place in found.items()}
+    parts = _parts(masked, blanked(output, false, STRAY_MASK), draft, slots, terms)
     _put_in_valid_order(masked, parts)
-    for attempt in range(_ROUNDS):
-        _space_as_in_source(masked, parts)
-        _keep_terms_whole(parts)
-        hidden, false = _faults(masked, parts, users_text)
-        if not (hidden or false or _remove_stray_syntax(masked, parts, users_text)):
-            break
-        _mend(parts, hidden, false if attempt or not hidden else [])
+    _set_apart(masked, parts, f"{masked.text}\0{draft.text}")
     if not output[:1].isspace():
         parts[0].after = parts[0].after.lstrip(" ")
     if not output[-1:].isspace():
         parts[-1].after = parts[-1].after.rstrip(" ")
     for part in parts:
         part.after = in_case(part.after, case, masked.languages[1])
-    return _checked(masked, parts, draft, users_text)
+    return _checked(masked, parts, users_text)
+
+
+def _stray_numbers(
+    masked: MaskedSource, output: str, owned: Sequence[range], users_text: str, any_is_lost: bool
+) -> list[range]:
+    """Find the numbers that the model invented or repeated. It may write `2` for `two`."""
+    wanted = dict(enumerate(values_of(users_text) * 2))
+    others = find_numbers(output, wanted, owned)[1]
+    if others and not (any_is_lost or masked.is_strict("number")):
+        in_words = number_words(masked.languages[0], 0)
+        if not masked.has_literals or in_words.search(users_text):
+            own = {value for span in masked.spans for value in values_of(span.text)}
+            return [p for p in others if values_of(output[p.start : p.stop])[0] in own]
+    return others
+
+
+def _false(
+    masked: MaskedSource, free: str, numbers: Sequence[range], users_text: str, junk: Sequence[str]
+) -> list[range]:
+    """Return the characters of an output's `free` text that the model had no right to write."""
+    kinds = {KIND_OF[span.subtype] for span in masked.spans if not span.is_given}
+    signs = [sign for kind in kinds for sign in _SYNTAX.get(kind, "")]
+    signs += filter(None, map(masked.unit, range(len(masked.spans))))
+    signs += _SIGNS if masked.has_literals else ""
+    patterns = [regex.escape(each) for each in {*junk, *signs} if each not in users_text]
+    false = [range(*each.span()) for p in patterns for each in regex.finditer(p, free)]
+    # A number takes its ending with it, as in `2e` and `5 %`.
+    endings = (regex.match(r"(?:\p{Ll}{1,3}\b|\s?%)?", free, pos=place.stop) for place in numbers)
+    false += [range(p.start, e.end()) for p, e in zip(numbers, endings, strict=True) if e]
+    return false + [
+        range(span.start, span.end)
+        for span in _syntax(masked).spans(free)
+        if masked.is_strict(span.subtype) and span.text not in users_text
+    ]
+
+
+def _syntax(masked: MaskedSource) -> Protection:
+    """Return the protection of only those spans that a program would read."""
+    kinds = tuple(kind for kind in masked.protection.kinds if kind in _SYNTAX)
+    return replace(masked.protection, kinds=kinds, patterns=())
 
 
 def _parts(
     masked: MaskedSource,
     output: str,
     draft: MaskedDraft,
+    slots: dict[int, Slot],
     terms: Sequence[range],
-    align: Aligner,
-    users_text: str,
 ) -> list[_Fixed]:
-    """Split an output at its terms and at a slot for each span. The first part has only text."""
-    found = masked.find_stand_ins(output, terms)
-    written = {k: output[place.start : place.stop] for k, place in found.items()}
-    spelled = {k: text for k, text in written.items() if text in masked.spellings[k]}
-    spelled = {k: text for k, text in spelled.items() if text != masked.spans[k].text}
-    spelled = {**spelled, **draft.spellings}
-    slots = _carried(masked, draft, output, [*found.values(), *terms])
-    missing = set(range(len(masked.spans))) - found.keys() - slots.keys() - draft.optional
-
-    # A number that the user never wrote is the model's attempt at one that is missing.
-    lost = sorted(k for k in missing if masked.spans[k].subtype == "number")
-    strays = _stray_numbers(masked, output, [*found.values(), *terms], users_text, bool(lost))
-    found |= dict(zip(lost, strays, strict=False))
-    dropped = strays[len(lost) :]
-    owned = [*terms, *dropped]
-    slots |= find_places(masked, output, missing - found.keys(), found, owned, align)
-
-    listed: list[tuple[Slot, _Fixed | None]] = [(Slot(place), None) for place in dropped]
-    for number, slot in [*slots.items(), *((k, Slot(place)) for k, place in found.items())]:
-        text = spelled.get(number, masked.spellings[number][0])
-        listed.append((slot, _Fixed(number, text, is_the_models=number in found)))
-    edges = word_edges(output) if terms else set()
+    """Split an output at its terms and at the slots of its spans. The first part has only text."""
+    edges, listed = word_edges(output) if terms else set(), []
+    # Spans at one place keep the draft's order. Otherwise the margins are on the outside.
+    rank = {k: (side, k) for side, own in zip((-1, 1), masked.margins, strict=True) for k in own}
+    rank |= {k: (0, at) for at, k in enumerate(draft.hidden)}
     for place in terms:
         is_whole = {place.start, place.stop} <= edges
         term = _Fixed(None, output[place.start : place.stop], is_whole_term=is_whole)
-        listed.append((Slot(place), term))
-    rank = {number: at for at, number in enumerate(draft.hidden)}
-
-    def position(entry: tuple[Slot, _Fixed | None]) -> tuple[int, int, int, int]:
-        (place, _, _), part = entry
-        number = part.number or 0 if part else 0
-        is_trailing = number in masked.margins[1] and number not in rank
-        side = is_trailing - (number in masked.margins[0] and number not in rank)
-        return place.start, len(place), side, rank.get(number, number)
-
+        listed.append(((place.start, len(place), (0, 0)), Slot(place), term))
+    for number, slot in slots.items():
+        text = draft.spellings.get(number) or masked.spellings[number][0]
+        written = output[slot.place.start : slot.place.stop]
+        part = _Fixed(number if number < len(masked.spans) else None, text, written=written)
+        order = slot.place.start, len(slot.place), rank.get(number, (0, number))
+        listed.append((order, slot, part))
     parts, done = [_Fixed(None, "")], 0
-    for slot, part in sorted(listed, key=position):
+    for _, slot, part in sorted(listed, key=lambda entry: entry[0]):
         parts[-1].after += output[done : slot.place.start] + slot.before
-        if part:
-            part.after = slot.after
-            parts.append(part)
-        else:
-            parts[-1].after += STRAY_MASK  # It is removed as a false mask is.
-        done = max(done, slot.place.stop)
+        part.after, done = slot.after, max(done, slot.place.stop)
+        parts.append(part)
     parts[-1].after += output[done:]
+    for part in parts:
+        part.after = functools.reduce(close_gap, _MASKS.split(f"\0{part.after}\0"))[1:-1]
     return parts
-
-
-def _carried(
-    masked: MaskedSource, draft: MaskedDraft, output: str, owned: Sequence[range]
-) -> dict[int, Slot]:
-    """Move the draft's hidden spans to the same words of the output."""
-    if not draft.hidden:
-        return {}
-    diff, slots, done = Diff(draft.text, output), {}, 0
-    inside = {at: place for place in owned for at in place[1:]}
-    for number, old in draft.hidden.items():
-        follows_space = not draft.text[max(old.start - 1, 0) : old.start].strip()
-        subtype = masked.spans[number].subtype
-        with_next = subtype == "opening" or (follows_space and subtype != "closing")
-        at = diff.moved(old.start, goes_with_next=with_next)
-        if at in inside:
-            at = inside[at].start if with_next else inside[at].stop
-        at = max(at, done)
-        done = at + (bool(old) and output[at : at + 1] == " ")
-        slots[number] = Slot(range(at, done))
-    return slots
-
-
-def _stray_numbers(
-    masked: MaskedSource, output: str, owned: Sequence[range], users_text: str, any_is_lost: bool
-) -> list[range]:
-    """Find the numbers that the model invented or repeated.
-
-    While all the source's numbers are there, another may be right, as `2` is for `two`.
-    """
-    own = {
-        form
-        for span, forms in zip(masked.spans, masked.spellings, strict=True)
-        for form in forms
-        if span.subtype == "number"
-    }
-    is_strict = any_is_lost or masked.is_strict("number")
-    if not (own or is_strict):
-        return []
-    free = list(output)
-    for place in owned:
-        free[place.start : place.stop] = "\0" * len(place)
-    allowed = set(_NUMBER.findall(users_text))
-    return [
-        range(*number.span())
-        for number in _NUMBER.finditer("".join(free))
-        if number[0] not in allowed and (is_strict or number[0] in own)
-    ]
 
 
 def _put_in_valid_order(masked: MaskedSource, parts: list[_Fixed]) -> None:
@@ -219,123 +193,59 @@ def _put_in_valid_order(masked: MaskedSource, parts: list[_Fixed]) -> None:
         part.number, part.text = number, texts[number]
 
 
-def _space_as_in_source(masked: MaskedSource, parts: list[_Fixed]) -> None:
-    """Remove spaces on the inner side of a tag, and part a number from what would change it."""
-    source = masked.source
-    for previous, part in itertools.pairwise(parts):
-        if part.number is None:
-            continue
-        span, before = masked.spans[part.number], previous.after
-        if span.subtype == "number":
-            is_joined = _BEFORE_A_NUMBER.search(previous.text[-2:] + before[-2:])
-            if is_joined and not _BEFORE_A_NUMBER.search(
-                source[max(span.start - 2, 0) : span.start]
-            ):
-                previous.after += " "
-            joint = _AFTER_A_NUMBER.match(part.after)
-            if joint and not _AFTER_A_NUMBER.match(source, span.end):
-                part.after = f"{joint[0]} {part.after[joint.end() :]}"
-        elif not part.is_the_models:
-            continue
-        elif span.subtype == "opening" and not source[span.end : span.end + 1].isspace():
-            if before.endswith(" ") or not before:
-                part.after = part.after.lstrip(" ")
-        elif span.subtype == "closing" and not source[span.start - 1 : span.start].isspace():
-            previous.after = before if part.after[:1].isalnum() else before.rstrip(" ")
+def _set_apart(masked: MaskedSource, parts: list[_Fixed], shown: str) -> None:
+    """Put a space between a span or a term and what would change it, and none inside a tag.
 
-
-def _keep_terms_whole(parts: list[_Fixed]) -> None:
-    """Put a space between a term and a word that a removal has joined to it."""
-    if not any(part.is_whole_term for part in parts):
-        return
+    `shown` is what the model read, with stand-ins. What touched a span there may touch it again.
+    """
     text, places = _joined(parts)
-    edges = word_edges(text)
+    edges = word_edges(text) if any(part.is_whole_term for part in parts) else set()
     for previous, part, place in zip(parts, parts[1:], places[1:], strict=False):
-        if part.is_whole_term and place.start not in edges and not previous.after.endswith(" "):
-            previous.after += " "
-        if part.is_whole_term and place.stop not in edges:
-            part.after = f" {part.after}"
+        span = None if part.number is None else masked.spans[part.number]
+        if part.is_whole_term:
+            previous.after += " " * (place.start not in edges and not previous.after.endswith(" "))
+            part.after = " " * (place.stop not in edges) + part.after
+        elif span and span.subtype in TAGS and part.written:
+            is_open = span.subtype == "opening"
+            inner = masked.source[span.end :] if is_open else masked.source[span.start - 1 :]
+            if is_open and not inner[:1].isspace() and previous.after[-1:] in " ":
+                part.after = part.after.lstrip(" ")
+            elif not (is_open or inner[:1].isspace() or part.after[:1].isalnum()):
+                previous.after = previous.after.rstrip(" ")
+        elif span and span.subtype not in (*TAGS, "symbol", "break", "separator", "lone"):
+            own = ((span.text, masked.source), (part.written or "\0\0", shown))
+            # A number or a field may be part of a compound, and a number may have an ending.
+            may_join = span.subtype not in ("url", "literal")
+            ending = r"-\w|\p{L}" if span.subtype == "number" else r"-\w"
+            left, right = _BEFORE.match(text, endpos=place.start), _AFTER.match(text, place.stop)
+            if left and previous.after and not any(left[0] + form in old for form, old in own):
+                previous.after += " " * (not (may_join and _COMPOUND.match(text, place.start)))
+            if right and not any(form + right[0] in old for form, old in own):
+                at, is_compound = len(right[1]), may_join and regex.match(ending, part.after)
+                part.after = part.after[:at] + " " * (not is_compound) + part.after[at:]
 
 
 def _joined(parts: Sequence[_Fixed]) -> tuple[str, list[range]]:
-    places, length = [], 0
-    for part in parts:
-        places.append(range(length, length + len(part.text)))
-        length += len(part.text) + len(part.after)
+    starts = itertools.accumulate((len(part.text + part.after) for part in parts), initial=0)
+    places = [range(at, at + len(part.text)) for at, part in zip(starts, parts, strict=False)]
     return "".join(part.text + part.after for part in parts), places
 
 
-def _faults(
-    masked: MaskedSource, parts: Sequence[_Fixed], users_text: str
-) -> tuple[list[int], list[range]]:
-    """Read the spans of the joined parts, as a program that uses the translation would.
-
-    Returns:
-        The parts that their neighbours make unreadable, and the characters of false spans.
-    """
-    text, places = _joined(parts)
-    expected, settled, owned = {}, [], set[int]()
-    for at, (part, place) in enumerate(zip(parts, places, strict=True)):
-        span = None if part.number is None else masked.spans[part.number]
-        if span and not span.is_given and KIND_OF[span.subtype] in _KINDS_WITH_SYNTAX:
-            expected[place] = at
-        elif span and (span.is_given or span.subtype == OWN_PATTERN):
-            settled.append(ProtectedRange(place.start, place.stop))
-        else:
-            owned.update(place)
-    false = []
-    for span in masked.protection.spans(text, settled):
-        place = range(span.start, span.end)
-        is_expected = expected.pop(place, None) is not None
-        if span.is_given or is_expected or span.subtype == "number":
-            continue
-        is_the_users = span.text in users_text or owned.issuperset(place)
-        if masked.is_strict(span.subtype) and not is_the_users:
-            false.append(place)
-    return list(expected.values()), false
-
-
-def _remove_stray_syntax(masked: MaskedSource, parts: list[_Fixed], users_text: str) -> bool:
-    """Remove signs such as a lone `%` from a text with fields. Return whether there were any."""
-    kinds = {KIND_OF[span.subtype] for span in masked.spans if not span.is_given}
-    signs = {ord(c): None for kind in kinds for c in _SYNTAX.get(kind, "") if c not in users_text}
-    old = [part.after for part in parts]
-    for part in parts:
-        part.after = part.after.translate(signs)
-    return old != [part.after for part in parts]
-
-
-def _mend(parts: list[_Fixed], hidden: Sequence[int], false: Sequence[range]) -> None:
-    """Remove the free characters of the `false` spans, and put spaces around the `hidden` parts."""
-    doomed = {at for place in false for at in place}
-    for part, place in zip(parts, _joined(parts)[1], strict=True):
-        marked = (STRAY_MASK if at in doomed else c for at, c in enumerate(part.after, place.stop))
-        part.after = _without(_MASKS, "".join(marked))
-    for at in hidden:
-        previous, part = parts[at - 1], parts[at]
-        if (previous.text or previous.after) and not previous.after[-1:].isspace():
-            previous.after += " "
-        if (part.after or at + 1 < len(parts)) and not part.after[:1].isspace():
-            part.after = f" {part.after}"
-
-
-def _without(unwanted: regex.Pattern[str], text: str) -> str:
-    """Remove the matches of a pattern from the text between two parts."""
-    return functools.reduce(close_gap, unwanted.split(f"\0{text}\0"))[1:-1]
-
-
-def _checked(
-    masked: MaskedSource, parts: Sequence[_Fixed], draft: MaskedDraft, users_text: str
-) -> Restored:
-    """Join the parts, or refuse them if they break any rule for spans."""
+def _checked(masked: MaskedSource, parts: Sequence[_Fixed], users_text: str) -> Restored:
+    """Join the parts, and read their spans as a program would. Refuse them if any is damaged."""
     text, places = _joined(parts)
     found = {p.number: at for p, at in zip(parts, places, strict=True) if p.number is not None}
-    for number, span in enumerate(masked.spans):
-        place = found.get(number)
-        is_right = place and text[place.start : place.stop] in masked.spellings[number]
-        if not is_right and (place or number not in draft.optional):
-            raise SentenceError(0, f"its translation would lose {span.text[:40]!r}")
+    given = [ProtectedRange(p.start, p.stop) for k, p in found.items() if masked.spans[k].is_given]
+    read = [span for span in _syntax(masked).spans(text, given) if not span.is_given]
+    counts = collections.Counter(span.text for span in read)
+    for span in (masked.spans[k] for k in found if not masked.spans[k].is_given):
+        counts.subtract(inner.text for inner in _syntax(masked).spans(span.text))
+    allowed = "\0".join([users_text, *(part.text for part in parts if part.number is None)])
+    is_false = any(
+        counts[span.text] > 0 and masked.is_strict(span.subtype) and span.text not in allowed
+        for span in read
+    )
     is_in_order = in_valid_order(masked.spans, list(found)) == list(found)
-    if not is_in_order or any(_faults(masked, parts, users_text)):
+    if is_false or -counts or not is_in_order:
         raise SentenceError(0, "its translation would damage a tag, a field, a URL or some code")
     return Restored(text, found)

@@ -1,5 +1,6 @@
 """Finds protected spans: text that must not be translated, such as tags and format fields."""
 
+import bisect
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple
 import regex
 
 from fairseq_levt.errors import LevtError
+from fairseq_levt.text.markup.literals import IS_PROSE, TAG, WORD, find_literals
+from fairseq_levt.text.markup.numbers import NUMBER
 
 _LETTER = r"\p{Latin}\p{Greek}\p{Cyrillic}_"
-_TAG_NAME = r"[A-Za-z][\w:.-]*+"
+_TAG_NAME = r"(?:[A-Za-z][\w:.-]*+|\d++(?=/?>))"
 _ATTRIBUTES = r"""(?:\s++[\w:.@-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>]++))?)*+\s*+"""
 _VOID_TAG = r"(?i:br|hr|img|wbr)\b"
 _COMMENT = r"<!--(?:[^<-]|<(?!!--)|-(?!->))*+-->"
@@ -21,7 +24,8 @@ _PRINTF = (
 _PERCENTAGE = r"(?<=\d)%\p{L}{2}"  # `20%off` has no field
 _BETWEEN_PERCENTS = rf"%(?!{_PRINTF}%)[A-Za-z_]\w++%"  # Symfony's `%count%`
 _FORMAT_SPEC = r"(?:![rsa])?(?::(?:[^{}]|\{\w*\})*|, ?(?:number|date|time)\b[^{}]*)?"
-NUMBER = r"\d++(?:[.,]\d++|[\u00a0\u202f]\d{3}(?!\d))*+"
+_CHOICE = r"\{\s*+\w++\s*+,\s*+(?:plural|select|selectordinal)\s*+,(?:\s*+offset:\d++)?"  # ICU's
+_BRANCH = r"\s*+=?\w++\s*+\{"
 # Each kind of span that a user can name has subtypes. If two match at one place, the first wins.
 _PATTERNS = {
     "code": {
@@ -44,14 +48,21 @@ _PATTERNS = {
         r"|(?<![\w$])\$[A-Za-z_][A-Za-z0-9_]++|\{%[^{}]*%\}",
     },
     "numbers": {"number": rf"(?=\d)(?<![{_LETTER}\d]|\d[.,]){NUMBER}(?![{_LETTER}])"},
+    # A separator parts texts that are translated by themselves: cells, menus and plural forms.
+    "literals": {
+        "separator": rf"\t++|;;|{_CHOICE}{_BRANCH}|\}}(?:{_BRANCH}|\s*+\}})(?<={_CHOICE}.{{,2000}})"
+        r"|(?<=\p{L}[.!?]?)(?: [|>→] |\|)(?=\p{Lu}\p{Ll}|:\w|[\[{]\d)"
+    },
 }
 KINDS = tuple(_PATTERNS)
+MASKED_KINDS = KINDS[:-1]  # Literals borrow the masks of these, so that any model can carry them.
 OWN_PATTERN = "pattern"  # the kind and subtype of spans found by --protect-pattern
-# No pattern finds these: a word or a symbol that the model cannot read, and a line break.
+# A word or a symbol that the model cannot read, and a line break.
 CARRIED = ("word", "symbol", "break")
 TAGS = ("opening", "closing")
 KIND_OF = {
     **{subtype: kind for kind, own in _PATTERNS.items() for subtype in own},
+    "literal": "literals",
     **{subtype: subtype for subtype in (OWN_PATTERN, *CARRIED)},
 }
 
@@ -64,15 +75,8 @@ MASKS = [chr(0x10FF00 + number) for number in range(len(_SUBTYPES) * _MASKS_PER_
 STRAY_MASK = MASKS[-1]  # masks a fuzzy match's span that the new source lacks
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
 
-# Each kind of span contains one of these characters. Searching for them is much faster than trying
-# the patterns, and most text has none.
-_KIND_OF_SIGN = {
-    **dict.fromkeys("`", "code"),
-    **dict.fromkeys("<&", "tags"),
-    **dict.fromkeys("/@", "urls"),
-    **dict.fromkeys("%{$", "fields"),
-}
-_SIGN = regex.compile(rf"[{''.join(_KIND_OF_SIGN)}\d{MASKS[0]}-{MASKS[-1]}]")
+# Each pattern needs one of these. Looking for them is much faster, and most text has none.
+_SIGN = regex.compile(rf"[`<>&/@%{{$\t|→\d{MASKS[0]}-{MASKS[-1]}]|;;|www\.")
 
 
 class ProtectedRange(NamedTuple):
@@ -97,6 +101,16 @@ class Span(NamedTuple):
     subtype: str
     text: str
     is_given: bool = False  # it was a `ProtectedRange`, which a pattern may not find
+
+    @property
+    def is_syntax(self) -> bool:
+        """Whether a program would read it. Such a span is never put in other words."""
+        return KIND_OF[self.subtype] not in ("numbers", "literals", *CARRIED)
+
+    @property
+    def family(self) -> str:
+        """Spans of one family can take each other's place."""
+        return self.subtype if KIND_OF[self.subtype] == "tags" else KIND_OF[self.subtype]
 
     @classmethod
     def at(cls, text: str, start: int, end: int, subtype: str, *, is_given: bool = False) -> "Span":
@@ -125,20 +139,25 @@ class Protection:
     rare: tuple[str, ...] = ()  # subtypes too rare in training for the model to place their masks
 
     @classmethod
-    def of(cls, kinds: str | Iterable[str] | None, pattern: str | None = None) -> "Protection":
+    def of(
+        cls,
+        kinds: str | Iterable[str] | None,
+        pattern: str | None = None,
+        choices: tuple[str, ...] = KINDS,
+    ) -> "Protection":
         """Parse --protect, as a list or a comma-separated string, and --protect-pattern."""
         names = kinds.replace(",", " ").split() if isinstance(kinds, str) else list(kinds or ())
         for name in names:
-            if name not in (*KINDS, "all") and names != ["none"]:
+            if name not in (*choices, "all") and names != ["none"]:
                 raise LevtError(
-                    f"--protect has {name}; choose from {', '.join(KINDS)}, or give all or none."
+                    f"--protect has {name}; choose from {', '.join(choices)}, or give all or none."
                 )
         try:
             if pattern is not None and regex.compile(pattern).match(""):
                 raise LevtError("--protect-pattern matches empty text; use + in place of *.")
         except regex.error as error:
             raise LevtError(f"--protect-pattern is no regular expression: {error}.") from None
-        chosen = tuple(kind for kind in KINDS if kind in names or "all" in names)
+        chosen = tuple(kind for kind in choices if kind in names or "all" in names)
         return cls(chosen, (pattern,) if pattern else ())
 
     @classmethod
@@ -171,46 +190,28 @@ class Protection:
 
     def spans(self, text: str, given: Iterable[ProtectedRange] = ()) -> list[Span]:
         """Return the `given` ranges and the spans between them, from left to right."""
-        if not given:
-            return self._found(text)
         spans = [Span.at(text, *each, is_given=True) for each in given]
         for start, end in list(gaps_between(spans, len(text))):
-            for span in self._found(text[start:end]):
-                spans.append(span._replace(start=start + span.start, end=start + span.end))
-        return sorted(spans)
+            spans += self._found(text, start, end)
+        has_literals = "literals" in self.kinds and not IS_PROSE.fullmatch(text)
+        return _with_literals(text, sorted(spans)) if has_literals else sorted(spans)
 
-    def _found(self, text: str) -> list[Span]:
-        named = self._named_expression(text)
-        if not (self.patterns or named):
-            return []
-        found: list[Span] = []
+    def _found(self, text: str, offset: int, end: int) -> Iterator[Span]:
+        text, done = text[offset:end], 0
+        named = _expression_of(self.kinds) if self and _SIGN.search(text) else None
         # The user's patterns are compiled separately, so that their flags and groups still work.
         patterns = (*map(regex.compile, self.patterns), named)
-        coming = [pattern.search(text) for pattern in patterns if pattern]
-        while any(coming):
-            first = min(filter(None, coming), key=lambda match: match.start())
-            is_named = first.re is named
-            if first[0].strip():
-                subtype = str(first.lastgroup) if is_named else OWN_PATTERN
-                found.append(Span(first.start(), first.end(), subtype, first[0]))
+        coming = [match for pattern in patterns if pattern and (match := pattern.search(text))]
+        while coming and done < len(text):
+            first = min(coming, key=lambda match: match.start())
+            subtype = str(first.lastgroup) if first.re is named else OWN_PATTERN
+            if first[0].strip(" "):
+                yield Span(offset + first.start(), offset + first.end(), subtype, first[0])
             done = max(first.end(), first.start() + 1)
-            coming = [
-                match
-                if not match or match.start() >= done
-                else match.re.search(text, done)
-                if done < len(text)
-                else None
-                for match in coming
-            ]
-        return found
-
-    def _named_expression(self, text: str) -> regex.Pattern[str] | None:
-        """Return an expression for only those kinds of span that the text may contain."""
-        signs = _SIGN.findall(text) + ["/"] * ("www." in text)
-        if not (signs and self):
-            return None
-        likely = {_KIND_OF_SIGN.get(sign, "numbers") for sign in signs}
-        return _expression_of(tuple(kind for kind in self.kinds if kind in likely))
+            later = (
+                each if each.start() >= done else each.re.search(text, done) for each in coming
+            )
+            coming = list(filter(None, later))
 
 
 @functools.cache
@@ -218,5 +219,24 @@ def _expression_of(kinds: tuple[str, ...]) -> regex.Pattern[str]:
     """Compile one expression, with a named group for each subtype of span."""
     named = [f"(?P<{s}>{p})" for kind in kinds for s, p in _PATTERNS[kind].items()]
     # A mask character in the input is itself protected.
-    named.append(f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})")
-    return regex.compile("|".join(named))
+    return regex.compile("|".join([*named, f"(?P<{OWN_PATTERN}>{ANY_MASK.pattern})"]), regex.S)
+
+
+def _with_literals(text: str, spans: list[Span]) -> list[Span]:
+    """Add the literals of a text. One that touches other spans takes them in, like `%Y-%m-%d`."""
+    spans = [span for span in spans if span.is_given or span.subtype != "number"]
+    outline = list(text)
+    for span in spans:
+        is_apart = span.subtype in (*TAGS, "lone", "symbol", "separator")
+        outline[span.start : span.end] = (TAG if is_apart else WORD) * len(span.text)
+    for start, end, subtype in find_literals("".join(outline)):
+        first, last = (bisect.bisect_left(spans, (at,)) for at in (start, end))
+        inner, subtypes = spans[first:last], [span.subtype for span in spans[first:last]]
+        if any(span.is_given for span in inner):  # These stay apart, so the rest clings to them.
+            gaps = ((max(a, start), b) for a, b in gaps_between(inner, end))
+            inner += [Span.at(text, a, b, "symbol") for a, b in gaps if text[a:b].strip()]
+        else:
+            subtype = "unnumbered" if "unnumbered" in subtypes else subtype
+            inner = [Span.at(text, start, end, subtype)]
+        spans[first:last] = sorted(inner)
+    return spans

@@ -4,8 +4,8 @@ In a source, the first of these that wants a character gets it:
 
 1. a range that the caller protects, such as a document's markup;
 2. a user's pattern, a tag, a format field or code;
-3. a glossary's phrase, which may take in whole numbers and URLs;
-4. a number or a URL, unless a term that the user typed holds it;
+3. a glossary's phrase, which may take in whole numbers, URLs and literals;
+4. a number, a URL or a literal, unless a term that the user typed holds it;
 5. a line break, and a word or a symbol that the model cannot read.
 
 The model translates the rest.
@@ -23,7 +23,7 @@ from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.words import is_word, word_spans
 from fairseq_levt.translation.pipeline.sentence import Sentence, Term
 
-_YIELDS_TO_TERMS = ("number", "url", "word", "symbol")
+_YIELDS_TO_TERMS = ("number", "url", "literal", "word", "symbol")
 _LINE_BREAK = re.compile(r"(?<!\s)[^\S\n]*\n\s*")
 _FREE, _YIELDING, _OWNED = range(3)
 

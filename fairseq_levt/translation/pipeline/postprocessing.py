@@ -10,12 +10,34 @@ from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.markup.placing import diagonal
 from fairseq_levt.text.markup.restoring import Restored, restore
+from fairseq_levt.text.markup.spans import TAGS
+from fairseq_levt.text.names import with_whole_names
 from fairseq_levt.text.source_factors import without_factors
 from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.subwords.vocabulary import UNKNOWN
 from fairseq_levt.text.typography import typeset
+from fairseq_levt.translation.pipeline.decoding import Attempt, decode
 from fairseq_levt.translation.pipeline.ownership import divide_output, find_user_term
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
+
+
+def force_lost_spans(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None) -> None:
+    """Decode again each translation that lacks a mask, with the lost masks as terms."""
+    attempts = []
+    for sentence in sentences:
+        masked = sentence.masked
+        if masked.spans and not (sentence.draft or sentence.segment.prefix or sentence.user_terms):
+            found = masked.find_stand_ins(sentence.outcomes[0].text)
+            lost = [
+                sentence.target_encoder.term(masked.stand_ins[k][0])
+                for k, span in enumerate(masked.spans)
+                if k not in found and masked.is_masked(k) and span.subtype not in TAGS
+            ]
+            attempts += [Attempt(sentence, lost)] if lost else []
+    for attempt, outcomes in zip(attempts, decode(attempts, decoder, nbest), strict=True):
+        # If the decoder refuses, the spans can still be placed by alignment.
+        attempt.sentence.outcomes = outcomes or attempt.sentence.outcomes
+        attempt.sentence.error = None
 
 
 def restore_outputs(sentence: Sentence, decoder: Decoder) -> None:
@@ -35,6 +57,13 @@ def restore_outputs(sentence: Sentence, decoder: Decoder) -> None:
 
 
 def _restored(sentence: Sentence, output: str, decoder: Decoder) -> Restored:
+    if sentence.masked.has_literals:
+        given = [
+            *(t.text for t in sentence.user_terms),
+            *(f for t in sentence.glossary_terms for f in t.forms),
+        ]
+        known, encode = " ".join([sentence.written_draft, *given]), sentence.target_encoder.tokens
+        output = with_whole_names(output, sentence.masked.text, known, encode)
     terms, missing = _term_places(sentence, output)
     if missing and not (decoder.options.soft_terms or sentence.segment.prefix):
         raise SentenceError(0, f"its translation would lack the term {missing[0][:40]!r}")

@@ -10,7 +10,7 @@ from fairseq_levt.files.memory import MATCH_THRESHOLD, Match, Memory
 from fairseq_levt.text.casing import Case, in_ordinary_case
 from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.markup.drafts import MaskedDraft, mask_draft, source_as_draft
-from fairseq_levt.text.markup.masking import MaskedSource
+from fairseq_levt.text.markup.masking import MaskedSource, without_gaps
 from fairseq_levt.text.markup.spans import Protection, gaps_between
 from fairseq_levt.text.phrases import Words
 from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
@@ -85,7 +85,7 @@ class Preprocessor:
             places = list(sentence.masked.find_stand_ins(text).values())
             recased, found = in_ordinary_case(text, self.target.tokens, places)
             shown, case = (recased, found) if found is Case.CAPITALS else (shown, case)
-        if tokens := self.target.tokens(shown):
+        if tokens := self.target.tokens(without_gaps(shown, draft.hidden.values())):
             sentence.draft = EncodedText(text, tokens, self.target.vocabulary)
             sentence.masked_draft, sentence.case = draft, case
         elif _has_no_words(sentence.masked) and not sentence.user_terms:
@@ -123,7 +123,7 @@ class Preprocessor:
         if carries:
             shown, sentence.case = in_ordinary_case(shown, self.source.tokens, masked.places)
         if owners.spans or not tokens:
-            shown = masked.without_gaps(shown)
+            shown = without_gaps(shown, masked.places)
             tokens = EncodedText(masked.text, self.source_tokens(shown), vocabulary)
         sentence.encoded, sentence.source = tokens, list(tokens.tokens)
         sentence.glossary_terms = self._glossary_terms(sentence, owners)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.translation.pipeline.matches import repair_matches, use_match
-from fairseq_levt.translation.pipeline.postprocessing import restore_outputs
+from fairseq_levt.translation.pipeline.postprocessing import force_lost_spans, restore_outputs
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.pipeline.sentence import Sentence
@@ -35,6 +35,7 @@ def translate(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None
     repair_matches(_accepted(sentences), decoder)
     unknown = [sentence for sentence in _accepted(sentences) if not sentence.outcomes]
     decode_with_terms(unknown, decoder, nbest)
+    force_lost_spans(_accepted(unknown), decoder, nbest)
     enforce_terms(_accepted(unknown), decoder, nbest)
     for sentence in _accepted(sentences):
         restore_outputs(sentence, decoder)
