@@ -13,6 +13,7 @@ from fairseq_levt.text.markup.spans import MASKS
 from fairseq_levt.text.subwords.tokenizer import Tokenizer, train_tokenizer
 from fairseq_levt.text.subwords.vocabulary import Vocabulary
 from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.projects.jobs import open_job
 from fairseq_levt.translation.translator import Translator
 from tests.networks import SPECIAL
 from tests.text_models import text_model
@@ -89,6 +90,11 @@ class _ScriptedEditor(_Scripted):
                 probabilities = [probability] * len(edit.changes())
                 edits.append(dataclasses.replace(edit, probabilities=probabilities))
         return Hypothesis(tokens, [-0.1] * len(tokens), steps=len(edits), passes=1, edits=edits)
+
+
+def translated_file(path, translator, file_format=None):
+    job = open_job(str(path), path.read_bytes(), translator, file_format=file_format)
+    return job.finish(translator.translate_segments(job.segments))
 
 
 def proofreader():

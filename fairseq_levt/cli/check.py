@@ -12,7 +12,6 @@ import sys
 from collections.abc import Iterator
 
 from fairseq_levt.cli import arguments
-from fairseq_levt.cli.documents import segments_of
 from fairseq_levt.cli.outputs import is_stream, open_output
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.files.documents.document import Document, document_format
@@ -22,6 +21,7 @@ from fairseq_levt.text.corrections import apply_corrections
 from fairseq_levt.text.lines import read_lines
 from fairseq_levt.translation.explanation.terminal import inert
 from fairseq_levt.translation.pipeline.resources import Resources
+from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.proofreading import Findings, Proofreader, Suggestion
 from fairseq_levt.translation.translator import Translator
 
@@ -71,7 +71,8 @@ def _check(name: str, proofreader: Proofreader, args: argparse.Namespace) -> int
     """Check one file, and return its exit status."""
     file_format = args.format or document_format(name) or "text"
     document = Document(name, file_format)
-    found = list(zip(document.passages, proofreader(segments_of(document)), strict=True))
+    segments = [Segment(p.prose.text, protected=p.prose.protected) for p in document.passages]
+    found = list(zip(document.passages, proofreader(segments), strict=True))
     for passage, findings in found:
         for suggestion in () if args.diff else findings.suggestions:
             _write(_describe(document, passage, suggestion, as_json=args.json) + "\n")

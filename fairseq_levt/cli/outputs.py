@@ -35,9 +35,11 @@ def add_output(parser: argparse.ArgumentParser, metavar: str, description: str) 
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
 
 
-def check_free(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> None:
+def check_free(
+    path: Path, *, overwrite: bool, folder: FolderKind | None = None, is_a_copy: bool = False
+) -> None:
     """Raise an error if writing to `path` would replace something that it must not."""
-    if not folder and path.suffix.lower() in _OTHER_COMPRESSIONS:
+    if not (folder or is_a_copy) and path.suffix.lower() in _OTHER_COMPRESSIONS:
         raise LevtError(f"Cannot write {path.suffix} files; end the name in .gz to compress it.")
     if not path.exists():
         return
@@ -63,9 +65,11 @@ def check_output(name: str | Path | None, *, overwrite: bool, flag: str = "--out
 
 
 @contextlib.contextmanager
-def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> Iterator[Path]:
+def staged(
+    path: Path, *, overwrite: bool, folder: FolderKind | None = None, is_a_copy: bool = False
+) -> Iterator[Path]:
     """Yield a temporary path to write to, and rename it to `path` if no error occurs."""
-    check_free(path, overwrite=overwrite, folder=folder)
+    check_free(path, overwrite=overwrite, folder=folder, is_a_copy=is_a_copy)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(
@@ -80,19 +84,19 @@ def staged(path: Path, *, overwrite: bool, folder: FolderKind | None = None) -> 
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise LevtError(f"Cannot write {path}: {error.strerror}; free some space.") from None
-        check_free(path, overwrite=overwrite, folder=folder)
+        check_free(path, overwrite=overwrite, folder=folder, is_a_copy=is_a_copy)
         if path.exists():
-            _copy_permissions(path, draft)
+            copy_permissions(path, draft)
             if folder:
                 path.rename(Path(stage, "old"))
         draft.replace(path)
 
 
-def _copy_permissions(old: Path, new: Path) -> None:
+def copy_permissions(old: Path, new: Path) -> None:
     """Give a replacement the mode of what it replaces, and its owner and group where allowed."""
     for child in new.iterdir() if new.is_dir() else ():
         if (old / child.name).exists():
-            _copy_permissions(old / child.name, child)
+            copy_permissions(old / child.name, child)
     status = old.stat()
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
         with contextlib.suppress(OSError):

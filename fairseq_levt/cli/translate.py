@@ -1,16 +1,16 @@
-"""Translate or edit text, with one line out for each line in; or a document, or a catalogue."""
+"""Translate or edit text, with one line out for each line in; or a whole file, or a folder."""
 
 import argparse
 import dataclasses
 import json
 import math
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fairseq_levt.cli import arguments, catalogues
-from fairseq_levt.cli.documents import translate_document
+from fairseq_levt.cli import arguments
 from fairseq_levt.cli.outputs import check_not_input, check_output, is_stream, open_output
 from fairseq_levt.cli.segments import as_they_arrive, in_chunks, read_segments
 from fairseq_levt.cli.translating import (
@@ -23,14 +23,13 @@ from fairseq_levt.cli.translating import (
     translate_lines,
 )
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.files.bilingual import catalogue_kind, is_bilingual
-from fairseq_levt.files.catalogues.catalogue import Catalogue
-from fairseq_levt.files.documents.document import Document, document_format
+from fairseq_levt.files.bilingual import is_bilingual
+from fairseq_levt.files.formats import CATALOGUE_FORMATS, SUFFIXES, format_of, suffix_of
 from fairseq_levt.text.lines import is_gzip, scan_inputs, shown_names, without_gzip
-from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.translation.results import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)
+_CATALOGUES = set(CATALOGUE_FORMATS.values())
 _DETAILS = ("nbest", "alignments", "confidences")  # each is a flag, and a key of the JSON output
 
 
@@ -41,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--input",
         action="append",
         metavar="FILE",
-        help="lines of text, or a Markdown, HTML, PO or XLIFF file (standard input)",
+        help="lines of text, a document, a catalogue, a locale file or a folder (standard input)",
     )
     add(
         "--format",
@@ -50,6 +49,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", default="-", metavar="FILE", help="where to write (standard output)")
     add("--overwrite", action="store_true", help="replace an existing --output")
+    add("--update", action="store_true", help="follow the source's changes, and keep corrections")
+    add("--check", action="store_true", help="write nothing; exit with 1 if --update is needed")
+    add(
+        "--report",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="list what was done with each passage, in a .json or .html file",
+    )
     add("--json", action="store_true", help="write objects with text, score, steps and cut")
     add("--nbest", type=arguments.positive, metavar="N", help="add up to N different translations")
     add("--alignments", action="store_true", help="add the source word of each target word")
@@ -57,51 +65,90 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_decoding(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int | None:
     args.input = args.input or ["-"]
-    _check_flags(args)
-    for name in args.input:
-        kind = None if args.format else catalogue_kind(name)
-        file_format = args.format or document_format(name) or "lines"
-        if kind:
-            return _fill_catalogue(args, kind)
-        if file_format != "lines":
-            return _translate_document(args, file_format)
-    return _translate_lines(args)
+    for name in _DETAILS:
+        if getattr(args, name) and not args.json:
+            raise LevtError(f"{as_flag(name)} needs --json; add that, or drop it.")
+    formats = [_format_of(name, args) for name in args.input]
+    if set(formats) == {"lines"} and not (args.update or args.check or args.report):
+        _check_output(args, "lines")
+        _translate_lines(args)
+        return None
+    from fairseq_levt.cli.projects import Run
+
+    _check_flags_for_files(args, formats[0])
+    return Run(args, open_translator(args))(formats[0])
 
 
-def _fill_catalogue(args: argparse.Namespace, kind: type[Catalogue]) -> None:
-    _refuse_flags_for_lines(args, "a catalogue")
-    translator = open_translator(args)
-    # Whatever --protect says, a message without its tags and fields would break its program.
-    protection = translator.preprocessor.protection | Protection.of("tags,fields,literals")
-    translator.preprocessor = dataclasses.replace(translator.preprocessor, protection=protection)
-    catalogue = kind(Path(args.input[0]), translator.model.languages)
-    problems = Problems(translator)
-    tally = catalogues.fill(catalogue, translator, problems)
-    with open_output(args.output, overwrite=args.overwrite) as output:
-        output.write(catalogue.as_bytes())
-    print(tally, file=sys.stderr)
-    problems.finish("entries", "they stay empty")
+def _format_of(name: str, args: argparse.Namespace) -> str | None:
+    """Return the format of an input, or None for a folder."""
+    if name != "-" and os.path.isdir(name):
+        if args.format:
+            raise LevtError("--format does not apply to a folder, whose files' names tell theirs.")
+        return None
+    if suffix_of(name) == ".tmx":
+        raise LevtError(f"{name} is a memory, which has nothing to fill; give it to --memory.")
+    if is_gzip(name) and is_bilingual(without_gzip(name)):
+        raise LevtError(f"{name} is a compressed catalogue or memory; unpack it.")
+    is_json_lines = args.json_input and suffix_of(name) in (".json", ".jsonl", ".ndjson")
+    return args.format or ("lines" if is_json_lines else format_of(name))
 
 
-def _translate_document(args: argparse.Namespace, file_format: str) -> None:
-    _refuse_flags_for_lines(args, "a document")
-    document, translator = Document(args.input[0], file_format), open_translator(args)
-    result, problems = translate_document(document, translator), Problems(translator)
-    with open_output(args.output, overwrite=args.overwrite) as output:
-        output.write(result.content)
-    for refusal in result.refusals:
-        problems.refuse(refusal)
-    problems.finish("passages", "they stay as they were")
+def _check_output(args: argparse.Namespace, file_format: str) -> None:
+    """Refuse an output whose name promises another format, or that exists."""
+    if suffix_of(args.output) == ".tmx":
+        raise LevtError(f"{args.output} is a memory, which cannot be written; choose another name.")
+    named = SUFFIXES.get(suffix_of(args.output), file_format)
+    is_free = named == "lines" or (file_format == "lines" and named not in _CATALOGUES)
+    if named != file_format and not is_free:
+        raise LevtError(
+            f"The output has the format of {args.input[0]}; name it with the same ending."
+        )
+    check_output(args.output, overwrite=args.overwrite or args.update or args.check)
 
 
-def _refuse_flags_for_lines(args: argparse.Namespace, kind: str) -> None:
-    if len(args.input) > 1:
+def _check_flags_for_files(args: argparse.Namespace, file_format: str | None) -> None:
+    """Check the flags for one whole file in this format, or for a folder."""
+    (source, *others), output, updates = args.input, args.output, args.update or args.check
+    flag = "--check" if args.check else "--update" if updates else "--report"
+    kind = "a catalogue" if file_format in _CATALOGUES else "a document or a locale file"
+    kind = {None: "a folder", "lines": f"a file with {flag}"}.get(file_format, kind)
+    if others:
         raise LevtError(f"Only files of lines can be joined; give {kind} as the only --input.")
     for name in ("drafts", "json_input", "json", "constraints"):
         if getattr(args, name):
             raise LevtError(f"{as_flag(name)} does not apply to {kind}; drop it.")
+    if updates and args.overwrite:
+        raise LevtError(f"{flag} keeps the output, and --overwrite discards it; drop one of them.")
+    if args.check and args.report:
+        raise LevtError("--check writes nothing; drop --report.")
+    for path in args.report or ():
+        _check_report(path, args)
+    if not file_format:
+        if output == "-" or (os.path.exists(output) and not os.path.isdir(output)):
+            raise LevtError(f"{source} is a folder; give a folder as --output too.")
+        return
+    if updates and (is_stream(source) or is_stream(output) or is_gzip(output)):
+        raise LevtError(f"{flag} needs an --input and an --output that are ordinary files.")
+    is_in_place = os.path.realpath(source) == os.path.realpath(output)
+    if updates and is_in_place and file_format not in _CATALOGUES:
+        raise LevtError(f"{flag} would replace the source; give --output another file.")
+    _check_output(args, file_format)
+
+
+def _check_report(path: Path, args: argparse.Namespace) -> None:
+    """A report may replace an earlier report, but no other file."""
+    from fairseq_levt.translation.projects.report import TITLE
+
+    if path.suffix.lower() not in (".json", ".html"):
+        raise LevtError(f"--report {path} must end in .json or .html.")
+    if any(path.resolve().is_relative_to(Path(n).resolve()) for n in args.input):
+        raise LevtError(f"--report {path} would be part of the input; put it somewhere else.")
+    if path.resolve() == Path(args.output).resolve():
+        raise LevtError(f"--report {path} is also the output; choose another name.")
+    if path.exists() and not (path.is_file() and TITLE.encode() in path.read_bytes()[:1000]):
+        raise LevtError(f"{path} exists, and is not a report; choose another name.")
 
 
 def _translate_lines(args: argparse.Namespace) -> None:
@@ -123,21 +170,6 @@ def _translate_lines(args: argparse.Namespace) -> None:
         if problems.refused or problems.cut.count:
             check_not_input(args.output, [*args.input, *(args.drafts or ())])
     problems.finish()
-
-
-def _check_flags(args: argparse.Namespace) -> None:
-    for name in _DETAILS:
-        if getattr(args, name) and not args.json:
-            raise LevtError(f"{as_flag(name)} needs --json; add that, or drop it.")
-    for name in args.input:
-        if is_gzip(name) and is_bilingual(without_gzip(name)):
-            raise LevtError(f"{name} is a compressed catalogue or memory; unpack it.")
-        if catalogue_kind(without_gzip(args.output)) not in (None, catalogue_kind(name)):
-            raise LevtError(f"The output has the format of {name}; name it with the same ending.")
-    for name in (*args.input, without_gzip(args.output)):
-        if is_bilingual(name) and not catalogue_kind(name):
-            raise LevtError(f"{name} is a memory, which has nothing to fill; give it to --memory.")
-    check_output(args.output, overwrite=args.overwrite)
 
 
 def _count_lines(args: argparse.Namespace) -> int | None:

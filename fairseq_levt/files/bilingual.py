@@ -8,15 +8,13 @@ from fairseq_levt.files.catalogues.accelerators import without_accelerators
 from fairseq_levt.files.catalogues.catalogue import Catalogue, Pair
 from fairseq_levt.files.catalogues.po import PoCatalogue
 from fairseq_levt.files.catalogues.xliff import XliffCatalogue
+from fairseq_levt.files.formats import CATALOGUE_FORMATS
 
-_CATALOGUES: dict[str, type[Catalogue]] = {
-    **dict.fromkeys((".po", ".pot"), PoCatalogue),
-    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), XliffCatalogue),
-}
+_CATALOGUES: dict[str, type[Catalogue]] = {"PO": PoCatalogue, "XLIFF": XliffCatalogue}
 
 
 def catalogue_kind(path: str | Path) -> type[Catalogue] | None:
-    return _CATALOGUES.get(Path(path).suffix.lower())
+    return _CATALOGUES.get(CATALOGUE_FORMATS.get(Path(path).suffix.lower(), ""))
 
 
 def is_bilingual(path: str | Path) -> bool:

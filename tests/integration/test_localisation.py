@@ -188,7 +188,7 @@ def test_a_po_file_is_filled_for_review(tmp_path):
 
 def test_a_refused_entry_stays_empty_and_is_counted(tmp_path):
     text = f'msgid "{"x " * 2000}"\nmsgstr ""\n\nmsgid "{"Twelve. " * 600}"\nmsgstr ""\n'
-    with pytest.raises(LevtError, match=r"Filled 1 entries.* 1 were refused"):
+    with pytest.raises(LevtError, match=r"1 translated, 1 refused"):
         fill(tmp_path, "x.po", text)
     *_, refused, long = pypo.pofile.parsefile(str(tmp_path / "new-x.po")).units
     assert (refused.target, refused.isfuzzy()) == ("", False)

@@ -1,5 +1,6 @@
 """Catalogues as real projects write them."""
 
+import re
 import shutil
 import subprocess
 
@@ -7,13 +8,10 @@ import pytest
 from translate.storage import pypo
 
 from fairseq_levt import LevtError
-from fairseq_levt.cli.catalogues import fill
-from fairseq_levt.cli.translating import Problems
 from fairseq_levt.files import bilingual
 from fairseq_levt.files.catalogues.po import PoCatalogue
-from fairseq_levt.files.catalogues.xliff import XliffCatalogue
 from fairseq_levt.text.markup.spans import KINDS, MASKED_KINDS
-from tests.scripted_models import scripted, word_for_word
+from tests.scripted_models import scripted, translated_file, word_for_word
 
 EN_DE = ("en", "de")
 HEADER = 'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\nLanguage: {}\\n{}"\n\n'
@@ -27,15 +25,13 @@ def write_po(path, entries, language="de", plurals=""):
 def filled_po(folder, source, flag="", context="", translator=None):
     entry = f"#, {flag}\n" * bool(flag) + f'msgctxt "{context}"\n' * bool(context)
     entry += f'msgid "{pypo.escapeforpo(source)}"\nmsgstr ""\n'
-    catalogue = PoCatalogue(write_po(folder / "a.po", entry), EN_DE)
-    translator = translator or scripted()
-    fill(catalogue, translator, Problems(translator))
-    (folder / "a.po").write_bytes(catalogue.as_bytes())
+    content = translated_file(write_po(folder / "a.po", entry), translator or scripted()).content
+    (folder / "a.po").write_bytes(content)
     if shutil.which("msgfmt"):
         for mark in "&_":
             checks = ["--check-format", f"--check-accelerators={mark}", "--use-fuzzy"]
             subprocess.run(["msgfmt", *checks, "-o", folder / "a.mo", folder / "a.po"], check=True)
-    return pypo.pofile.parsestring(catalogue.as_bytes()).units[1].target
+    return pypo.pofile.parsestring(content).units[1].target
 
 
 MESSAGES = [
@@ -180,11 +176,12 @@ def test_only_the_filled_units_of_xliff_change(unit, expected, encoding, tmp_pat
     frame, encoding = (SECOND, "UTF-8") if "<segment" in unit else (FIRST, encoding)
     path = tmp_path / "a.xlf"
     path.write_bytes(frame.format(encoding, unit).encode(encoding))
-    catalogue = XliffCatalogue(path, EN_DE)
     assert [pair[0] for pair in bilingual.read_pairs(path, EN_DE)] == ["a < b"] * (frame is FIRST)
-    translator = scripted(word_for_word, masks=KINDS)
-    fill(catalogue, translator, Problems(translator))
-    assert catalogue.as_bytes().decode(encoding) == frame.format(encoding, expected)
+    text = translated_file(path, scripted(word_for_word, masks=KINDS)).content.decode(encoding)
+    notes = r"(?:<notes>)?<note>levt: machine translation</note>(?:</notes>)?"
+    assert re.sub(rf"\s*{notes}" if frame is FIRST else rf"{notes}\s*", "", text) == frame.format(
+        encoding, expected
+    )
 
 
 def test_a_rejected_unit_is_no_pair(tmp_path):

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_levt import LevtError
-from fairseq_levt.cli.documents import translate_document
 from fairseq_levt.files.documents.document import Document
 from fairseq_levt.text.markup.prose import raw_text
 from fairseq_levt.text.markup.spans import KINDS
-from tests.scripted_models import scripted, word_for_word
+from tests.scripted_models import scripted, translated_file, word_for_word
 
 
 def translated(folder, source, file_format="markdown", function=word_for_word, **options):
@@ -21,7 +20,7 @@ def translated(folder, source, file_format="markdown", function=word_for_word, *
     document = Document(path, file_format, languages=("en", "de"))
     for passage in document.passages:
         assert raw_text(passage.prose.pieces) == document.source[passage.start : passage.end]
-    result = translate_document(document, scripted(function, **options))
+    result = translated_file(path, scripted(function, **options), file_format)
     assert not result.refusals
     return result.content if isinstance(source, bytes) else result.content.decode()
 
@@ -100,7 +99,7 @@ def test_what_the_model_writes_stays_text(output, tmp_path):
 
 def test_a_refused_passage_stays_and_is_named(tmp_path):
     (tmp_path / "a.md").write_text("a dog\n\n" + "dog " * 2000 + "\n")
-    result = translate_document(Document(tmp_path / "a.md", "markdown"), scripted())
+    result = translated_file(tmp_path / "a.md", scripted())
     assert result.content.decode() == "ein Hund\n\n" + "dog " * 2000 + "\n"
     assert re.search(r"a\.md, line 3 is refused", *result.refusals)
 

@@ -3,17 +3,16 @@
 import re
 from typing import Any
 
-from fairseq_levt.cli.documents import fill_document, segments_of
 from fairseq_levt.cli.server import detection
 from fairseq_levt.cli.server.fields import Fields
 from fairseq_levt.cli.server.guard import Access
 from fairseq_levt.cli.server.models import AUTO, Models, TranslatingModel
 from fairseq_levt.cli.server.refusals import leave_refused
 from fairseq_levt.errors import LevtError, check_choice
-from fairseq_levt.files.documents.document import Document
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.text.languages import english_name, is_like
 from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.projects.jobs import open_job
 from fairseq_levt.translation.results import Details, assemble
 from fairseq_levt.translation.translator import Translator
 
@@ -124,8 +123,8 @@ def _translate_texts(
 
 def _translate_page(translator: Translator, page: str, glossary: Glossary | None) -> dict[str, Any]:
     """Translate HTML. A passage that is refused stays as it was, and is named in the answer."""
-    document = Document("The page", "html", page)
-    done = fill_document(document, translator.translate_segments(segments_of(document), glossary))
+    job = open_job("The page", page, translator, file_format="html")
+    done = job.finish(translator.translate_segments(job.segments, glossary))
     return {"translatedText": done.content.decode(), "refused": done.refusals}
 
 

@@ -26,7 +26,9 @@ class UntranslatedEntry(NamedTuple):
 
 
 class Catalogue(Protocol):
-    def __init__(self, path: Path, languages: tuple[str, str]) -> None: ...
+    def __init__(
+        self, path: Path, languages: tuple[str, str], content: bytes | None = None
+    ) -> None: ...
 
     def pairs(self) -> Iterator[Pair]:
         """Yield each source with its translation, unless that is marked for review."""
@@ -35,5 +37,8 @@ class Catalogue(Protocol):
         """Yield the source of every entry, translated or not."""
 
     def blanks(self) -> Iterator[UntranslatedEntry]: ...
+
+    def outdated(self) -> Iterator[UntranslatedEntry]:
+        """Yield the entries whose translation is that of a previous source."""
 
     def as_bytes(self) -> bytes: ...

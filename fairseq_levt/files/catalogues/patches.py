@@ -5,6 +5,7 @@ A serialiser would rewrite quotes, entities and CDATA sections throughout the fi
 
 import html
 import re
+from collections.abc import Sequence
 from xml.parsers import expat
 
 from lxml import etree
@@ -27,6 +28,7 @@ class XmlPatches:
                 self._encoding = name
         self._elements = list(tree.getroot().iter(etree.Element))
         self._inserted: list[tuple[Element, Element, bool]] = []
+        self._respelled: dict[Element, Sequence[bytes]] = {}
         self._rewritten: set[Element] = set()
         self._attributes: dict[Element, dict[str, str]] = {}
 
@@ -45,14 +47,25 @@ class XmlPatches:
         self._inserted.append((sibling, new, before))
         return new
 
+    def spelling(self, element: Element) -> bytes:
+        """Return an element as the file has it, in UTF-8."""
+        return self._source[slice(*self._places[element])]
+
+    def respell(self, element: Element, spellings: Sequence[bytes]) -> None:
+        """Replace an element by any number of others, each with its indent."""
+        self._respelled[element] = spellings
+
     def as_bytes(self) -> bytes:
-        source, places, patches = self._source, self._places(), list[tuple[int, int, bytes]]()
+        source, places, patches = self._source, self._places, list[tuple[int, int, bytes]]()
+        for element, spellings in self._respelled.items():
+            start, end = places[element]
+            indent = _indent(source, start)
+            patches.append((start - len(indent), end, b"".join(indent + s for s in spellings)))
         anchors = dict[Element, Element]()  # What follows a new element has the same place.
         for sibling, element, is_before in self._inserted:
             anchors[element] = anchors.get(sibling, sibling)
             start, end = places[anchors[element]]
-            before = source[max(start - 200, 0) : start]
-            indent, new = before[len(before.rstrip()) :], _serialised(element)
+            indent, new = _indent(source, start), _serialised(element)
             patches.append((start, start, new + indent) if is_before else (end, end, indent + new))
         for element in (self._rewritten | self._attributes.keys()) & places.keys():
             start, end = places[element]
@@ -76,6 +89,7 @@ class XmlPatches:
         """Return the file in UTF-8, since the offsets count its bytes."""
         return self._content.decode(self._encoding).encode()
 
+    @cached
     def _places(self) -> dict[Element, tuple[int, int]]:
         """Return the first and last byte of each element of the file. lxml knows only lines."""
         parser, elements = expat.ParserCreate("UTF-8"), iter(self._elements)
@@ -93,6 +107,11 @@ class XmlPatches:
         parser.EndElementHandler = end
         parser.Parse(self._source, True)
         return places
+
+
+def _indent(source: bytes, start: int) -> bytes:
+    before = source[max(start - 200, 0) : start]
+    return before[len(before.rstrip()) :]
 
 
 def _start_tag(source: bytes, start: int) -> re.Match[bytes]:

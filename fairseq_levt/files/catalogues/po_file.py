@@ -7,6 +7,7 @@ feeds, and each changed entry replaces its own lines of the original.
 
 import bisect
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +106,32 @@ class PoFile:
             text = str(units[key]).translate(_ESCAPES) + "\n" * (not end)
             lines[start:end] = [text.encode(charset).replace(b"\n", ending)]
         return self._mark + b"".join(lines)
+
+    def with_entries(self, entries: Sequence[Any]) -> bytes:
+        """Serialise the file with just these entries after its header. Some may be new to it."""
+        places, changed = sorted(self._places.values()), set(map(id, self.changed))
+        ending = b"\r\n" if self._lines[0].endswith(b"\r\n") else b"\n"
+        has_header = self.store.header() is not None and places
+        # What stands between two entries, such as obsolete ones, goes with the second.
+        starts = dict(zip(places, [0, *(end for _, end in places)], strict=False))
+        gaps = {place: b"".join(self._lines[starts[place] : place[0]]) for place in places}
+        parts = [self._mark, *self._lines[: places[0][1] if has_header else 0]]
+        for entry in entries:
+            place = self._places.get(id(entry))
+            if not b"".join(parts[-2:]).endswith(b"\n") and any(parts[1:]):
+                parts.append(ending)
+            parts.append(gaps.pop(place) if place else ending * any(parts[1:2]))
+            if place and id(entry) not in changed:
+                parts += self._lines[place[0] : place[1]]
+            elif self._has(text := str(entry)):
+                parts.append(text.encode(self.charset).replace(b"\n", ending))
+            else:
+                raise LevtError(
+                    f"{self.charset} cannot hold the entry {str(entry.source)[:40]!r}; convert the "
+                    "catalogue with `msgconv -t UTF-8`."
+                )
+        parts += [gap for place, gap in gaps.items() if gap.strip() and place != places[0]]
+        return b"".join([*parts, *self._lines[places[-1][1] if places else 0 :]])
 
     def _has(self, text: str) -> bool:
         return text.encode(self.charset, "ignore").decode(self.charset) == text

@@ -1,10 +1,11 @@
 """Reads and fills XLIFF 1.2 and 2 files, keeping their inline elements and extensions."""
 
+import collections
 import copy
 import functools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +78,27 @@ class XliffCatalogue:
                 comment=functools.partial(self._comment, _owner(segment.unit)),
             )
 
+    def outdated(self) -> Iterator[UntranslatedEntry]:
+        return iter(())  # XLIFF has no place for a unit's previous source.
+
+    def units(self) -> dict[tuple[str, ...], xml.Element]:
+        """Return the units by the name of their `<file>`, their id, and how many had those."""
+        units, counts = {}, collections.Counter[tuple[str, str]]()
+        files = list(self.tree.getroot().iter("{*}file"))
+        for file in files:
+            name = (file.get("original") or file.get("id", "")) * (len(files) > 1)
+            for unit in file.iter("{*}unit" if self.is_second else "{*}trans-unit"):
+                counts[key := (name, unit.get("id", ""))] += 1
+                units[(*key, str(counts[key]))] = unit
+        return units
+
+    def pairs_of(self, unit: xml.Element) -> Iterator[Pair]:
+        """Yield the segments of one unit with their targets, whatever their state."""
+        for segment in self._segments([unit]):
+            ours, theirs = inline.pair_of(segment.parts, segment.target_parts)
+            ours, theirs = (_unwrapped(text, segment.source) for text in (ours, theirs))
+            yield Pair(ours, theirs, _context(segment.unit))
+
     def as_bytes(self) -> bytes:
         """Serialise the file, and warn of new translations that exceed their units' size."""
         for file in self.files:
@@ -92,9 +114,9 @@ class XliffCatalogue:
             )
         return self.patches.as_bytes()
 
-    def _segments(self) -> Iterator[_Segment]:
+    def _segments(self, owners: Iterable[xml.Element] = ()) -> Iterator[_Segment]:
         """Yield the segments of each unit. In XLIFF 1.2, its `seg-source` marks them."""
-        for owner in self.tree.getroot().iter("{*}unit" if self.is_second else "{*}trans-unit"):
+        for owner in owners or self.units().values():
             scopes = [inline.Scope(translates=_says(owner, "translate") != "no") for _ in range(2)]
             for unit in (
                 owner.iterchildren("{*}segment", "{*}ignorable") if self.is_second else [owner]

@@ -20,6 +20,8 @@ READERS = {
     "markdown": ("markdown", "read"),
     "html": ("html", "read"),
     "text": ("passages", "plain_passages"),
+    "lines": ("passages", "line_passages"),
+    "subtitles": ("subtitles", "read"),
 }
 _XML_CHARSET = re.compile(rb"""<\?xml\b[^>]*encoding\s*=\s*["']([\w-]+)""")
 # Python's names for what the HTML standard means by these.
@@ -111,6 +113,29 @@ class Document:
 
     def as_text(self, replacements: Sequence[str | None]) -> str:
         """Return the text that `as_bytes` writes, without a check of its structure."""
+        edits, hosts = self._edits(replacements)
+        text = self._edited(range(len(self.source)), edits, hosts)
+        if self.is_markdown and self._target and hosts:
+            from fairseq_levt.files.documents.anchors import with_old_anchors
+
+            return with_old_anchors(self.source, text)
+        return text
+
+    def passage_texts(self, replacements: Sequence[str | None]) -> list[str]:
+        """Return what `as_text` writes for each passage, with any passages inside it."""
+        edits, hosts = self._edits(replacements)
+        return [self._edited(range(each.start, each.end), edits, hosts) for each in self.passages]
+
+    def encode(self, text: str) -> bytes:
+        """Give a text the file's charset, byte-order mark and line endings."""
+        text = text.replace("\n", "\r") if self._ends_lines_with_cr else text
+        # A page that says `ascii` is read as windows-1252, but its other readers may be stricter.
+        is_ascii = self.charset == "windows-1252" and self.source.isascii()
+        charset = "ascii" if is_ascii else self.charset
+        return (self._byte_order_mark + text).encode(charset, "xmlcharrefreplace")
+
+    def _edits(self, replacements: Sequence[str | None]) -> tuple[list[_Edit], dict[int, Passage]]:
+        """Return the edits in order, and the replaced passages by their starts."""
         changed = [
             (passage, new)
             for passage, new in zip(self.passages, replacements, strict=True)
@@ -120,21 +145,7 @@ class Document:
         if english_name(self._target):
             edits += [(at, self._target.replace("_", "-")) for at in self._contents.language_codes]
         edits.sort(key=lambda edit: edit[0].start)
-        hosts = {passage.start: passage for passage, _ in changed}
-        text = self._edited(range(len(self.source)), edits, hosts)
-        if self.is_markdown and self._target and changed:
-            from fairseq_levt.files.documents.anchors import with_old_anchors
-
-            return with_old_anchors(self.source, text)
-        return text
-
-    def encode(self, text: str) -> bytes:
-        """Give a text the file's charset, byte-order mark and line endings."""
-        text = text.replace("\n", "\r") if self._ends_lines_with_cr else text
-        # A page that says `ascii` is read as windows-1252, but its other readers may be stricter.
-        is_ascii = self.charset == "windows-1252" and self.source.isascii()
-        charset = "ascii" if is_ascii else self.charset
-        return (self._byte_order_mark + text).encode(charset, "xmlcharrefreplace")
+        return edits, {passage.start: passage for passage, _ in changed}
 
     def _edited(self, whole: range, edits: Sequence[_Edit], hosts: dict[int, Passage]) -> str:
         """Return some characters of the source, with those of the `edits` that start in them."""

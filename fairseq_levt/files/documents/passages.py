@@ -60,6 +60,14 @@ def plain_passages(source: str, language: str = "") -> Contents:
     return Contents([Passage(0, len(source), Prose([Piece(source, source)]), lambda _, t, __: t)])
 
 
+def line_passages(source: str, language: str = "") -> Contents:
+    """Return each line of a plain text as a passage."""
+    contents = Contents()
+    for line in re.finditer(r"\S(?:.*\S)?", source):
+        contents.add(line.start(), [Piece(line[0], line[0])], lambda _, text, __: text)
+    return contents
+
+
 class PassageBuilder:
     """Collects the adjacent pieces that a parser finds in a `source`, until a block ends."""
 

@@ -22,21 +22,25 @@ LEGEND = f"""<p>Each step <del>deletes</del> and <ins>inserts</ins>. <span class
 <span style="{_SHADE.format(0.6)}">darker</span> a word of the draft, the less the model wants to
 keep it.</span> Point at a word or an edit for its probability.</p>
 """
-_HEAD = f"""<!doctype html>
+_HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Edits</title>
+<title>{title}</title>
 <style>
-{STYLE}</style>
-<h1>Edits</h1>
-{LEGEND}"""
+{style}</style>
+<h1>{title}</h1>
+"""
 _PLACEHOLDER = "\u25a1"
 
 
+def head(title: str) -> str:
+    return _HEAD.format(title=title, style=STYLE)
+
+
 def render(reports: Iterable[Report]) -> str:
-    return _HEAD + "".join(map(render_report, reports)) + "</html>\n"
+    return head("Edits") + LEGEND + "".join(map(render_report, reports)) + "</html>\n"
 
 
 def render_report(report: Report) -> str:
@@ -49,6 +53,11 @@ def render_report(report: Report) -> str:
     for number, step in enumerate(report.steps, 1):
         rows.append((f"step {number}", "".join(map(_span, step.spans))))
     rows.append(("output", escape(report.text)))
+    return as_list(rows)
+
+
+def as_list(rows: Iterable[tuple[str, str]]) -> str:
+    """Return labels, each with some markup, as one list."""
     body = "".join(
         f'<dt>{label}</dt><dd class="{label.split()[0]}" dir="auto">{markup}</dd>\n'
         for label, markup in rows

@@ -1,0 +1,78 @@
+"""Finds what became of each passage in a later version of a text, also if it moved."""
+
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rapidfuzz import fuzz, process
+
+from fairseq_levt.text.merging import equal_items
+from fairseq_levt.text.sentence_alignment import align_sentences
+
+_MOVED_AND_CHANGED = 70  # the least similarity, in per cent, of two passages in different places
+_MOST_UNEQUAL_LENGTHS = 2.5  # of two passages that only their position links
+
+
+class Link(NamedTuple):
+    """The positions of some old passages, and of the new ones that they became."""
+
+    old: list[int]
+    new: list[int]
+    is_alike: bool = True  # They share words. If not, one stands in the other's place.
+
+
+def link_passages(old: Sequence[str], new: Sequence[str]) -> list[Link]:
+    """Link two lists of passages in one language. A passage that came or went is in no link."""
+    anchors = equal_items(old, new)
+    links = [Link([at], [to]) for at, to in anchors]
+    waiting = collections.defaultdict[str, collections.deque[int]](collections.deque)
+    gone, come = _unlinked(links, len(old), len(new))
+    for at in gone:
+        waiting[old[at]].append(at)
+    links += [Link([waiting[new[to]].popleft()], [to]) for to in come if waiting[new[to]]]
+    free = list(map(set, _unlinked(links, len(old), len(new))))
+    nearby = [
+        link
+        for first, last in itertools.pairwise([(-1, -1), *anchors, (len(old), len(new))])
+        for link in _aligned(
+            old, new, *([k for k in range(first[s], last[s]) if k in free[s]] for s in (0, 1))
+        )
+    ]
+    links += [link for link in nearby if link.is_alike]
+    gone, come = _unlinked(links, len(old), len(new))
+    choices = {to: new[to] for to in come}
+    for at in gone:
+        best = process.extractOne(
+            old[at], choices, scorer=fuzz.ratio, score_cutoff=_MOVED_AND_CHANGED
+        )
+        if best:
+            links.append(Link([at], [best[2]]))
+            del choices[best[2]]
+    free = list(map(set, _unlinked(links, len(old), len(new))))
+    return links + [each for each in nearby if each.old[0] in free[0] and each.new[0] in free[1]]
+
+
+def _unlinked(links: Sequence[Link], old: int, new: int) -> tuple[list[int], list[int]]:
+    gone = set(range(old)).difference(*(link.old for link in links))
+    come = set(range(new)).difference(*(link.new for link in links))
+    return sorted(gone), sorted(come)
+
+
+def _aligned(
+    old: Sequence[str], new: Sequence[str], gone: list[int], come: list[int]
+) -> Iterator[Link]:
+    """Link the changed passages between two that did not change."""
+    if not (gone and come):
+        return
+    for bead in align_sentences([old[at] for at in gone], [new[to] for to in come]):
+        link = Link([gone[k] for k in bead.left], [come[k] for k in bead.right], bead.is_match)
+        if link.old and link.new and link.is_alike:
+            yield link
+        elif link.old and link.new:
+            # A few characters are added to each, since short passages vary the most.
+            size = len(old[link.old[0]]) + 10
+            ratios = {to: (len(new[to]) + 10) / size for to in link.new}
+            ratio, to = min((max(each, 1 / each), to) for to, each in ratios.items())
+            if ratio < _MOST_UNEQUAL_LENGTHS:
+                yield Link(link.old[:1], [to], is_alike=False)
