@@ -76,6 +76,20 @@ def test_a_message_keeps_its_syntax(source, flag, expected, tmp_path):
     assert filled_po(tmp_path, source, flag, translator=scripted(masks=KINDS)) == expected
 
 
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("", "%Y-%m-%d %H:%M"),
+        ("", "EEE, MMM d, yyyy h:mm a"),
+        ("", "yyyy-MM-dd'T'HH:mm:ss"),
+        ("a dog", " (*.png *.jpg);;"),
+    ],
+)
+def test_date_formats_and_file_filters_still_work(start, end, tmp_path):
+    translator = scripted(lambda text: "ein Hund")
+    assert filled_po(tmp_path, start + end, translator=translator) == (start and "ein Hund") + end
+
+
 def test_a_wrapped_message_is_one_sentence(tmp_path):
     translator = scripted()
     assert filled_po(tmp_path, "The black dog\nruns now.", translator=translator).count("\n") == 1

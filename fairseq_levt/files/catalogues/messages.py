@@ -24,7 +24,14 @@ _SPANS = Protection.of("tags,fields,urls,code")
 _LAYOUT = re.compile(r"\A\s+|(?<!\s)(?:\s+\Z|\s*(?:\t|\|+)\s*|(?<![.!?]) {2,}(?=\S))")
 # Symfony may start each form with the numbers that it is for, as `{0}` or `]1,Inf[`.
 _INTERVAL = re.compile(r"(?:\{[-\d.,\s]+\}|[\[\]][-\w.*]+\s*,\s*[-+\w.*]+[\[\]])\s*")
-_LITERAL = re.compile(rf"(?<![\w-])(?:--[a-z][\w-]*(?:=\w+)?|-[A-Za-z]\b)|{MARKED_WORD.pattern}")
+# A pattern for dates, as Unicode, Qt and .NET write it: `MMM d, yyyy`. Its fields look like words.
+_DATE_FIELD = r"(?:[yYMdDE]{1,8}|Do|[hH]{1,2}|mm|ss|SSS|zzz|tt|AP)\b"
+_DATE_JOINT = r"(?:[-/.:, ]{1,2}|'T')"
+_DATE = (
+    rf"\b(?:{_DATE_FIELD}{_DATE_JOINT}){{0,6}}(?:yy+|YY+|MM+|dd+|DD+|[hH]{{1,2}}:mm)[Md]*\b"
+    rf"(?:{_DATE_JOINT}{_DATE_FIELD})*(?:(?<=mm|ss) [aA]\b)?"
+)
+_LITERAL = re.compile(f"{MARKED_WORD.pattern}|{_DATE}")
 _ICU_QUOTE = re.compile(r"''|'[{}#][^']*'?")
 _BEFORE_ICU_SYNTAX = re.compile(r"'(?=[{}#]|$)")
 
@@ -116,7 +123,7 @@ class Message:
         return parts
 
     def _phrase(self, units: list[Piece], choices: dict[int, list[_Part]]) -> _Phrase:
-        """Take out a phrase's accelerator, and protect options and names such as `file_name`."""
+        """Take out a phrase's accelerator, and protect date patterns and names with a `_`."""
         outline, accelerator = _outline_of(units), ""
         if (at := self._accelerators.find(outline)) is not None:
             accelerator, units = outline[at : at + 2], units[:at] + units[at + 1 :]
