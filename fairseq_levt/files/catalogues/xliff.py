@@ -83,7 +83,7 @@ class XliffCatalogue:
 
     def units(self) -> dict[tuple[str, ...], xml.Element]:
         """Return the units by the name of their `<file>`, their id, and how many had those."""
-        units, counts = {}, collections.Counter[tuple[str, str]]()
+        units, counts = dict[tuple[str, ...], xml.Element](), collections.Counter[tuple[str, str]]()
         files = list(self.tree.getroot().iter("{*}file"))
         for file in files:
             name = (file.get("original") or file.get("id", "")) * (len(files) > 1)
