@@ -1,7 +1,9 @@
 """The server's interfaces and guards, with scripted models and the real Python clients."""
 
 import json
+import math
 import urllib.parse
+from types import SimpleNamespace
 
 import language_tool_python
 import pytest
@@ -9,6 +11,7 @@ from libretranslatepy import LibreTranslateAPI
 
 import fairseq_levt
 from fairseq_levt import LevtError
+from fairseq_levt.cli.server import downloads
 from fairseq_levt.cli.server.models import Models
 from tests.commands import EXPORTED, levt
 from tests.scripted_models import proofreader, scripted, word_for_word
@@ -248,6 +251,79 @@ def test_what_apps_and_add_ons_ask_for(server):
     assert server("/v2/check?language=en&text=a&mode=other").status == 400
 
 
+def upload(server, name, text, **fields):
+    fields = {"file": (name, text.encode()), "source": "en", "target": "de"} | fields
+    return server("/translate_file", **multipart(**fields))
+
+
+def download(server, answer):
+    return server(answer.body["translatedFileUrl"].removeprefix(server.url))
+
+
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [
+        ("a.txt", "{}\r\n"),
+        ("a.MD", "- {}\n\n```\ndog\n```\n"),
+        ("a.html", "<p id=dog>{}</p><script>dog</script>"),
+        ("a.json", '{{"dog": "{}", "man": true}}'),
+        ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\n{}\n"),
+    ],
+)
+def test_a_file_is_translated_as_its_format(server, name, template):
+    for source in ("en", "auto"):
+        answer = upload(server, name, template.format("A man reads the manual."), source=source)
+        assert answer.body["refused"] == []
+        assert download(server, answer).body == template.format("Ein Mann liest der Handbuch.")
+    assert name[1:].lower() in server("/frontend/settings").body["supportedFilesFormat"]
+
+
+def test_a_files_name_stays_a_name(server):
+    answer = upload(server, "../x/é; 100% a?.po", 'msgid "a dog"\nmsgstr ""\n')
+    file = download(server, answer)
+    assert 'msgstr "ein Hund"' in file.body
+    assert file.headers["Content-Type"] == "application/octet-stream"
+    assert file.headers["Content-Disposition"] == (
+        "attachment; filename*=UTF-8''%C3%A9%3B%20100%25%20a%3F_de.po"
+    )
+    assert server("/download_file/a_de.po").status == 404
+
+
+def test_a_bad_file_is_named(server):
+    for name, text, message in [
+        ("a.docx", "a dog", "not in a format"),
+        ("a", "a dog", "not in a format"),
+        ("a.json", "{", "a.json"),
+    ]:
+        answer = upload(server, name, text)
+        assert answer.status == 400 and message in answer.body["error"]
+    assert "not one file" in upload(server, "a.txt", "", file="a dog").body["error"]
+    assert "No model fits es" in upload(server, "a.txt", SPANISH, source="auto").body["error"]
+
+
+def test_an_upload_cannot_read_the_servers_files(server, tmp_path):
+    (secret := tmp_path / "secret.txt").write_text("hidden words")
+    entity = f'<!DOCTYPE x [<!ENTITY e SYSTEM "{secret.as_uri()}">]>'
+    unit = '<trans-unit id="1"><source>a dog &e;</source></trans-unit>'
+    for name, text in [
+        ("a.xml", '<resources><string name="a">a dog &e;</string></resources>'),
+        ("a.xlf", f'<xliff version="1.2"><file><body>{unit}</body></file></xliff>'),
+        ("a.stringsdict", "<plist><dict><key>a</key><string>&e;</string></dict></plist>"),
+    ]:
+        answer = upload(server, name, entity + text)
+        assert answer.status in (200, 400)
+        result = download(server, answer) if answer.status == 200 else answer
+        assert "hidden" not in str(result.body)
+
+
+def test_old_downloads_go(server, monkeypatch):
+    monkeypatch.setattr(downloads, "_MOST_BYTES", 2500)
+    answers = [upload(server, "a.txt", "a dog") for _ in range(3)]
+    assert [download(server, answer).status for answer in answers] == [404, 200, 200]
+    monkeypatch.setattr(downloads, "time", SimpleNamespace(monotonic=lambda: math.inf))
+    assert download(server, answers[2]).status == 404
+
+
 def test_size_limits(server):
     assert server.translate(["a " * 500] * 2).status == 200
     assert server.translate(["a " * 500] * 2, draft=["a", ""]).status == 413
@@ -289,6 +365,7 @@ def test_the_api_key():
             assert server("/v2/check", check, Authorization=header).status == 200
         for header in ("sésame!", "Basic sésame", "Bearer"):
             assert server("/v2/check", check, Authorization=header).status == 403
+        assert upload(server, "a.txt", "a dog").status == 403
         assert server("/detect", {"q": "a"}).status == 403
         assert server("/v2/configinfo?language=en").status == 200
         assert server("/frontend/settings").body["keyRequired"]

@@ -30,7 +30,7 @@ class HeldModel:
         """Wait until so many sentences have reached the model or its queue."""
         shared = self.translator.decoder.backend
         queues = shared._small._queue, shared._large._queue
-        until(lambda: sum(self.sizes) + sum(map(len, queues)) == sentences)
+        until(lambda: self.sizes and sum(self.sizes) + sum(map(len, queues)) == sentences)
         return queues[1]
 
 

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from fairseq_levt.cli.server import languagetool, libretranslate, workbench
 from fairseq_levt.cli.server.admission import Endpoint, Queue
+from fairseq_levt.cli.server.downloads import Downloads
 from fairseq_levt.cli.server.fields import Fields
 from fairseq_levt.cli.server.guard import Access, Guard, error_response
 from fairseq_levt.cli.server.models import Models
@@ -34,11 +35,15 @@ def build_app(models: Models, access: Access) -> ASGIApp:
     def configuration(fields: Fields) -> dict[str, Any]:
         return languagetool.configuration(models, fields.setting("language"), access.max_characters)
 
+    downloads = Downloads()
+    translate_file = functools.partial(libretranslate.translate_file, downloads=downloads)
     about = {"models": workbench.choices(models), "needs_key": bool(access.key)}
     page = (_PAGE / "index.html").read_text("utf-8").replace("<!-- legend -->", LEGEND)
     style = STYLE + (_PAGE / "page.css").read_text("utf-8")
     routes = [
         Route("/translate", queued(libretranslate.translate), methods=["POST"]),
+        Route("/translate_file", queued(translate_file), methods=["POST"]),
+        Route("/download_file/{key}", downloads.respond),
         Route("/detect", queued(libretranslate.detect), methods=["POST"]),
         Route("/suggest", _refuse_suggestion, methods=["POST"]),
         Route("/languages", _fixed_json(libretranslate.languages(models)), methods=either),

@@ -1,17 +1,22 @@
 """LibreTranslate's interface, with drafts, terms and glossaries as extras."""
 
 import re
+from pathlib import PurePosixPath
 from typing import Any
 
+from fairseq_levt.cli.segments import in_chunks
 from fairseq_levt.cli.server import detection
+from fairseq_levt.cli.server.downloads import Downloads
 from fairseq_levt.cli.server.fields import Fields
 from fairseq_levt.cli.server.guard import Access
 from fairseq_levt.cli.server.models import AUTO, Models, TranslatingModel
 from fairseq_levt.cli.server.refusals import leave_refused
 from fairseq_levt.errors import LevtError, check_choice
+from fairseq_levt.files.formats import SUFFIXES
 from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.text.languages import english_name, is_like
 from fairseq_levt.translation.pipeline.segment import Segment
+from fairseq_levt.translation.projects.job import Job, TranslatedFile
 from fairseq_levt.translation.projects.jobs import open_job
 from fairseq_levt.translation.results import Details, assemble
 from fairseq_levt.translation.translator import Translator
@@ -19,7 +24,8 @@ from fairseq_levt.translation.translator import Translator
 # Weblate accepts a service only if this request succeeds, whatever its languages are.
 _WEBLATES_CHECK = {"q": ["test"], "source": "en", "target": "de"}
 _PAUSE_IN_TYPING = 500  # milliseconds
-_TAG = re.compile(r"(?is)<(script|style)\b.*?(?:</\1>|$)|<[^<>]*>")
+_LONGEST_NAME = 100  # characters of an upload's name that its translation keeps
+_SEGMENTS_AT_ONCE = 200  # bounds the memory for a long file
 
 
 def languages(models: Models) -> list[dict[str, Any]]:
@@ -40,8 +46,8 @@ def settings(models: Models, access: Access) -> dict[str, Any]:
         "apiKeys": bool(access.key),
         "keyRequired": bool(access.key),
         "suggestions": False,
-        "filesTranslation": False,
-        "supportedFilesFormat": [],
+        "filesTranslation": bool(first),
+        "supportedFilesFormat": list(SUFFIXES) if first else [],
         "language": dict(zip(("source", "target"), map(_language, first), strict=False)),
     }
 
@@ -65,10 +71,12 @@ def translate(models: Models, fields: Fields) -> dict[str, Any]:
     is_html, alternatives = text_format == "html", max(int(asked), 0)
     if is_html and ("draft" in fields or "terms" in fields):
         raise LevtError("HTML takes no draft or terms.")
-    source, target, sample = fields.setting("source"), fields.setting("target"), "\n".join(texts)
+    source, target = fields.setting("source"), fields.setting("target")
     common: dict[str, Any] = {"alternatives": []} if alternatives else {}
     if source == AUTO:
-        detected = detect_source(models, target, _TAG.sub(" ", sample) if is_html else sample)
+        fitting = _models_into(models, target)
+        prose = [_prose(_html_job(fitting[0].translator, t)) for t in texts] if is_html else texts
+        detected = _detected("\n".join(prose), [model.source for model in fitting])
         source, common["detectedLanguage"] = detected["language"], detected
     if "detectedLanguage" in common and is_like(source, target):
         answers: list[dict[str, Any]] = [{"translatedText": text} for text in texts]
@@ -87,10 +95,25 @@ def translate(models: Models, fields: Fields) -> dict[str, Any]:
     return {key: [answer[key] for answer in answers] for key in keys}
 
 
-def detect_source(models: Models, target: str, text: str) -> dict[str, Any]:
-    """Detect the language of a text to translate. It may be one that no model reads."""
-    fitting = models.into(target) or [models.for_translating(AUTO, target)]  # which refuses
-    return _detected(text, [model.source for model in fitting])
+def translate_file(models: Models, fields: Fields, downloads: Downloads) -> dict[str, Any]:
+    """Translate an uploaded file by its suffix, and answer with the URL of the result."""
+    name, content = fields.file("file")
+    source, target, path = fields.setting("source"), fields.setting("target"), PurePosixPath(name)
+    if path.suffix.lower() not in SUFFIXES:
+        raise LevtError(f"{name!r} is not in a format that is read: {', '.join(SUFFIXES)}.")
+    if source == AUTO:
+        fitting = _models_into(models, target)
+        prose = _prose(open_job(name, content, fitting[0].translator))
+        source = _detected(prose, [model.source for model in fitting])["language"]
+    model = models.for_translating(source, target)
+    done = _run(open_job(name, content, model.translator), _glossary(fields, model))
+    link = downloads.add(f"{path.stem[:_LONGEST_NAME]}_{model.target}{path.suffix}", done.content)
+    return {"translatedFileUrl": fields.server_url + link, "refused": done.refusals}
+
+
+def _models_into(models: Models, target: str) -> list[TranslatingModel]:
+    """List the models that write a language, or refuse the request if there are none."""
+    return models.into(target) or [models.for_translating(AUTO, target)]
 
 
 def _detected(text: str, expected: list[str]) -> dict[str, Any]:
@@ -123,9 +146,24 @@ def _translate_texts(
 
 def _translate_page(translator: Translator, page: str, glossary: Glossary | None) -> dict[str, Any]:
     """Translate HTML. A passage that is refused stays as it was, and is named in the answer."""
-    job = open_job("The page", page, translator, file_format="html")
-    done = job.finish(translator.translate_segments(job.segments, glossary))
+    done = _run(_html_job(translator, page), glossary)
     return {"translatedText": done.content.decode(), "refused": done.refusals}
+
+
+def _html_job(translator: Translator, page: str) -> Job:
+    return open_job("The page", page, translator, file_format="html")
+
+
+def _prose(job: Job) -> str:
+    return "\n".join(str(segment.source) for segment in job.segments)
+
+
+def _run(job: Job, glossary: Glossary | None) -> TranslatedFile:
+    chunks, translate = (
+        in_chunks(job.segments, _SEGMENTS_AT_ONCE),
+        job.translator.translate_segments,
+    )
+    return job.finish(result for chunk in chunks for result in translate(chunk, glossary))
 
 
 def _segments(fields: Fields, texts: list[str]) -> list[Segment]:
