@@ -21,10 +21,10 @@ from fairseq_levt.translation.translator import Translator
 # An event for the request that this thread serves, which is set when its client has gone.
 client_left = contextvars.ContextVar[threading.Event]("client_left")
 _NEVER = threading.Event()
-# The native runtime is as fast on a few sentences for each thread as on many. torch needs more.
+# The native runtime is as fast on a few sentences for each thread as on many.
 _NATIVE_TOKENS_FOR_A_THREAD = 100
-_PARTS_OF_A_TORCH_BATCH = 8
-_SMALL_TOKENS = 150
+_PARTS_OF_A_BATCH = 8  # The server's batches are so much smaller than a file's.
+_SMALL_TOKENS = 150  # the most in a small request
 
 
 class Abandoned(Exception):
@@ -89,9 +89,11 @@ class _Batcher:
 class _SharedBackend:
     """Stands in for a backend, and queues the sentences that it is asked to refine."""
 
-    def __init__(self, backend: Backend, tokens_at_once: int) -> None:
+    def __init__(self, backend: Backend, threads: int) -> None:
+        usual = backend.batch_tokens // _PARTS_OF_A_BATCH
+        least = _NATIVE_TOKENS_FOR_A_THREAD * threads if backend.is_native else usual
         self._backend = backend
-        self._small, self._large = (_Batcher(backend, tokens_at_once) for _ in range(2))
+        self._small, self._large = _Batcher(backend, max(usual, least)), _Batcher(backend, least)
 
     def __getattr__(self, name: str) -> Any:
         """Pass on any other use. Most take one sentence at a time, and need no queue."""
@@ -108,10 +110,8 @@ def share(translator: Translator, threads: int | None) -> Translator:
     """Make a translator take turns among the threads that use it, and return it."""
     backend = translator.decoder.backend
     if not isinstance(backend, _SharedBackend):
-        tokens = backend.batch_tokens // _PARTS_OF_A_TORCH_BATCH
-        if backend.is_native:
-            tokens = _NATIVE_TOKENS_FOR_A_THREAD * (threads or default_threads())
-        translator.decoder.backend = cast(Backend, _SharedBackend(backend, tokens))
+        shared = _SharedBackend(backend, threads or default_threads())
+        translator.decoder.backend = cast(Backend, shared)
     return translator
 
 
