@@ -49,6 +49,7 @@ def masked_source(source, trained=MASKED):
         *"$1 :count [X5X] %#@files@ %Y-%m-%d %H:%M *.png setUpClass a[0] *size* [[page]]".split(),
         *("> 2", ">= 10", "x = 5", "a != b", "25 m²", "20 °C", "f(a, b)", "{ -brand-name }"),
         *("<amk@amk.ca>", "(*.png *.jpg)", '--name="a b"', "{ $n -> [one] x }"),
+        *("<%= name %>", "6'2\"", "A.M. Kuchling"),
     ],
 )
 def test_an_item_is_copied(masks, item):
@@ -163,6 +164,13 @@ def test_cells_and_syntax_stay(source, expected):
         ("It costs $2,000.", "Pour 2000 dollars.", None),
         ("It costs $20.", "Pour 20 euros.", "Pour 20~$."),
         ("Between 5% and 10% now.", "Entre 5 et 10 pour cent.", None),
+        ("1,500,000 in the 1980s.", "1,5 million dans les années 80.", None),
+        ("It *must* call [the] f(x).", "Il doit appeler `f(x)`.", None),
+        ("Keep it > 2 now.", "Gardez-le < 2.", "Gardez-le > 2."),
+        ("Keep it >= 10 now.", "Gardez-le 10.", "Gardez-le >= 10."),
+        ("It has 25 m² now.", "Il fait 25 m.", "Il fait 25 m²."),
+        ("It has 25 m² now.", "Il fait 25 mètres carrés.", None),
+        ("At 9 pm today.", "À 9 h du matin.", "À 21:00."),
         ("In the 21st century.", "Au XXIe siècle.", None),
         ("Visit my-bank.com now.", "Visitez mon-bank.com.", "Visitez my-bank.com."),
         ("Use read/write on the iPhone.", "En lecture/écriture sur l'iPhone.", None),
@@ -200,6 +208,7 @@ def test_the_model_does_not_see_a_drafts_emoji(source):
     ("old", "translation", "new", "expected"),
     [
         ("Pay 500 euros now.", "Payez cinq cents euros.", "Pay 900 euros now.", "Payez 900 euros."),
+        ("Come at 9 am.", "Venez à 9 h du matin.", "Come at 9 pm.", "Venez à 21:00."),
         ("Pay $20 now.", "Payez 20 dollars.", "Pay €30 now.", "Payez 30~€."),
         ("Keep it > 2 now.", "Gardez-le > 2.", "Keep it < 2 now.", "Gardez-le < 2."),
         ("Buy 12 eggs at 3.", "Une douzaine à 3.", "Buy 12 eggs at 4.", "Une douzaine à 4."),
@@ -213,9 +222,12 @@ def test_a_matchs_values_follow_the_source(masks, old, translation, new, expecte
 
 
 def test_a_value_that_a_match_has_in_other_words_counts_as_a_changed_word():
-    masked = masked_source("Come at 9 pm.")
-    assert mask_match(masked, "Come at 9 am.", "Venez à 9 h du matin.")[0] == "Come at 9 am."
-    assert mask_match(masked, "Come at 9 am.", "Venez à 09:00.")[0] == masked.text
+    masked, old = masked_source("It has 30 m²."), "It has 25 m²."
+    assert mask_match(masked, old, "Il fait 25 m².")[0] == masked.text
+    source, draft = mask_match(masked, old, "Il fait 25 mètres carrés.")
+    assert source == old
+    assert restore(masked, draft.text, draft).text == "Il fait 30 mètres carrés."
+    assert restore(masked, draft.text.replace(" mètres carrés", ""), draft).text == "Il fait 30 m²."
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,19 @@ from rapidfuzz.distance import Levenshtein
 
 from fairseq_levt.text.markup.masking import MaskedSource, close_gap, outline, with_stand_ins
 from fairseq_levt.text.markup.numbers import in_words
+from fairseq_levt.text.markup.quantities import TIME
 from fairseq_levt.text.markup.recognising import counterparts, recognise
-from fairseq_levt.text.markup.spans import CARRIED, STRAY_MASK, ProtectedRange, Span, gaps_between
+from fairseq_levt.text.markup.spans import (
+    CARRIED,
+    STRAY_MASK,
+    TAGS,
+    ProtectedRange,
+    Span,
+    gaps_between,
+)
 
-# A translator may put these literals in words: `R&D`, `read/write`, `PhD`, `>`.
-_MAY_BE_WORDS = regex.compile(r"\p{L}+[/&]\p{L}+|\p{Lu}[\p{L}-]*|[^\w\s]{1,2}")
+# A translator may put these literals in words: `R&D`, `read/write`, `PhD`, `*name*`, `>`.
+_MAY_BE_WORDS = regex.compile(r"\p{L}+[/&]\p{L}+|\p{Lu}[\p{L}-]*|\*\p{L}+\*|[^\w\s]{1,2}")
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ def mask_draft(
         return MaskedDraft(draft)
     spans, paired, spelled = recognise(masked, draft, (), known, settled)
     count, optional = len(masked.spans), {*settled, *spelled}
-    optional.update(k for k in range(count) if _may_be_reworded(masked, k))
+    optional.update(k for k in range(count) if _may_be_reworded(masked, k, draft))
     strict = {
         k for k, span in enumerate(spans) if span.is_syntax and masked.is_strict(span.subtype)
     }
@@ -90,8 +98,9 @@ def mask_match(
     origins = counterparts(markup, dict(enumerate(spans)), origins)
     updates: dict[int, str | None] = {own: None for own in markup if found[own].is_given}
     for own, k in origins.items():
-        # The `9` of `9 h du matin` is only a part of `9 am`.
+        # The `25` of `25 mètres carrés` is only a part of `25 m²`.
         is_bare = spans[k].subtype == "number" and not spans[k].text[-1].isalpha()
+        is_bare = is_bare or bool(regex.search(TIME, spans[k].text))
         if own in markup or (k not in same and (is_bare or found[own].text in old.spellings[k])):
             updates[own] = masked.spellings[successors[k]][0] if k in successors else None
     target, places = _replaced(target, found, updates)
@@ -104,14 +113,18 @@ def mask_match(
     return with_stand_ins(source, spans, stand_ins)[0], mask_draft(masked, target, updated, settled)
 
 
-def _may_be_reworded(masked: MaskedSource, number: int) -> bool:
+def _may_be_reworded(masked: MaskedSource, number: int, draft: str) -> bool:
     """Tell if a translator may rightly leave a span out, as with `XXIe` for `21st`."""
     span = masked.spans[number]
-    if span.subtype == "number" and not (span.is_given or masked.is_strict("number")):
+    if span.is_given or (span.subtype == "number" and masked.is_strict("number")):
+        return False
+    if not span.is_syntax and f"`{span.text}`" in draft:  # The translator has set it as code.
+        return True
+    if span.subtype == "number":
         is_checked = masked.has_literals and in_words("2", masked.languages[1])
         return masked.source[span.end : span.end + 1].isalpha() or not is_checked
-    is_words = span.subtype == "literal" and _MAY_BE_WORDS.fullmatch(span.text)
-    return not span.is_given and bool(span.subtype in CARRIED or is_words)
+    is_words = span.subtype in ("literal", *TAGS) and _MAY_BE_WORDS.fullmatch(span.text)
+    return bool(span.subtype in CARRIED or is_words)
 
 
 def _replaced(

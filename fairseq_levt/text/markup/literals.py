@@ -30,6 +30,7 @@ _WORD = rf"(?:Ma?c)?(?:(?!\p{{Ll}}\p{{Lu}}){_LETTER})++(?:\(e?s\))?"  # `camelCa
 _JOINT = (
     r"(?:-{1,3}|[',;]|(?<=\b(?:\p{Lu}\p{L}+|\d\ \p{L}{4,}|and|he|his|him|on|yes))/(?=\p{L}{2}))"
 )
+_INITIALS = rf"(?!U\.|E\.U)(?:\p{{Lu}}\.){{2,3}}\ (?!{_FUNCTION_WORD})\p{{Lu}}\p{{Ll}}++{_END}"
 _PROSE = rf"""
     {_GAP} | \.{{2,}}+(?!/) | [("'] | (?:[.,;:!?)]{{1,6}}+|-{{1,3}}+){_END}
   | (?<=[\w{TAG})"'])[-/](?=\p{{L}}) | (?i:{PREFIXES})-(?=\d) | (?i:[cdjlmnst]|\p{{L}}*qu)'
@@ -51,7 +52,7 @@ _TIME = rf"""(?:\d[\d:.]*+\ ?[-\u2013]\ ?)?{TIME}
 _GROUP = r"""
     (?P<braces>\{(?:[^{}]{1,300}+|(?&braces)){0,30}+\}) | \[[^\[\]]{0,80}+\]
   | \((?:[^\s()]|(?<=,)\ ){0,80}+\) | (?<==)"[^"]{0,80}+" | :[\w+-]{1,40}+:(?!\w)
-  | (?<=\d)\u2013(?=\d) | (?<=\w)\u2019(?=\w\w)
+  | <[^\w\s=<>-][^<>]{{0,80}}+> | (?<=\d)\u2013(?=\d) | (?<=\w)\u2019(?=\w\w)
 """
 # Emoji, bullets, smileys, and the patterns of a file filter stay where they are.
 _SYMBOL = rf"""(?:{_EMOJI}[\u200d\ufe0f\p{{Block=Tags}}]*+)++ | \A[-*+>\#•]++(?=\s)
@@ -66,8 +67,9 @@ _PAIR = rf"""(?|
   | \A(\*++)(?=\p{{Lu}}\p{{Ll}}++\ )()
   | ()(?<=(?<![*\w])\p{{L}}{{2,}}|[.!?](?=\*\*))(\*++)(?=[.:!?]?\Z)
 )"""
-_ITEM = rf"""(?P<symbol>{_SYMBOL}) | (?:(?!{_SYMBOL})(?:{_PROSE}))++ | (?P<literal>{_TIME})
-  | (?P<number>{_QUANTITY}) | (?P<literal>(?:{_GROUP}|\S)+?{_END})"""
+_ITEM = rf"""(?P<symbol>{_SYMBOL}) | (?:(?!{_SYMBOL}|{_INITIALS})(?:{_PROSE}))++
+  | (?P<literal>{_TIME}|{_INITIALS})
+  | (?P<number>{_QUANTITY}) | (?P<literal>(?:{_GROUP}|\S)+?{_END}(?:(?<=\d'\d\d?)")?)"""
 _HAS_A_SIGN = regex.compile(r"[\W_\p{No}]")
 
 

@@ -42,13 +42,14 @@ def localised(text: str, start: int, end: int, languages: tuple[str, str]) -> st
     return _with_sign(item, other)
 
 
-def names_half_of_day(text: str, time: str, language: str) -> bool:
-    """Tell if a text says in words what the `a.m.` or `p.m.` of a time says."""
-    if not ((found := regex.search(TIME, time)) and (locale := locale_of(language))):
-        return False
-    periods = ("morning", "night") if found[4] in "aA" else ("afternoon", "evening", "night")
-    names = locale.day_periods["stand-alone"]["wide"].items()
-    return any(key.startswith(periods) and name.lower() in text.lower() for key, name in names)
+def day_periods(item: str, language: str) -> tuple[list[str], list[str]]:
+    """For a time with `a.m.` or `p.m.`, return the phrases that can say so, and all such phrases."""
+    if not ((time := regex.search(TIME, item)) and (locale := locale_of(language))):
+        return [], []
+    half = ("am", "morning") if time[4] in "aA" else ("pm", "afternoon", "evening")
+    names = locale.day_periods["format"]["wide"].items()
+    forms = [(key, form) for key, name in names for form in (name, name.replace("\u2019", "'"))]
+    return [form for key, form in forms if key.startswith(half)], [form for _, form in forms]
 
 
 def _time(time: regex.Match[str], locale: "Locale") -> str:

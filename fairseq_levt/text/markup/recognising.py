@@ -1,6 +1,7 @@
 """Finds a source's spans in a person's translation, which may write a quantity in its own way."""
 
 import collections
+import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import regex
@@ -9,7 +10,7 @@ from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.markup import numbers
 from fairseq_levt.text.markup.masking import MaskedSource, find_forms
 from fairseq_levt.text.markup.numbers import SIGNED, Key, blanked, in_words, number_words
-from fairseq_levt.text.markup.quantities import names_half_of_day
+from fairseq_levt.text.markup.quantities import day_periods
 from fairseq_levt.text.markup.spans import ProtectedRange, Span
 
 _LINKED = regex.compile(r"\0+(?:[^\d\p{Co}\0]{1,12}\0+)*")  # as in `10 à 15` and `3 avril 2025`
@@ -66,7 +67,8 @@ def _by_value(
     wanted, language = dict[tuple[int, int], str](), masked.languages[1]
     for k, span in enumerate(masked.spans):
         if _QUANTITY.match(span.text) and not (k in known or span.is_given or span.is_syntax):
-            best = masked.spellings[k][names_half_of_day(text, span.text, language)]
+            has_period = any(name in text for name in day_periods(span.text, language)[0])
+            best = span.text if has_period else masked.spellings[k][0]
             wanted |= {(k, at): n for at, n in enumerate(SIGNED.findall(best.replace(":00", "")))}
     found, others = _numbers(masked, text, {k: numbers.values_of(n)[0] for k, n in wanted.items()})
     # A number that the source does not have is taken for one that the text lacks.
@@ -79,11 +81,34 @@ def _by_value(
         if not _LINKED.fullmatch(outline, place.start, place.stop):
             own, place = own[:1], places[own[0]]
         is_right = all(key in found for key in own)
-        if sign := masked.unit(k):
-            place, written = numbers.with_unit(text, place, sign, language)
-            is_right = is_right and written == sign
-        right = masked.spellings[k][0] if sign or own[1:] else wanted[own[0]]
-        yield k, place, text[place.start : place.stop] if is_right else right
+        whole, agrees = _with_signs(masked, k, text, place)
+        right = (
+            masked.spellings[k][0] if whole != place or own[1:] or not agrees else wanted[own[0]]
+        )
+        yield k, whole, text[whole.start : whole.stop] if is_right and agrees else right
+
+
+def _with_signs(masked: MaskedSource, k: int, text: str, place: range) -> tuple[range, bool]:
+    """Extend the place of span `k`'s numbers over their signs. Tell if those are the source's."""
+    span, language = masked.spans[k], masked.languages[1]
+    if sign := masked.unit(k):
+        whole, written = numbers.with_unit(text, place, sign, language)
+        return whole, written == sign
+    if periods := day_periods(span.text, language)[1]:
+        clock = r"(?:[:.]00)?(?:\s?(?:h|heures?|Uhr)\b)?(?:\s\L<periods>)?"
+        tail = regex.match(clock, text, pos=place.stop, periods=periods)
+        return range(place.start, tail.end() if tail else place.stop), True
+    if span.subtype != "literal":
+        return place, True
+    unit = "".join(filter(str.isalpha, span.text)) or "\0"
+    head = regex.match(r"(?r)[!\p{Sm}]+\s?", text, endpos=place.start)
+    tail = regex.match(rf"\s?(?:°\p{{L}}?|{unit}\p{{No}}?)(?!\p{{L}})", text, pos=place.stop)
+    whole = range(head.start() if head else place.start, tail.end() if tail else place.stop)
+    written, wanted = (
+        regex.sub(r"[\s\d.,]", "", s) for s in (text[whole.start : whole.stop], span.text)
+    )
+    # A unit may be in words, but an operator must be there.
+    return whole, written == wanted or (whole == place and span.text[0].isdecimal())
 
 
 def _numbers(
@@ -95,12 +120,24 @@ def _numbers(
         return found, others
     lacking = {key: in_words(value, language) for key, value in values.items() if key not in found}
     found |= find_forms(text, lacking)
+    for key, place in itertools.product(lacking.keys() - found.keys(), others):
+        if place not in found.values() and _is_scaled(text, place, values[key]):
+            found[key] = place
+    others = [place for place in others if place not in found.values()]
     if not (others or number_words(own, 2).search(masked.source)):
         words = number_words(language, 2).finditer(blanked(text, found.values()))
         return found, [range(*each.span()) for each in words]
     forms = {place: in_words(text[place.start : place.stop], own) for place in others}
     in_source = find_forms(masked.source, forms)
     return found, [place for place in others if place not in in_source]
+
+
+def _is_scaled(text: str, number: range, value: str) -> bool:
+    """Tell if a number gives a value on another scale: `1,5 million`, or `80` for `1980s`."""
+    (own,) = numbers.values_of(text[number.start : number.stop])
+    if regex.match(r"(?i)\s[mb]il", text, pos=number.stop):
+        return own.replace(".", "").strip("0") == value.strip("0")
+    return bool(regex.fullmatch(r"(?:19|20)(\d0) \1|(\d0) (?:19|20)\2", f"{own} {value}"))
 
 
 def counterparts(

@@ -171,8 +171,12 @@ def _parts(
         listed.append(((place.start, len(place), (0, 0)), Slot(place), term))
     for number, slot in slots.items():
         text = draft.spellings.get(number) or masked.spellings[number][0]
-        written = output[slot.place.start : slot.place.stop]
-        part = _Fixed(number if number < len(masked.spans) else None, text, written=written)
+        written, is_own = output[slot.place.start : slot.place.stop], number >= len(masked.spans)
+        # A draft's `25` is right for `25 m²` only while its `mètres carrés` follows.
+        is_edited = written and output[slot.place.start : slot.place.stop + 16] not in draft.text
+        if is_edited and not is_own and text.isdecimal():
+            text = masked.spellings[number][0]
+        part = _Fixed(None if is_own else number, text, written=written)
         order = slot.place.start, len(slot.place), rank.get(number, (0, number))
         listed.append((order, slot, part))
     parts, done = [_Fixed(None, "")], 0
