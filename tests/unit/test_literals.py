@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fairseq_levt.text.markup.drafts import mask_draft, mask_match
 from fairseq_levt.text.markup.masking import MaskedSource
 from fairseq_levt.text.markup.restoring import restore
-from fairseq_levt.text.markup.spans import ANY_MASK, MASKED_KINDS, Protection
+from fairseq_levt.text.markup.spans import ANY_MASK, MASKED_KINDS, ProtectedRange, Protection
 from fairseq_levt.text.names import with_whole_names
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.pipeline.stages import prepare
@@ -75,6 +75,7 @@ def test_prose_has_no_literals(text):
         ("An 18-year-old in mid-2013, on the 22nd", ["18", "2013", "22"]),
         ("5월에 Python3을 3回", ["5", "Python3", "3"]),
         ("Read **the report** and [the notes](a.md).", ["**", "**", "[", "](a.md)"]),
+        ('Use "-v" or "/tmp" as a "big"-like one.', ["-v", "/tmp"]),
         ("It is *not* YouTube's.", ["*", "*", "YouTube"]),
     ],
 )
@@ -209,6 +210,7 @@ def test_the_model_does_not_see_a_drafts_emoji(source):
     [
         ("Pay 500 euros now.", "Payez cinq cents euros.", "Pay 900 euros now.", "Payez 900 euros."),
         ("Come at 9 am.", "Venez à 9 h du matin.", "Come at 9 pm.", "Venez à 21:00."),
+        ("Ask the dog", "Voir le chien", "Ask the dog <a@b.ca>", "Voir le chien <a@b.ca>"),
         ("Pay $20 now.", "Payez 20 dollars.", "Pay €30 now.", "Payez 30~€."),
         ("Keep it > 2 now.", "Gardez-le > 2.", "Keep it < 2 now.", "Gardez-le < 2."),
         ("Buy 12 eggs at 3.", "Une douzaine à 3.", "Buy 12 eggs at 4.", "Une douzaine à 4."),
@@ -228,6 +230,12 @@ def test_a_value_that_a_match_has_in_other_words_counts_as_a_changed_word():
     assert source == old
     assert restore(masked, draft.text, draft).text == "Il fait 30 mètres carrés."
     assert restore(masked, draft.text.replace(" mètres carrés", ""), draft).text == "Il fait 30 m²."
+
+
+def test_a_matchs_own_code_keeps_its_words():
+    code = [ProtectedRange(5, 11, "code")]
+    _, draft = mask_match(masked_source("See the file."), "See a file.", "Voir `file`.", (), code)
+    assert draft.text == "Voir file."
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,11 @@ def mask_match(
     found, origins, _ = recognise(old, target, in_target, settled=range(len(spans)))
     markup = {k: span for k, span in enumerate(found) if span.is_syntax or span[:3] in in_target}
     origins = counterparts(markup, dict(enumerate(spans)), origins)
-    updates: dict[int, str | None] = {own: None for own in markup if found[own].is_given}
+    updates: dict[int, str | None] = {  # The translator's own markup goes, but its words stay.
+        own: span.text.strip("`") if span.subtype == "code" and span.text[0] == "`" else None
+        for own, span in markup.items()
+        if span.is_given
+    }
     for own, k in origins.items():
         # The `25` of `25 mètres carrés` is only a part of `25 m²`.
         is_bare = spans[k].subtype == "number" and not spans[k].text[-1].isalpha()
@@ -104,7 +108,7 @@ def mask_match(
         if own in markup or (k not in same and (is_bare or found[own].text in old.spellings[k])):
             updates[own] = masked.spellings[successors[k]][0] if k in successors else None
     target, places = _replaced(target, found, updates)
-    updated = {successors[origins[own]]: place for own, place in places.items()}
+    updated = {successors[origins[own]]: place for own, place in places.items() if own in origins}
     stand_ins = [STRAY_MASK * masked.trained.covers(span.subtype) for span in spans]
     for k, new in successors.items():
         is_right = k in same or new in updated or spans[k].is_syntax

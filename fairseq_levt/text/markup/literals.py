@@ -30,15 +30,17 @@ _WORD = rf"(?:Ma?c)?(?:(?!\p{{Ll}}\p{{Lu}}){_LETTER})++(?:\(e?s\))?"  # `camelCa
 _JOINT = (
     r"(?:-{1,3}|[',;]|(?<=\b(?:\p{Lu}\p{L}+|\d\ \p{L}{4,}|and|he|his|him|on|yes))/(?=\p{L}{2}))"
 )
+# Initials belong to their name, unlike the letters of `U.S. Senate`.
 _INITIALS = rf"(?!U\.|E\.U)(?:\p{{Lu}}\.){{2,3}}\ (?!{_FUNCTION_WORD})\p{{Lu}}\p{{Ll}}++{_END}"
 _PROSE = rf"""
     {_GAP} | \.{{2,}}+(?!/) | [("'] | (?:[.,;:!?)]{{1,6}}+|-{{1,3}}+){_END}
-  | (?<=[\w{TAG})"'])[-/](?=\p{{L}}) | (?i:{PREFIXES})-(?=\d) | (?i:[cdjlmnst]|\p{{L}}*qu)'
+  | (?<=[\w)]["'{TAG}]*)[-/](?=\p{{L}}) | (?i:{PREFIXES})-(?=\d) | (?i:[cdjlmnst]|\p{{L}}*qu)'
   | (?<=\p{{L}}\p{{L}}\ )(?<!\b(?i:the|an)\ )&(?=\ \p{{L}}\p{{L}})
   | (?:\p{{L}}\p{{Ll}}?\.){{2,5}}+{_END}  # an abbreviation
   | (?!\p{{L}}\ {_OPERATOR}\ |(?<=\ {_OPERATOR}\ )\p{{L}}\b)  # an operand
     {_WORD}(?:{_JOINT}{_WORD})*+(?:-?{_END}|[,;](?=\d))
 """
+# A signed number or a range, with any currency or `%`. A word may follow, as in `18-year-old`.
 _SCALE = rf"[\ -]?(?i:{'|'.join(SCALES)})\b"
 _QUANTITY = rf"""
     [-+±\u2212\u2013]?(?P<currency>{CURRENCY}\ ?)?{SPACED_NUMBER}
@@ -49,10 +51,11 @@ _QUANTITY = rf"""
 # The stop of `p.m.` may also end the sentence.
 _TIME = rf"""(?:\d[\d:.]*+\ ?[-\u2013]\ ?)?{TIME}
     (?:\.(?!["”)]*+\s*+(?:\Z|(?=\p{{Lu}}){_FUNCTION_WORD})))?"""
+# Inside these, a literal goes on over spaces and punctuation.
 _GROUP = r"""
     (?P<braces>\{(?:[^{}]{1,300}+|(?&braces)){0,30}+\}) | \[[^\[\]]{0,80}+\]
   | \((?:[^\s()]|(?<=,)\ ){0,80}+\) | (?<==)"[^"]{0,80}+" | :[\w+-]{1,40}+:(?!\w)
-  | <[^\w\s=<>-][^<>]{{0,80}}+> | (?<=\d)\u2013(?=\d) | (?<=\w)\u2019(?=\w\w)
+  | <[^\w\s=<>-][^<>]{0,80}+> | (?<=\d)\u2013(?=\d) | (?<=\w)\u2019(?=\w\w)
 """
 # Emoji, bullets, smileys, and the patterns of a file filter stay where they are.
 _SYMBOL = rf"""(?:{_EMOJI}[\u200d\ufe0f\p{{Block=Tags}}]*+)++ | \A[-*+>\#•]++(?=\s)

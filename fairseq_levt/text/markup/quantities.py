@@ -43,7 +43,7 @@ def localised(text: str, start: int, end: int, languages: tuple[str, str]) -> st
 
 
 def day_periods(item: str, language: str) -> tuple[list[str], list[str]]:
-    """For a time with `a.m.` or `p.m.`, return the phrases that can say so, and all such phrases."""
+    """Return the phrases that translate a time's `a.m.` or `p.m.`, and those for either half."""
     if not ((time := regex.search(TIME, item)) and (locale := locale_of(language))):
         return [], []
     half = ("am", "morning") if time[4] in "aA" else ("pm", "afternoon", "evening")

@@ -174,7 +174,7 @@ def _parts(
         written, is_own = output[slot.place.start : slot.place.stop], number >= len(masked.spans)
         # A draft's `25` is right for `25 m²` only while its `mètres carrés` follows.
         is_edited = written and output[slot.place.start : slot.place.stop + 16] not in draft.text
-        if is_edited and not is_own and text.isdecimal():
+        if is_edited and text.isdecimal() and masked.spans[number].subtype == "literal":
             text = masked.spellings[number][0]
         part = _Fixed(None if is_own else number, text, written=written)
         order = slot.place.start, len(slot.place), rank.get(number, (0, number))
