@@ -27,9 +27,8 @@ _OPERATOR = r"[[*/!^\p{Sm}]--[~|]]{1,3}"
 _FUNCTION_WORD = rf"(?i:{'|'.join(sorted(FUNCTION_WORDS))})\b"
 _WORD = rf"(?:Ma?c)?(?:(?!\p{{Ll}}\p{{Lu}}){_LETTER})++(?:\(e?s\))?"  # `camelCase` is not one
 # A slash joins alternatives, as in `and/or` and `Copy/Paste`. In `origin/main` it makes a path.
-_JOINT = (
-    r"(?:-{1,3}|[',;]|(?<=\b(?:\p{Lu}\p{L}+|\d\ \p{L}{4,}|and|he|his|him|on|yes))/(?=\p{L}{2}))"
-)
+_BEFORE_A_SLASH = r"\b(?:\p{Lu}\p{L}+|\d\ \p{L}{4,}|and|he|his|him|on|yes)"
+_JOINT = rf"""(?:[")]?-{{1,3}}|[',;)]|(?<={_BEFORE_A_SLASH})/(?=\p{{L}}\p{{L}}))"""
 # Initials belong to their name, unlike the letters of `U.S. Senate`.
 _INITIALS = rf"(?!U\.|E\.U)(?:\p{{Lu}}\.){{2,3}}\ (?!{_FUNCTION_WORD})\p{{Lu}}\p{{Ll}}++{_END}"
 _PROSE = rf"""

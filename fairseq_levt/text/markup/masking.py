@@ -95,7 +95,7 @@ class MaskedSource:
 
         A number that stands for itself is found by its value. An amount takes in its currency.
         """
-        forms, values = {}, {}
+        forms, values = dict[int, tuple[str, ...]](), {}
         for k, (span, stand_in) in enumerate(zip(self.spans, self.stand_ins, strict=True)):
             if self.is_masked(k):
                 forms[k] = (stand_in[0],)

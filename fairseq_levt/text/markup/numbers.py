@@ -76,7 +76,7 @@ def _unit_names(language: str, is_currency: bool) -> dict[str, str]:
     locale = locale_of(language) or "en"
     if not is_currency:
         return {str(units.get_unit_name("concentr-percent", locale=locale)).lower(): "%"}
-    names = {}
+    names: dict[str, str] = {}
     for sign, code in _CURRENCIES.items():
         for count in (1, 2):
             words = regex.split(r"[\s-]", numbers.get_currency_name(code, count, locale).lower())
