@@ -3,7 +3,6 @@
 import argparse
 import collections
 import contextlib
-import dataclasses
 import functools
 import itertools
 import os
@@ -21,14 +20,13 @@ from fairseq_levt.cli.records import RecordedOutput, digest, read_if_there, reco
 from fairseq_levt.cli.segments import in_chunks
 from fairseq_levt.cli.translating import Problems, chunk_size
 from fairseq_levt.errors import LevtError
-from fairseq_levt.files.formats import CATALOGUE_FORMATS, LOCALE_FORMATS, SUFFIXES
+from fairseq_levt.files.formats import SUFFIXES
 from fairseq_levt.files.record import Record, Unit, read_digests, read_record
 from fairseq_levt.ops.workers import overlapped
 from fairseq_levt.text.lines import open_input, shown_name
-from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.projects.job import Earlier, Job, Result, TranslatedFile
-from fairseq_levt.translation.projects.jobs import open_job
+from fairseq_levt.translation.projects.jobs import for_formats, open_job
 from fairseq_levt.translation.projects.memory import ProjectMemory
 from fairseq_levt.translation.projects.report import Report
 from fairseq_levt.translation.translator import Translator
@@ -61,7 +59,7 @@ class Run:
         files = [File(self.source, self.output, file_format)]
         if self.is_folder:
             files = list_files(self.source, self.output, self.languages)
-        self._protect_fields(files)
+        self.translator = for_formats(self.translator, (file.format for file in files))
         works = list[_Work]()
         for file in files:
             with self._isolated(file):
@@ -76,14 +74,6 @@ class Run:
             self._translate(works)
         self._sum_up()
         return int(self.is_outdated and self.args.check)
-
-    def _protect_fields(self, files: list[File]) -> None:
-        """Whatever --protect says, a message that lost a field would break its program."""
-        formats = {*CATALOGUE_FORMATS.values(), *LOCALE_FORMATS.values()}
-        if any(file.format in formats for file in files):
-            old = self.translator.preprocessor
-            protection = old.protection | Protection.of("tags,fields,literals")
-            self.translator.preprocessor = dataclasses.replace(old, protection=protection)
 
     @contextlib.contextmanager
     def _isolated(self, file: File) -> Iterator[None]:

@@ -278,6 +278,13 @@ def test_a_file_is_translated_as_its_format(server, name, template):
     assert name[1:].lower() in server("/frontend/settings").body["supportedFilesFormat"]
 
 
+def test_a_messages_fields_are_kept_whatever_is_protected():
+    with serving(scripted(protect="none")) as server:
+        answer = upload(server, "a.json", '{"a": "a {dog}"}')
+        assert download(server, answer).body == '{"a": "ein {dog}"}'
+        assert server.translate("a {dog}").body["translatedText"] == "ein {Hund}"
+
+
 def test_a_files_name_stays_a_name(server):
     answer = upload(server, "../x/é; 100% a?.po", 'msgid "a dog"\nmsgstr ""\n')
     file = download(server, answer)
@@ -294,6 +301,7 @@ def test_a_bad_file_is_named(server):
         ("a.docx", "a dog", "not in a format"),
         ("a", "a dog", "not in a format"),
         ("a.json", "{", "a.json"),
+        ("a.json", "[" * 5000 + "]" * 5000, "deep"),
     ]:
         answer = upload(server, name, text)
         assert answer.status == 400 and message in answer.body["error"]

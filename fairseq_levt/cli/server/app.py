@@ -67,7 +67,8 @@ def build_app(models: Models, access: Access) -> ASGIApp:
         Route("/page/steps", queued(workbench.steps), methods=["POST"]),
     ]
     # Starlette's own application would pass an exception on to the log, with the user's text.
-    app = ExceptionMiddleware(Router(routes), {HTTPException: _report, LevtError: _report})
+    errors = (HTTPException, LevtError, RecursionError)
+    app = ExceptionMiddleware(Router(routes), dict.fromkeys(errors, _report))
     shared = CORSMiddleware(
         app, sorted(access.origins), allow_methods=either, allow_headers=["Authorization"]
     )
@@ -92,4 +93,5 @@ async def _refuse_suggestion(request: Request) -> Response:
 async def _report(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return error_response(request.scope["path"], error.status_code, error.detail)
-    return error_response(request.scope["path"], 400, str(error))
+    message = str(error) if isinstance(error, LevtError) else "The text is nested too deeply."
+    return error_response(request.scope["path"], 400, message)

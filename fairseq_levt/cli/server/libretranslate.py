@@ -17,7 +17,7 @@ from fairseq_levt.files.glossary import Glossary
 from fairseq_levt.text.languages import english_name, is_like
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.projects.job import Job, TranslatedFile
-from fairseq_levt.translation.projects.jobs import open_job
+from fairseq_levt.translation.projects.jobs import for_formats, open_job
 from fairseq_levt.translation.results import Details, assemble
 from fairseq_levt.translation.translator import Translator
 
@@ -106,7 +106,8 @@ def translate_file(models: Models, fields: Fields, downloads: Downloads) -> dict
         prose = _prose(open_job(name, content, fitting[0].translator))
         source = _detected(prose, [model.source for model in fitting])["language"]
     model = models.for_translating(source, target)
-    done = _run(open_job(name, content, model.translator), _glossary(fields, model))
+    translator = for_formats(model.translator, [SUFFIXES[path.suffix.lower()]])
+    done = _run(open_job(name, content, translator), _glossary(fields, model))
     link = downloads.add(f"{path.stem[:_LONGEST_NAME]}_{model.target}{path.suffix}", done.content)
     return {"translatedFileUrl": fields.server_url + link, "refused": done.refusals}
 

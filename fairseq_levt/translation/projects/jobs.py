@@ -1,8 +1,28 @@
 """Opens the job that translates a file, by its format."""
 
+import dataclasses
+from collections.abc import Iterable
+
 from fairseq_levt.files.formats import CATALOGUE_FORMATS, LOCALE_FORMATS, format_of
+from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.translation.projects.job import Earlier, Job
 from fairseq_levt.translation.translator import Translator
+
+
+def for_formats(translator: Translator, formats: Iterable[str | None]) -> Translator:
+    """Return the translator to use for files of these formats.
+
+    Whatever --protect says, a message that lost a field would break its program.
+    """
+    if {*CATALOGUE_FORMATS.values(), *LOCALE_FORMATS.values()}.isdisjoint(formats):
+        return translator
+    # `copy.copy` would load the model again, as pickling does.
+    other, old = object.__new__(Translator), translator.preprocessor
+    vars(other).update(vars(translator))
+    vars(other).pop("with_history", None)
+    protection = old.protection | Protection.of("tags,fields,literals")
+    other.preprocessor = dataclasses.replace(old, protection=protection)
+    return other
 
 
 def open_job(
