@@ -8,8 +8,6 @@ from fairseq_levt.files import bilingual
 from fairseq_levt.files.memory import Match, Memory
 from fairseq_levt.text.markup.placeables import swap_placeables
 from fairseq_levt.text.markup.spans import KINDS, Protection
-from fairseq_levt.text.source_factors import with_differences
-from fairseq_levt.translation.pipeline.matches import splice
 from tests.text_models import text_model, translated
 
 EN_DE = ("en", "de")
@@ -154,23 +152,6 @@ def test_exact_swapped_close_and_no_matches(learns_matches, tmp_path):
 )
 def test_only_untranslated_names_are_swapped(old, translation, new, expected):
     assert swap_placeables(old, translation, new)[1] == expected
-
-
-def test_a_match_takes_the_models_words_only_where_the_sources_differ():
-    model = text_model()
-    spell = model.preprocessor().target
-
-    class WordForWord:
-        def alignment_scores(self, source, sentence, anchors):
-            (anchor,), words = anchors, model.target.words
-            changed = [number for number, word in enumerate(words(source)) if word[0] in anchor]
-            return [[float(n in changed) for n, word in enumerate(words(sentence)) for _ in word]]
-
-    differences = with_differences(
-        spell("a cat runs far").tokens, spell("a cat runs now").tokens, model.target
-    )
-    match, own = spell("Ein Kater  rennt jetzt"), spell("Eine Katze rennt weit")
-    assert splice(WordForWord(), differences, match, own) == "Ein Kater  rennt weit"
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,11 @@ def test_a_sentence_without_a_draft_is_translated_and_no_draft_is_lost(draft, ex
     assert scripted().translate([source], [draft])[0].text == (expected or draft)
 
 
+def test_an_added_sentence_cannot_bring_a_format_field():
+    (result,) = scripted().translate(["Open %s now."], ["Öffne %s jetzt. Bitte %d prüfen."])
+    assert result.text == "Öffne %s jetzt. Bitte prüfen."
+
+
 @pytest.mark.parametrize("count", [12, 120])
 def test_only_the_joined_sentences_share_a_draft(count):
     sources = [f"The man pays {number} for a hat." for number in range(count)]
@@ -124,3 +129,9 @@ def test_a_previous_translation_gets_the_new_markup():
     )
     assert result.text == "Nun [die Akte](b)."
     assert result.protected == [range(4, 5), range(13, 17)]
+    translation = "Nun [ die  Akte](a), 100%s."
+    previous = Previous(old, translation, marked(old), marked(translation))
+    (result,) = scripted().translate_segments(
+        [Segment(old, protected=marked(old), previous=previous)]
+    )
+    assert (result.text, result.protected) == (translation, [range(4, 5), range(15, 19)])

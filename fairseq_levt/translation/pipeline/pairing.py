@@ -38,8 +38,11 @@ class SplitText:
         return any(span.subtype == "separator" for span in self.spans)
 
     def has_markup(self, numbers: range) -> bool:
-        own = protected_within(self.spans, self.place(numbers))
-        return any(span.subtype != "number" for span in own)
+        return bool(protected_within(self._markup, self.place(numbers)))
+
+    @cached
+    def _markup(self) -> list[Span]:
+        return [span for span in self.spans if span.is_syntax]
 
     def place(self, numbers: range) -> range:
         """Return the characters of these neighbouring sentences."""

@@ -10,7 +10,7 @@ from fairseq_levt.files.memory import Match
 from fairseq_levt.text.sentence_alignment import Bead, align_sentences
 from fairseq_levt.text.sentences import space_after
 from fairseq_levt.translation.pipeline import stages
-from fairseq_levt.translation.pipeline.matches import find_match
+from fairseq_levt.translation.pipeline.matches import find_match, with_markup
 from fairseq_levt.translation.pipeline.pairing import (
     Pair,
     SplitText,
@@ -82,7 +82,7 @@ def split_paragraph(segment: Segment, preprocessor: Preprocessor, decoder: Decod
     if target:
         pairs = pairs_of(_align(source, target, preprocessor, decoder), target, is_complete=False)
     elif match and not is_exact:
-        previous = segment.previous or Previous(match.source, match.target)
+        previous = with_markup(match, segment)
         old = SplitText.of(previous.source, previous.source_protected, languages[0], protection)
         target = SplitText.of(
             previous.translation, previous.translation_protected, languages[1], protection

@@ -1,7 +1,7 @@
 """The record of one sentence, which each stage of the pipeline reads and adds to."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +35,15 @@ class Outcome(NamedTuple):
     places: Mapping[int, range] = {}  # of the protected spans in the finished text, by index
 
 
+class SourceChange(NamedTuple):
+    """The source of a fuzzy match and the new one, each prepared to be translated by itself."""
+
+    before: "Sentence"
+    after: "Sentence"
+    differences: Sequence[int]  # from `with_differences`, with the stand-ins of the new source
+    new_spans: Collection[int]  # the indices of the spans that the old source lacks
+
+
 @dataclass
 class Sentence:
     """One sentence on its way through the pipeline. No stage touches it once it has an `error`."""
@@ -56,19 +65,20 @@ class Sentence:
     masked_draft: MaskedDraft | None = None
     draft: EncodedText | None = None
     match: Match | None = None
-    differences: Sequence[int] = ()  # between the source and the match's, from `with_differences`
-    sees_differences: bool = False  # the model has learned to read them in its source
+    change: SourceChange | None = None  # if the match is for another source
+    sees_differences: bool = False  # the model has learned to read that change in its source
     repaired_match: EncodedText | None = None  # what the model edits in place of the `draft`
 
     # The output
     fixed_output: str | None = None  # with stand-ins, where no model is needed
+    fixed_places: Mapping[int, range] = field(default_factory=dict)  # of an exact one's markup
     is_exact: bool = False  # the fixed output is a memory's, and is returned as it is
     outcomes: Sequence[Outcome] = ()  # best first
 
     def keep(self, text: str) -> None:
         """Make a text, with stand-ins, the only outcome, so that the model does not edit it."""
         hypothesis = Hypothesis(self.target_encoder.tokens(text), [], steps=0, passes=0)
-        self.outcomes = [Outcome(hypothesis, text)]
+        self.outcomes = [Outcome(hypothesis, text, self.fixed_places)]
 
     def source_positions(self, span: range) -> list[int]:
         """Return the positions of these characters in `source`, with any term that follows them."""

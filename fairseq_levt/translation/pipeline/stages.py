@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
-from fairseq_levt.translation.pipeline.matches import repair_matches, use_match
+from fairseq_levt.translation.pipeline.match_repair import repair_matches
+from fairseq_levt.translation.pipeline.matches import use_match
 from fairseq_levt.translation.pipeline.postprocessing import force_lost_spans, restore_outputs
 from fairseq_levt.translation.pipeline.preprocessing import Preprocessor
 from fairseq_levt.translation.pipeline.segment import Segment
@@ -32,7 +33,11 @@ def translate(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None
         decoder: runs the network.
         nbest: how many of a sentence's outcomes will be used, or None for all of them.
     """
-    repair_matches(_accepted(sentences), decoder)
+    repair_matches(_accepted(sentences), decoder, lambda sources: _decode(sources, decoder, 1))
+    _decode(sentences, decoder, nbest)
+
+
+def _decode(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None) -> None:
     unknown = [sentence for sentence in _accepted(sentences) if not sentence.outcomes]
     decode_with_terms(unknown, decoder, nbest)
     force_lost_spans(_accepted(unknown), decoder, nbest)
