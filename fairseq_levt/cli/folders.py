@@ -16,7 +16,7 @@ _LOCALE_WORD = re.compile(
     r"(?i)(?<![a-z])(?:i18n|l10n|intl|langs?|languages|locales?|messages|strings|translations?)"
     r"(?![a-z])"
 )
-_STARTS_AS_TEXT = re.compile(r"[^\W\d_a-z][^\W\d_A-Z]|[%{<]|(?:[^\W\d_]+,? ){2}[^\W\d_]")
+_STARTS_AS_TEXT = re.compile(r"[^\W\d_a-z](?:[^\W\d_A-Z]| )|[%{<]|(?:[^\W\d_]+,? ){2}[^\W\d_]")
 
 
 class File(NamedTuple):
@@ -60,8 +60,8 @@ def holds_settings(file: File, content: bytes, languages: tuple[str, str]) -> bo
         return False
     if file.format == "Android XML":
         return not re.search(rb"<resources[\s>][\s\S]*<(?:string|plurals)", content)
-    name = "/".join(file.source.absolute().parts[-3:])
-    if _LOCALE_WORD.search(name) or _without_language(name, languages[0]) != name:
+    name, path = file.source.name, "/".join(file.source.absolute().parts[-3:])
+    if _LOCALE_WORD.search(path) or _without_language(name, languages[0]) != name:
         return False
     from fairseq_levt.files.locales.locale_file import LocaleFile
 

@@ -1,5 +1,6 @@
 """Finds what became of each passage in a later version of a text, also if it moved."""
 
+import bisect
 import collections
 import itertools
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from fairseq_levt.text.merging import equal_items
 from fairseq_levt.text.sentence_alignment import align_sentences
 
 _MOVED_AND_CHANGED = 70  # the least similarity, in per cent, of two passages in different places
+_MOST_COMPARISONS = 50_000
 _MOST_UNEQUAL_LENGTHS = 2.5  # of two passages that only their position links
 
 
@@ -40,6 +42,8 @@ def link_passages(old: Sequence[str], new: Sequence[str]) -> list[Link]:
         )
     ]
     links += [link for link in nearby if link.is_alike]
+    further = _aligned(old, new, *_unlinked(links, len(old), len(new)))
+    links += [link for link in further if similarity(old, new, link) >= _MOVED_AND_CHANGED]
     gone, come = _unlinked(links, len(old), len(new))
     choices = {to: new[to] for to in come}
     for at in gone:
@@ -49,8 +53,30 @@ def link_passages(old: Sequence[str], new: Sequence[str]) -> list[Link]:
         if best:
             links.append(Link([at], [best[2]]))
             del choices[best[2]]
+    _add_contained(links, old, new)
     free = list(map(set, _unlinked(links, len(old), len(new))))
     return links + [each for each in nearby if each.old[0] in free[0] and each.new[0] in free[1]]
+
+
+def similarity(old: Sequence[str], new: Sequence[str], link: Link) -> float:
+    """Return the share of characters that a link's two sides have in common, in per cent."""
+    return fuzz.ratio(" ".join(old[at] for at in link.old), " ".join(new[at] for at in link.new))
+
+
+def _add_contained(links: list[Link], old: Sequence[str], new: Sequence[str]) -> None:
+    """Add each unlinked passage to a changed link whose other side now holds its words."""
+    texts = old, new
+    changed = [link for link in links if old[link.old[0]] != new[link.new[0]]]
+    for side, unlinked in enumerate(_unlinked(links, len(old), len(new))):
+        sides = [(link.old, link.new) if side == 0 else (link.new, link.old) for link in changed]
+        hosts = [" ".join(texts[1 - side][at] for at in other) for _, other in sides]
+        for at in unlinked if len(unlinked) * len(hosts) <= _MOST_COMPARISONS else ():
+            text = texts[side][at]
+            for (own, _), host in zip(sides, hosts, strict=True):
+                room = len(host) - sum(len(texts[side][k]) for k in own)
+                if 20 < len(text) < 2 * room and fuzz.partial_ratio(text, host, score_cutoff=90):
+                    bisect.insort(own, at)
+                    break
 
 
 def _unlinked(links: Sequence[Link], old: int, new: int) -> tuple[list[int], list[int]]:

@@ -44,23 +44,29 @@ def absent(number: int) -> str:
     return f"\ufdd0{number}\ufdd0"
 
 
-def merge(base: str, ours: str, theirs: str, *, splits_tags: bool = False) -> Merged:
+def merge(
+    base: str, ours: str, theirs: str, *, needed: Sequence[str] = (), splits_tags: bool = False
+) -> Merged:
     """Apply their changes to our text, line by line and then word by word.
 
     Args:
+        needed: new texts of theirs. A line that has one is added if it cannot be merged.
         splits_tags: also start a line between two tags, since a whole page may be one line.
     """
     if base == theirs:
         return Merged(ours, [])
     if base == ours and ("\r" in ours) == ("\r" in theirs) and not _ABSENT.search(theirs):
         return Merged(theirs, [])
-    merger = _Merger(*(_lines(text, splits_tags) for text in (base, ours, theirs)))
+    old, own, new = (_lines(text, splits_tags) for text in (base, ours, theirs))
+    merger = _Merger(old, own, new, [line.text for t in needed for line in _lines(t, splits_tags)])
     return Merged(merger.text(line_ending(ours)), merger.conflicts)
 
 
 class _Merger:
-    def __init__(self, base: list[_Line], ours: list[_Line], theirs: list[_Line]) -> None:
-        self.base, self.ours, self.theirs = base, ours, theirs
+    def __init__(
+        self, base: list[_Line], ours: list[_Line], theirs: list[_Line], needed: list[str]
+    ) -> None:
+        self.base, self.ours, self.theirs, self.needed = base, ours, theirs, needed
         self.in_ours, self.in_theirs = _counterparts(base, ours), _counterparts(base, theirs)
         self.in_theirs |= _moves(base, theirs, self.in_theirs)
         self.base_of_theirs = {at: old for old, at in self.in_theirs.items()}
@@ -81,11 +87,18 @@ class _Merger:
                 continue
             yield from self._both(waiting, new)
             waiting, new = added[old], []
-            if (own := self.in_ours.get(old)) is not None:
-                text = _merged_line(self.base[old].text, self.ours[own].text, line.text)
-                self.conflicts += [line.text] * (text is None)
+            own, was = self.in_ours.get(old), self.base[old].text
+            if own is None:
+                is_merged = line.text == was
+            else:
+                text = _merged_line(was, self.ours[own].text, line.text)
+                is_merged = text is not None
                 yield _Taken(self.ours[own].text if text is None else text, own, at)
-            elif line.text != self.base[old].text and not _ABSENT.search(line.text):
+            if is_merged or _ABSENT.search(line.text):
+                continue
+            if any(each in line.text and each not in was for each in self.needed):
+                new.append(_Taken(line.text, None, at))
+            else:
                 self.conflicts.append(line.text)
 
     def _our_additions(self) -> dict[int, list[_Taken]]:
@@ -101,16 +114,17 @@ class _Merger:
         return added
 
     def _both(self, ours: list[_Taken], theirs: list[_Taken]) -> list[_Taken]:
-        """Order what the two sides added at one place. What both added is written once."""
-        remaining = (line.text for line in ours)
-        if all(line.text in remaining for line in theirs):
-            return ours
-        if not ours or not _is_blank(self.ours[ours[0].ours or 0].gap):
+        """Order what the two sides added at one place. A block that both added is written once."""
+        if not (ours and theirs):
             return ours + theirs
+        blocks: list[list[_Taken]] = [[]]
+        for line in theirs:
+            blocks += [[]] * _is_blank(self.theirs[line.theirs or 0].gap)
+            blocks[-1].append(line)
+        attached, *others = (block * (_framed(block) not in _framed(ours)) for block in blocks)
         # A new row of a table must come before a paragraph that we put after the table.
-        gaps = (self.theirs[line.theirs or 0].gap for line in theirs)
-        attached = sum(1 for _ in itertools.takewhile(lambda gap: not _is_blank(gap), gaps))
-        return theirs[:attached] + ours + theirs[attached:]
+        is_apart = _is_blank(self.ours[ours[0].ours or 0].gap)
+        return list(itertools.chain(*((attached, ours) if is_apart else (ours, attached)), *others))
 
     def _gap(self, first: _Taken, second: _Taken, ending: str) -> str:
         """Return what stands between two lines: what a side has there, or else the widest."""
@@ -190,7 +204,8 @@ def _likeness(old: str, new: str) -> float:
     if _ABSENT.findall(old) != _ABSENT.findall(new):
         return 0.0
     tokens = ([token for token in _TOKEN.findall(text) if token != " "] for text in (old, new))
-    return Indel.normalized_similarity(*tokens)
+    is_extended = _words(new) and old.startswith(new)  # as a heading is by its anchors
+    return max(Indel.normalized_similarity(*tokens), 0.5 * bool(is_extended))
 
 
 def _merged_line(base: str, ours: str, theirs: str) -> str | None:
@@ -219,6 +234,10 @@ def _replacements(old: list[str], new: list[str]) -> set[tuple[int, int, str]]:
             changes.add((done[0], at, "".join(new[done[1] : to])))
         done = at + 1, to + 1
     return changes
+
+
+def _framed(lines: list[_Taken]) -> str:
+    return "\n".join(["", *(line.text for line in lines), ""])
 
 
 def _follows(before: int | None, after: int | None) -> bool:

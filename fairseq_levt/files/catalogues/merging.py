@@ -32,7 +32,12 @@ def _merge_po(template: PoCatalogue, present: PoCatalogue) -> Merged:
     wanted = set(map(_po_key, template.entries))
     gone = [entry for key, entry in own.items() if key not in wanted and entry.target]
     come = [entry for entry in template.entries if _po_key(entry) not in own]
-    reused = set[int]()
+    retired = {_po_key(each): each for each in present.file.store.units if each.isobsolete()}
+    revived, reused = [retired[key] for key in map(_po_key, come) if key in retired], set[int]()
+    for new in come:
+        if (old := retired.get(_po_key(new))) is not None:
+            new.target, new.othercomments = old.target, old.othercomments
+            new.markfuzzy(old.isfuzzy())
     for link in link_passages(*([str(entry.source) for entry in side] for side in (gone, come))):
         for at in link.new if link.is_alike and len(link.old) == 1 else ():
             if not come[at].target:
@@ -59,7 +64,7 @@ def _merge_po(template: PoCatalogue, present: PoCatalogue) -> Merged:
     obsolete = list(map(copy.copy, removed))
     for entry in obsolete:
         entry.makeobsolete()
-    return Merged(present.file.with_entries([*entries, *obsolete]), pairs)
+    return Merged(present.file.with_entries([*entries, *obsolete], revived), pairs)
 
 
 def _po_key(entry: Any) -> tuple[str, ...]:

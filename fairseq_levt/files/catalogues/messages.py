@@ -32,6 +32,7 @@ _DATE = (
     rf"(?:{_DATE_JOINT}{_DATE_FIELD})*(?:(?<=mm|ss) [aA]\b)?"
 )
 _LITERAL = re.compile(f"{MARKED_WORD.pattern}|{_DATE}")
+_TAG_WITH_FIELD = re.compile(r"<[A-Za-z][\w:-]*\s[^<>=\0]*=[^<>\0]*\0[^<>]*>")
 _ICU_QUOTE = re.compile(r"''|'[{}#][^']*'?")
 _BEFORE_ICU_SYNTAX = re.compile(r"'(?=[{}#]|$)")
 
@@ -106,7 +107,7 @@ class Message:
 
     def _split(self, pieces: list[Piece], choices: dict[int, list[_Part]]) -> list[_Part]:
         """Split pieces into phrases at the layout between them."""
-        units = _units(pieces)
+        units = _with_whole_tags(_units(pieces))
         plain = _outline_of(units)
         outline = replace_spans_with_filler(plain, _SPANS.spans(plain))
         has_forms = "|" in outline and not self.formats
@@ -186,6 +187,14 @@ def _units(pieces: Iterable[Piece]) -> list[Piece]:
     for piece in pieces:
         is_plain = not piece.subtype and piece.raw == piece.text
         units += [Piece(c, c) for c in piece.text] if is_plain else [piece]
+    return units
+
+
+def _with_whole_tags(units: list[Piece]) -> list[Piece]:
+    """Make plain text of a field inside a tag, as in `<a href="%s">`, so that the tag is found."""
+    for tag in reversed(list(_TAG_WITH_FIELD.finditer(_outline_of(units)))):
+        raw = raw_text(units[tag.start() : tag.end()])
+        units[tag.start() : tag.end()] = map(Piece, raw, raw)
     return units
 
 

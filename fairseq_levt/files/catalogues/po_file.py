@@ -22,6 +22,7 @@ _ENTRY = re.compile(
 # The library drops the backslash of C's rarer escapes, so its copy has their characters.
 _RARE_ESCAPE = re.compile(r"(\\\\|^[ \t]*#.*)|\\(?:[abfv]|0?33|x1[bB])", re.MULTILINE)
 _ESCAPES = str.maketrans({"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v", "\033": r"\033"})
+_OBSOLETE = re.compile(rb'(?m)(?:^\r?\n)?(?:^#(?!~ ?msgstr).*\n)+(?:^#~ ?(?:msgstr|").*(?:\n|\Z))+')
 # What a typist with an old charset writes for the signs that it lacks.
 _LOOKALIKES = {
     **dict.fromkeys("\u2018\u2019", "'"),
@@ -107,14 +108,17 @@ class PoFile:
             lines[start:end] = [text.encode(charset).replace(b"\n", ending)]
         return self._mark + b"".join(lines)
 
-    def with_entries(self, entries: Sequence[Any]) -> bytes:
-        """Serialise the file with just these entries after its header. Some may be new to it."""
+    def with_entries(self, entries: Sequence[Any], revived: Sequence[Any] = ()) -> bytes:
+        """Serialise the file with just these entries after its header. Some may be new to it.
+
+        Its obsolete entries stay, except those that are `revived`.
+        """
         places, changed = sorted(self._places.values()), set(map(id, self.changed))
         ending = b"\r\n" if self._lines[0].endswith(b"\r\n") else b"\n"
         has_header = self.store.header() is not None and places
         # What stands between two entries, such as obsolete ones, goes with the second.
         starts = dict(zip(places, [0, *(end for _, end in places)], strict=False))
-        gaps = {place: b"".join(self._lines[starts[place] : place[0]]) for place in places}
+        gaps = {place: self._between(starts[place], place[0], revived) for place in places}
         parts = [self._mark, *self._lines[: places[0][1] if has_header else 0]]
         for entry in entries:
             place = self._places.get(id(entry))
@@ -131,7 +135,19 @@ class PoFile:
                     "catalogue with `msgconv -t UTF-8`."
                 )
         parts += [gap for place, gap in gaps.items() if gap.strip() and place != places[0]]
-        return b"".join([*parts, *self._lines[places[-1][1] if places else 0 :]])
+        rest = self._between(places[-1][1] if places else 0, len(self._lines), revived)
+        return b"".join([*parts, rest])
+
+    def _between(self, start: int, end: int, revived: Sequence[Any]) -> bytes:
+        """Return some lines that hold no live entry, without the `revived` ones."""
+        text, ids = b"".join(self._lines[start:end]), {entry.getid() for entry in revived}
+
+        def unless_revived(found: re.Match[bytes]) -> bytes:
+            plain = found[0].decode(self.charset).replace("\r\n", "\n")
+            (entry, *_) = type(self.store).parsestring(plain.encode()).units
+            return b"" if entry.getid() in ids else found[0]
+
+        return _OBSOLETE.sub(unless_revived, text) if ids else text
 
     def _has(self, text: str) -> bool:
         return text.encode(self.charset, "ignore").decode(self.charset) == text

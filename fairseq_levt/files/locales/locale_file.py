@@ -29,9 +29,11 @@ _MARKS = {
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(?:[-_][A-Za-z0-9]{2,4}){0,2}")
 _SETTING = re.compile(r"true|false|null|ltr|rtl|#[0-9a-fA-F]{3,8}|[a-z]{2}[-_][A-Z]{2}")
 _PRINTF = re.compile(r"%(?:\d+\$)?(?:#@|[\d.]*l{0,2}[sdfiu@])")
+_ENDS = r"(?i:\$\w*(?:start|end|open|close)\w*\$)"  # `$LINK_START$` must stay before its end.
 # The fields of Android, Apple, i18next, web extensions, Rails and vue-i18n, in that order.
 _FIELDS = (
-    rf"{xml.UNTRANSLATED_PART}|%(?:\d+\$)?#@\w+@|\{{\{{[^{{}}]+\}}\}}|\$t\([^()]*\)|\$[\w@]+\$"
+    rf"{xml.UNTRANSLATED_PART}|%(?:\d+\$)?#@\w+@|\{{\{{[^{{}}]+\}}\}}|\$t\([^()]*\)"
+    rf"|(?!{_ENDS})\$[\w@]+\$"
     r"|%\{\w+\}|@(?:\.\w+)?:(?:\([\w.-]+\)|[\w.-]*\w)"
 )
 
@@ -103,7 +105,7 @@ class LocaleFile:
         if _PRINTF.search(message):
             (c,) = formats_named(["c-format"])
             return [Format(f"{_FIELDS}|{c.numbered}", c.unnumbered, c.escapes)]
-        return [Format(_FIELDS)] if re.search(_FIELDS, message) else []
+        return [Format(_FIELDS, _ENDS)] if re.search(f"{_FIELDS}|{_ENDS}", message) else []
 
     def safe_in_place_of(self, message: str, translation: str) -> str:
         """Curl the apostrophe of `d'{name}`, with which ICU would quote the field."""

@@ -92,7 +92,8 @@ class _Merger:
         for name, cell in ours.items():
             if name in old and name not in theirs:
                 # The entry goes. A comment stays unless it came from the source.
-                own = [part for part, was in zip(cell, old[name], strict=True) if part != was]
+                pairs = zip(cell, old[name], strict=True)
+                own = [part for part, was in pairs if part.split() != was.split()]
                 comments = [part for part in own if part is not cell.body and part.strip()]
                 left_over += cell.free * bool(cell.free.strip() and cell.free not in comments)
                 left_over += "".join(part.rstrip() + self.ending for part in comments)

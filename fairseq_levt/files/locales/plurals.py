@@ -54,7 +54,8 @@ def _written(branch: icu.Branch, language: str) -> str:
             if "other" in selectors:
                 at = 2 * selectors.index("other")
                 before, _, after = parts[at].rpartition("other")
-                forms = missing_forms(language, selectors, is_ordinal=kind[1] != "plural")
+                present = selectors + ["one"] * ("=1" in selectors)
+                forms = missing_forms(language, present, is_ordinal=kind[1] != "plural")
                 added = "".join(f"{form}{after}{parts[at + 1]}}} " for form in forms)
                 parts[at] = f"{before}{added}other{after}"
         text += "".join(parts)

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
+from fairseq_levt.errors import SentenceError
 from fairseq_levt.files.locales.entry import BadSyntax, Entry, escaped, unescaped
 
 _TAG = r"""<[/!]?[\w:-](?:[^<>"']|"[^"<]*"|'[^'<]*')*>"""
@@ -93,7 +94,13 @@ def _android_value(raw: str, text: str) -> str:
         parts[at] = part if is_cdata else html.escape(part, quote=False)
     new = re.sub(r"^[@?]", r"\\\g<0>", "".join(parts))
     new = re.sub(rf"{_TAG}|(^ |(?<= ) | \Z)", lambda f: "\\u0020" if f[1] else f[0], new)
-    return f"<![CDATA[{new.replace(']]>', ']]]]><![CDATA[>')}]]>" if is_cdata else new
+    if is_cdata:
+        return f"<![CDATA[{new.replace(']]>', ']]]]><![CDATA[>')}]]>"
+    try:
+        _parse(f"<string>{new.replace('&', '')}</string>", "string")
+    except BadSyntax:
+        raise SentenceError(0, "its translation would not be well-formed XML") from None
+    return new
 
 
 def read_stringsdict(source: str) -> Entry:

@@ -42,7 +42,8 @@ class CatalogueJob(Job):
             present = kind(Path(earlier.name), self.languages, earlier.output)
             self._merged = merging.merge(self._catalogue, present)
             self._catalogue = kind(Path(earlier.name), self.languages, self._merged.content)
-        self._finished = list(map(_as_unit, self._catalogue.pairs()))
+        pairs = (pair for pair in self._catalogue.pairs() if pair.target.strip())
+        self._finished = list(map(_as_unit, pairs))
         if earlier:
             self.memory.add(lambda: [*map(_as_unit, self._merged.removed), *self._finished])
         self._tasks: list[tuple[UntranslatedEntry, list[MessageTask]]] = []

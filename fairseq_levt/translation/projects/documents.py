@@ -17,7 +17,7 @@ from fairseq_levt.files.documents.passages import Passage
 from fairseq_levt.files.record import Record, State, Text, Unit
 from fairseq_levt.text import merging
 from fairseq_levt.text.lines import plain_spaced
-from fairseq_levt.text.linking import link_passages
+from fairseq_levt.text.linking import link_passages, similarity
 from fairseq_levt.text.splicing import line_ending, spliced, with_line_ending
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.projects.job import (
@@ -34,6 +34,11 @@ from fairseq_levt.translation.projects.job import (
 from fairseq_levt.translation.projects.messages import as_previous, joined
 from fairseq_levt.translation.results import Translation
 from fairseq_levt.translation.translator import Translator
+
+# Without a record, all of a file translates its source. With one, what a person added may be a
+# remark, and it must be this like the model's translation, in per cent, to take its place.
+_TRANSLATES_THE_SAME = 60
+_SENTENCE = 20  # the characters of a short one
 
 
 class _Page:
@@ -73,6 +78,7 @@ class _Place:
 
     parts: list[int]
     members: list[int]
+    has_grown: bool = False  # A person may have put another passage's text into it.
 
     @property
     def is_simple(self) -> bool:
@@ -144,10 +150,16 @@ class DocumentJob(Job):
         free = [at for at, text in enumerate(present.texts) if text.text not in added]
         for link in link_passages(targets, [present.texts[at].text for at in free]):
             members = [member for at in link.old for member in groups[at]]
-            for place in _places([free[at] for at in link.new], members):
+            parts = [free[at] for at in link.new]
+            is_split_again = len(link.old) == 1 and len(parts) == len(members)
+            pairs = zip(parts, members, strict=is_split_again)
+            own = [_Place([part], [member]) for part, member in pairs]
+            for place in own if is_split_again else [_Place(parts, members)]:
                 self._places |= dict.fromkeys(place.members, place)
         for number, unit in enumerate(self._units):
             if place := self._places.get(number):
+                size = sum(len(present.texts[part].text) for part in place.parts)
+                place.has_grown = size > len(unit.target.text) + _SENTENCE
                 self._units[number] = _at_place(unit, place, present)
             elif unit.target.text:
                 self._units[number] = unit.with_target(Text())
@@ -253,19 +265,23 @@ class DocumentJob(Job):
     def _adopt(self, present: _Page) -> None:
         """Keep a person's translation of a new passage, found by its likeness to the model's."""
         taken = {part for place in self._places.values() for part in place.parts}
-        free = [at for at in range(len(present.texts)) if at not in taken]
+        known = {unit.target.text for unit in self.record.units} if self.record else set()
+        texts = {at: each.text for at, each in enumerate(present.texts) if at not in taken}
+        free = [at for at, text in texts.items() if text not in known]
         new = [at for at, plan in enumerate(self._plans) if not (plan.is_kept or plan.place)]
-        ours = [self._plans[at].unit.target.text for at in new]
-        for link in link_passages(ours, [present.texts[at].text for at in free]):
-            if self.record and not link.is_alike:
+        units, theirs = [self._plans[at].unit for at in new], [texts[at] for at in free]
+        copies = set(theirs)  # An untranslated passage is more like its source.
+        ours = [u.source.text if u.source.text in copies else u.target.text for u in units]
+        for link in link_passages(ours, theirs):
+            if self.record and similarity(ours, theirs, link) < _TRANSLATES_THE_SAME:
                 continue
-            for place in _places([free[k] for k in link.new], [new[k] for k in link.old]):
-                for member in place.members:
-                    plan = self._plans[member]
-                    unit = _at_place(plan.unit._replace(target=Text()), place, present)
-                    plan.place = place
-                    if not (place.is_simple and is_a_copy(unit.source.text, unit.target.text)):
-                        plan.unit, plan.is_kept, plan.raw, plan.changes = unit, True, None, []
+            place = _Place([free[k] for k in link.new], [new[k] for k in link.old])
+            for member in place.members:
+                plan = self._plans[member]
+                unit = _at_place(plan.unit._replace(target=Text()), place, present)
+                plan.place = place
+                if not (place.is_simple and is_a_copy(unit.source.text, unit.target.text)):
+                    plan.unit, plan.is_kept, plan.raw, plan.changes = unit, True, None, []
         for number, plan in enumerate(() if self.record else self._plans):
             plan.old = number
 
@@ -274,7 +290,7 @@ class DocumentJob(Job):
         base = list(map(merging.absent, range(len(old.blocks))))
         theirs, edits, shown = list[str](), list[tuple[range, str]](), set[int]()
         for number, place in self._places.items():
-            if place.is_simple:  # Only such a translation goes when its source does.
+            if place.is_simple and not place.has_grown:  # Only this goes when its source does.
                 base[number] = present.raw(place.parts[0])
         for number, plan in enumerate(self._plans):
             first = plan.place.parts[0] if plan.place else None
@@ -297,6 +313,7 @@ class DocumentJob(Job):
             old.document.as_text(old.replacements(base)),
             spliced(present.document.source, edits),
             source.document.as_text(source.replacements(theirs)),
+            needed=[plan.raw for plan in self._plans if plan.raw and not plan.place],
             splits_tags=self._format == "html",
         )
 
@@ -330,19 +347,14 @@ class DocumentJob(Job):
         if any(plan.raw for plan in self._plans):
             page = self._page(self.name, content, (self.languages[1],) * 2)
             texts = {plain_spaced(page.raw(at)): text for at, text in enumerate(page.texts)}
+        users = collections.Counter(id(plan.place) for plan in self._plans if plan.place)
         for plan in self._plans:
             target = texts.get(plain_spaced(plan.raw or ""), plan.unit.target)
-            yield plan.unit._replace(target=target)
+            yield plan.unit._replace(target=target, is_joined=users[id(plan.place)] > 1)
 
 
 def _text_of(passage: Passage) -> Text:
     return Text(passage.prose.text, tuple(passage.prose.protected))
-
-
-def _places(parts: list[int], members: list[int]) -> list[_Place]:
-    if len(parts) == len(members):
-        return [_Place([part], [member]) for part, member in zip(parts, members, strict=True)]
-    return [_Place(parts, members)]
 
 
 def _at_place(unit: Unit, place: _Place, present: _Page) -> Unit:

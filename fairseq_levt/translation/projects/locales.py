@@ -124,30 +124,41 @@ class LocaleJob(Job):
         source, values = self._source, dict[Key, str]()
         changes, record = list[Change](), Record(self._original.source)
         for key, plan in self._plans.items():
-            entry, place = source.messages[key], _shown(key)
-            text, kept = entry.text or "", plan.kept
-            unit = Unit(Text(text), Text(text), State.UNTRANSLATED, place)
-            new = plan.task.take(results) if plan.task else None
-            if plan.task and isinstance(new, str):
-                new = source.safe_in_place_of(text, new)
-                values[key] = source.raw(entry) if new == text else entry.spell(new)
-                meant, task = self._with_forms(text), plan.task
-                unit = unit._replace(target=Text(new), state=state_after(meant, task.previous))
-                changes.append(written(place, meant, new, task.previous, task.translations))
-            elif isinstance(new, SentenceError):
-                if plan.edited:
-                    kept, unit = key, plan.edited._replace(source=Text(text), state=State.OUTDATED)
-                changes.append(Change("refused", place, text, unit.target.text, reason=new.reason))
-            elif kept is not None:
-                unit = self._units[kept]._replace(key=place)
-                changes.append(kept_change(place, unit))
-            if kept is not None and self._present:
-                values[key] = source.spelling(entry, self._present, self._present.entries[kept])
+            entry = source.messages[key]
+            if plan.task:
+                raw, unit, change = self._translated(key, plan, plan.task, results)
+            else:
+                raw, unit = None, self._units[plan.kept or key]._replace(key=_shown(key))
+                change = kept_change(unit.key, unit)
+            if raw is None and self._present and (plan.kept or plan.edited):
+                raw = source.spelling(entry, self._present, self._present.entries[plan.kept or key])
+            values[key] = source.raw(entry) if raw is None else raw
             record.units.append(unit)
+            changes.append(change)
         result = self._merged(source.with_source(source.with_values(values)))
         if self._present:
             changes += self._account_for_the_rest(self._present, result, record)
         return TranslatedFile(self.name, result.encode(result.source), changes, record)
+
+    def _translated(
+        self, key: Key, plan: _Plan, task: MessageTask, results: Iterator[Result]
+    ) -> tuple[str | None, Unit, Change]:
+        """Return a message's new spelling, or None if it is refused, with its unit and change."""
+        entry, place = self._source.messages[key], _shown(key)
+        text = entry.text or ""
+        try:
+            if isinstance(new := task.take(results), SentenceError):
+                raise new
+            new = self._source.safe_in_place_of(text, new)
+            raw = self._source.raw(entry) if new == text else entry.spell(new)
+        except SentenceError as error:
+            unit = Unit(Text(text), Text(text), State.UNTRANSLATED, place)
+            if plan.edited:
+                unit = unit._replace(target=plan.edited.target, state=State.OUTDATED)
+            return None, unit, Change("refused", place, text, unit.target.text, reason=error.reason)
+        meant = self._with_forms(text)
+        unit = Unit(Text(text), Text(new), state_after(meant, task.previous), place)
+        return raw, unit, written(place, meant, new, task.previous, task.translations)
 
     def _merged(self, new: LocaleFile) -> LocaleFile:
         """Apply the changes to the present file, and check that every value reads back."""
