@@ -31,6 +31,7 @@ CHAINS = {
         *docs("localisation deployment evaluation adapting extending python from-fairseq limits"),
         *docs("gpu how-it-works architecture"),
     ],
+    "projects": docs("projects locale-files"),
     "importing": docs("importing"),
     "families": docs("fertility insertion multipass rnn exposure-bias"),
     "results": [*recipes("multi30k"), *docs("results")],

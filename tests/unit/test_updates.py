@@ -1,5 +1,6 @@
 """`--update` on documents and catalogues: it follows the source, and loses no person's text."""
 
+import itertools
 import os
 import random
 import re
@@ -252,9 +253,9 @@ def test_no_history_loses_what_a_person_wrote(seed):
     chance, numbers = random.Random(seed), iter(range(100, 999))
 
     def passage():
-        names = ("".join(chance.sample("bcdfghklmaeiou", 6)) for _ in range(4))
+        names = ("".join(chance.sample("bcdfghklmaeiou", 6)) for _ in range(8))
         nouns = chance.sample(["dog", "man", "girl", "snow"], 2)
-        sentences = (f"The {noun} sings for {next(names)} and {next(names)}" for noun in nouns)
+        sentences = (" ".join(["A", noun, *itertools.islice(names, 4)]) for noun in nouns)
         return "{}{} n{n}. {} m{n}.".format(
             chance.choice(["", "", "- ", "> "]), *sentences, n=next(numbers)
         )
@@ -264,7 +265,7 @@ def test_no_history_loses_what_a_person_wrote(seed):
     for _ in range(4):
         assert run(UPDATE).status == 0
         result, record = read("de.md"), read(".levt/de.md.xlf")
-        assert not re.search(r"\b(dog|man|girl|snow|runs|sings)\b|\ufdd0", result)
+        assert not re.search(r"\b(dog|man|girl|snow)\b|\ufdd0", result)
         for number in re.findall(r"n\d{3}", read("en.md")):
             assert number in result
         for mark, number in marks.items():
