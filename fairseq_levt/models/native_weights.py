@@ -24,13 +24,15 @@ def levenshtein_arrays(
     arrays = engine_weights(packed)
     source = "embedding" if config.share_source_embedding else "encoder.embedding"
     output = "token_head" if "token_head.rows" in packed else "embedding"
-    for name, table in (("encoder.input", source), ("input", "embedding"), ("output", output)):
+    inputs = {"encoder.input": source, "input": "embedding", "scorer.input": "embedding"}
+    for name, table in (inputs | {"output": output}).items():
         parts = [part for part in (".rows", ".row_scales") if table + part in packed]
         arrays |= {name + part: packed[table + part] for part in parts}
     arrays["word_bias"] = padded(word_bias, PANEL)
     numbers = {
         "encoder.vocabulary": config.source_vocabulary,
         "vocabulary": config.target_vocabulary,
+        "scorer.vocabulary": config.target_vocabulary,
         "source_bos": config.source_bos,
         "role_count": len(packed.get("encoder.roles.rows", ())),
     }
@@ -39,7 +41,10 @@ def levenshtein_arrays(
         numbers |= {f"{name}_route.begin": route.start, f"{name}_route.end": route.stop}
     positions = max(config.decoder.max_positions, config.lattice_length)
     decoder = replace(config.decoder, layers=config.all_layers, max_positions=positions)
-    for prefix, stack in (("encoder.", config.encoder), ("", decoder)):
+    stacks = {"encoder.": config.encoder, "": decoder}
+    for prefix, stack in (
+        stacks | ({"scorer.": config.scorer} if config.scorer_layers else {})
+    ).items():
         from_start, arrays[f"{prefix}from_end"] = position_tables(stack, stack.max_positions)
         arrays[f"{prefix}from_start"] = packed.get(f"{prefix}positions.from_start", from_start)
         numbers |= {prefix + name: getattr(stack, name) for name in _STACK_SETTINGS}

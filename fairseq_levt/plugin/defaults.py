@@ -49,6 +49,7 @@ _LARGE_CORPUS = 5_000_000  # tokens; with fewer, an epoch would have too few lar
 _LARGE_WARMUP = 250
 _MAX_WORKERS = 12
 _PRETRAINED = "levt_pretrained"
+_SCORER = "scorer_loss"
 _FINE_TUNING_RATE = 0.4  # of the rate for a new model
 _SOFTMAX_SAMPLES = 512
 _POLICY_SHARE = 0.25
@@ -107,7 +108,8 @@ def _optimizer_flags(given: argparse.Namespace, defaults: _Defaults) -> Flags:
         betas = {"adam-betas": "(0.9,0.98)"} if optimizer == "adam" else {}
         return flags | betas | {"lr": 0.0002 if trains_all else 0.002}
     rate = defaults.soap_rate if optimizer == "soap" else defaults.adam_rate
-    return flags | {"lr": rate * _FINE_TUNING_RATE if given.finetune_from_model else rate}
+    is_gentle = given.finetune_from_model and given.criterion != _SCORER
+    return flags | {"lr": rate * _FINE_TUNING_RATE if is_gentle else rate}
 
 
 def _schedule_flags(given: argparse.Namespace, is_large: bool) -> Flags:
@@ -125,6 +127,8 @@ def _criterion_flags(given: argparse.Namespace, model: type, on_gpu: bool) -> Fl
         flags["criterion"] = "halting_loss" if given.halting else model.criteria[0]
     elif not given.criterion:
         flags |= {"criterion": "label_smoothed_cross_entropy", "label-smoothing": 0.1}
+    if given.criterion == _SCORER and not on_gpu:
+        flags["candidates"] = 4 * _SOFTMAX_SAMPLES  # It must learn which rivals are wrong.
     has_first_pass = given.first_pass or given.arch.endswith("_shallow")
     criterion = CRITERION_REGISTRY.get(given.criterion or flags.get("criterion"), object)
     imitates = issubclass(criterion, LevtLoss) and not issubclass(criterion, LevtReward)

@@ -10,7 +10,7 @@ from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 
 _HEADS = ("deletion_head", "placeholder_head", "token_head")
 # Decoding calls no other child, such as a head that only an extra loss uses.
-_PARTS = ("embedding", "encoder", "positions", "layers", "norm", "upsample", *_HEADS)
+_PARTS = ("embedding", "encoder", "positions", "layers", "norm", "upsample", "scorer", *_HEADS)
 _TORCH_MODULES = (nn.Linear, nn.Embedding, nn.LayerNorm, nn.ModuleList, nn.Identity)
 
 

@@ -2,9 +2,9 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fairseq_levt.models.config import NetworkConfig
+from fairseq_levt.models.config import NetworkConfig, StackConfig
 
 UPSAMPLING = 2  # positions of a first pass for each source token
 # The default for decoding, which the roll-in follows. CTC's best path is too short without it.
@@ -41,6 +41,7 @@ class LevenshteinConfig(NetworkConfig):
     decoders: tuple[int, ...] = (0, 0, 0)
     ctc: bool = False  # a CTC pass writes the initial sentence
     ctc_layers: int = 0  # the first pass's own layers; 0 if it shares those of the token head
+    scorer_layers: int = 0  # of a causal decoder that rates whole sentences; 0 if there is none
 
     @property
     def depths(self) -> list[int]:
@@ -64,6 +65,12 @@ class LevenshteinConfig(NetworkConfig):
     def first_pass_route(self) -> range:
         """The layers that the first pass runs."""
         return range(sum(self.depths), self.all_layers) or self.routes[Head.TOKEN]
+
+    @property
+    def scorer(self) -> StackConfig:
+        """The scorer's stack. It is the decoder's, without what would show it the future."""
+        causal = {"end_positions": False, "neighbour_heads": False}
+        return replace(self.decoder, layers=self.scorer_layers, **causal)
 
     @property
     def lattice_length(self) -> int:

@@ -16,6 +16,7 @@ from fairseq_levt.models.levenshtein.hooks import Hooks, TrainingBatch
 from fairseq_levt.models.levenshtein.loss import LevenshteinObjective
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
 from fairseq_levt.models.levenshtein.roll_in import RollIn
+from fairseq_levt.models.levenshtein.scorer_loss import scorer_loss
 from fairseq_levt.models.losses.cross_entropy import HeadLoss
 from fairseq_levt.models.losses.softmax import Softmax, softmax_of
 
@@ -63,7 +64,7 @@ class ImitationObjective:
         encoded, upsampled = network.encode_and_upsample(sources)
         progress = min(1, batch.updates / self.glancing_updates)
         glancing = self.roll_in.glancing * (1 - _GLANCING_FALL * progress)
-        softmax = self._softmax(network, batch)
+        softmax = batch_softmax(network, batch, self.softmax_samples, self.max_update)
         first = first_pass_loss(
             network, softmax, encoded, upsampled, targets, glancing=glancing, smoothing=smoothing
         )
@@ -76,17 +77,30 @@ class ImitationObjective:
         start = apply.choose(has_draft, initial, first.sentences)
         return Imitation(edit(network, softmax, *inputs), first, encoded, start)
 
-    def _softmax(self, network: LevenshteinNetwork, batch: TrainingBatch) -> Softmax:
-        """Choose this batch's softmax. Validation and the last updates use every token."""
-        is_late = 0 < (1 - _FULL_SOFTMAX_SHARE) * self.max_update <= batch.updates
-        samples = 0 if is_late or not network.training else self.softmax_samples
-        required = batch.targets
-        if network.config.share_source_embedding:  # The model must learn when not to copy.
-            required = torch.cat([required, batch.sources], 1)
-        return softmax_of(network.token_head).sampled(required, samples)
+    def scorer_loss(
+        self, network: LevenshteinNetwork, sources: Tensor, batch: TrainingBatch
+    ) -> HeadLoss:
+        """Compute the scorer's loss, on as large a share of the batch as the policies get."""
+        if network.training and self.policy_share < 1:
+            rows = self._rows_for_policies(sources.new_zeros(len(sources), dtype=torch.bool))
+            sources, batch = sources[rows], batch.select(rows)
+        softmax = batch_softmax(network, batch, self.softmax_samples, self.max_update)
+        return scorer_loss(network, softmax, sources, batch.targets)
 
     def _rows_for_policies(self, has_draft: Tensor) -> Tensor:
         """Choose every row that `has_draft` `[B]`, and a random share of the others."""
         order = torch.randperm(len(has_draft), device=has_draft.device)
         drawn = order[: math.ceil(self.policy_share * len(order))]
         return has_draft.index_fill(0, drawn, True).nonzero()[:, 0]
+
+
+def batch_softmax(
+    network: LevenshteinNetwork, batch: TrainingBatch, samples: int, max_update: int
+) -> Softmax:
+    """Choose a softmax with `samples` random tokens. Validation and the last updates use all."""
+    is_late = 0 < (1 - _FULL_SOFTMAX_SHARE) * max_update <= batch.updates
+    required = batch.targets
+    if network.config.share_source_embedding:  # The model must learn when not to copy.
+        required = torch.cat([required, batch.sources], 1)
+    is_whole = is_late or not network.training
+    return softmax_of(network.token_head).sampled(required, 0 if is_whole else samples)

@@ -1,5 +1,6 @@
 """The Levenshtein Transformer's network: an encoder, decoders and three policy heads."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from fairseq_levt.models.layers.encoder import EncoderOutput
 from fairseq_levt.models.layers.layout import Layout
 from fairseq_levt.models.layers.transformer import linear
 from fairseq_levt.models.levenshtein.config import UPSAMPLING, Head, LevenshteinConfig
+from fairseq_levt.models.levenshtein.scorer import Scorer
 from fairseq_levt.text.symbols import PAD, PLACEHOLDER
 
 MAX_INSERTIONS = 255  # in one gap, in one iteration
@@ -41,6 +43,15 @@ class LevenshteinNetwork(Backbone):
         self.token_head = self.make_token_head()
         if config.ctc:
             self.upsample = linear(width, width, UPSAMPLING)
+        self.scorer = Scorer(config) if config.scorer_layers else None
+
+    def encoder_output(self, states: Tensor, layout: Layout) -> EncoderOutput:
+        """Add the scorer's keys and values after the decoder's. Its loss computes its own."""
+        encoded = super().encoder_output(states, layout)
+        if not self.scorer or self.training:
+            return encoded
+        keys_values = (*encoded.keys_values, *self.scorer.keys_values(states, layout))
+        return replace(encoded, keys_values=keys_values)
 
     def encode_and_upsample(
         self, sources: Tensor, *, static: bool = False

@@ -131,11 +131,14 @@ class _Fused(torch.autograd.Function):
                 continue
             at_labels = probabilities.new_full(label.shape, smoothing - 1)
             gradient = probabilities.scatter_add_(1, label, at_labels).to(states.dtype)
-            if _suits_int8(states, weight):
+            is_int8, is_frozen = _suits_int8(states, weight), not ctx.needs_input_grad[1]
+            if is_int8 and not is_frozen:
                 training.int8_product(gradient.T, states[part], dither=True, add_to=weight_gradient)
+            elif not is_frozen:
+                weight_gradient += _sum_over_rows(gradient, states[part])
+            if is_int8:
                 state_gradient[part] = training.int8_product(gradient, weight, dither=True)
             else:
-                weight_gradient += _sum_over_rows(gradient, states[part])
                 state_gradient[part] = gradient @ weight
         state_gradient -= smoothing * mean_class
         weight_gradient -= prior[:, None] * (smoothing * states.float().sum(0))

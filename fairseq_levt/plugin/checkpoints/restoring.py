@@ -20,8 +20,8 @@ from fairseq_levt.translation.opening import SHIPPED
 
 logger = logging.getLogger(__name__)
 
-# What fine-tuning may add: the source factors of terms and matches, and low-rank adapters.
-_NEW_WEIGHTS = re.compile(r"network\.(encoder\.roles\.weight|.+\.(down|up))")
+# What fine-tuning may add: the source factors of terms and matches, a scorer, and adapters.
+_NEW_WEIGHTS = re.compile(r"network\.(encoder\.roles\.weight|scorer\..+|.+\.(down|up))")
 
 
 def exported_state(folder: Path, trainer: Any) -> dict[str, Any]:
@@ -80,6 +80,8 @@ def adopt_state(state: dict[str, Any], trainer: Any, path: object, *, is_finetun
 def _fit_weights(stored: dict[str, Tensor], model: FamilyModel, path: object) -> dict[str, Tensor]:
     """Add the weights that fine-tuning brings."""
     fresh = {k: v.cpu() for k, v in model.state_dict().items() if _NEW_WEIGHTS.fullmatch(k)}
+    # A new scorer starts as a copy of the decoder's first layers.
+    fresh = {k: stored.get(k.replace(".scorer.", "."), v) for k, v in fresh.items()}
     weights = fresh | stored
     if isinstance(model, LevtModel) and type(model) is not LevtModel:
         weights = _fit_changed_model(weights, model, path)

@@ -19,7 +19,7 @@ _OF_STOCK_MODELS = (
     *("decoder_attention_heads", "decoder_normalize_before", "decoder_learned_pos"),
 )
 # Fine-tuning may turn these on, but not off.
-_ADDITIONS = ("learn_terms", "learn_matches")
+_ADDITIONS = ("learn_terms", "learn_matches", "scorer_layers")
 
 
 def check_same_settings(
@@ -38,7 +38,8 @@ def refuse_differences(
     differences = [
         f"{as_flag(name)} is {_shown(theirs[name])} there and {_shown(value)} here"
         for name, value in ours.items()
-        if theirs.get(name, value) != value and not (is_finetuning and name in _ADDITIONS and value)
+        if theirs.get(name, value) != value
+        and not (is_finetuning and name in _ADDITIONS and not theirs[name])
     ]
     if differences:
         cure = "Use the same" + ", or drop these flags and --arch to inherit them" * is_finetuning

@@ -172,6 +172,9 @@ class LevtLoss(FamilyCriterion, Hooks):
         def objective() -> tuple[Tensor, Log]:
             imitation = self.imitation(network, self._hooks(network), sources, batch, drafts)
             loss, log = self._total_loss(imitation, network, batch)
+            if network.scorer:  # It must follow the encoder as that changes.
+                scorer = self.imitation.scorer_loss(network, sources, batch)
+                loss, log = loss + scorer.loss, log | head_means({"scorer": scorer})
             for name, extra in self.extra_losses(network, imitation.encoded, batch).items():
                 self._check_extra_loss(name, extra, log)
                 loss, log = loss + extra, log | mean(name, extra.detach(), sample["ntokens"])

@@ -41,6 +41,7 @@ class LevtModelConfig(BackboneFlags):
     first_pass_layers: Optional[int] = flag(
         None, "the first pass's layers (default: --decoder-layers); 0 shares the token head's"
     )
+    scorer_layers: int = flag(0, "layers of a scorer, which decides what edits to keep; 2 is usual")
     learn_terms: bool = flag(False, "learn to use a glossary's terms, and to copy names")
     learn_matches: bool = flag(False, "learn to edit the matches of `prepare --matches`")
 
@@ -79,10 +80,11 @@ class LevtModel(FamilyModel):
     """The Levenshtein Transformer. To change its network, override `build_network`."""
 
     family = levenshtein.FAMILY
-    criteria = ("levt_loss", "levt_reward")
+    criteria = ("levt_loss", "levt_reward", "scorer_loss")
 
     @classmethod
     def create(cls, cfg: LevtModelConfig, task: Any) -> "LevtModel":
+        check_range("--scorer-layers", cfg.scorer_layers, 0, 100)
         settings = backbone_settings(cfg, task)
         exits, decoders = decoder_routing(cfg)
         config = LevenshteinConfig(
@@ -92,6 +94,7 @@ class LevtModel(FamilyModel):
             decoders=decoders,
             ctc=cfg.first_pass == "ctc",
             ctc_layers=_first_pass_layers(cfg),
+            scorer_layers=cfg.scorer_layers,
             learns_terms=cfg.learn_terms,
             learns_matches=cfg.learn_matches,
         )
@@ -123,6 +126,7 @@ class LevtModel(FamilyModel):
             "share_discriminator_maskpredictor": deletion == placeholder == 1,
             "first_pass": "ctc" if config.ctc else None,
             "first_pass_layers": config.ctc_layers if config.ctc else None,
+            "scorer_layers": config.scorer_layers,
             "learn_terms": config.learns_terms,
             "learn_matches": config.learns_matches,
         }

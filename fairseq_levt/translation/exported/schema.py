@@ -55,7 +55,7 @@ def _for_each_head(low: int, high: int) -> Schema:
 # What a field of a network's config must satisfy, beyond its type.
 _LIMITS: dict[str, Schema] = {
     "layers": _between(1, _MAX_LAYERS),
-    "ctc_layers": _between(0, _MAX_LAYERS),
+    **dict.fromkeys(("ctc_layers", "scorer_layers"), _between(0, _MAX_LAYERS)),
     "exits": _for_each_head(1, _MAX_LAYERS),
     "decoders": _for_each_head(0, len(Head) - 1),
     "activation": {"enum": ["relu", "gelu"]},

@@ -35,6 +35,9 @@ def _levenshtein(config: LevenshteinConfig) -> Shapes:
         shapes["token_head.weight"] = (config.target_vocabulary, width)
     if config.has_factors:
         shapes["encoder.roles.weight"] = (FACTORS, encoder.width)
+    if layers := config.scorer_layers:
+        shapes |= _stack("scorer.", decoder, layers, decoder.max_positions, encoder.width)
+        shapes |= _linear("scorer.output", width, width)
     return shapes | (_linear("upsample", width, UPSAMPLING * width) if config.ctc else {})
 
 
