@@ -50,6 +50,7 @@ class Backend(abc.ABC):
     has_first_pass = False  # it writes a sentence before its first iteration
     has_phases = False  # an iteration deletes, inserts placeholders and fills them
     has_attention = False  # `score_tokens` can give attention, so words can be aligned
+    has_scorer = False  # it rates whole sentences, and edits by their scores
     is_native = False  # it refines a whole batch in one native call
     frees_python = False  # another thread can prepare text while it works, or waits for a GPU
     # It writes the whole output anew, by a beam search that also scores the hypotheses.
@@ -72,6 +73,15 @@ class Backend(abc.ABC):
         raise LevtError(
             f"{self.options.family} cannot rescore; add --iter-decode-with-external-reranker."
         )
+
+    def score_sentences(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens]
+    ) -> list[list[float]]:
+        """Return the scorer's log-probability of each token, after those before it.
+
+        Add </s> to score a whole sentence. Equal sources and common prefixes are computed once.
+        """
+        raise NotImplementedError("A backend with a scorer must score sentences.")
 
     def score_gaps(
         self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]

@@ -184,7 +184,7 @@ class Decoder:
             return self.best_gap(request.source, sentence, term, gaps)
 
         # In a draft each term finds its own place, so there are no orders to try.
-        ordered, soft = not options.unordered_terms, options.soft_terms
+        ordered, soft = options.orders_terms, options.soft_terms
         orders = term_orders(request.terms, 1 if ordered or request.draft else options.term_orders)
         try:
             starts = [
@@ -225,6 +225,8 @@ class Decoder:
     def _candidates(self, request: Request, start: Start, nbest: int | None) -> int:
         """Say how many candidates to refine. After a first pass's search, their order is known."""
         options = self.options
+        if request.draft and self.backend.has_scorer:  # Its rivals would be edits that lose.
+            return 1
         needs_no_rivals = start.is_empty or (request.draft and not self.backend.searches_drafts)
         is_ranked = self.backend.has_first_pass and not (options.sampling or self.reranker)
         if nbest and needs_no_rivals and is_ranked:

@@ -28,6 +28,8 @@ class Edit:
     after: list[int]
     # For each of the `changes`, how likely the model finds it. Empty if the model cannot tell.
     probabilities: list[float] = field(default_factory=list, compare=False)
+    # For each of them, by how much its edit raised the sentence's score. Empty without a scorer.
+    gains: list[float] = field(default_factory=list, compare=False)
 
     @classmethod
     def between(cls, before: Sequence[int], after: Sequence[int]) -> "Edit":
@@ -52,6 +54,21 @@ class Edit:
         return [change for change in gaps if change.old or change.new]
 
 
+class Proposal(NamedTuple):
+    """An edit that the editor considers: `tokens` replace those from `begin` to `end`."""
+
+    begin: int  # <s> is at 0
+    end: int
+    tokens: list[int]
+    gain: float  # in the sentence's score, as far as the next few tokens show it
+    probability: float  # the judge's, that it mends an error
+    features: list[float]  # what the judge has read
+
+    def applied(self, sentence: Sequence[int]) -> list[int]:
+        """Return an edited copy of a sentence without <s> and </s>."""
+        return [*sentence[: self.begin - 1], *self.tokens, *sentence[self.end - 1 :]]
+
+
 @dataclass
 class Hypothesis:
     """One candidate translation. A backend writes it, and the `Decoder` gives it its `score`."""
@@ -68,3 +85,6 @@ class Hypothesis:
     # Where each token came from: 0 if the model wrote it. Otherwise its number, counted from 1,
     # among the tokens of the draft and then those of the terms.
     origins: list[int] = field(default_factory=list)
+    marks: list[int] = field(default_factory=list)  # with <s> and </s>; only from a `Loop`
+    is_unrelated: bool = False  # it is a draft that does not translate its source, and is unedited
+    proposals: list[Proposal] = field(default_factory=list)  # only with `Mode.JUDGE`

@@ -105,6 +105,8 @@ def _write(state: State, results: list[Hypothesis]) -> None:
     parts = _lists(state.tokens, state.tokens, state.scores, state.marks >> ORIGIN_SHIFT)
     for result, *own in zip(results, *parts, strict=True):
         result.tokens, result.token_scores, result.origins = own
+    for result, marks in zip(results, state.marks.tolist(), strict=True):
+        result.marks = marks[: len(result.tokens) + 2]
 
 
 def _edits(before: State, iteration: Iteration) -> list[Edit]:

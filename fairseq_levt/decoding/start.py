@@ -47,6 +47,7 @@ class Mode(enum.IntEnum):
     WRITE = 0  # write it, around any prefix and terms
     EDIT = 1  # edit a draft, where it is sure enough
     KEEP = 2  # only score it: it is a final draft, a blank line or a complete prefix
+    JUDGE = 3  # only list the edits that the editor considers for a draft
 
 
 @dataclass

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -13,10 +15,12 @@
 #include "api/engine.h"
 #include "kernels/kernels.h"
 #include "runtime/first_pass.h"
+#include "runtime/judge.h"
 #include "runtime/language.h"
 #include "runtime/linear.h"
 #include "runtime/network.h"
 #include "runtime/records.h"
+#include "runtime/scorer.h"
 #include "runtime/sentence.h"
 #include "runtime/threads.h"
 #include "runtime/transformer.h"
@@ -64,6 +68,12 @@ struct SentencePair {
   LEVT_FIELDS(SentencePair, source, sentence)
 };
 
+struct ScoreRequest {
+  std::vector<Tokens> sources;
+  std::vector<Query> queries;
+  LEVT_FIELDS(ScoreRequest, sources, queries)
+};
+
 const Tokens& checked(const Tokens& tokens, const Stack& stack, int roles = 0) {
   if (int64_t(tokens.size()) > stack.max_positions) {
     throw std::invalid_argument("a sentence is longer than the model allows");
@@ -85,6 +95,8 @@ class LevenshteinEngine : public Engine {
     offer("deletion_probabilities", &LevenshteinEngine::deletion_probabilities);
     offer("insertion_scores", &LevenshteinEngine::insertion_scores);
     if (language_.has_first_pass) offer("first_pass_support", &LevenshteinEngine::support);
+    if (network_.scorer) offer("score", &LevenshteinEngine::score);
+    if (weights.has("judge.0.bias")) judge_.emplace(weights, language_);
   }
 
  private:
@@ -100,8 +112,8 @@ class LevenshteinEngine : public Engine {
     const int64_t group = by_sentence ? std::min(kGroup, count / threads) : kGroup;
     std::atomic<int64_t> next{0};
     const auto work = [&](int64_t, int64_t) {
-      Refiner refiner(network_, language_, request.options, request.iterations,
-                      by_sentence ? in_series : Team::in_parallel, stop);
+      Refiner refiner(network_, language_, judge_ ? &*judge_ : nullptr, request.options,
+                      request.iterations, by_sentence ? in_series : Team::in_parallel, stop);
       for (int64_t first; (first = next.fetch_add(group)) < count;) {
         refiner(sentences.data() + first, sentences.data() + std::min(first + group, count));
       }
@@ -136,6 +148,28 @@ class LevenshteinEngine : public Engine {
         for (int64_t v = 0; v < size; ++v) highest[v] = std::max(highest[v], row[v] - total);
       }
     }
+  }
+
+  std::vector<Query> score(ScoreRequest& request, Stop stop) const {
+    Transformer transformer(network_, Team::in_parallel, stop);
+    transformer.with_scorer = true;
+    NativeScorer scorer(network_, transformer, Team::in_parallel);
+    std::vector<Tokens> given(request.sources.size());
+    for (const Query& query : request.queries) {
+      if (query.first < 0) throw std::invalid_argument("a query is malformed");
+      const Tokens& tokens = checked(query.tokens, network_.decoder);
+      given.at(query.source).insert(given.at(query.source).end(), tokens.begin(), tokens.end());
+    }
+    std::vector<Memory> memories(given.size());
+    std::vector<std::shared_ptr<const Words>> words;
+    for (size_t row = 0; row < given.size(); ++row) {
+      const Tokens source = as_source(request.sources[row]);
+      transformer.encode({&source}, {&memories[row]});
+      words.push_back(network_.vocabulary.for_sentence(source, given[row]));
+      scorer.add(memories[row], *words.back());
+    }
+    scorer(request.queries);
+    return std::move(request.queries);
   }
 
   std::vector<Prediction> predict(PredictRequest& request, Stop stop) const {
@@ -252,6 +286,7 @@ class LevenshteinEngine : public Engine {
   const int64_t number_ = ++engines_;  // An address could be that of an engine that is closed.
   LevenshteinNetwork network_;
   Language language_;
+  std::optional<Judge> judge_;  // if the editor is to be used
 };
 
 }  // namespace

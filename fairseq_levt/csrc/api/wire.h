@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "runtime/records.h"
+#include "runtime/transformer.h"
 
 namespace levt {
 
@@ -86,6 +87,32 @@ struct Wire<std::vector<T, Allocator>> {
   static void write(std::string& bytes, std::vector<T, Allocator>& values) {
     Wire<int64_t>::write(bytes, values.size());
     for (auto&& value : values) Wire<T>::write(bytes, value);
+  }
+};
+
+// A function of the caller's. It returns the bytes of its reply, which last until its next call, or
+// null if it has failed.
+template <class Request, class Reply>
+struct Callback {
+  const char* (*function)(const char* request, int64_t size, int64_t* reply_size) = nullptr;
+
+  Reply operator()(Request& request) const {
+    std::string asked;
+    Wire<Request>::write(asked, request);
+    int64_t size = 0;
+    const char* answer = function(asked.data(), asked.size(), &size);
+    if (!answer) throw Interrupted{};
+    std::string_view bytes(answer, size);
+    Reply reply{};
+    Wire<Reply>::read(bytes, reply);
+    return reply;
+  }
+};
+
+template <class Request, class Reply>
+struct Wire<Callback<Request, Reply>> : Verbatim<Callback<Request, Reply>> {
+  static std::string type() {
+    return "[\"callback\"," + Wire<Request>::type() + "," + Wire<Reply>::type() + "]";
   }
 };
 

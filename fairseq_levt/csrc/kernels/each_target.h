@@ -15,7 +15,7 @@ LEVT_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 #include "kernels/products.h"
 #include "kernels/rows.h"
 
-constexpr Kernels kAll = {"",   multiply<false>, multiply<true>, quantise,      layer_norm,
-                          gelu, softmax,         log_sum_exp,    biased_argmax, lean_toward};
+constexpr Kernels kAll = {"",      multiply<false>, multiply<true>, quantise,    layer_norm, gelu,
+                          softmax, log_sum_exp,     biased_argmax,  lean_toward, attend};
 
 #undef LEVT_TARGET

@@ -40,8 +40,8 @@ struct Kernels {
   void (*multiply_int8)(const Product&);
   // Writes the quads that `multiply_int8` reads, and returns their scale.
   float (*quantise)(const float* x, int count, int32_t* quads);
-  void (*layer_norm)(const float* x, int count, const float* gain, const float* bias,
-                     float epsilon, float* y);
+  void (*layer_norm)(const float* x, int count, const float* gain, const float* bias, float epsilon,
+                     float* y);
   void (*gelu)(float* x, int64_t count);
   void (*softmax)(float* row, int count);
   float (*log_sum_exp)(const float* row, int count);
@@ -49,6 +49,10 @@ struct Kernels {
   int (*biased_argmax)(const float* row, const float* bias, int count);
   // Scales attention scores, takes off `lean` for each step from `centre`, and pads the row.
   void (*lean_toward)(float* row, int count, float scale, float lean, int centre);
+  // One head's attention from one query to scattered `rows`, which hold `size` floats of a key and
+  // of a value at those offsets. `weights` is scratch memory for a padded row.
+  void (*attend)(const float* query, const float* const* rows, int count, int key, int value,
+                 int size, float* weights, float* mixed);
 };
 
 // Those that this processor can run, the best first.

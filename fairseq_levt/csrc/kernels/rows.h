@@ -135,3 +135,21 @@ LEVT_TARGET void lean_toward(float* row, int count, float scale, float lean, int
     store(row + i, places < float(count) ? leaning : splat(-INFINITY));
   }
 }
+
+LEVT_TARGET void attend(const float* query, const float* const* rows, int count, int key, int value,
+                        int size, float* weights, float* mixed) {
+  for (int r = 0; r < count; ++r) {
+    Vec sums{};
+    for (int d = 0; d < size; d += kLanes) {
+      sums += load_up_to(query + d, size - d) * load_up_to(rows[r] + key + d, size - d);
+    }
+    weights[r] = lane_sum(sums);
+  }
+  lean_toward(weights, count, 1 / __builtin_sqrtf(size), 0, 0);
+  softmax(weights, count);
+  for (int d = 0; d < size; d += kLanes) {
+    Vec sums{};
+    for (int r = 0; r < count; ++r) sums += weights[r] * load_up_to(rows[r] + value + d, size - d);
+    store_up_to(mixed + d, sums, size - d);
+  }
+}

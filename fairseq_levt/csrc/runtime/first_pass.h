@@ -23,8 +23,6 @@
 
 namespace levt {
 
-constexpr int kChoices = 8;  // tokens that each position offers to a search
-
 // Encodes the sources, and returns the states of all lattices, one after another.
 inline const float* lattice_states(const LevenshteinNetwork& network, Transformer& transformer,
                                    Parallel parallel, const std::vector<const Tokens*>& sources,
@@ -49,14 +47,11 @@ inline const float* lattice_states(const LevenshteinNetwork& network, Transforme
   return transformer.decode(network.first_pass_route, inputs, memories);
 }
 
-// What is kept of one sentence's logits.
-struct Lattice {
+// What is kept of one sentence's logits. Only a search and the editor need the choices.
+struct Lattice : Choices {
   const Sentence* sentence;
   std::vector<Path> paths;
   Floats wanted;  // each position's biased scores of the blank and of the sentence's given tokens
-  // For a search: each position's blank, and its likeliest tokens.
-  Floats blanks, scores;
-  Tokens tokens;
 
   int64_t length() const { return kUpsampling * sentence->source.size(); }
   const Words& words() const { return *sentence->allowed; }
@@ -74,6 +69,7 @@ class FirstPass {
         parallel_(parallel) {}
 
   // Encodes the sentences, which must have their `allowed` words, and returns their lattices.
+  // That of a draft has no paths.
   std::vector<Lattice> operator()(const Sentences& group) {
     const bool searches = options_.beam_size > 1;
     std::vector<Lattice> lattices(group.size());
@@ -83,13 +79,12 @@ class FirstPass {
       lattice.sentence = group[s];
       const int length = lattice.length();
       lattice.wanted.resize(length * (group[s]->length() + 1));
-      if (searches) {
+      if (searches || transformer_.with_scorer) {
         lattice.blanks.resize(length);
         lattice.scores.resize(length * kChoices, kNever);
         lattice.tokens.resize(length * kChoices);
-      } else {
-        lattice.paths = {{Written(length), Floats(length), {}}};
       }
+      if (!searches) lattice.paths = {{Written(length), Floats(length), {}}};
       for (int at = 0; at < length; ++at) positions.emplace_back(&lattice, at);
     }
     const float* all_states = lattice_states(network_, transformer_, parallel_,
@@ -106,12 +101,15 @@ class FirstPass {
         for (int64_t r = begin; r < end; ++r) {
           const auto [lattice, position] = positions[first + r];
           const float* row = rows + r * words.stride();
-          searches ? read_choices(row, *lattice, position) : read_best(row, *lattice, position);
+          if (!lattice->blanks.empty()) read_choices(row, *lattice, position);
+          if (!searches) read_best(row, *lattice, position);
         }
       });
     }
     for (Lattice& lattice : lattices) {
-      searches ? search(lattice, all_states) : collapse(lattice.paths[0].labels);
+      if (lattice.sentence->mode == Mode::kWrite) {
+        searches ? search(lattice, all_states) : collapse(lattice.paths[0].labels);
+      }
       all_states += lattice.length() * width;
     }
     return lattices;
@@ -172,9 +170,8 @@ class FirstPass {
     const Words& words = lattice.words();
     const Sentence& s = *lattice.sentence;
     const int64_t length = lattice.length();
-    lattice.paths = best_paths(
-        {lattice.blanks.data(), lattice.tokens.data(), lattice.scores.data(), length, kChoices},
-        s.source, s.candidates, options_, language_);
+    PrefixSearch search = prefix_search(lattice.sparse(), s.source, options_, language_);
+    lattice.paths = best_paths(search, length, s.candidates);
     // These positions need logits that were not kept: all of them, if there are given tokens.
     int64_t first = s.length() ? 0 : length, last = s.length() ? length : 0;
     for (Path& path : lattice.paths) {

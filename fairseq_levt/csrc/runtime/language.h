@@ -13,8 +13,8 @@ namespace levt {
 
 struct Language {
   int64_t vocabulary;
-  const bool *continues, *glues_left, *glues_right,
-      *may_repeat;  // as in text/subwords/subword_info.py
+  // text/subwords/subword_info.py explains these.
+  const bool *continues, *glues_left, *glues_right, *may_repeat, *forbidden;
   bool has_first_pass;
   bool can_copy;  // The source has the target's vocabulary.
   std::optional<Ngrams> ngrams;
@@ -26,6 +26,7 @@ struct Language {
         glues_left(weights.array<bool>("glues_left", vocabulary)),
         glues_right(weights.array<bool>("glues_right", vocabulary)),
         may_repeat(weights.array<bool>("may_repeat", vocabulary)),
+        forbidden(weights.array<bool>("forbidden", vocabulary)),
         has_first_pass(weights.number("has_first_pass")),
         can_copy(weights.number("can_copy")) {
     if (!weights.has("ngrams.keys")) return;
@@ -42,6 +43,9 @@ struct Language {
                weights.array<int8_t>("lexicon.edges", vocabulary)};
     lexicon->keys.index();
   }
+
+  // Whether two neighbouring tokens belong to different words. Punctuation counts as a word.
+  bool parts(int64_t left, int64_t right) const { return !glues_right[left] && !glues_left[right]; }
 };
 
 }  // namespace levt

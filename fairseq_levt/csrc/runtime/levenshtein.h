@@ -6,12 +6,17 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "kernels/kernels.h"
+#include "runtime/editor.h"
 #include "runtime/first_pass.h"
+#include "runtime/job.h"
+#include "runtime/judge.h"
 #include "runtime/language.h"
 #include "runtime/linear.h"
 #include "runtime/network.h"
@@ -19,6 +24,7 @@
 #include "runtime/placement.h"
 #include "runtime/records.h"
 #include "runtime/review.h"
+#include "runtime/scorer.h"
 #include "runtime/sentence.h"
 #include "runtime/threads.h"
 #include "runtime/transformer.h"
@@ -29,44 +35,87 @@ namespace levt {
 
 class Refiner {
  public:
-  Refiner(const LevenshteinNetwork& network, const Language& language, const Options& options,
-          int64_t iterations, Parallel parallel, Stop stop = nullptr)
+  // With a `judge`, the editor decides on the edits, in place of the review.
+  Refiner(const LevenshteinNetwork& network, const Language& language, const Judge* judge,
+          const Options& options, int64_t iterations, Parallel parallel, Stop stop = nullptr)
       : network_(network),
         language_(language),
+        judge_(iterations ? judge : nullptr),
         options_(options),
         iterations_(iterations),
         parallel_(parallel),
         transformer_(network, parallel, stop),
-        width_(network.decoder.width) {}
+        width_(network.decoder.width) {
+    transformer_.with_scorer = judge_;
+  }
 
   // Fills in the `result` of each sentence, and of its rivals.
   void operator()(Sentence* first, Sentence* last) {
-    Sentences active, unwritten;
+    Sentences active, for_first_pass;
     for (Sentence* s = first; s != last; ++s) {
-      (language_.has_first_pass && s->mode == Mode::kWrite ? unwritten : active).push_back(s);
+      const bool wants_lattice = s->mode == Mode::kWrite || is_for_editor(*s);
+      (language_.has_first_pass && wants_lattice ? for_first_pass : active).push_back(s);
     }
     if (!active.empty()) transformer_.encode(members(active, &Sentence::source), memories(active));
     for (Sentence* s : those(active, [](const Sentence& s) { return s.candidates > 1; })) {
       branch(*s, active);
     }
-    if (!unwritten.empty()) write_first(unwritten, active);
+    if (!for_first_pass.empty()) write_first(for_first_pass, active);
+    const Sentences edited = those(active, [&](const Sentence& s) {
+      return is_for_editor(s) || (judge_ && s.mode == Mode::kWrite);
+    });
+    active = those(active, [&](const Sentence& s) { return !is_for_editor(s); });
     for (int64_t i = 0; i < iterations_ && !active.empty(); ++i) {
       iterate(active);
       active = those(active, [&](const Sentence& s) {
         return options_.force_max_iterations || !std::count(s.seen.begin(), s.seen.end(), s.tokens);
       });
     }
+    edit(those(edited, [](const Sentence& s) { return s.length() > 0 && !s.is_runner_up; }));
     std::for_each(first, last, finish);
   }
 
  private:
   static void finish(Sentence& s) {
     write_text(s, s.result);
-    s.memory = {}, s.allowed = {};
+    s.memory = {}, s.allowed = {}, s.choices = {};
     std::for_each(s.rivals.begin(), s.rivals.end(), finish);
   }
 
-  void iterate(const Sentences& active) {
+  // Whether the editor gets a sentence as it is, without any iterations of the policies.
+  bool is_for_editor(const Sentence& s) const {
+    return judge_ && s.mode != Mode::kKeep && is_reviewed(s, s.mode, options_, language_);
+  }
+
+  void edit(const Sentences& group) {
+    const Sentences drafts = those(group, [](const Sentence& s) { return s.mode != Mode::kWrite; });
+    Memory no_source;
+    if (!drafts.empty()) {
+      const Tokens empty = network_.source_bos ? Tokens{kBos, kEos} : Tokens{kEos};
+      transformer_.encode({&empty}, {&no_source});
+    }
+    NativeScorer scorer(network_, transformer_, parallel_);
+    std::vector<Job> jobs;
+    for (Sentence* s : group) {
+      const Words& words = words_for(*s);
+      jobs.emplace_back(*s, s->result, scorer.add(s->memory, words), scorer.add(no_source, words));
+      if (s->choices) jobs.back().read_lattice(s->choices->sparse(), options_, language_);
+    }
+    // The policies only propose, so they need not be sure.
+    std::vector<Start> given;
+    for (Sentence* s : drafts) given.push_back(*s), s->mode = Mode::kEdit, s->threshold = 0;
+    propose(drafts);
+    for (size_t row = 0, next = 0; row < group.size(); ++row) {
+      Sentence& s = *group[row];
+      if (s.mode == Mode::kWrite) continue;
+      const Tokens after = std::exchange(static_cast<Start&>(s), given[next++]).tokens;
+      jobs[row].read_iteration(s.iteration, after);
+    }
+    if (judge_) Editor(language_, *judge_, options_, std::ref(scorer))(jobs, iterations_);
+  }
+
+  // Lets the three policies change the sentences, and records that in their `iteration`.
+  void propose(const Sentences& active) {
     for (Sentence* s : active) {
       s->seen.push_back(s->tokens);
       set_terms_aside(*s);
@@ -82,8 +131,12 @@ class Refiner {
     count_placeholders(fresh);
     for (Sentence* s : active) open_gaps(*s);
     choose_words(those(fresh, [](const Sentence& s) { return s.tokens != s.inserted_into; }));
+    for (Sentence* s : active) write_words(*s);
+  }
+
+  void iterate(const Sentences& active) {
+    propose(active);
     for (Sentence* s : active) {
-      write_words(*s);
       Iteration& done = s->iteration;
       const Floats probabilities = review(*s, done, options_, language_);
       if (options_.history) {
@@ -121,13 +174,23 @@ class Refiner {
     for (Sentence* s : group) words_for(*s);
     auto lattices = FirstPass(network_, language_, options_, transformer_, parallel_)(group);
     for (size_t row = 0; row < group.size(); ++row) {
+      if (judge_) group[row]->choices = std::make_shared<Choices>(lattices[row]);
+      if (group[row]->mode != Mode::kWrite) {
+        doubtful.push_back(group[row]);
+        continue;
+      }
       const Matrix<float> wanted = lattices[row].wanted_scores();
       Path* path = lattices[row].paths.data();
-      for (Sentence* s : with_rivals(*group[row])) {
+      const Sentences candidates = with_rivals(*group[row]);
+      for (Sentence* s : candidates) {
         if (start_from_path(*path++, wanted, options_, language_, *s, s->result)) {
           doubtful.push_back(s);
         }
       }
+      const Sentence* best = *std::max_element(
+          candidates.begin(), candidates.end(),
+          [](auto a, auto b) { return a->result.search_total < b->result.search_total; });
+      for (Sentence* s : candidates) s->is_runner_up = s != best;
     }
   }
 
@@ -385,6 +448,7 @@ class Refiner {
 
   const LevenshteinNetwork& network_;
   const Language& language_;
+  const Judge* judge_;
   const Options& options_;
   int64_t iterations_;
   Parallel parallel_;

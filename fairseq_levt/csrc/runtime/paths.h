@@ -18,26 +18,28 @@
 
 namespace levt {
 
-// Returns the `count` best paths, without their tokens' scores. Where the search finds fewer, the
-// best stands in.
-inline std::vector<Path> best_paths(const SparseLattice& lattice, const Tokens& source,
-                                    int64_t count, const Options& options,
-                                    const Language& language) {
+inline PrefixSearch prefix_search(const SparseLattice& lattice, const Tokens& source,
+                                  const Options& options, const Language& language) {
   const Fusion fusion{language.ngrams ? &*language.ngrams : nullptr, options.ngram_weight,
                       options.length_bonus, language.lexicon ? &*language.lexicon : nullptr,
                       options.word_penalty};
   Tokens copied(language.can_copy ? source.size() : 0);
   for (size_t at = 0; at < copied.size(); ++at) copied[at] = source[at] & kTokenBits;
-  Floats totals(options.beam_size, kNever);
-  Tokens labels(options.beam_size * lattice.length, kBlank);
-  PrefixSearch search(lattice, fusion, options.beam_size, copied);
-  search(totals.data(), labels.data(), lattice.length);
+  return PrefixSearch(lattice, fusion, options.beam_size, copied);
+}
+
+// Returns the `count` best paths through a lattice of this `length`, without their tokens' scores.
+// Where the search finds fewer, the best stands in.
+inline std::vector<Path> best_paths(PrefixSearch& search, int64_t length, size_t count) {
+  Floats totals(search.beam());
+  Tokens labels(search.beam() * length, kBlank);
+  const size_t found = search(totals.data(), labels.data(), length);
   std::vector<Path> paths(count);
-  for (int64_t wanted = 0; wanted < count; ++wanted) {
-    const int64_t rank = wanted < options.beam_size && totals[wanted] > kNever ? wanted : 0;
+  for (size_t wanted = 0; wanted < count; ++wanted) {
+    const int64_t rank = wanted < found && totals[wanted] > kNever ? wanted : 0;
     paths[wanted].total = totals[rank];
-    for (int64_t at = 0; at < lattice.length; ++at) {
-      paths[wanted].labels.push_back({labels[rank * lattice.length + at], 0});
+    for (int64_t at = 0; at < length; ++at) {
+      paths[wanted].labels.push_back({labels[rank * length + at], 0});
     }
   }
   return paths;

@@ -66,6 +66,15 @@ class PrefixSearch {
     return entries.size();
   }
 
+  // What the n-gram model, the lexicon and the length bonus give a sentence with <s> and </s>.
+  float fused(const std::vector<int64_t>& sentence) {
+    int prefix = 0;
+    for (size_t at = 1; at < sentence.size(); ++at) prefix = child(prefix, sentence[at]);
+    return prefixes_[prefix].fused;
+  }
+
+  size_t beam() const { return beam_; }
+
  private:
   static constexpr float kImpossible = -std::numeric_limits<float>::infinity();
   static constexpr float kLogOfTwo = 0.6932f;

@@ -46,8 +46,10 @@ struct Options {
   int64_t min_length, beam_size;
   bool force_max_iterations, history;
   float eos_penalty, blank_penalty, skip_threshold, ngram_weight, length_bonus, word_penalty;
+  float scorer_weight, scorer_bonus;
   LEVT_FIELDS(Options, rules, min_length, beam_size, force_max_iterations, history, eos_penalty,
-              blank_penalty, skip_threshold, ngram_weight, length_bonus, word_penalty)
+              blank_penalty, skip_threshold, ngram_weight, length_bonus, word_penalty,
+              scorer_weight, scorer_bonus)
 };
 
 // decoding/marks.py explains these.
@@ -63,7 +65,7 @@ struct Text {
 };
 
 // decoding/start.py explains these two.
-enum class Mode : int64_t { kWrite, kEdit, kKeep };
+enum class Mode : int64_t { kWrite, kEdit, kKeep, kJudge };
 
 struct Start : Text {
   Tokens source;
@@ -73,24 +75,48 @@ struct Start : Text {
   LEVT_FIELDS(Start, tokens, marks, scores, source, limit, candidates, mode, threshold)
 };
 
-// decoding/hypothesis.py explains these two. Their lists leave out <s> and </s>.
+// decoding/hypothesis.py explains these three. Their lists leave out <s> and </s>.
+struct Proposal {
+  int64_t begin, end;  // These count <s>.
+  Tokens tokens;
+  float gain = 0, probability = 0;
+  Floats features = {};
+  float unscored_gain = 0;  // the part of the gain that needs no scorer
+  Floats scores = {};       // of the new tokens, and of the first ones after them
+  LEVT_FIELDS(Proposal, begin, end, tokens, gain, probability, features)
+};
+
 struct Edit {
   Tokens before;
   std::vector<bool> deleted;
   Tokens opened, after;
-  Floats probabilities;
-  LEVT_FIELDS(Edit, before, deleted, opened, after, probabilities)
+  Floats probabilities, gains = {};
+  LEVT_FIELDS(Edit, before, deleted, opened, after, probabilities, gains)
 };
 
 struct Hypothesis {
   Tokens tokens, origins;
   Floats token_scores;
   int64_t steps = 0, passes = 0;
-  bool met_limit = false;
+  bool met_limit = false, is_unrelated = false;
   std::vector<Edit> edits;
+  std::vector<Proposal> proposals;
   std::optional<float> search_total;
-  LEVT_FIELDS(Hypothesis, tokens, origins, token_scores, steps, passes, met_limit, edits,
-              search_total)
+  LEVT_FIELDS(Hypothesis, tokens, origins, token_scores, steps, passes, met_limit, is_unrelated,
+              edits, proposals, search_total)
+};
+
+constexpr int kScorerChoices = 3;
+
+// decoding/levenshtein/scoring.py explains this one.
+struct Query {
+  int64_t source = 0;
+  Tokens tokens;
+  int64_t first = 0;
+  Floats scores = {};
+  Tokens choices = {};
+  Floats choice_scores = {};
+  LEVT_FIELDS(Query, source, tokens, first, scores, choices, choice_scores)
 };
 
 template <class Values>

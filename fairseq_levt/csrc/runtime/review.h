@@ -132,13 +132,17 @@ inline void undo(const Change& c, Iteration& done, Text& after) {
   restore(after.scores, before.scores, c);
 }
 
+// Whether a sentence is long enough, and its terms have their places.
+inline bool is_written(const Text& text, const Options& options) {
+  return text.length() >= std::max<int64_t>(1, options.min_length) && !(text.marks[1] & kUnplaced);
+}
+
 // The early iterations of a model without a first pass are rough by design, and a sentence that is
-// still unwritten or too short needs all that it can get.
+// still unwritten needs all that it can get.
 inline bool is_reviewed(const Text& before, Mode mode, const Options& options,
                         const Language& language) {
-  const bool is_written =
-      before.length() >= std::max<int64_t>(1, options.min_length) && !(before.marks[1] & kUnplaced);
-  return options.rules.reviews && is_written && (mode != Mode::kWrite || language.has_first_pass);
+  return options.rules.reviews && is_written(before, options) &&
+         (mode != Mode::kWrite || language.has_first_pass);
 }
 
 // Undoes the rejected changes in `s` and in `done`, and returns the probabilities of the others.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/linear.h"
+#include "runtime/prefix_search.h"
 #include "runtime/records.h"
 #include "runtime/review.h"
 #include "runtime/transformer.h"
@@ -18,14 +19,28 @@
 
 namespace levt {
 
+constexpr int kChoices = 8;  // tokens that each position of a lattice offers to a search
+
+// Each position's blank, and its likeliest tokens.
+struct Choices {
+  Floats blanks, scores;
+  Tokens tokens;
+
+  SparseLattice sparse() const {
+    return {blanks.data(), tokens.data(), scores.data(), int64_t(blanks.size()), kChoices};
+  }
+};
+
 struct Sentence : Start {
   explicit Sentence(Start start) : Start(std::move(start)) {}
 
   Hypothesis result;
   std::vector<Sentence> rivals;  // A search's candidates are this sentence, and then these.
   int64_t branch = -1;           // If set, the next iteration takes the insertions of this rank.
+  bool is_runner_up = false;     // The editor gets only the best path of a first pass.
 
   Memory memory;
+  std::shared_ptr<const Choices> choices;
   std::shared_ptr<const Words> allowed;
   std::optional<Text> unplaced;  // terms that wait for the first fill
   std::vector<Tokens> seen;

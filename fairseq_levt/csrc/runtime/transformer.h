@@ -7,10 +7,13 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "kernels/kernels.h"
 #include "runtime/linear.h"
+#include "runtime/prefix_tree.h"
 #include "runtime/threads.h"
 #include "runtime/weights.h"
 
@@ -32,7 +35,13 @@ struct SourceView {
 
 struct Memory {
   int length = 0;
-  std::vector<SourceView> layers;
+  std::vector<SourceView> layers;  // the decoder's, and then the scorer's
+};
+
+// The prefixes that the scorer has read for one source.
+struct Prefixes : PrefixTree {
+  Memory* memory = nullptr;
+  std::vector<Floats> keys_values;  // [layer][2 * width] for each node that has been computed
 };
 
 constexpr int kLogitRows = 48;  // Rows of a vocabulary's logits that exist at once.
@@ -71,6 +80,7 @@ class Transformer {
   // If set, a pass over one sentence leaves its last layer's source attention there, as the mean of
   // the heads, [sentence][source].
   Floats* attention = nullptr;
+  bool with_scorer = false;  // Sources are encoded for the scorer too.
 
   // Also returns the states of all sources, as `decode` does.
   const float* encode(const std::vector<const Tokens*>& sources,
@@ -79,7 +89,11 @@ class Transformer {
     embed_sources(sources);
     run(encoder, Route{0, int(encoder.layers.size())}, nullptr);
     const int width = network_.decoder.width;
-    for (const Layer& layer : network_.decoder.layers) {
+    const size_t own = network_.decoder.layers.size();
+    const size_t all = own + (with_scorer ? network_.scorer.value().layers.size() : 0);
+    for (size_t index = 0; index < all; ++index) {
+      const Layer& layer =
+          index < own ? network_.decoder.layers[index] : network_.scorer->layers[index - own];
       const float* fused = project(layer.source_kv, x_.data(), wide_);
       for (size_t s = 0; s < sources.size(); ++s) {
         const int length = sources[s]->size();
@@ -118,6 +132,35 @@ class Transformer {
     return x_.data();
   }
 
+  // Runs the scorer on the new nodes of each tree, and returns their states in that order.
+  const float* extend(const std::vector<Prefixes*>& trees) {
+    const Stack& stack = network_.scorer.value();
+    const int64_t width = stack.width;
+    std::vector<Memory*> memories;
+    NewNodes nodes;
+    starts_.assign(1, 0);
+    for (Prefixes* tree : trees) {
+      for (size_t at = tree->keys_values.size(); at < tree->nodes.size(); ++at) {
+        nodes.emplace_back(tree, at);
+        tree->keys_values.emplace_back(stack.layers.size() * 2 * width);
+      }
+      memories.push_back(tree->memory);
+      starts_.push_back(nodes.size());
+    }
+    float* x = at_least(x_, rows() * width);
+    for (const auto& [tree, at] : nodes) {
+      const PrefixTree::Node& node = tree->nodes[at];
+      if (node.depth >= stack.max_positions) throw std::invalid_argument("a prefix is too long");
+      std::fill_n(x, width, 0);
+      stack.embedding.add_row(node.token, x);
+      const float *place = stack.from_start + node.depth * width, scale = input_scale(stack);
+      for (int d = 0; d < width; ++d) x[d] = place[d] + scale * x[d];
+      x += width;
+    }
+    run(stack, Route{0, int(stack.layers.size())}, &memories, &nodes);
+    return project(network_.scorer_output, x_.data(), wide_);
+  }
+
   // Returns rows of logits, `stride` apart and padded with -infinity. They last until the next
   // call.
   float* logits(const Linear& head, const float* states, int64_t state_stride, int rows,
@@ -131,6 +174,8 @@ class Transformer {
   }
 
  private:
+  using NewNodes = std::vector<std::pair<Prefixes*, int>>;  // one for each row of a scorer's pass
+
   struct Scratch {
     Floats x, normed, wide, mixed, logits;
   };
@@ -274,16 +319,47 @@ class Transformer {
     kernels_.multiply({scores, padded, count, keys, values, stride, kPanel, y, stack.width, size});
   }
 
-  // Takes what `lay_out` left through the layers.
-  void run(const Stack& stack, Route route, const std::vector<Memory*>* memories) {
+  // Each new node attends to itself and to its ancestors. `fused` is as in `Attention`.
+  const float* attend_in_trees(const Stack& stack, const float* fused, int layer,
+                               const NewNodes& nodes) {
+    const int64_t width = stack.width, size = width / stack.heads, keys = layer * 2 * width;
+    for (int r = 0; r < rows(); ++r) {
+      const auto [tree, at] = nodes[r];
+      std::copy_n(fused + (3 * r + 1) * width, 2 * width, &tree->keys_values[at][keys]);
+    }
+    float* mixed = at_least(mixed_, int64_t{rows()} * width);
+    parallel_(rows(), grain_of(100 * width), [&](int64_t r, int64_t end) {
+      static thread_local Floats own_weights;
+      std::vector<const float*> seen;
+      for (; r < end; ++r) {
+        seen.clear();
+        for (auto [tree, at] = nodes[r]; at >= 0; at = tree->nodes[at].parent) {
+          seen.push_back(&tree->keys_values[at][keys]);
+        }
+        float* weights = at_least(own_weights, round_up(seen.size(), kPanel));
+        for (int head = 0; head < width; head += size) {
+          kernels_.attend(fused + r * 3 * width + head, seen.data(), seen.size(), head,
+                          width + head, size, weights, mixed + r * width + head);
+        }
+      }
+    });
+    return mixed;
+  }
+
+  // Takes the rows of `x_` through the layers. With `nodes`, the stack is the scorer.
+  void run(const Stack& stack, Route route, const std::vector<Memory*>* memories,
+           const NewNodes* nodes = nullptr) {
+    const int first_view = nodes ? network_.decoder.layers.size() : 0;
     for (int index = route.begin; index < route.end; ++index) {
       if (stop_ && *stop_) throw Interrupted{};
       const Layer& layer = stack.layers.at(index);
-      residual(stack, layer.self_norm, layer.self_out,
-               [&](const float* x) { return attend(stack, {project(layer.self_qkv, x, wide_)}); });
+      residual(stack, layer.self_norm, layer.self_out, [&](const float* x) {
+        const float* fused = project(layer.self_qkv, x, wide_);
+        return nodes ? attend_in_trees(stack, fused, index, *nodes) : attend(stack, {fused});
+      });
       if (memories) {
         residual(stack, layer.source_norm, layer.source_out, [&](const float* x) {
-          return attend(stack, {project(layer.source_q, x, wide_), memories, index});
+          return attend(stack, {project(layer.source_q, x, wide_), memories, first_view + index});
         });
       }
       residual(stack, layer.ffn_norm, layer.ffn_out, [&](const float* x) {

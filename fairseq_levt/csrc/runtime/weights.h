@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -181,6 +182,8 @@ constexpr int64_t kRoleShift = 24, kTokenBits = (1 << kRoleShift) - 1;
 // An encoder and a decoder, without their heads.
 struct Network {
   Stack encoder, decoder;
+  std::optional<Stack> scorer;
+  Linear scorer_output;
   bool source_bos;
   int role_count;
   const float* roles = nullptr;  // What a source token's role adds to its embedding.
@@ -194,6 +197,9 @@ struct Network {
         placeholder(weights.array<float>("placeholder", decoder.width)),
         repeat(weights.array<float>("repeat", decoder.width)) {
     if (role_count) roles = weights.array<float>("encoder.roles.rows", role_count * encoder.width);
+    if (!weights.has("scorer.layers")) return;
+    scorer.emplace(weights, "scorer.", encoder.width);
+    scorer_output = Linear(weights, "scorer.output", decoder.width, decoder.width);
   }
 
   // Adds the embedding of a source token, which may have a role, to `x`.

@@ -55,6 +55,7 @@ class Vocabulary {
   }
 
   const Words& all() const { return *all_; }
+  const Table& table() const { return table_; }
 
   // `given` are the tokens of the sentence's draft and terms.
   std::shared_ptr<const Words> for_sentence(const Tokens& source, const Tokens& given) const {

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from fairseq_levt.decoding.backend import Backend, EditProbabilities, Tokens, TokenScores
-from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis, Proposal
 from fairseq_levt.decoding.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
+from fairseq_levt.decoding.levenshtein.scoring import Query, judge_weights
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.errors import LevtError
@@ -24,7 +25,7 @@ def language_tables(
     subword_info: SubwordInfo, options: LevenshteinOptions, *, has_first_pass: bool, can_copy: bool
 ) -> dict[str, np.ndarray]:
     """Return the arrays that csrc/runtime/language.h reads, by name."""
-    masks = ("continues", "glues_left", "glues_right", "may_repeat")
+    masks = ("continues", "glues_left", "glues_right", "may_repeat", "forbidden")
     arrays = {name: np.array(getattr(subword_info, name)) for name in masks}
     numbers = {"vocabulary": len(subword_info.vocabulary)}
     numbers |= {"has_first_pass": has_first_pass, "can_copy": can_copy}
@@ -63,6 +64,13 @@ class LevenshteinBackend(Backend):
             has_first_pass=self.has_first_pass,
             can_copy=configs[0].share_source_embedding,
         )
+        if not configs[0].scorer_layers:
+            options.refuse_scorer_options()
+        self.has_scorer = (
+            len(configs) == 1 and configs[0].scorer_layers > 0 and options.uses_scorer()
+        )
+        if self.has_scorer:
+            self.language |= judge_weights() | {"is_punctuation": subword_info.punctuation()}
 
     @abc.abstractmethod
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
@@ -75,6 +83,10 @@ class LevenshteinBackend(Backend):
         """Run the token policy, and return a prediction for each masked position, in order."""
 
     @abc.abstractmethod
+    def answer(self, sources: Sequence[Tokens], queries: Sequence[Query]) -> list[Query]:
+        """Run the scorer, and return the queries with their answers."""
+
+    @abc.abstractmethod
     def deletion_probabilities(self, source: Tokens, sentence: Tokens) -> list[float]:
         """Return the probability that each token should be deleted."""
 
@@ -83,7 +95,7 @@ class LevenshteinBackend(Backend):
         """Return the log-probability that each gap needs at least one placeholder."""
 
     def refine(self, starts: Sequence[Start]) -> list[list[Hypothesis]]:
-        checks = self.has_first_pass and self.options.checks_meaning()
+        checks = self.has_first_pass and not self.has_scorer and self.options.checks_meaning()
         if not (checks and any(start.mode == Mode.EDIT for start in starts)):
             return self._refine(starts)
         edits = [check_meaning(start, self) for start in starts]
@@ -145,6 +157,16 @@ class LevenshteinBackend(Backend):
             results.append(TokenScores([each.score for each in ordered], weights))
         return results
 
+    def score_sentences(
+        self, sources: Sequence[Tokens], sentences: Sequence[Tokens]
+    ) -> list[list[float]]:
+        numbers = {source: row for row, source in enumerate(dict.fromkeys(map(tuple, sources)))}
+        pairs = zip(sources, sentences, strict=True)
+        queries = [Query(numbers[tuple(source)], tokens) for source, tokens in pairs]
+        return (
+            [list(each.scores) for each in self.answer(list(numbers), queries)] if queries else []
+        )
+
     def score_gaps(
         self, source: Tokens, sentence: Tokens, term: Tokens, gaps: Sequence[int]
     ) -> list[float]:
@@ -159,6 +181,19 @@ class LevenshteinBackend(Backend):
         scores = np.reshape([each.score for each in self.predict(filled)], (len(gaps), len(term)))
         return (wanted + scores.sum(1)).tolist()
 
+    def proposals(self, source: Tokens, draft: Tokens) -> list[Proposal]:
+        """List the edits that the editor considers for a draft, the likeliest first."""
+        tokens, marks = [BOS, *draft, EOS], [0] * (len(draft) + 2)
+        start = Start(source, tokens, marks, limit=self.max_length, mode=Mode.JUDGE)
+        return self.iterate([start], 1)[0][0].proposals
+
     def edit_probabilities(self, source: Tokens, draft: Tokens) -> EditProbabilities:
-        insert = np.exp(self.insertion_scores(source, draft)).tolist()
-        return EditProbabilities.of_policies(self.deletion_probabilities(source, draft), insert)
+        if not (self.has_scorer and len(draft) >= max(1, self.options.min_length)):
+            insert = np.exp(self.insertion_scores(source, draft)).tolist()
+            return EditProbabilities.of_policies(self.deletion_probabilities(source, draft), insert)
+        tokens, gaps = np.zeros(len(draft)), np.zeros(len(draft) + 1)
+        for proposal in self.proposals(source, draft):
+            for old, _ in Edit.between(draft, proposal.applied(draft)).changes():
+                doubts = tokens[old.start : old.stop] if old else gaps[old.start : old.start + 1]
+                np.maximum(doubts, proposal.probability, out=doubts)
+        return EditProbabilities(tokens.tolist(), gaps.tolist())

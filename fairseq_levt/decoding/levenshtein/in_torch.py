@@ -4,7 +4,7 @@ It also serves GPUs, ensembles, sampling, and a user's own heads and steps.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -23,7 +23,9 @@ from fairseq_levt.decoding.levenshtein.graphs import GraphedStep
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
 from fairseq_levt.decoding.levenshtein.policy import NetworkPolicy
 from fairseq_levt.decoding.levenshtein.rules import SharedRules
+from fairseq_levt.decoding.levenshtein.scoring import Query
 from fairseq_levt.decoding.levenshtein.search import Branching
+from fairseq_levt.decoding.levenshtein.torch_scorer import TorchScorer
 from fairseq_levt.decoding.loop import Loop, Step, without_terms
 from fairseq_levt.decoding.marks import UNPLACED
 from fairseq_levt.decoding.options.levenshtein import GRAPHED_BATCH, LevenshteinOptions
@@ -33,8 +35,10 @@ from fairseq_levt.errors import LevtError
 from fairseq_levt.models.edits import apply
 from fairseq_levt.models.levenshtein.changes import changed_part
 from fairseq_levt.models.levenshtein.network import LevenshteinNetwork
+from fairseq_levt.models.native_weights import as_arrays
+from fairseq_levt.ops.runtime.wire import Callback
 from fairseq_levt.text.subwords.subword_info import SubwordInfo
-from fairseq_levt.text.symbols import PLACEHOLDER
+from fairseq_levt.text.symbols import BOS, EOS, PLACEHOLDER
 
 _MOST_BATCH_TOKENS = 32768
 
@@ -55,6 +59,9 @@ class TorchBackend(LevenshteinBackend):
         if not step.reviews:
             options = replace(options, rules=replace(options.rules, reviews=False))
         self.step = step(options, subword_info, self.device, after_first_pass=self.has_first_pass)
+        if self.has_scorer:  # The judge compares tokens by their embeddings.
+            table = networks[0].embedding.weight.detach().float().cpu().numpy()
+            self.language |= {"input.rows": table} | as_arrays({"width": table.shape[1]})
         self.rules = SharedRules(self.language, options, threads)
         self.first_pass = FirstPass(self.rules, self.step.word_bias)
         self.loop = Loop(options, self.device, self.rules.review)
@@ -77,15 +84,14 @@ class TorchBackend(LevenshteinBackend):
 
     @torch.inference_mode()
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
-        # The starts of one batch must agree on the first pass, and on their number of candidates.
-        kinds = [(self.has_first_pass and s.mode == Mode.WRITE, s.candidates) for s in starts]
+        # The starts of one batch must agree on their route, and on their number of candidates.
+        kinds = [(self._route(start, iterations), start.candidates) for start in starts]
         results: dict[int, list[Hypothesis]] = {}
-        for kind in sorted(set(kinds)):
+        for kind in dict.fromkeys(kinds):
             rows = [row for row, own in enumerate(kinds) if own == kind]
             batch = [starts[row] for row in rows]
-            decode = self._write_and_refine if kind[0] else self._refine_given
             with self._turn:
-                hypotheses = decode(batch, iterations)
+                hypotheses = kind[0](batch, iterations)
             results.update(zip(rows, by_start(hypotheses, batch), strict=True))
         return [results[row] for row in range(len(starts))]
 
@@ -110,6 +116,11 @@ class TorchBackend(LevenshteinBackend):
         return list(map(Prediction, *columns))
 
     @torch.inference_mode()
+    def answer(self, sources: Sequence[Tokens], queries: Sequence[Query]) -> list[Query]:
+        scorer = TorchScorer(self.networks[0], self._encode(sources).memories[0])
+        return self.rules.engine("score", queries=queries, scorer=Callback(scorer))
+
+    @torch.inference_mode()
     def deletion_probabilities(self, source: Tokens, sentence: Tokens) -> list[float]:
         scores = self._encode([source]).deletion(apply.sentences([sentence], self.device))
         return scores[0, 1:-1, 1].exp().tolist()
@@ -125,22 +136,40 @@ class TorchBackend(LevenshteinBackend):
         ((_, scores),) = lattices.scores()
         return scores.amax(0).cpu().numpy()
 
+    def _route(
+        self, start: Start, iterations: int
+    ) -> Callable[[Sequence[Start], int], list[Hypothesis]]:
+        if start.mode == Mode.WRITE:
+            return self._write_and_refine if self.has_first_pass else self._refine_given
+        return (
+            self._edit_drafts if iterations and self._is_for_editor(start) else self._refine_given
+        )
+
+    def _is_for_editor(self, start: Start) -> bool:
+        """Tell whether the editor gets a draft or a first pass without the policies' iterations."""
+        is_long_enough = len(start.tokens) - 2 >= max(1, self.options.min_length)
+        is_written = is_long_enough and not start.marks[1] & UNPLACED
+        return self.has_scorer and start.mode != Mode.KEEP and is_written
+
     def _write_and_refine(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
         """Write each candidate with the first pass, and refine those that it is unsure of."""
         policy, lattices = self._encode_with_lattices([start.source for start in starts])
-        candidates = self.first_pass(lattices, starts)
+        candidates, copies = self.first_pass(lattices, starts), starts[0].candidates
+        results = [each.hypothesis for each in candidates]
         doubtful = {row: each.start for row, each in enumerate(candidates) if each.start}
-        if doubtful and iterations:
-            owners = torch.tensor(list(doubtful), device=self.device) // starts[0].candidates
-            state = State.of(list(doubtful.values()))
-            results = [candidates[row].hypothesis for row in doubtful]
-            self.loop(
-                self._steps(policy, state, iterations),
-                policy.select(owners),
-                state,
-                results=results,
-            )
-        return [each.hypothesis for each in candidates]
+        if not (doubtful and iterations):
+            return results
+        if rows := [row for row, start in doubtful.items() if not self._is_for_editor(start)]:
+            state = State.of([doubtful[row] for row in rows])
+            owners = torch.tensor(rows, device=self.device) // copies
+            steps = self._steps(policy, state, iterations)
+            self.loop(steps, policy.select(owners), state, results=[results[row] for row in rows])
+            doubtful |= {row: _continued(doubtful[row], results[row]) for row in rows}
+        groups = (range(first, first + copies) for first in range(0, len(results), copies))
+        best = {max(group, key=lambda row: results[row].search_total or 0) for group in groups}
+        written = {row: start for row, start in doubtful.items() if row in best}
+        self._edit_written(written, results, policy, iterations, lattices)
+        return results
 
     def _refine_given(self, starts: Sequence[Start], iterations: int) -> list[Hypothesis]:
         """Refine without a first pass. In a search, the first iteration differs by candidate."""
@@ -148,7 +177,56 @@ class TorchBackend(LevenshteinBackend):
         policy, state = self._encode([row.source for row in rows]), State.of(rows)
         branches = copies > 1 or self.options.sampling is not None
         steps = self._steps(policy, state, iterations, copies if branches else None)
-        return self.loop(steps, policy, state, branches=branches)
+        results = self.loop(steps, policy, state, branches=branches)
+        pairs = enumerate(zip(rows, results, strict=True))
+        written = {row: _continued(*pair) for row, pair in pairs if pair[0].mode == Mode.WRITE}
+        self._edit_written(written, results, policy, iterations)
+        return results
+
+    def _edit_written(
+        self,
+        written: dict[int, Start],
+        results: list[Hypothesis],
+        policy: NetworkPolicy,
+        rounds: int,
+        lattices: Lattices | None = None,
+    ) -> None:
+        """Let the editor go on with some rows of the `results`, if the model has a scorer."""
+        rows = [row for row, start in written.items() if not start.is_empty]
+        if not (self.has_scorer and rounds and rows):
+            return
+        owners = [row * len(policy.memories[0].mask) // len(results) for row in rows]
+        encoded = policy.memories[0].select(torch.tensor(owners, device=self.device))
+        choices = lattices and self.first_pass.choices(lattices.select(owners))
+        scorer, starts = TorchScorer(self.networks[0], encoded), [written[row] for row in rows]
+        for row, edited in zip(
+            rows, self.rules.edit(starts, scorer, rounds, choices, None), strict=True
+        ):
+            earlier, gain = results[row], edited.search_total or 0.0
+            results[row] = replace(
+                edited,
+                steps=earlier.steps + edited.steps,
+                passes=earlier.passes + edited.passes,
+                met_limit=earlier.met_limit,
+                edits=earlier.edits + edited.edits,
+                search_total=earlier.search_total and earlier.search_total + gain,
+            )
+
+    def _edit_drafts(self, starts: Sequence[Start], rounds: int) -> list[Hypothesis]:
+        """Let the policies and the first pass propose edits, and the editor decide."""
+        sources, choices = [start.source for start in starts], None
+        if self.has_first_pass:
+            policy, lattices = self._encode_with_lattices(sources)
+            choices = self.first_pass.choices(lattices)
+        else:
+            policy = self._encode(sources)
+        state = State.of([replace(start, mode=Mode.EDIT, threshold=0) for start in starts])
+        proposed = self.step(replace(policy, static=False), state.to(self.device)).on_cpu()
+        scorer = TorchScorer(self.networks[0], policy.memories[0])
+        return [
+            replace(each, passes=each.passes + proposed.passes, search_total=None)
+            for each in self.rules.edit(starts, scorer, rounds, choices, proposed)
+        ]
 
     def _steps(
         self, policy: NetworkPolicy, state: State, iterations: int, copies: int | None = None
@@ -186,6 +264,12 @@ class TorchBackend(LevenshteinBackend):
 
     def _graphs_for(self, sources: Sequence[Tokens]) -> GraphedStep | None:
         return self.graphed if self.options.cuda_graphs or len(sources) <= GRAPHED_BATCH else None
+
+
+def _continued(start: Start, result: Hypothesis) -> Start:
+    """Return a start with the sentence that the loop has made of it."""
+    tokens, scores = [BOS, *result.tokens, EOS], [0, *result.token_scores, 0]
+    return replace(start, tokens=tokens, scores=scores, marks=result.marks)
 
 
 def _gpu_batch_tokens(device: torch.device, vocabulary: int) -> int:

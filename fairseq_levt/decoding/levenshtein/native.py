@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairseq_levt.decoding.backend import Tokens
-from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis, Proposal
 from fairseq_levt.decoding.levenshtein.backend import LevenshteinBackend
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction
+from fairseq_levt.decoding.levenshtein.scoring import Query
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
@@ -33,7 +34,7 @@ class NativeBackend(LevenshteinBackend):
     ) -> None:
         super().__init__([config], subword_info, options)
         arrays = levenshtein_arrays(packed, config, subword_info.word_bias(options.unk_penalty))
-        replies = Hypothesis, Edit, Prediction
+        replies = Hypothesis, Edit, Prediction, Proposal, Query
         self.engine = Engine("levenshtein", arrays | self.language, threads, replies)
 
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:
@@ -43,6 +44,9 @@ class NativeBackend(LevenshteinBackend):
         self, sentences: Sequence[MaskedSentence], *, attention: bool = False
     ) -> list[Prediction]:
         return self.engine("predict", sentences=sentences, attention=attention)
+
+    def answer(self, sources: Sequence[Tokens], queries: Sequence[Query]) -> list[Query]:
+        return self.engine("score", sources=sources, queries=queries)
 
     def deletion_probabilities(self, source: Tokens, sentence: Tokens) -> list[float]:
         return self.engine("deletion_probabilities", source=source, sentence=sentence)

@@ -1,20 +1,25 @@
 """Calls the rules that need no network, which are written once, in C++, for both backends.
 
-They are the search, the placing of terms, and the review. csrc/api/rules.cpp is the other side.
+They are the search, the placing of terms, the review and the editor. csrc/api/rules.cpp is the
+other side.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from fairseq_levt.decoding.hypothesis import Edit, Hypothesis
+from fairseq_levt.decoding.hypothesis import Edit, Hypothesis, Proposal
+from fairseq_levt.decoding.levenshtein.scoring import Query
+from fairseq_levt.decoding.levenshtein.torch_scorer import Forest, TorchScorer
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Start
 from fairseq_levt.decoding.state import Iteration, State
 from fairseq_levt.models.edits import apply
 from fairseq_levt.ops.runtime.engine import Engine
+from fairseq_levt.ops.runtime.wire import Callback
 from fairseq_levt.text.symbols import PLACEHOLDER
 
 
@@ -30,7 +35,8 @@ class SharedRules:
         self, language: dict[str, np.ndarray], options: LevenshteinOptions, threads: int | None
     ) -> None:
         self.options = options
-        self.engine = Engine("rules", language, threads, (Candidate, Hypothesis, Edit, Start))
+        replies = Candidate, Hypothesis, Edit, Proposal, Start, Query, Forest
+        self.engine = Engine("rules", language, threads, replies)
 
     def review(self, before: State, iteration: Iteration) -> Iteration:
         """Undo the changes that csrc/runtime/review.h rejects. The tensors are on the CPU."""
@@ -49,6 +55,37 @@ class SharedRules:
         wanted = apply.lengths(after.tokens)
         return replace(
             iteration, state=after, opened=opened, wanted=wanted, probabilities=probabilities
+        )
+
+    def edit(
+        self,
+        starts: Sequence[Start],
+        scorer: TorchScorer,
+        rounds: int,
+        choices: dict[str, Any] | None,
+        proposed: Iteration | None,
+    ) -> list[Hypothesis]:
+        """Run csrc/runtime/editor.h.
+
+        Args:
+            starts: all drafts, or all sentences that the model has written.
+            scorer: for their sources.
+            rounds: the limit on rounds of edits.
+            choices: from `FirstPass.choices`, if the model has a first pass.
+            proposed: for drafts, what the policies would do to them, on the CPU.
+        """
+        floats, tokens = np.zeros(0, np.float32), np.zeros(0, np.int64)
+        return self.engine(
+            "edit",
+            options=self.options,
+            rounds=rounds,
+            starts=starts,
+            scorer=Callback(scorer),
+            after=proposed.state.tokens if proposed else tokens,
+            deleted=proposed.deleted if proposed else np.zeros(0, bool),
+            keep_scores=proposed.keep_scores if proposed else floats,
+            stays_empty=proposed.stays_empty if proposed else floats,
+            **choices or {"offsets": [], "blanks": floats, "scores": floats, "tokens": tokens},
         )
 
     def place_terms(self, terms: State, opened: State, scores: Tensor) -> State:

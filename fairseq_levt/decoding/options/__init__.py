@@ -21,7 +21,9 @@ _MAX_CANDIDATES = 100
 
 DRAFTS = Prerequisite("drafts")
 TERMS = Prerequisite("terms")
-_UNORDERED = Prerequisite("--unordered-terms", lambda settings: settings.get("unordered_terms"))
+_UNORDERED = Prerequisite(
+    "--constraints unordered", lambda settings: settings.get("unordered_terms") is not False
+)
 
 
 # The shared options of all families, and those of the families that take drafts and terms.
@@ -169,7 +171,11 @@ class DecodeOptions:
         "insert the terms, but let the model change them afterwards",
         needs=(TERMS,),
     )
-    unordered_terms: bool = option(False, "let the terms appear in any order", needs=(TERMS,))
+    unordered_terms: bool | None = option(
+        None,
+        "let the terms appear in any order; they may, unless --constraints gives them in order",
+        needs=(TERMS,),
+    )
     term_orders: int = option(
         24,
         "try at most this many orders of the terms",
@@ -230,6 +236,11 @@ class DecodeOptions:
         options = cls(**values)
         DECODING_OPTIONS.check_prerequisites(given, stored)
         return options
+
+    @property
+    def orders_terms(self) -> bool:
+        """Whether terms keep their given order, as in fairseq. A `Translator` frees it."""
+        return not self.unordered_terms
 
     def iterations(self, default: int) -> int:
         """Return the limit on iterations, or the family's `default` if none is set."""

@@ -26,6 +26,7 @@ FIRST_PASS = Prerequisite(
     "a model with --first-pass ctc, and no --skip-first-pass",
     lambda settings: not settings.get("skip_first_pass"),
 )
+SCORER = Prerequisite("a model with a scorer")
 _SEARCH = Prerequisite(
     "--iter-decode-with-beam 2 or more",
     lambda settings: settings.get("beam_size", 1) > 1 and not settings.get("sampling"),
@@ -44,6 +45,10 @@ _KEPT_WITHOUT_FIRST_PASS = ("edit_threshold", "max_length_b")
 _NGRAM_GRID: dict[str, Sequence[float]] = {
     "ngram_weight": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7),
     "length_bonus": (-1.0, 0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0),
+}
+_SCORER_GRID: dict[str, Sequence[float]] = {
+    "scorer_weight": (0.3, 0.5, 0.7, 1.0, 1.5),
+    "scorer_bonus": (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0),
 }
 _UNREFINED_GRID: dict[str, Sequence[float]] = {
     "blank_penalty": (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0)
@@ -123,9 +128,26 @@ class LevenshteinOptions(DecodeOptions):
     )
     check_meaning: bool | None = option(
         None,
-        "replace the words of a draft that the first pass finds very unlikely; this is on "
-        "for a model with a first pass, and --no-check-meaning turns it off",
+        "replace the words of a draft that the first pass finds very unlikely, and use no scorer; "
+        "this is on for a model with a first pass but no scorer, until --no-check-meaning",
         needs=(FIRST_PASS, DRAFTS),
+        storable=True,
+    )
+
+    # The scorer
+    scorer_weight: float = option(
+        0.7,
+        "weigh the scorer against the first pass's search by this factor; "
+        "0 turns the scorer off, also for drafts",
+        between=(0, 100),
+        needs=(SCORER,),
+        storable=True,
+    )
+    scorer_bonus: float = option(
+        1.5,
+        "add this to the scorer's log-probability of each token, since it prefers short text",
+        between=(-100, 100),
+        needs=(SCORER,),
         storable=True,
     )
 
@@ -174,6 +196,15 @@ class LevenshteinOptions(DecodeOptions):
         """Refuse the options that need a first pass. Call this for a model that has none."""
         DECODING_OPTIONS.refuse_if_needing(FIRST_PASS, self._changed())
 
+    def refuse_scorer_options(self) -> None:
+        """Refuse the options that need a scorer. Call this for a model that has none."""
+        DECODING_OPTIONS.refuse_if_needing(SCORER, self._changed())
+
+    def uses_scorer(self) -> bool:
+        """Tell whether a scorer may decide on the edits, which no other way of decoding claims."""
+        is_claimed = self.sampling or self.decoding_step or self.check_meaning
+        return self.scorer_weight > 0 and self.rules.reviews and not is_claimed
+
     def read_ngrams(self, vocabulary: Vocabulary) -> Ngrams | None:
         """Open the n-gram model, if the options name one and ask for a search."""
         if self.beam_size == 1 or not self.ngram_model:
@@ -188,8 +219,11 @@ class LevenshteinOptions(DecodeOptions):
 
     def tuning_grids(self, config: Any) -> list[TuningGrid]:
         """Tune with and without refinement, since the best blank penalty differs between them."""
+        has_scorer = config.scorer_layers and self.uses_scorer()
         if self.ngram_model and self.beam_size > 1:
-            return [TuningGrid({}, _NGRAM_GRID)]
+            return [TuningGrid({}, _NGRAM_GRID | (_SCORER_GRID if has_scorer else {}))]
+        if has_scorer and config.ctc:
+            return [TuningGrid({}, _UNREFINED_GRID | _SCORER_GRID)]
         if not config.ctc:
             return [TuningGrid({}, {"eos_penalty": (-1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0)})]
         is_refined = self.iterations_after_first_pass() > 0

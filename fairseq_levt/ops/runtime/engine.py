@@ -79,7 +79,7 @@ class Engine:
         classes = {each.__name__: each for each in replies}
         types = map(json.loads, library.levt_types(self._handle).splitlines())
         self._operations = {
-            name: (wire.encoder(request), wire.decoder(reply, classes))
+            name: (wire.encoder(request, classes), wire.decoder(reply, classes))
             for name, request, reply in types
         }
 
@@ -88,6 +88,8 @@ class Engine:
         encode, decode = self._operations[operation]
         request = encode(SimpleNamespace(**fields))
         call = functools.partial(self._call, operation, request, fields)
+        if any(isinstance(value, wire.Callback) for value in fields.values()):
+            return decode(call(None))  # Python hears Ctrl-C in the callback.
         # Calls that want the worker threads take turns there too, so that each gets all of them.
         if len(request) <= _QUICK_BYTES or (
             threading.current_thread() is not threading.main_thread()
@@ -100,7 +102,9 @@ class Engine:
         finally:
             stop.value = 1
 
-    def _call(self, operation: str, request: bytes, _kept_alive: object, stop: Any) -> io.BytesIO:
+    def _call(
+        self, operation: str, request: bytes, fields: Mapping[str, Any], stop: Any
+    ) -> io.BytesIO:
         threads, library, size = self.threads or default_threads(), _library(), ctypes.c_int64()
         reply = library.levt_call(
             self._handle,
@@ -112,5 +116,8 @@ class Engine:
             ctypes.byref(size),
         )
         if not reply:
+            for value in fields.values():
+                if isinstance(value, wire.Callback) and value.error:
+                    raise value.error
             raise RuntimeError(library.levt_error().decode())
         return io.BytesIO(ctypes.string_at(reply, size.value))

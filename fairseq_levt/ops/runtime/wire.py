@@ -1,9 +1,11 @@
 """Turns Python objects into the runtime's structs and back. csrc/api/wire.h is the other side.
 
 The runtime describes each type. That is a number's code in the `struct` module, or a list that
-starts with "list", "optional", "matrix" or "struct". A struct's fields are matched by their names.
+starts with "list", "optional", "matrix", "callback" or "struct". A struct's fields are matched by
+their names.
 """
 
+import ctypes
 import struct
 from collections.abc import Callable, Mapping
 from io import BytesIO
@@ -12,21 +14,48 @@ from typing import Any
 import numpy as np
 
 _LENGTH = struct.Struct("=q")
+_SIZE = ctypes.c_int64
+_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, _SIZE, ctypes.POINTER(_SIZE))
 
 
-def encoder(kind: Any) -> Callable[[Any], bytes]:
+class Callback:
+    """A function that the runtime may call during one operation."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+        self.error: BaseException | None = None  # what it has raised, which ends the operation
+
+    def address(self, read: Callable[[BytesIO], Any], write: Callable[[Any], bytes]) -> bytes:
+        def call(request: int, size: int, reply_size: Any) -> int | None:
+            try:
+                self._reply = write(self.function(read(BytesIO(ctypes.string_at(request, size)))))
+            except BaseException as error:
+                self.error = error
+                return None
+            reply_size[0] = len(self._reply)
+            return ctypes.cast(ctypes.c_char_p(self._reply), ctypes.c_void_p).value
+
+        self._pointer = _FUNCTION(call)
+        return bytes(self._pointer)
+
+
+def encoder(kind: Any, classes: Mapping[str, type]) -> Callable[[Any], bytes]:
     """Return a function that encodes a value of this kind. An array is passed by its address."""
     match kind:
         case ["struct", _, names, *kinds]:
-            fields = list(zip(names.split(", "), map(encoder, kinds), strict=True))
+            writers = [encoder(each, classes) for each in kinds]
+            fields = list(zip(names.split(", "), writers, strict=True))
             return lambda value: b"".join([encode(getattr(value, name)) for name, encode in fields])
         case ["list", str(code)]:
             return lambda values: struct.pack(f"=q{len(values)}{code}", len(values), *values)
         case ["list", item]:
-            encode = encoder(item)
+            encode = encoder(item, classes)
             return lambda values: _LENGTH.pack(len(values)) + b"".join(map(encode, values))
         case ["matrix", code]:
             return lambda values: _matrix(np.asarray(values), code)
+        case ["callback", request, reply]:
+            read, write = decoder(request, classes), encoder(reply, classes)
+            return lambda callback: callback.address(read, write)
     return struct.Struct(f"={kind}").pack
 
 

@@ -52,6 +52,11 @@ class SubwordInfo:
         bias[UNK] = -unk_penalty
         return bias
 
+    def punctuation(self) -> np.ndarray:
+        """Return `[V]`: whether a token is a sign or a mask, and no part of a word."""
+        signs = [text.strip() != "" and not any(map(str.isalnum, text)) for text in self.surfaces]
+        return np.array(signs) & ~self.glues_left
+
     def breaks_word(self, left: int, right: int) -> bool:
         """Return whether a space separates two neighbouring tokens."""
         return left == BOS or not (self.continues[right] or self.unfinished[left])

@@ -1,7 +1,7 @@
 """The output of a first pass: a distribution over the tokens and the blank at each position."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,10 @@ class Lattices:
     heads: Sequence[nn.Module]  # the token head of each
     lengths: list[int]
     vocabulary: int
+
+    def select(self, rows: list[int]) -> "Lattices":
+        states, lengths = [each[rows] for each in self.states], [self.lengths[row] for row in rows]
+        return replace(self, states=states, lengths=lengths)
 
     def scores(self) -> Iterator[tuple[slice, Tensor]]:
         """Yield groups of rows, each with its float32 log-probabilities `[N, V]`.

@@ -6,6 +6,7 @@ natively.
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -60,24 +61,34 @@ class FirstPass:
             **{name: tensor.contiguous().cpu() for name, tensor in tensors.items()},
         )
 
-    def _search(
-        self, scores: Tensor, offsets: list[int], starts: Sequence[Start]
-    ) -> tuple[Tensor, list[list[float]]]:
-        """Return the labels `[K, N]` and the totals of the best paths, found on the CPU."""
+    def choices(self, lattices: Lattices) -> dict[str, Any]:
+        """Return what the editor reads of all lattices, as the fields of its request."""
+        parts = [self._choices(scores) for _, scores in lattices.scores()]
+        offsets = [0, *itertools.accumulate(lattices.lengths)]
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]} | {
+            "offsets": offsets
+        }
+
+    def _choices(self, scores: Tensor) -> dict[str, Tensor]:
+        """Return each position's blank `[N]` and its likeliest tokens `[N, C]`, on the CPU."""
         biased = scores + self.bias
         blanks = biased[:, BLANK].clone()
         biased[:, BLANK] = -torch.inf
         top = biased.topk(min(_CHOICES, len(self.bias)))
+        return {"blanks": blanks.cpu(), "scores": top.values.cpu(), "tokens": top.indices.cpu()}
+
+    def _search(
+        self, scores: Tensor, offsets: list[int], starts: Sequence[Start]
+    ) -> tuple[Tensor, list[list[float]]]:
+        """Return the labels `[K, N]` and the totals of the best paths, found on the CPU."""
         labels = torch.empty(starts[0].candidates, len(scores), dtype=torch.long)
         totals = self.engine(
             "search",
             options=self.options,
             sources=[start.source for start in starts],
             offsets=offsets,
-            blanks=blanks.cpu(),
-            scores=top.values.cpu(),
-            tokens=top.indices.cpu(),
             labels=labels,
+            **self._choices(scores),
         )
         return labels.to(scores.device), totals
 
