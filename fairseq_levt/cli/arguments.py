@@ -144,8 +144,8 @@ def given_settings(args: argparse.Namespace, *, input_has_terms: bool = False) -
     flags = vars(args)
     names = [name for name, option in DECODING_OPTIONS.items() if option.keyword]
     given = {name: flags[name] for name in names if flags.get(name) is not None}
-    if flags.get("constraints") == "unordered":
-        given["unordered_terms"] = True
+    if flags.get("constraints"):
+        given.setdefault("unordered_terms", flags["constraints"] == "unordered")
     if not (input_has_terms or flags.get("constraints") or flags.get("glossary")):
         DECODING_OPTIONS.refuse_if_needing(TERMS, given, "--constraints or --glossary")
     return given

@@ -170,8 +170,8 @@ def _given_settings(args: GenerationConfig, task_cfg: Any) -> dict[str, Any]:
     given |= {o.name: False for name, o in _NEGATIONS.items() if getattr(task_cfg, name, False)}
     if args.unnormalized:
         given["length_penalty"] = 0.0
-    if args.constraints == "unordered":
-        given["unordered_terms"] = True
+    if args.constraints:
+        given.setdefault("unordered_terms", args.constraints == "unordered")
     if args.sampling:
         given["beam_size"] = args.nbest
         given["sampling"] = Sampling(

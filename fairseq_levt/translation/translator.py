@@ -44,7 +44,10 @@ class Translator:
     ) -> None:
         self.model, self.splits_sentences = model, splits_sentences
         self._settings, self._threads = settings, threads
-        self.options = options = model.options(settings)
+        options = model.options(settings)
+        if options.unordered_terms is None and "unordered_terms" in options.supported:
+            options = dataclasses.replace(options, unordered_terms=True)
+        self.options = options
         self.resources = resources or Resources()
         self.preprocessor = self.resources.added_to(model.preprocessor())
         self._idle_settings = options.idle_warnings(settings)

@@ -68,6 +68,7 @@ class Sentence:
     change: SourceChange | None = None  # if the match is for another source
     sees_differences: bool = False  # the model has learned to read that change in its source
     repaired_match: EncodedText | None = None  # what the model edits in place of the `draft`
+    replaced_draft: str = ""  # a draft that was dropped, since it does not translate the source
 
     # The output
     fixed_output: str | None = None  # with stand-ins, where no model is needed
@@ -79,6 +80,12 @@ class Sentence:
         """Make a text, with stand-ins, the only outcome, so that the model does not edit it."""
         hypothesis = Hypothesis(self.target_encoder.tokens(text), [], steps=0, passes=0)
         self.outcomes = [Outcome(hypothesis, text, self.fixed_places)]
+
+    def replace_draft(self) -> None:
+        """Drop the draft, so that the sentence is translated afresh."""
+        self.replaced_draft = self.written_draft or self.masked.source
+        self.written_draft, self.outcomes = "", ()
+        self.masked_draft = self.draft = self.repaired_match = None
 
     def source_positions(self, span: range) -> list[int]:
         """Return the positions of these characters in `source`, with any term that follows them."""

@@ -23,7 +23,9 @@ _NEIGHBOUR = 0.3  # of the best word's, for the next to belong to the same phras
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
 
 
-class _Change(NamedTuple):
+class Change(NamedTuple):
+    """Puts a `text`, with any spaces around it, in the place of some `old` characters."""
+
     old: range
     text: str
     before: str = ""
@@ -44,7 +46,7 @@ class TermInserter:
             place for term in sentence.user_terms for place in words.find(Words(term.text))
         ]
         taken = [*owners.terms, *owners.spans, *user_terms]
-        candidates = _candidates(output, words)
+        candidates = replaceable_words(output, words)
         source = sentence.source
         anchors = [sentence.source_positions(term.span) for term in owners.missing]
         if sentence.draft:  # Its words translate the source's own, and not the terms beside them.
@@ -57,7 +59,7 @@ class TermInserter:
             [sum(own[t] for t in word) / max(1, len(word)) for word in encoded]
             for own in alignment_scores
         ]
-        changes: dict[int, _Change] = {}
+        changes: dict[int, Change] = {}
         # The term with the surest alignment chooses first.
         for number in sorted(range(len(scores)), key=lambda k: -max(scores[k], default=0)):
             term = owners.missing[number]
@@ -67,7 +69,7 @@ class TermInserter:
         for number, term in enumerate(owners.missing):
             if number not in changes:
                 changes[number] = self._insertion(term, output, taken)
-        return self._apply(owners, [changes[number] for number in sorted(changes)])
+        return self.apply(owners, [changes[number] for number in sorted(changes)])
 
     def make_room(self, owners: OutputOwners, limit: int) -> OutputOwners:
         """Drop the last of the model's own words, until the terms that are to come fit too."""
@@ -84,10 +86,10 @@ class TermInserter:
             last = free[-1]
             gap = " " * (text[last.stop : last.stop + 1].strip() != "")
             start = len(text[: last.start].rstrip())
-            nothing = _Change(range(start, last.stop), "", before=gap * bool(start))
-            owners = self._apply(owners, [nothing])
+            nothing = Change(range(start, last.stop), "", before=gap * bool(start))
+            owners = self.apply(owners, [nothing])
 
-    def _insertion(self, term: Term, output: EncodedText, taken: list[range]) -> _Change:
+    def _insertion(self, term: Term, output: EncodedText, taken: list[range]) -> Change:
         form, offsets = term.forms[0], [0, *output.ends]
         words = self.decoder.subword_info.words([BOS, *output.tokens, EOS])
         last = len(output.tokens)
@@ -102,10 +104,11 @@ class TermInserter:
         at = at or len(output.text) - len(output.text.lstrip())
         before, after = output.text[:at], output.text[at:]
         if before.strip():
-            return _Change(range(at, at), form, self.text_encoder.space_between(before, form))
-        return _Change(range(at, at), form, "", self.text_encoder.space_between(form, after))
+            return Change(range(at, at), form, self.text_encoder.space_between(before, form))
+        return Change(range(at, at), form, "", self.text_encoder.space_between(form, after))
 
-    def _apply(self, owners: OutputOwners, changes: list[_Change]) -> OutputOwners:
+    def apply(self, owners: OutputOwners, changes: list[Change]) -> OutputOwners:
+        """Make changes that do not overlap. Their texts count as terms."""
         old, text, done = owners.encoded.text, "", 0
         changes = sorted(changes, key=lambda c: (c.old.start, len(c.old)))
         terms, shifts = list[range](), []
@@ -128,7 +131,7 @@ class TermInserter:
         )
 
 
-def _candidates(sentence: EncodedText, words: Words) -> list[range]:
+def replaceable_words(sentence: EncodedText, words: Words) -> list[range]:
     """Return the words that a term may replace. Without spaces: tokens, less their particles."""
 
     def group(span: range) -> object:
@@ -177,9 +180,9 @@ def _counterpart(
     return range(candidates[first].start, candidates[last].stop)
 
 
-def _replacement(term: Term, text: str, old: range) -> _Change:
+def _replacement(term: Term, text: str, old: range) -> Change:
     form = term.forms[0]
     starts_sentence = not is_word(text[: old.start]) and text[old.start].isupper()
     if starts_sentence and form.islower():
         form = capitalised(form)
-    return _Change(old, form)
+    return Change(old, form)

@@ -18,7 +18,7 @@ def choose_sentences(
 ) -> list[int]:
     """Return a sentence's index for each term. The sentences were translated without the terms."""
     fits = np.array([[_fit(term, sentence, decoder) for sentence in sentences] for term in terms])
-    if decoder.options.unordered_terms:
+    if not decoder.options.orders_terms:
         return [int(row.argmax()) for row in fits]
     # Ordered terms keep their order, so each adds the best total of those before it.
     for row in range(1, len(fits)):

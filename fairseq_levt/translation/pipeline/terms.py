@@ -2,7 +2,7 @@
 
 If an output lacks a glossary term, that is inserted into its text, and the result is decoded a
 second time, as a draft. A model without attention cannot tell where a term belongs, so its decoder
-gets glossary terms as it gets a user's.
+gets glossary terms as it gets a user's. With a scorer, a user's terms take the second route too.
 """
 
 import dataclasses
@@ -16,13 +16,20 @@ from fairseq_levt.translation.pipeline.decoding import Attempt, decode, length_l
 from fairseq_levt.translation.pipeline.ownership import divide_output
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 from fairseq_levt.translation.pipeline.term_insertion import TermInserter
+from fairseq_levt.translation.pipeline.term_scoring import with_user_terms
 
 
 def decode_with_terms(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None) -> None:
     """Give sentences their outcomes, from their drafts and the terms that can be placed at once."""
+    for sentence in () if decoder.options.orders_terms else sentences:
+        sentence.user_terms = list({term.text: term for term in sentence.user_terms}.values())
     attempts = [_first_attempt(sentence, decoder) for sentence in sentences]
     for sentence, outcomes in zip(sentences, decode(attempts, decoder, nbest), strict=True):
         sentence.outcomes = outcomes
+    if unrelated := [s for s in sentences if s.outcomes and s.outcomes[0].hypothesis.is_unrelated]:
+        for sentence in unrelated:
+            sentence.replace_draft()
+        decode_with_terms(unrelated, decoder, nbest)
 
 
 def enforce_terms(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None) -> None:
@@ -30,7 +37,7 @@ def enforce_terms(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | 
     attempts, places = [], []
     for sentence in sentences if decoder.backend.has_attention else ():
         is_done = sentence.segment.prefix or (sentence.draft and decoder.options.soft_terms)
-        if (sentence.glossary_terms or _has_unspaced_terms(sentence)) and not is_done:
+        if (sentence.glossary_terms or _places_terms_later(sentence, decoder)) and not is_done:
             sentence.outcomes = outcomes = list(sentence.outcomes[:nbest])
             for rank, outcome in enumerate(outcomes):
                 if attempt := _second_attempt(sentence, outcome, decoder):
@@ -55,7 +62,9 @@ def _first_attempt(sentence: Sentence, decoder: Decoder) -> Attempt:
         limit = decoder.length_limit(sentence.source, draft.tokens)
         if owners.missing and len(draft.tokens) <= limit:
             owners = TermInserter(sentence, decoder).insert(owners)
-    elif _has_unspaced_terms(sentence):
+        if _scores_terms(decoder) and len(draft.tokens) <= limit:
+            owners = with_user_terms(TermInserter(sentence, decoder), owners)
+    elif _places_terms_later(sentence, decoder):
         terms = ()
     # A model that cannot see where a match differs would edit it anywhere.
     is_final = bool(sentence.repaired_match) and not sentence.sees_differences
@@ -71,24 +80,36 @@ def _second_attempt(sentence: Sentence, outcome: Outcome, decoder: Decoder) -> A
     inserter = TermInserter(sentence, decoder)
     if owners.missing:
         owners = inserter.insert(owners)
-    elif not _has_unspaced_terms(sentence) or _has_user_terms(sentence, outcome.text, decoder):
+    elif not _places_terms_later(sentence, decoder) or _has_user_terms(
+        sentence, outcome.text, decoder
+    ):
         return None
     elif not outcome.text:
         return Attempt(sentence, sentence.user_terms)
+    if _scores_terms(decoder):
+        owners = with_user_terms(inserter, owners)
     if not sentence.draft:
         owners = inserter.make_room(owners, length_limit(sentence, decoder))
     return Attempt(sentence, sentence.user_terms, owners, tokens, is_final)
 
 
-def _has_unspaced_terms(sentence: Sentence) -> bool:
-    """Without spaces, subwords cut across a term, so it is first looked for in the output."""
-    return any(not sentence.target_encoder.is_spaced(term.text) for term in sentence.user_terms)
+def _scores_terms(decoder: Decoder) -> bool:
+    return decoder.backend.has_scorer and not decoder.options.orders_terms
+
+
+def _places_terms_later(sentence: Sentence, decoder: Decoder) -> bool:
+    """Tell if a user's terms are first looked for in a translation that was made without them.
+
+    That is also needed in a script without spaces, where subwords cut across a term.
+    """
+    is_spaced = sentence.target_encoder.is_spaced
+    return any(_scores_terms(decoder) or not is_spaced(term.text) for term in sentence.user_terms)
 
 
 def _has_user_terms(sentence: Sentence, text: str, decoder: Decoder) -> bool:
     words, taken = Words(text), list[range]()
     for term in sentence.user_terms:
-        after = taken[-1].stop if taken and not decoder.options.unordered_terms else 0
+        after = taken[-1].stop if taken and decoder.options.orders_terms else 0
         free = (p for p in words.find(Words(term.text)) if p.start >= after and p not in taken)
         if not (place := next(free, None)):
             return False
