@@ -210,6 +210,8 @@ def _json_fields(translation: dict[str, Any], args: argparse.Namespace) -> dict[
         for name, value in translation.items()
         if value is not None or (name == "match" and args.memory)
     }
+    if not fields["replaced"]:
+        del fields["replaced"]
     if not math.isfinite(fields["score"]):
         fields["score"] = None
     if "nbest" in fields:

@@ -57,6 +57,7 @@ class Problems:
 
     def __init__(self, translator: Translator) -> None:
         self.translator, self.cut, self.refused = translator, CutOutputs(), 0
+        self.replaced: list[int] = []  # the numbers of the lines whose drafts were not used
 
     def refuse(self, message: object) -> None:
         self.refused += 1
@@ -65,7 +66,12 @@ class Problems:
     def finish(self, what: str = "lines", fate: str = "their outputs are blank") -> None:
         """Print the warnings, and raise an error if anything was refused."""
         cut = [self.cut.warning()] if self.cut.count else []
-        for warning in [*self.translator.idle_warnings(), *cut]:
+        replaced = [
+            f"{len(self.replaced)} of the drafts were replaced, because they do not translate "
+            f"their sources; the first is that of line {first}."
+            for first in self.replaced[:1]
+        ]
+        for warning in [*self.translator.idle_warnings(), *cut, *replaced]:
             print(f"fairseq-levt: warning: {warning}", file=sys.stderr)
         if self.refused:
             raise LevtError(f"{self.refused} of the {what} were refused, and {fate}.")
@@ -104,6 +110,8 @@ def translate_lines(
             problems.refuse(result)
         elif result.cut:
             problems.cut.add(number)
+        if isinstance(result, Translation) and result.replaced:
+            problems.replaced.append(number)
         yield line, result
 
 

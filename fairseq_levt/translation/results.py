@@ -16,7 +16,7 @@ from fairseq_levt.translation.word_details import Alignment, Confidence, Sentenc
 
 @dataclass(frozen=True)
 class Translation:
-    """The result for one segment. The last four fields are None unless they were asked for."""
+    """The result for one segment. The four lists are None unless they were asked for."""
 
     text: str
     score: float  # the mean log-probability of its tokens, in base e
@@ -27,6 +27,7 @@ class Translation:
     alignments: list[Alignment] | None = None
     confidences: list[Confidence] | None = None
     protected: list[range] | None = None  # where each of `Segment.protected` is in the text
+    replaced: bool = False  # a sentence's draft did not translate it, and was not used
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def assemble(
             alignments=alignments,
             confidences=confidences,
             protected=protected or None,
+            replaced=any(sentence.replaced_draft for sentence in sentences),
         )
         translations.append(translation)
     best = translations[0]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from fairseq_levt.translation.explanation.report import DraftWord, Report
+from fairseq_levt.translation.explanation.report import REPLACED, DraftWord, Report
 from fairseq_levt.translation.explanation.steps import Span
 
 STYLE = """\
@@ -48,6 +48,8 @@ def render_report(report: Report) -> str:
     rows = [("source", escape(report.source))]
     if report.draft:
         rows.append(("draft", " ".join(map(_draft_word, report.draft_words))))
+    if report.replaced:
+        rows.append(("note", REPLACED))
     if report.terms:
         rows.append(("terms", escape(" | ".join(report.terms))))
     for number, step in enumerate(report.steps, 1):
@@ -69,7 +71,8 @@ def _span(span: Span) -> str:
     if span.action == "keep":
         return escape(span.text)
     space, text = span.space, span.words
-    title = "" if span.probability is None else f' title="probability: {span.probability:.0%}"'
+    label = "" if span.probability is None else "probability: "
+    title = f' title="{label}{span.evidence}"' if span.evidence else ""
     if span.action == "delete":
         return f"{space}<del{title}>{escape(text)}</del>"
     boxes = " ".join(_PLACEHOLDER * span.tokens)

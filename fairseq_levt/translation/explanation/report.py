@@ -15,6 +15,8 @@ from fairseq_levt.translation.pipeline.sentence import Sentence
 from fairseq_levt.translation.results import NO_DETAILS, assemble
 from fairseq_levt.translation.translator import Translator
 
+REPLACED = "A sentence's draft does not translate it, and was replaced."
+
 
 @dataclass(frozen=True)
 class DraftWord:
@@ -34,6 +36,7 @@ class Report:
     cut: bool = False  # words may be missing
     match: Match | None = None
     quality: Estimate | None = None  # of the draft
+    replaced: bool = False
 
 
 def explain(
@@ -71,6 +74,7 @@ def report_on(
         cut=result.cut,
         match=result.match,
         quality=_joint_quality(estimates),
+        replaced=result.replaced,
     )
 
 

@@ -24,6 +24,13 @@ class Span:
     # Of the change that it belongs to; a replacement's two spans have the same.
     probability: float | None = None
     tokens: int = 0  # how many the model deleted or inserted; 0 if it did neither
+    gain: float | None = None  # by how much its edit raised the sentence's score
+
+    @property
+    def evidence(self) -> str:
+        """The probability and the gain of its change, as far as they are known."""
+        probability = [] if self.probability is None else [f"{self.probability:.0%}"]
+        return ", ".join(probability + ([] if self.gain is None else [f"gain {self.gain:.1f}"]))
 
     @property
     def words(self) -> str:
@@ -48,7 +55,7 @@ def steps_of(sentence: Sentence) -> list[Step]:
     first = list(sentence.draft.tokens) if sentence.draft else []
     edits = _all_edits(first, outcome.hypothesis)
     # The text of each token before each edit, and after the last.
-    states = [token_texts(first, draft_text(sentence), vocabulary)]
+    states = [token_texts(first, draft_text(sentence) if first else "", vocabulary)]
     states += [[*_surfaces(edit.before, vocabulary), ""] for edit in edits[1:]]
     states += [token_texts(edits[-1].after, outcome.text, vocabulary)]
     for number in reversed(range(1, len(edits))):
@@ -67,7 +74,9 @@ def steps_of(sentence: Sentence) -> list[Step]:
 
 
 def draft_text(sentence: Sentence) -> str:
-    return (sentence.written_draft or sentence.masked.source) if sentence.draft else ""
+    if not sentence.draft:
+        return sentence.replaced_draft
+    return sentence.written_draft or sentence.masked.source
 
 
 def token_texts(tokens: Sequence[int], text: str, vocabulary: Vocabulary) -> list[str]:
@@ -114,10 +123,12 @@ def _kept(edit: Edit) -> Iterator[tuple[int, int]]:
 
 def _spans(edit: Edit, before: list[str], after: list[str]) -> list[Span]:
     spans, old_done, new_done = list[Span](), 0, 0
-    for (old, new), probability in itertools.zip_longest(edit.changes(), edit.probabilities):
+    changes = itertools.zip_longest(edit.changes(), edit.probabilities, edit.gains)
+    for (old, new), probability, gain in changes:
         spans += _compared(before[old_done : old.start], after[new_done : new.start])
-        spans.append(Span("delete", "".join(before[old.start : old.stop]), probability, len(old)))
-        spans.append(Span("insert", "".join(after[new.start : new.stop]), probability, len(new)))
+        deleted, inserted = before[old.start : old.stop], after[new.start : new.stop]
+        spans.append(Span("delete", "".join(deleted), probability, len(old), gain))
+        spans.append(Span("insert", "".join(inserted), probability, len(new), gain))
         old_done, new_done = old.stop, new.stop
     spans += _compared(before[old_done:], after[new_done:])
     return [span for span in spans if span.text]

@@ -2,7 +2,7 @@
 
 import re
 
-from fairseq_levt.translation.explanation.report import Report
+from fairseq_levt.translation.explanation.report import REPLACED, Report
 from fairseq_levt.translation.explanation.steps import Span
 
 _PLAIN = {"keep": ("", ""), "delete": ("[-", "-]"), "insert": ("{+", "+}")}
@@ -18,6 +18,8 @@ def render(report: Report, *, colour: bool) -> str:
     rows = [("source", inert(report.source))]
     if report.draft:
         rows.append(("draft", inert(report.draft)))
+    if report.replaced:
+        rows.append(("note", REPLACED))
     if report.terms:
         rows.append(("terms", inert(" | ".join(report.terms))))
     for number, step in enumerate(report.steps, 1):
@@ -27,14 +29,14 @@ def render(report: Report, *, colour: bool) -> str:
 
 
 def _step(spans: list[Span], colour: bool) -> str:
-    """Mark a step's spans. Each change is followed by its probability, if that is known."""
+    """Mark a step's spans. Each change is followed by its probability and gain, if known."""
     text = ""
     for span, following in zip(spans, [*spans[1:], None], strict=True):
         text += _marked(span, colour)
         if span is spans[0] and span.action == "delete" and following and not following.space:
             text += " " * (following.action == "insert")  # as between any other two words
-        if span.probability is not None and (not following or following.probability is None):
-            text += f"({span.probability:.0%})"
+        if span.evidence and not (following and following.evidence):
+            text += f"({span.evidence})"
     return text
 
 
