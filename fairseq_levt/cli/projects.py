@@ -138,10 +138,11 @@ class Run:
         if self.updates:
             path = RecordedOutput(work.file.output).record_path
             record = read_record(path, work.record, self.languages) if work.record else None
+            present = work.output if work.output and work.output.strip() else None
             if record:
-                lost = [unit for unit in record.units if unit.is_by_a_person] * (not work.output)
+                lost = [unit for unit in record.units if unit.is_by_a_person] * (not present)
                 self.memory.add(lambda: [*record.earlier, *lost])
-            earlier = Earlier(str(work.file.output), work.output, record, self.memory)
+            earlier = Earlier(str(work.file.output), present, record, self.memory)
         name = shown_name(str(work.file.source))
         return open_job(name, content, self.translator, earlier, work.file.format)
 
@@ -175,27 +176,29 @@ class Run:
             self._warn(f"{file.output} is left, because a person replaced it; its source changed.")
         if is_stale or old != f"{source} {present}":
             record = Record(digests=f"{source} {source if is_stale else present}")
-            content = record.as_bytes(file.source.name, self.languages)
+            content = self._spelled(record, file)
             output.write(file.source if is_stale else None, content, present)
 
     def _find_orphans(self, files: list[File]) -> None:
         """Report each output whose source is gone. Its passages may have moved to another file."""
         outputs = {file.output for file in files}
         for path in itertools.filterfalse(outputs.__contains__, recorded_outputs(self.output)):
-            output, file = RecordedOutput(path), File(path, path, SUFFIXES.get(path.suffix.lower()))
-            if not path.exists():
-                self.memory.add(functools.partial(self._units, output))
-                continue
-            if self.args.check:
-                self._out_of_date(path, "its source is gone")
-                continue
-            self._warn(f"{path} is left, but its source is gone; delete it.")
-            self.report.notes.append((str(path), "left, its source is gone"))
+            output = RecordedOutput(path)
+            # A record that cannot be read may be another language's.
             with contextlib.suppress(LevtError, OSError):
-                work = _Work(file, output=path.read_bytes(), record=output.read_record())
-                old = read_record(output.record_path, work.record or b"", self.languages).source
-                if file.format:
-                    self._open(work, old or work.output or b"")
+                work = _Work(File(path, path, SUFFIXES.get(path.suffix.lower())))
+                work.output, work.record = read_if_there(path), output.read_record()
+                record = read_record(output.record_path, work.record or b"", self.languages)
+                # Another command may have written it, from a source outside this folder.
+                if work.output is None or os.path.exists(path.parent / record.source_path):
+                    self.memory.add(functools.partial(self._units, output))
+                elif self.args.check:
+                    self._out_of_date(path, "its source is gone")
+                else:
+                    self._warn(f"{path} is left, but its source is gone; delete it.")
+                    self.report.notes.append((str(path), "left, its source is gone"))
+                    if work.file.format:
+                        self._open(work, record.source or work.output)
 
     def _check(self, work: _Work) -> None:
         job, path = work.job, work.file.output
@@ -251,7 +254,7 @@ class Run:
             if not (done.refusals or any(unit.is_open for unit in done.record.units)):
                 source = new if is_in_place else work.source_digest
                 done.record.digests = f"{source} {new} {' '.join(self.languages)}"
-            record = done.record.as_bytes(work.file.source.name, self.languages)
+            record = self._spelled(done.record, work.file)
             if is_new or record != work.record:
                 output.write(done.content if is_new else None, record, digest(work.output))
         else:
@@ -269,6 +272,13 @@ class Run:
             if change.reason and change.action != "refused":
                 quoted = change.text or change.source
                 self._warn(f"{done.name}, {change.place} ({quoted[:40]!r}): {change.reason}.")
+
+    def _spelled(self, record: Record, file: File) -> bytes:
+        folder = os.path.dirname(os.path.realpath(file.output))
+        record.source_path = os.path.relpath(
+            file.source.parent.resolve() / file.source.name, folder
+        )
+        return record.as_bytes(self.languages)
 
     def _warn(self, message: str) -> None:
         tqdm.write(f"fairseq-levt: warning: {message}", file=sys.stderr)

@@ -72,11 +72,12 @@ class Record:
     earlier: list[Unit] = field(default_factory=list)  # people's texts that the output has lost
     digests: str = ""  # of the source and the output, if neither leaves anything to do
     changed_here: list[Unit] = field(default_factory=list)  # in the record, and not in the output
+    source_path: str = ""  # from the output's folder
 
-    def as_bytes(self, name: str, languages: tuple[str, str]) -> bytes:
+    def as_bytes(self, languages: tuple[str, str]) -> bytes:
         root = etree.Element(f"{{{_XLIFF}}}xliff", nsmap={None: _XLIFF, "levt": _OURS})  # type: ignore[dict-item]
         root.set("version", "1.2")
-        file = _added(root, "file", original=name, datatype="plaintext")
+        file = _added(root, "file", original=self.source_path, datatype="plaintext")
         for side, language in zip(("source", "target"), languages, strict=True):
             file.set(f"{side}-language", language.replace("_", "-"))
         file.set(_DIGESTS, self.digests)
@@ -110,6 +111,7 @@ def read_record(path: Path, content: bytes, languages: tuple[str, str]) -> Recor
     if any(map(are_different_languages, own, languages)):
         raise xml.other_languages(path, own, languages)
     record = Record(_original(skeleton.text or ""), digests=file.get(_DIGESTS, ""))
+    record.source_path = _original(file.get("original", ""))
     for element in file.iter("{*}trans-unit"):
         source, target = (_text(element.find(f"{{*}}{side}")) for side in ("source", "target"))
         states = {state.value: state for state in State}

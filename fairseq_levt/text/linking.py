@@ -12,6 +12,7 @@ from fairseq_levt.text.merging import equal_items
 from fairseq_levt.text.sentence_alignment import align_sentences
 
 _MOVED_AND_CHANGED = 70  # the least similarity, in per cent, of two passages in different places
+_FOR_A_NEIGHBOUR = 10  # the similarity that a link gives up so that its neighbour finds a partner
 _MOST_COMPARISONS = 50_000
 _MOST_UNEQUAL_LENGTHS = 2.5  # of two passages that only their position links
 
@@ -53,9 +54,10 @@ def link_passages(old: Sequence[str], new: Sequence[str]) -> list[Link]:
         if best:
             links.append(Link([at], [best[2]]))
             del choices[best[2]]
-    _add_contained(links, old, new)
     free = list(map(set, _unlinked(links, len(old), len(new))))
-    return links + [each for each in nearby if each.old[0] in free[0] and each.new[0] in free[1]]
+    links += [each for each in nearby if each.old[0] in free[0] and each.new[0] in free[1]]
+    _add_contained(links, old, new)
+    return links
 
 
 def similarity(old: Sequence[str], new: Sequence[str], link: Link) -> float:
@@ -91,14 +93,48 @@ def _aligned(
     """Link the changed passages between two that did not change."""
     if not (gone and come):
         return
-    for bead in align_sentences([old[at] for at in gone], [new[to] for to in come]):
-        link = Link([gone[k] for k in bead.left], [come[k] for k in bead.right], bead.is_match)
-        if link.old and link.new and link.is_alike:
-            yield link
-        elif link.old and link.new:
+    ours, theirs = [old[at] for at in gone], [new[to] for to in come]
+    beads = align_sentences(ours, theirs)
+    matches = [Link([*bead.left], [*bead.right]) for bead in beads if bead.is_match]
+    spare = list(map(set, _unlinked(matches, len(ours), len(theirs))))
+    matches = [_trimmed(ours, theirs, link, spare) for link in matches]
+    ends = Link([-1], [-1]), Link([len(gone)], [len(come)])
+    for before, after in itertools.pairwise([ends[0], *matches, ends[1]]):
+        left, right = (
+            range(before.old[-1] + 1, after.old[0]),
+            range(before.new[-1] + 1, after.new[0]),
+        )
+        for at, to in _by_position(ours, theirs, left, right):
+            yield Link([gone[at]], [come[to]], is_alike=False)
+    yield from (Link([gone[k] for k in m.old], [come[k] for k in m.new]) for m in matches)
+
+
+def _trimmed(old: Sequence[str], new: Sequence[str], link: Link, spare: list[set[int]]) -> Link:
+    """Take from a link a first or last passage, such as a heading, that does not belong in it.
+
+    That is so if the link is better without it, or if a `spare` passage stands opposite to it.
+    """
+    best, score = link, similarity(old, new, link) if len(link.old + link.new) > 2 else 100
+    for cut, edge, step in ((slice(1, None), 0, -1), (slice(-1), -1, 1)):
+        for option, has_partner in (
+            (Link(link.old[cut], link.new), link.new[edge] + step in spare[1]),
+            (Link(link.old, link.new[cut]), link.old[edge] + step in spare[0]),
+        ):
+            if option.old and option.new:
+                own = similarity(old, new, option) + _FOR_A_NEIGHBOUR * has_partner
+                best, score = (option, own) if own > score else (best, score)
+    return link if best is link else _trimmed(old, new, best, spare)
+
+
+def _by_position(
+    old: Sequence[str], new: Sequence[str], left: range, right: range
+) -> Iterator[tuple[int, int]]:
+    """Pair passages that share no words in their order, as far as their lengths allow."""
+    for at in left:
+        for to in right:
             # A few characters are added to each, since short passages vary the most.
-            size = len(old[link.old[0]]) + 10
-            ratios = {to: (len(new[to]) + 10) / size for to in link.new}
-            ratio, to = min((max(each, 1 / each), to) for to, each in ratios.items())
-            if ratio < _MOST_UNEQUAL_LENGTHS:
-                yield Link(link.old[:1], [to], is_alike=False)
+            sizes = sorted((len(old[at]) + 10, len(new[to]) + 10))
+            if sizes[1] < _MOST_UNEQUAL_LENGTHS * sizes[0]:
+                yield at, to
+                right = range(to + 1, right.stop)
+                break

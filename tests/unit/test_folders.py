@@ -145,6 +145,14 @@ def test_a_passage_keeps_its_correction_in_a_renamed_or_other_file():
     assert run(f"{FOLDERS} --check").status == 1
 
 
+def test_a_file_that_another_command_wrote_is_no_orphan():
+    write("en/a.md", "dog")
+    write("en.json", '{"a": "dog"}')
+    run(f"{FOLDERS} --update")
+    run("--input en.json --output de/de.json --update")
+    assert run(f"{FOLDERS} --check").status == 0
+
+
 def test_a_copy_that_a_person_replaced_stays():
     write("en/a.png", "1")
     run(f"{FOLDERS} --update")

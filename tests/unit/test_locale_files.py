@@ -236,6 +236,13 @@ UPDATES = [
         ' <string name="c">Mann</string>\n</resources>',
     ),
     (
+        ".xml",
+        '<resources>\n <string name="a">dog</string>\n</resources>',
+        '<resources>\n <string name="a">Hund</string><!-- mine -->\n</resources>',
+        '<resources xmlns:xliff="x">\n <string name="a">dog <xliff:g>%s</xliff:g></string>\n</resources>',
+        '<resources xmlns:xliff="x">\n <string name="a">Hund <xliff:g>%s</xliff:g></string><!-- mine -->\n</resources>',
+    ),
+    (
         ".properties",
         "# a licence\n\na=dog\nb=man",
         "# a licence\n# mine\n\na=Hund\nb = KORR",

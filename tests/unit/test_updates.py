@@ -174,6 +174,12 @@ def test_a_translation_without_a_record_is_adopted():
     assert read("de.md") == page("Ein Mann rennt im der Schnee. KORR", *own[2:], *rest)
 
 
+def test_a_freely_translated_heading_is_adopted_by_its_place():
+    write("en.md", page(A, "# Play", f"{C} {B}"))
+    write("de.md", own := page(DE_A, "# Zwei Kinder", f"{DE_C} {DE_B}"))
+    assert (run(UPDATE).status, read("de.md")) == (0, own)
+
+
 def test_a_persons_text_comes_back_with_its_source_or_after_the_output_is_deleted():
     updated(".md", page(A, B), page(f"{DE_A} KORR1", f"{DE_B} KORR2"), page(A))
     write("en.md", page(A, B))

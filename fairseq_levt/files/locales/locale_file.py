@@ -54,7 +54,8 @@ class LocaleFile:
         self.root = self._read()
         # Rails and others put all keys under the name of the language, which is no part of a key.
         top, *others = self.root.children or [self.root]
-        self._language_entry = top if self._is_language(top.name) and not others else None
+        is_language = top.children and not others and self._is_language(top.name)
+        self._language_entry = top if is_language else None
         if self._language_entry:
             top.name = ""
         self.entries = dict(self.root.walk())

@@ -7,6 +7,8 @@ from fairseq_levt.files.locales.entry import Entry, Key
 from fairseq_levt.files.locales.locale_file import LocaleFile
 from fairseq_levt.text.splicing import line_ending, with_line_ending
 
+_NAMESPACE = re.compile(r"""xmlns:([\w-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+
 
 class _Cell(NamedTuple):
     """An entry with the text around it, but without the separator that follows it."""
@@ -27,6 +29,10 @@ def merge(base: LocaleFile, present: LocaleFile, new: LocaleFile) -> str:
         return with_line_ending(new.source, ending)
     root = present.root
     middle = _Merger(base, present, new).entry(())
+    if present.format == "Android XML":  # A new message may be the first with `<xliff:g>`.
+        for found in _NAMESPACE.finditer(new.source, new.root.start, new.root.inside.start):
+            if f"{found[1]}:" in middle and f"xmlns:{found[1]}" not in middle:
+                middle = middle.replace("<resources", f"<resources {found[0]}", 1)
     return present.source[: root.start] + middle + present.source[root.end :]
 
 

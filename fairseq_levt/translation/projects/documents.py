@@ -114,7 +114,7 @@ class DocumentJob(Job):
         self._present: _Page | None = None
         self._units: list[Unit] = []  # for each block of the old source, as it is translated now
         self._places: dict[int, _Place] = {}  # by those blocks
-        if earlier and earlier.output and earlier.output.strip():
+        if earlier and earlier.output:
             self._present = self._page(earlier.name, earlier.output, (self.languages[1],) * 2)
             if self.record:
                 self._old = self._page(name, self.record.source, self.languages)
@@ -324,14 +324,15 @@ class DocumentJob(Job):
         record.earlier += [unit for at, unit in enumerate(self._units) if at not in kept]
         sources = {part: at for at, place in self._places.items() for part in place.parts}
         known = {unit.target.text for unit in self.record.units} if self.record else set()
+        new = "\0".join(plan.raw for plan in self._plans if plan.raw and not plan.place)
         for at, own in enumerate(present.texts):
             if at in used:
                 continue
             line, old = f"{present.line(at)} of the output", sources.get(at)
             source = "" if old is None else self._units[old].source.text
-            # The same words may also stand somewhere else.
-            count = present.document.source.count(present.raw(at))
-            if old is not None and text.count(present.raw(at)) < count + (not count):
+            # The same words may also stand somewhere else, or in a new translation.
+            counts = [each.count(present.raw(at)) for each in (present.document.source, text, new)]
+            if old is not None and counts[1] - counts[2] < counts[0]:
                 yield Change("removed", line, source, own.text)
                 continue
             record.units.append(Unit(Text(), own, State.PERSON))

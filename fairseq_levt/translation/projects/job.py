@@ -2,6 +2,7 @@
 
 import abc
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -50,7 +51,7 @@ class Earlier:
     """What `--update` finds of a file's last translation."""
 
     name: str
-    output: bytes | None
+    output: bytes | None  # None if it is missing or blank
     record: Record | None
     memory: ProjectMemory
 
@@ -79,7 +80,7 @@ class Job(abc.ABC):
                 place = unit.key or "a passage"
                 texts = unit.source.text, unit.target.text
                 done.changes.append(Change("left", place, *texts, reason=reason))
-            lost = old.units if self.earlier and self.earlier.output is None else []
+            lost = [] if self.earlier and self.earlier.output else old.units
             done.record.earlier[:0] = [*old.earlier, *old.changed_here, *lost]
         in_use = {(unit.source.text, unit.target.text) for unit in done.record.units}
         by_text = {
@@ -131,4 +132,4 @@ def state_after(source: str, previous: Unit | None) -> State:
 
 def is_a_copy(source: str, target: str) -> bool:
     """Tell if an existing translation is only its source. A short one, as `OK`, may be right."""
-    return source == target and len(source.split()) > 3
+    return source == target and len(set(re.findall(r"[^\W\d_]+", source))) > 3

@@ -52,7 +52,7 @@ class LocaleJob(Job):
         self._source = self._old = self._original.as_template()
         self._present: LocaleFile | None = None
         self._units: dict[Key, Unit] = {}  # the present translations, with their old sources
-        if earlier and earlier.output and earlier.output.strip():
+        if earlier and earlier.output:
             self._present = LocaleFile(earlier.name, file_format, earlier.output, self.languages)
             if self.record:
                 self._old = self._original.with_source(self.record.source).as_template()
