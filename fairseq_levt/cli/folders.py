@@ -56,7 +56,7 @@ def list_files(source: Path, output: Path, languages: tuple[str, str]) -> list[F
 
 def holds_settings(file: File, content: bytes, languages: tuple[str, str]) -> bool:
     """Tell a file such as `package.json` from a locale file, by its name or else its values."""
-    if file.format not in LOCALE_FORMATS.values() or file.format.startswith("Apple"):
+    if not file.format or file.format not in LOCALE_FORMATS.values() or "Apple" in file.format:
         return False
     if file.format == "Android XML":
         return not re.search(rb"<resources[\s>][\s\S]*<(?:string|plurals)", content)

@@ -151,11 +151,11 @@ class DocumentJob(Job):
         for link in link_passages(targets, [present.texts[at].text for at in free]):
             members = [member for at in link.old for member in groups[at]]
             parts = [free[at] for at in link.new]
-            is_split_again = len(link.old) == 1 and len(parts) == len(members)
-            pairs = zip(parts, members, strict=is_split_again)
-            own = [_Place([part], [member]) for part, member in pairs]
-            for place in own if is_split_again else [_Place(parts, members)]:
-                self._places |= dict.fromkeys(place.members, place)
+            if len(link.old) == 1 and len(parts) == len(members):  # A join may be split again.
+                pairs = zip(parts, members, strict=True)
+                self._places |= {member: _Place([part], [member]) for part, member in pairs}
+            else:
+                self._places |= dict.fromkeys(members, _Place(parts, members))
         for number, unit in enumerate(self._units):
             if place := self._places.get(number):
                 size = sum(len(present.texts[part].text) for part in place.parts)

@@ -93,7 +93,7 @@ def _marked(old: str | None, new: str) -> str:
 def _row(file: str, change: Change) -> str:
     facts = [f"{file}, {change.place}", change.reason]
     facts += [] if change.confidence is None else [f"confidence {change.confidence:.0%}"]
-    rows = [(change.action, escape("; ".join(filter(None, facts))))]
+    rows: list[tuple[str, str]] = [(change.action, escape("; ".join(filter(None, facts))))]
     rows += [("source", _marked(change.previous_source, change.source))] * bool(change.source)
     if change.previous_text is not None:
         rows.append(("edits", _marked(change.previous_text, change.text)))
