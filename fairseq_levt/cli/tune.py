@@ -170,6 +170,7 @@ def _limit_false_alarms(
     start = getattr(clean.model.options(best), name)
     # The check of meaning has no threshold. If it exceeds the limit, only "never edit" would pass.
     may_check = getattr(clean.model.config, "ctc", False) and "check_meaning" not in best
+    may_check = may_check and not clean.model.config.scorer_layers
     if may_check and clean.changed_share({**best, name: _CAUTIOUS_VALUES[-2]}) > limit:
         print("The check of meaning changes too many at any threshold: --no-check-meaning")
         best = {**best, "check_meaning": False}
@@ -234,7 +235,7 @@ def _store_in_checkpoint(path: Path, settings: Settings) -> None:
 def _grids(model: LoadedModel, given: Settings, *, has_drafts: bool) -> list[TuningGrid]:
     """Return the grids for this model, leaving out any value that conflicts with `given`."""
     options = model.options(given)
-    editing = [TuningGrid({}, {"edit_threshold": options.thresholds})]
+    editing = [TuningGrid({}, {"edit_threshold": options.edit_thresholds(model.config)})]
     grids = [
         TuningGrid(start, {name: values for name, values in tried.items() if name not in given})
         for start, tried in (editing if has_drafts else options.tuning_grids(model.config))

@@ -75,9 +75,11 @@ struct Job {
       return std::log(std::max(1 - keep, 1e-5f) / std::max(keep, 1e-5f));
     };
     for (size_t at = 1, gap = 0; at < s->tokens.size(); ++at) {
-      delete_odds[at] = odds(std::exp(done.keep_scores.at(at)));
+      const bool stays = at + 1 == s->tokens.size() || (s->marks[at] & kLocked);
+      const float keep = stays ? 0 : done.keep_scores.at(at);
+      delete_odds[at] = odds(std::exp(keep));
       insert_odds[at] = done.deleted.at(at) ? 0 : odds(done.stays_empty.at(gap++));
-      if (s->marks[at] & kDrafted) s->scores[at] = done.keep_scores[at];
+      if (s->marks[at] & kDrafted) s->scores[at] = keep;
     }
     alternatives.push_back(after);
   }

@@ -12,9 +12,10 @@ from fairseq_levt.decoding.hypothesis import Edit, Hypothesis, Proposal
 from fairseq_levt.decoding.levenshtein.first_pass.meaning import check_meaning
 from fairseq_levt.decoding.levenshtein.masking import MaskedSentence, Prediction, in_passes
 from fairseq_levt.decoding.levenshtein.scoring import Query, judge_weights
+from fairseq_levt.decoding.options import DecodeOptions
 from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Mode, Start
-from fairseq_levt.errors import LevtError
+from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.native_weights import as_arrays
 from fairseq_levt.text.subwords.subword_info import SubwordInfo
@@ -64,12 +65,12 @@ class LevenshteinBackend(Backend):
             has_first_pass=self.has_first_pass,
             can_copy=configs[0].share_source_embedding,
         )
+        self.has_scorer = len(configs) == 1 and options.uses_scorer(configs[0])
         if not configs[0].scorer_layers:
             options.refuse_scorer_options()
-        self.has_scorer = (
-            len(configs) == 1 and configs[0].scorer_layers > 0 and options.uses_scorer()
-        )
-        if self.has_scorer:
+        if not self.has_scorer:
+            check_range("--edit-threshold", options.edit_threshold, DecodeOptions.thresholds[-1], 1)
+        else:
             self.language |= judge_weights() | {"is_punctuation": subword_info.punctuation()}
 
     @abc.abstractmethod

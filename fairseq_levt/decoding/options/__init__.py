@@ -161,8 +161,8 @@ class DecodeOptions:
     edit_threshold: float = option(
         0.5,
         "make only the edits to a draft that have a higher probability than this; "
-        "values below 0.5 are for the pretrained model",
-        between=(0.15, 1),
+        "values below 0.5 are for a model with a scorer, or the pretrained model",
+        between=(0, 1),
         needs=(DRAFTS,),
         storable=True,
     )
@@ -245,6 +245,10 @@ class DecodeOptions:
     def iterations(self, default: int) -> int:
         """Return the limit on iterations, or the family's `default` if none is set."""
         return default if self.max_iterations is None else self.max_iterations
+
+    def edit_thresholds(self, config: Any) -> Sequence[float]:
+        """Return the `thresholds` that a network of this `config` can use."""
+        return self.thresholds
 
     def tuning_grids(self, config: Any) -> list[TuningGrid]:
         """Return the grids that `tune` compares, without drafts, for a network of this `config`.

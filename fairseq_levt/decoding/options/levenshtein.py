@@ -69,6 +69,7 @@ class LevenshteinOptions(DecodeOptions):
         *("int8", "plain", "sampling", "attention"),
     )
     speed_settings = frozenset({"first_pass_iterations", "skip_threshold"})
+    thresholds = (*DecodeOptions.thresholds, 0.3, 0.1, 0.03, 0.01, 0.0)
 
     # The first pass
     skip_first_pass: bool = option(
@@ -200,10 +201,18 @@ class LevenshteinOptions(DecodeOptions):
         """Refuse the options that need a scorer. Call this for a model that has none."""
         DECODING_OPTIONS.refuse_if_needing(SCORER, self._changed())
 
-    def uses_scorer(self) -> bool:
-        """Tell whether a scorer may decide on the edits, which no other way of decoding claims."""
+    def edit_thresholds(self, config: Any) -> Sequence[float]:
+        """The policies never make an edit that they find less likely than not."""
+        return self.thresholds if self.uses_scorer(config) else DecodeOptions.thresholds
+
+    def uses_scorer(self, config: Any) -> bool:
+        """Tell whether a network has a scorer, and no other way to decide on edits is chosen."""
         is_claimed = self.sampling or self.decoding_step or self.check_meaning
-        return self.scorer_weight > 0 and self.rules.reviews and not is_claimed
+        return (
+            bool(config.scorer_layers and self.scorer_weight)
+            and self.rules.reviews
+            and not is_claimed
+        )
 
     def read_ngrams(self, vocabulary: Vocabulary) -> Ngrams | None:
         """Open the n-gram model, if the options name one and ask for a search."""
@@ -219,7 +228,7 @@ class LevenshteinOptions(DecodeOptions):
 
     def tuning_grids(self, config: Any) -> list[TuningGrid]:
         """Tune with and without refinement, since the best blank penalty differs between them."""
-        has_scorer = config.scorer_layers and self.uses_scorer()
+        has_scorer = self.uses_scorer(config)
         if self.ngram_model and self.beam_size > 1:
             return [TuningGrid({}, _NGRAM_GRID | (_SCORER_GRID if has_scorer else {}))]
         if has_scorer and config.ctc:

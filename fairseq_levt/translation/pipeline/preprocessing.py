@@ -12,7 +12,7 @@ from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.markup.drafts import MaskedDraft, mask_draft, source_as_draft
 from fairseq_levt.text.markup.masking import MaskedSource, without_gaps
 from fairseq_levt.text.markup.spans import Protection, gaps_between
-from fairseq_levt.text.phrases import Words
+from fairseq_levt.text.phrases import Words, capitalised
 from fairseq_levt.text.source_factors import Factor, TermAnnotation, with_terms
 from fairseq_levt.text.subwords.encoder import EncodedText, TextEncoder
 from fairseq_levt.text.symbols import UNK
@@ -175,7 +175,7 @@ class Preprocessor:
         annotations = [
             TermAnnotation(
                 sentence.encoded.tokens_at(term.span),
-                self.target.term(term.forms[0]).tokens,
+                self.target.term(_as_written(term, sentence.masked.text)).tokens,
                 Factor.LEMMA if term.inflects else Factor.TERM,
             )
             for term in sentence.glossary_terms
@@ -183,6 +183,13 @@ class Preprocessor:
         source = with_terms(sentence.source, (a for a in annotations if UNK not in a.term))
         if len(source) <= self.max_source:
             sentence.source = source
+
+
+def _as_written(term: Term, source: str) -> str:
+    """Capitalise a term that starts its sentence. Otherwise the model writes another start."""
+    form, start = term.forms[0], term.span.start
+    is_first = source[start].isupper() and not is_word(source[:start])
+    return capitalised(form) if is_first and form.islower() else form
 
 
 def _has_no_words(masked: MaskedSource) -> bool:
