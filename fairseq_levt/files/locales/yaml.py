@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from fairseq_levt.errors import import_extra
+import yaml
+
 from fairseq_levt.files.locales.entry import BadSyntax, Entry
 
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")  # an anchor or a tag, before a value
@@ -16,11 +17,11 @@ _STRING = "tag:yaml.org,2002:str"
 
 
 def read(source: str) -> Entry:
-    yaml = _library()
     try:
         events = list(yaml.parse(source, yaml.SafeLoader))[1:-1]
     except yaml.MarkedYAMLError as error:
-        raise BadSyntax(error.problem_mark.index, error.problem) from None
+        mark = error.problem_mark
+        raise BadSyntax(mark.index if mark else 0, str(error.problem)) from None
     except yaml.reader.ReaderError as error:
         raise BadSyntax(error.position, error.reason) from None
     remaining, documents = iter(events), []
@@ -32,13 +33,9 @@ def read(source: str) -> Entry:
     return documents[0] if documents else Entry("", 0, 0, range(0), children=[])
 
 
-def _library() -> Any:
-    return import_extra("yaml", "pyyaml", "Reading YAML")
-
-
 def _entry(source: str, event: Any, events: Iterator[Any], *, is_in_flow: bool) -> Entry:
     """Read the value that starts with `event`. The caller gives the entry its name."""
-    yaml, start = _library(), event.start_mark.index
+    start = event.start_mark.index
     if not isinstance(event, yaml.CollectionStartEvent):
         return _scalar(source, event, is_in_flow=is_in_flow)
     is_flow, children = bool(event.flow_style), list[Entry]()
@@ -62,7 +59,7 @@ def _entry(source: str, event: Any, events: Iterator[Any], *, is_in_flow: bool) 
 
 
 def _scalar(source: str, event: Any, *, is_in_flow: bool) -> Entry:
-    yaml, start = _library(), event.start_mark.index
+    start = event.start_mark.index
     end = start + len(source[start : event.end_mark.index].rstrip())
     if not isinstance(event, yaml.ScalarEvent):  # An alias follows its anchor's translation.
         return Entry("", start, end, range(start, end))
@@ -78,14 +75,13 @@ def _scalar(source: str, event: Any, *, is_in_flow: bool) -> Entry:
 
 def _is_a_plain_string(value: str) -> bool:
     """Tell a string from a number, a date, `true` or a symbol, when it has no quotes."""
-    yaml = _library()
     tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, value, (True, False))
     return tag == _STRING and not _RUBY_SYMBOL.fullmatch(value)
 
 
 def _spelled(raw: str, old: str, text: str, *, is_in_flow: bool) -> str:
     """Write a text in the style of the `raw` value if it reads back right, or else in quotes."""
-    yaml, alike, ending = _library(), text, ""
+    alike, ending = text, ""
     if raw[:1] == "'":
         alike = "'" + text.replace("'", "''") + "'"
     elif raw[:1] in ("|", ">") and (block := re.match(r".*?(\r?\n)\s*?( +)\S", raw)):
