@@ -48,13 +48,13 @@ class Example(NamedTuple):
 
 
 def word_errors(pairs: list[Pair], count: int, draw: random.Random) -> Iterator[tuple[str, ...]]:
-    """Yield sources, references and drafts in which one word is wrong, doubled or missing."""
+    """Yield sources, references and drafts in which one word is wrong, extra or missing."""
     followers, forms = collections.defaultdict(set), collections.defaultdict(set)
     for _, reference in pairs:
         for before, word in re.findall(r"(?=\b(\w+) (\w+))", reference):
             followers[before].add(word)
-            forms[word[: max(len(word) - 2, 1)]].add(word)
-            forms[word[: max(len(word) - 1, 1)]].add(word)
+            for stem in _stems(word):
+                forms[stem].add(word)
     for source, reference in draw.choices(pairs, k=count):
         if not (places := list(re.finditer(r"(?<=\w )\w+(?=[ ,.])", reference))):
             continue
@@ -62,14 +62,20 @@ def word_errors(pairs: list[Pair], count: int, draw: random.Random) -> Iterator[
         word, before = place[0], re.findall(r"\w+", reference[: place.start()])[-1]
         kinds = [
             {other for other in followers[before] if min(len(other), len(word)) > 3},
-            forms[word[: max(len(word) - 1, 1)]] | forms[word],
+            {other for stem in _stems(word) for other in forms[stem]},
             {f"{word} {word}", f"{word} {before} {word}"},
+            {f"{word} {other}" for other in followers[word] if len(other) > 3},
             {""},
         ]
-        (others,) = draw.choices(kinds, [6, 3, 1, 3])
+        (others,) = draw.choices(kinds, [5, 6, 1, 2, 3])
         if others := sorted(others - {word}):
             head = f"{reference[: place.start()]}{draw.choice(others)}".rstrip()
             yield source, reference, head + reference[place.end() :]
+
+
+def _stems(word: str) -> set[str]:
+    """Return what a word may share with its other inflections."""
+    return {word, word[:-1] or word, word[:-2] if len(word) > 5 else word}
 
 
 def examples_of(model: Translator, cases: list[tuple[str, ...]], *, calibrates: bool) -> list:
@@ -134,9 +140,9 @@ def collect(args: argparse.Namespace) -> list[Example]:
     for prefix in args.pairs:
         pairs = list(zip(*(read_lines(Path(f"{prefix}.{s}")) for s in ("en", "fr")), strict=True))
         cases = [(*pair, pair[1]) for pair in pairs[: args.references]]
-        cases += word_errors(pairs, args.references * 2 // 3, draw)
+        cases += word_errors(pairs, args.references, draw)
         for corrupter in OF_REFERENCES.values():
-            made = corrupt(corrupter, pairs, args.references // 8, 1)
+            made = corrupt(corrupter, pairs, args.references // 6, 1)
             cases += [(*pair, error.text) for *pair, error in made]
         examples += examples_of(model, cases, calibrates=prefix == args.pairs[0])
     return examples
@@ -166,7 +172,7 @@ def main() -> None:
     add = parser.add_argument
     add("model")
     add("--pairs", nargs="+", required=True, help="each has the files PREFIX.en and PREFIX.fr")
-    add("--references", type=int, default=2000, help="use so many of each corpus (2000)")
+    add("--references", type=int, default=1500, help="use so many of each corpus (1500)")
     add("--false-alarms", type=float, default=0.035)
     add("--out", type=Path, default=JUDGE)
     args = parser.parse_args()

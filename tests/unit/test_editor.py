@@ -179,7 +179,7 @@ def test_a_draft_that_is_likelier_without_its_source_is_replaced_and_reported():
     translator = Translator(text_model(**SCORED), {"max_iterations": 2, "history": True})
     backend, draw = translator.decoder.backend, random.Random(0)
     source, encode = "Ein Hund rennt", translator.preprocessor.target.tokens
-    drafts = [" ".join(draw.choices("Ein Hund und a b T M".split(), k=2)) for _ in range(60)]
+    drafts = [" ".join(draw.choices("Ein Hund und a b T M".split(), k=4)) for _ in range(60)]
     sentences = [[*encode(draft), EOS] for draft in drafts]
     given, blank = (
         backend.score_sentences([each] * 60, sentences) for each in (encode(source), [])

@@ -102,16 +102,23 @@ class Editor {
     });
   }
 
-  // A draft does not translate its source if it is likelier without that, and also has little in
-  // common with the first pass's own translation.
   void drop_unrelated() {
-    const auto is_unrelated = [](Job* job) {
-      if (job->s->mode != Mode::kEdit) return false;
-      const float help = sum(job->scored.scores) - sum(job->unsourced.scores);
-      return job->result->is_unrelated =
-                 help < -0.5f * job->scored.scores.size() && job->covered_share() < 0.3f;
-    };
-    active_.erase(std::remove_if(active_.begin(), active_.end(), is_unrelated), active_.end());
+    const auto drops = [&](Job* job) { return job->result->is_unrelated = is_unrelated(*job); };
+    active_.erase(std::remove_if(active_.begin(), active_.end(), drops), active_.end());
+  }
+
+  // A draft does not translate its source if it has little of the first pass's own translation, and
+  // is either a copy of the source or likelier without it. A label may be just another word for it.
+  bool is_unrelated(const Job& job) const {
+    const Start& s = *job.s;
+    const size_t words = edges(s.tokens, 1, s.length(), language_).size();
+    if (s.mode != Mode::kEdit || words < 4 || job.covered_share() > 0.3f) return false;
+    const int64_t copied = std::count_if(s.tokens.begin() + 1, s.tokens.end() - 1, [&](int64_t t) {
+      return std::count(s.source.begin(), s.source.end(), t);
+    });
+    const float help = sum(job.scored.scores) - sum(job.unsourced.scores);
+    const bool is_copy = job.lattice && language_.can_copy && copied > 0.8f * s.length();
+    return is_copy || help < -0.5f * job.scored.scores.size();
   }
 
   static float surprise(const Query& answer, size_t index) {
