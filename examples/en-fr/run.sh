@@ -40,8 +40,20 @@ train_until levt "$out/data" "$updates" --arch levt_small --first-pass ctc --fir
 
 [ -e "$out/ngrams.safetensors" ] || fairseq-levt ngrams "$out/data" -t fr --order 3 --min-count "$min_count" \
     --min-word-count "$min_word_count" --max-sentences 1250000 --out "$out/ngrams.safetensors"
-[ -e "$out/levt.pt" ] || fairseq-levt average "$out/levt/checkpoint_last.pt" --out "$out/levt.pt"
+
+# The scorer also learns from real translations. Those with quotation marks lack the teacher's « ».
+if [ ! -d "$out/scorer-data" ]; then
+    {
+        paste "$out"/distilled/train.{en,fr} | sed -n 1,320000p
+        paste "$out"/shards/train1.{en,fr} | grep -v '"' | sed -n 1,70000p
+    } >"$out/scorer.tsv"
+    fairseq-levt prepare -s en -t fr --train "$out/scorer.tsv" --valid "$text/valid" --vocab-from "$out/data" \
+        --out "$out/scorer-data"
+fi
+train_until scorer "$out/scorer-data" "${UPDATES:-3000}" --finetune-from-model "$out/levt/checkpoint_last.pt" \
+    --scorer-layers 2 --criterion scorer_loss --max-tokens 3072
+[ -e "$out/levt.pt" ] || fairseq-levt average "$out/scorer/checkpoint_last.pt" --out "$out/levt.pt"
 exporting=(--shortlist --ngram-model "$out/ngrams.safetensors" --beam 8 --ngram-weight 0.3 --length-bonus 1.5
-    --first-pass-iterations 1)
-export_tuned levt "$text/valid" --max-false-alarms 0.09
+    --first-pass-iterations 3)
+export_tuned levt "$text/valid" --max-false-alarms 0.05
 fairseq-levt evaluate "$out/model" --input "$text/valid.en" --reference "$text/valid.fr" | tee "$out/scores.txt"

@@ -27,7 +27,7 @@ CHAINS = {
     "readme": ["README.md"],
     "manual": [
         *docs("README tutorial install translating documents data training distillation"),
-        *docs("decoding first-pass editing terms"),
+        *docs("decoding first-pass scorer editing terms"),
         *docs("localisation deployment evaluation adapting extending python from-fairseq limits"),
         *docs("gpu how-it-works architecture"),
     ],
