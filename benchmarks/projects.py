@@ -9,6 +9,7 @@ message. Then it updates that project to the later English, and compares with th
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -24,9 +25,10 @@ from fairseq_levt.text.lines import plain_spaced
 
 
 def translate(args: argparse.Namespace, source: Path, output: Path, *flags: object) -> float:
-    """Run the command, and return its seconds."""
+    """Run the command, and return its seconds of processor time, or of the clock with --clock."""
     command = ["translate", args.model, "--input", source, "--output", output, *flags]
-    start = time.perf_counter()
+    now = time.perf_counter if args.clock else lambda: sum(os.times()[2:4])
+    start = now()
     done = subprocess.run(
         [sys.executable, "-m", "fairseq_levt", *map(str, command), f"--threads={args.threads}"],
         capture_output=True,
@@ -34,7 +36,7 @@ def translate(args: argparse.Namespace, source: Path, output: Path, *flags: obje
     )
     if not output.exists():
         sys.exit(done.stderr)
-    return time.perf_counter() - start
+    return now() - start
 
 
 def state_of(folder: Path) -> dict[Path, int]:
@@ -147,6 +149,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument(
+        "--clock", action="store_true", help="time by the clock, on an idle machine"
+    )
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("speed")
     command.set_defaults(run=speed)

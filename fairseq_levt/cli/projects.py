@@ -59,6 +59,9 @@ class Run:
         files = [File(self.source, self.output, file_format)]
         if self.is_folder:
             files = list_files(self.source, self.output, self.languages)
+        for path in self.args.report or ():
+            if os.path.abspath(path) in {os.path.abspath(file.output) for file in files}:
+                raise LevtError(f"--report {path} is also an output; choose another name.")
         self.translator = for_formats(self.translator, (file.format for file in files))
         works = list[_Work]()
         for file in files:
@@ -107,7 +110,8 @@ class Run:
         if work.record and not self.args.report and read_digests(work.record) == digests:
             self.memory.add(functools.partial(self._units, output))
             return []
-        if self.is_folder and holds_settings(file, content, self.languages):
+        was_translated = work.record and not _copy_digests(work.record)
+        if self.is_folder and not was_translated and holds_settings(file, content, self.languages):
             self._pass_over(file._replace(reason="settings or data, and not messages"))
             return []
         if work.output is not None or work.record:
@@ -139,6 +143,8 @@ class Run:
             path = RecordedOutput(work.file.output).record_path
             record = read_record(path, work.record, self.languages) if work.record else None
             present = work.output if work.output and work.output.strip() else None
+            if copied := _copy_digests(work.record):
+                record, present = None, None if copied == [digest(present)] * 2 else present
             if record:
                 lost = [unit for unit in record.units if unit.is_by_a_person] * (not present)
                 self.memory.add(lambda: [*record.earlier, *lost])
@@ -300,6 +306,12 @@ class Run:
             raise LevtError(f"{self.failures} of the files could not be translated; see above.")
         if self.report.counts["translated"] or self.problems.refused:
             self.problems.finish("passages", "they stay as they were")
+
+
+def _copy_digests(record: bytes | None) -> list[str]:
+    """Return the two digests in the record of a copied file. A translation's also has languages."""
+    digests = read_digests(record or b"").split()
+    return digests if len(digests) == 2 else []
 
 
 def _grouped(notes: Iterable[tuple[str, str]]) -> Iterator[str]:

@@ -145,8 +145,6 @@ def _check_report(path: Path, args: argparse.Namespace) -> None:
         raise LevtError(f"--report {path} must end in .json or .html.")
     if any(path.resolve().is_relative_to(Path(n).resolve()) for n in args.input):
         raise LevtError(f"--report {path} would be part of the input; put it somewhere else.")
-    if path.resolve() == Path(args.output).resolve():
-        raise LevtError(f"--report {path} is also the output; choose another name.")
     if path.exists() and not (path.is_file() and TITLE.encode() in path.read_bytes()[:1000]):
         raise LevtError(f"{path} exists, and is not a report; choose another name.")
 

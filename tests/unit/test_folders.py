@@ -153,6 +153,16 @@ def test_a_file_that_another_command_wrote_is_no_orphan():
     assert run(f"{FOLDERS} --check").status == 0
 
 
+def test_a_copied_file_that_gains_messages_is_translated_and_stays_so():
+    for source, expected in [
+        ('{"a": "dog"}', '{"a": "dog"}'),
+        ('{"a": "A dog"}', '{"a": "Ein Hund"}'),
+        ('{"a": "man"}', '{"a": "Mann"}'),
+    ]:
+        write("en/app.json", source)
+        assert (run(f"{FOLDERS} --update").status, read("de/app.json")) == (0, expected)
+
+
 def test_a_copy_that_a_person_replaced_stays():
     write("en/a.png", "1")
     run(f"{FOLDERS} --update")
@@ -200,6 +210,7 @@ def test_a_report_lists_every_passage_with_the_least_confident_first():
         (f"{FOLDERS} --check --report r.json", "writes nothing"),
         (f"{FOLDERS} --report r.txt", "must end in"),
         (f"{FOLDERS} --report en/r.json", "part of the input"),
+        ("--input mine.json --output r.json --report r.json", "also an output"),
         (f"{FOLDERS} --report mine.json", "is not a report"),
         ("--input en/a.md --update", "ordinary files"),
         ("--input en/a.md --output en/a.md --update", "would replace the source"),
