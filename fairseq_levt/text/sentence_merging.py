@@ -57,6 +57,11 @@ class Word(NamedTuple):
 Words = Sequence[Word]
 
 
+class Merge(NamedTuple):
+    words: Words
+    is_sound: bool  # Its parts fit together, as far as counting words can tell.
+
+
 class Region(NamedTuple):
     """The words of each sentence between two anchors."""
 
@@ -84,7 +89,7 @@ def split_words(text: str, shift_of: Callable[[range], float]) -> list[Word]:
     return words
 
 
-def merge(stored: Words, old: Words, new: Words) -> Iterator[list[Word]]:
+def merge(stored: Words, old: Words, new: Words) -> Iterator[Merge]:
     """Yield versions of the `stored` sentence with the change, from the finest to the coarsest.
 
     There are none if the stored sentence is worded too differently for the change to find a place.
@@ -95,13 +100,19 @@ def merge(stored: Words, old: Words, new: Words) -> Iterator[list[Word]]:
             return
         changed = _choose(regions)
         taken = list(itertools.compress(regions, changed))
-        words = [
-            word
+        options = [
+            _updates(region) if is_changed else [region.stored]
             for region, is_changed in zip(regions, changed, strict=True)
-            for word in (*(_updated(region) if is_changed else region.stored), *region.anchor)
         ]
-        if _is_balanced(taken) and _is_complete(words, stored, old, new, taken):
-            yield words
+        for rank in range(max(map(len, options))):
+            pieces = zip(options, regions, strict=True)
+            words = [w for own, r in pieces for w in (*own[min(rank, len(own) - 1)], *r.anchor)]
+            words = _without_doubles(words, stored, new)
+            if not _has_old_meaning(words, stored, old, new, taken):
+                yield Merge(words, _is_balanced(taken) and _is_complete(words, stored, new))
+        words = _substituted(stored, new, taken) if shortest == 1 else []
+        if words and not _has_old_meaning(words, stored, old, new, taken):
+            yield Merge(words, False)
 
 
 def join(words: Words) -> str:
@@ -149,53 +160,88 @@ def _choose(regions: Sequence[Region]) -> list[bool]:
         return [bool(region.removed or region.added) for region in regions]
     # Small words such as `ne` and `pas` come and go together, though one may shift too little.
     for at, region in enumerate(regions):
-        words = [*region.removed, *region.added]
-        if len(words) == 1 and len(words[0].text) < _CONTENT and is_word(words[0].text):
+        fewer, more = sorted((region.removed, region.added), key=len)
+        has_small_word = any(is_word(word.text) and not _content([word]) for word in more)
+        if has_small_word and len(more) == len(fewer) + 1 <= 2:
             changed[at] = any(changed[max(at - _REACH, 0) : at + _REACH + 1])
     return changed
 
 
-def _updated(region: Region) -> Words:
-    """Return a region's new words. Where just one stretch differs, the rest stays as stored."""
+def _updates(region: Region) -> list[Words]:
+    """List ways to update a region. If just one stretch differs, the rest can stay as stored."""
     stored, old, new, _, removed, added = region
     keys = [word.key for word in old], [word.key for word in new]
     before = Prefix.similarity(*keys)
     after = Postfix.similarity(keys[0][before:], keys[1][before:])
     is_one_stretch = len(new) - len(added) == len(old) - len(removed) == before + after
     if not (is_one_stretch and (removed or added)):
-        return new
+        return [new]
     stems = _content(removed).keys() | {word.stem for word in added}
     outdated = [at for at, w in enumerate(stored) if w.shift < -_MEANINGFUL or w.stem in stems]
     if outdated:
         start, stop = outdated[0] if before else 0, outdated[-1] + 1 if after else len(stored)
-    elif added and not (removed or (before and after)):
+    elif not (removed or (before and after)):
         start = stop = len(stored) if before else 0
     else:
-        return new
-    # What stays must be about as long as the model's words that it stands for.
+        return [new, *([] if removed else [[*added, *stored], [*stored, *added]])]
+    # What stays should be about as long as the model's words that it stands for.
     is_even = abs(start - before) <= _SLACK and abs(len(stored) - stop - after) <= _SLACK
-    return [*stored[:start], *added, *stored[stop:]] if is_even else new
+    fine = [*stored[:start], *added, *stored[stop:]]
+    return [fine, new] if is_even else [new, fine]
+
+
+def _without_doubles(merged: Words, stored: Words, new: Words) -> list[Word]:
+    """Remove a word or a comma that stands twice where two pieces meet."""
+    pairs = {(a.key, b.key) for side in (stored, new) for a, b in itertools.pairwise(side)}
+    rest = (b for a, b in itertools.pairwise(merged) if a.key != b.key or (a.key, b.key) in pairs)
+    return [*merged[:1], *rest]
+
+
+def _substituted(stored: Words, new: Words, regions: Sequence[Region]) -> list[Word]:
+    """Replace each run of stored words that lose by a run that gains, if the runs pair up."""
+    surplus = _stems(stored) - _stems(new)
+    gained = {word.number for r in regions for word in r.added if word.shift > _OUTDATED}
+    wanted = [
+        list(run) for is_new, run in itertools.groupby(new, lambda w: w.number in gained) if is_new
+    ]
+    words = list[Word]()
+    for loses, run in itertools.groupby(
+        stored, lambda w: w.shift < -_OUTDATED and w.stem in surplus
+    ):
+        if loses and not wanted:
+            return []
+        words += wanted.pop(0) if loses else run
+    return words if gained and not wanted else []
+
+
+def _has_old_meaning(
+    merged: Words, stored: Words, old: Words, new: Words, regions: Sequence[Region]
+) -> bool:
+    """Tell if what the change removes may still be there, in another place or in other words."""
+    removed = (word for region in regions for word in region.removed if is_word(word.text))
+    stems = {word.stem for word in removed if word.shift < -_MEANINGFUL}
+    if stems and not any(word.shift < -_MEANINGFUL or word.stem in stems for word in stored):
+        return True  # The stored words that say it were not found.
+    got, ours, base, theirs = map(_stems, (merged, stored, old, new))
+    return any(got[stem] > theirs[stem] + max(ours[stem] - base[stem], 0) for stem in stems)
 
 
 def _is_balanced(regions: Sequence[Region]) -> bool:
     """Tell if some regions have about as many stored words as old ones."""
-    unplaced = (word for region in regions if not region.stored for word in region.removed)
-    if any(word.shift < -_OUTDATED and is_word(word.text) for word in unplaced):
-        return False  # The stored sentence says this in another place.
     stored, old = (
         sum(is_word(word.text) for region in regions for word in region[side]) for side in (0, 1)
     )
     return abs(stored - old) <= _SLACK + _SLACK_SHARE * max(stored, old)
 
 
-def _is_complete(
-    merged: Words, stored: Words, old: Words, new: Words, regions: Sequence[Region]
-) -> bool:
+def _is_complete(merged: Words, stored: Words, new: Words) -> bool:
     """Tell if a merge has lost and doubled nothing, which happens where word orders differ."""
-    got, ours, base, theirs = map(_content, (merged, stored, old, new))
-    outdated = _content([w for region in regions for w in region.removed if w.shift < -_MEANINGFUL])
-    has_old_meaning = any(got[s] > theirs[s] + (ours - base)[s] for s in outdated)
-    return not (has_old_meaning or got - (ours | theirs) or (ours & theirs) - got)
+    got, ours, theirs = map(_content, (merged, stored, new))
+    return not (got - (ours | theirs) or (ours & theirs) - got)
+
+
+def _stems(words: Words) -> collections.Counter[str]:
+    return collections.Counter(word.stem for word in words)
 
 
 def _content(words: Words) -> collections.Counter[str]:

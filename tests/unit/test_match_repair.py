@@ -28,7 +28,7 @@ def words(text):
             "Ce logis est bleue.",
         ),
         (
-            "Ce logis est pourpre.",
+            "Ce logis est pourpre-.",
             "La maison est rouge-.",
             "Le foyer est bleu+.",
             "Ce logis est bleu.",
@@ -53,6 +53,7 @@ def words(text):
             "Part à 9 h, ce lundi.",
         ),
         ("小狗在跑步。", "小狗在跑。", "小猫在跑。", "小猫在跑步。"),
+        ("Lire, écrire- vite, trier.", "Lire, écrire-, trier.", "Lire, trier.", "Lire, trier."),
         # The old word stands elsewhere, or the sentences have nothing in common.
         (
             "Rouge est la maison de Luc.",
@@ -64,8 +65,8 @@ def words(text):
     ],
 )
 def test_a_merge_changes_only_what_the_source_changed(stored, old, new, expected):
-    merged = next(merge(words(stored), words(old), words(new)), None)
-    assert (merged and join(merged)) == expected
+    merges = merge(words(stored), words(old), words(new))
+    assert next((join(each.words) for each in merges if each.is_sound), None) == expected
 
 
 def model(text):
@@ -113,11 +114,35 @@ def test_a_model_without_scores_follows_the_change(old, stored, new, expected):
     assert updated(scripted(model), old, stored, new) == expected
 
 
-@pytest.mark.parametrize("config", [{}, {"ctc": True}, {"learns_matches": True}])
+@pytest.mark.parametrize(
+    "config", [{}, {"ctc": True, "scorer_layers": 1}, {"learns_matches": True}]
+)
 def test_a_model_that_cannot_read_a_match_translates_afresh(config):
     translator = Translator(text_model(**config), {"max_iterations": 2})
     output = updated(translator, "Do not press it.", "Nicht darauf drücken bitte", "Do press it.")
     assert output == translator.translate(["Do press it."])[0].text
+
+
+@pytest.mark.parametrize(
+    ("shunned", "expected"),
+    [
+        ("", "Dieser Hund singt nun."),
+        ("singt nun", "Dieser Hund singt jetzt."),
+        ("Dieser Hund singt", "Der Hund singt jetzt."),
+    ],
+)
+def test_a_scorer_chooses_the_merge_that_keeps_most_and_breaks_nothing(shunned, expected):
+    translator = scripted()
+    backend, text_of = translator.decoder.backend, translator.preprocessor.target.vocabulary.text
+
+    def scores(tokens):
+        is_bad = shunned and shunned in text_of(tokens[:-1])
+        return [-50.0 if is_bad else -0.1] * len(tokens)
+
+    backend.has_scorer = True
+    backend.score_sentences = lambda sources, sentences: list(map(scores, sentences))
+    old, new = "The dog runs now.", "The dog sings now."
+    assert updated(translator, old, "Dieser Hund rennt nun.", new) == expected
 
 
 def test_a_match_that_is_too_long_to_edit_is_not_returned():

@@ -12,7 +12,9 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from rapidfuzz.distance import LCSseq
 
+from fairseq_levt.decoding.backend import Tokens
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.casing import Case, in_ordinary_case
@@ -22,11 +24,13 @@ from fairseq_levt.text.markup.restoring import restore
 from fairseq_levt.text.sentence_merging import Word, join, merge, split_words
 from fairseq_levt.text.source_factors import Factor, with_factor
 from fairseq_levt.text.subwords.encoder import EncodedText
-from fairseq_levt.text.symbols import FACTOR_SHIFT
+from fairseq_levt.text.symbols import EOS, FACTOR_SHIFT
 from fairseq_levt.translation.pipeline.decoding import length_limit
 from fairseq_levt.translation.pipeline.sentence import Sentence, SourceChange
 
 _UNSUPPORTED = -12.0  # Below this log-probability, a first pass does not tell words apart.
+_MOST_LOST = 4.0  # A merge with a token that loses more than this still has the old meaning.
+_KEPT = 3.0  # the bonus for each stored token in a merge, in nats
 _ALIGNED = 0.4  # A stored token with this alignment score to a removed source word is outdated.
 
 
@@ -70,41 +74,92 @@ def _repaired(sentence: Sentence, change: SourceChange, decoder: Decoder) -> Enc
         encode(swap_placeables(old_source, old.text, masked.text)[1]),
         encode(mask_draft(masked, after.outcomes[0].text).text),
     ]
-    shifts = _shifts(differences, texts, decoder)
+    sources = [_side(differences, role) for role in (Factor.REMOVED, Factor.NEW)]
+    shifts = _shifts(sources, texts, decoder)
+    # The model may not know the stored words for what was removed, nor the new spans.
+    shifts[0][_aligned_to_removed(differences, stored, decoder)] = -math.inf
     for number, place in masked.find_stand_ins(texts[2].text).items():
         if number in new_spans:
             shifts[2][texts[2].tokens_at(place)] = math.inf
-    for words in merge(*map(_words, texts, shifts)):
-        merged = encode(join(words))
-        if _fits(merged, sentence, decoder) and _can_restore(merged.text, sentence):
-            return merged
-    return None
+    merges = merge(*map(_words, texts, shifts))
+    wanted = (join(words) for words, is_sound in merges if is_sound or decoder.backend.has_scorer)
+    candidates = [
+        each for each in map(encode, dict.fromkeys(wanted)) if _fits(each, sentence, decoder)
+    ]
+    if decoder.backend.has_scorer and candidates:
+        candidates = _ranked(candidates, stored, texts[2], sources, decoder)
+    return next((each for each in candidates if _can_restore(each.text, sentence)), None)
+
+
+def _side(differences: Tokens, role: Factor) -> list[int]:
+    """Return the source that has the shared tokens and those of this `role`."""
+    kept = (Factor.SHARED, role)
+    return with_factor((t for t in differences if t >> FACTOR_SHIFT in kept), Factor.PLAIN)
 
 
 def _shifts(
-    differences: Sequence[int], texts: Sequence[EncodedText], decoder: Decoder
+    sources: Sequence[Tokens], texts: Sequence[EncodedText], decoder: Decoder
 ) -> list[np.ndarray]:
     """Return each token's log-probability under the new source, minus that under the old.
 
-    A first pass gives these without regard to a token's context. The first text is the stored one.
-    Those of its tokens that are aligned to removed source words lose without limit, since the model
-    may not know them.
+    The texts are the stored translation and the model's two. A scorer is the more exact, but of
+    words that imply each other, such as `ne … pas`, only the first shifts there. So a shift in the
+    first pass, which has no context, counts too.
     """
-    backend = decoder.backend
-    old, new = (
-        [token for token in differences if token >> FACTOR_SHIFT in (Factor.SHARED, role)]
-        for role in (Factor.REMOVED, Factor.NEW)
-    )
-    removed = [at for at, token in enumerate(old) if token >> FACTOR_SHIFT == Factor.REMOVED]
-    sources = with_factor(old, Factor.PLAIN), with_factor(new, Factor.PLAIN)
-    shifts = [np.zeros(len(text.tokens)) for text in texts]
+    backend, rows = decoder.backend, [list(text.tokens) for text in texts]
+    shifts = [np.zeros(len(row)) for row in rows]
     if backend.has_first_pass:
         before, after = (backend.first_pass_support(s).clip(min=_UNSUPPORTED) for s in sources)
-        shifts = [(after - before)[list(text.tokens)] for text in texts]
-    if removed and backend.has_attention:
-        (scores,) = decoder.alignment_scores(sources[0], texts[0].tokens, [removed])
-        shifts[0][np.array(scores) > _ALIGNED] = -math.inf
+        shifts = [(after - before)[row] for row in rows]
+    if backend.has_scorer:
+        scores = (backend.score_sentences([source] * len(rows), rows) for source in sources)
+        stored, old, new = (
+            np.subtract(after, before) for before, after in zip(*scores, strict=True)
+        )
+        shifts = [
+            np.minimum(stored, shifts[0]),
+            np.minimum(old, shifts[1]),
+            np.maximum(new, shifts[2]),
+        ]
     return shifts
+
+
+def _aligned_to_removed(differences: Tokens, stored: EncodedText, decoder: Decoder) -> np.ndarray:
+    """Return `[L]`: whether each stored token translates source words that were removed."""
+    factors = [factor for token in differences if (factor := token >> FACTOR_SHIFT) != Factor.NEW]
+    removed = [at for at, factor in enumerate(factors) if factor == Factor.REMOVED]
+    if not (removed and decoder.backend.has_attention):
+        return np.zeros(len(stored.tokens), bool)
+    source = _side(differences, Factor.REMOVED)
+    return np.array(decoder.alignment_scores(source, stored.tokens, [removed])[0]) > _ALIGNED
+
+
+def _ranked(
+    merges: Sequence[EncodedText],
+    stored: EncodedText,
+    fresh: EncodedText,
+    sources: Sequence[Tokens],
+    decoder: Decoder,
+) -> list[EncodedText]:
+    """Return the merges that score higher than the `fresh` translation, best first.
+
+    A person approved the stored tokens. So each that is kept is forgiven what it cost under the old
+    source, and earns a bonus. The score then measures only what the change has broken.
+    """
+    old, new = sources
+    rows = [[*text.tokens, EOS] for text in (stored, fresh, *merges)]
+    approved, *before = decoder.backend.score_sentences([old] * len(rows), rows)
+    after = decoder.backend.score_sentences([new] * len(before), rows[1:])
+    totals, losses = [], [max(np.subtract(*pair)) for pair in zip(before, after, strict=True)]
+    for row, own in zip(rows[1:], after, strict=True):
+        blocks = LCSseq.editops(rows[0], row).as_matching_blocks()
+        credit = sum(_KEPT * size - sum(approved[at : at + size]) for at, _, size in blocks)
+        totals.append(sum(own) + credit)
+    return [
+        merges[number - 1]
+        for number in sorted(range(1, len(totals)), key=lambda number: -totals[number])
+        if totals[number] >= totals[0] and losses[number] <= max(losses[0], _MOST_LOST)
+    ]
 
 
 def _encode(sentence: Sentence, text: str) -> EncodedText:
