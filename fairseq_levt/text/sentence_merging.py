@@ -26,7 +26,7 @@ _STEM = 5  # Words that agree in so many letters count as forms of one word.
 _CONTENT = 4  # Shorter words are mostly grammar, which may come and go.
 _LEAST_SHARED = 0.2  # of the stored words must be anchors
 _REACH = 2  # A small word within so many anchors of a change belongs to it.
-_LONGEST_RUN = 3  # of anchors that a coarser merge ignores
+_LONGEST_RUN = 3  # The coarsest merge uses only runs of so many anchors.
 # The stored words that are replaced may outnumber the model's, or fall short of them, by this many
 # and this share.
 _SLACK, _SLACK_SHARE = 2, 0.25
@@ -116,7 +116,7 @@ def merge(stored: Words, old: Words, new: Words) -> Iterator[Merge]:
 
 
 def join(words: Words) -> str:
-    """Join words from several sentences. Those that were neighbours keep their space."""
+    """Join words from several sentences. A word keeps its own space, unless something clings."""
     text = words[0].text if words else ""
     for last, word in itertools.pairwise(words):
         is_unspaced_script = is_unspaced(last.text[-1]) or is_unspaced(word.text)
@@ -201,13 +201,10 @@ def _substituted(stored: Words, new: Words, regions: Sequence[Region]) -> list[W
     """Replace each run of stored words that lose by a run that gains, if the runs pair up."""
     surplus = _stems(stored) - _stems(new)
     gained = {word.number for r in regions for word in r.added if word.shift > _OUTDATED}
-    wanted = [
-        list(run) for is_new, run in itertools.groupby(new, lambda w: w.number in gained) if is_new
-    ]
-    words = list[Word]()
-    for loses, run in itertools.groupby(
-        stored, lambda w: w.shift < -_OUTDATED and w.stem in surplus
-    ):
+    lost = {word.number for word in stored if word.shift < -_OUTDATED and word.stem in surplus}
+    runs = itertools.groupby(new, lambda word: word.number in gained)
+    wanted, words = [list(run) for gains, run in runs if gains], list[Word]()
+    for loses, run in itertools.groupby(stored, lambda word: word.number in lost):
         if loses and not wanted:
             return []
         words += wanted.pop(0) if loses else run

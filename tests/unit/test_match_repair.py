@@ -99,6 +99,12 @@ def updated(translator, old, stored, new):
             "Der dunkle Hund singt nun.",
         ),
         ("Open not the file.", "Bitte geschlossen lassen!", "Open the file.", "Öffne der Datei."),
+        (
+            "The dog runs in Rome.",
+            "Der Hund rennt im Rom.",
+            "The dog runs in Oslo.",
+            "Der Hund rennt im Oslo.",
+        ),
         ("the dog runs", "Er läuft", "The dog runs.", "Er läuft."),
         ("The dog runs::", "Er läuft ::", "The dog runs:", "Er läuft :"),
         ("The dog runs.", "Dieser Hund rennt.", "The dog runs?", "Dieser Hund rennt?"),
@@ -143,6 +149,15 @@ def test_a_scorer_chooses_the_merge_that_keeps_most_and_breaks_nothing(shunned, 
     backend.score_sentences = lambda sources, sentences: list(map(scores, sentences))
     old, new = "The dog runs now.", "The dog sings now."
     assert updated(translator, old, "Dieser Hund rennt nun.", new) == expected
+
+
+def test_a_change_that_the_model_misses_does_not_leave_the_old_words():
+    translator = scripted(lambda text: "Der Hund rennt.")
+    stored = "Der Hund rennt morgens."
+    assert (
+        updated(translator, "The dog runs early.", stored, "The dog runs late.")
+        == "Der Hund rennt."
+    )
 
 
 def test_a_match_that_is_too_long_to_edit_is_not_returned():

@@ -19,7 +19,6 @@ from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.casing import Case, in_ordinary_case
 from fairseq_levt.text.markup.drafts import mask_draft, mask_match
-from fairseq_levt.text.markup.placeables import swap_placeables
 from fairseq_levt.text.markup.restoring import restore
 from fairseq_levt.text.sentence_merging import Word, join, merge, split_words
 from fairseq_levt.text.source_factors import Factor, with_factor
@@ -61,20 +60,19 @@ def repair_matches(
 
 
 def _repaired(sentence: Sentence, change: SourceChange, decoder: Decoder) -> EncodedText | None:
-    """Return the finest merge that can be a sentence's output, if there is one."""
+    """Return the best merge that can be a sentence's output, if there is one."""
     masked, stored, encode = sentence.masked, sentence.draft, functools.partial(_encode, sentence)
     before, after, differences, new_spans = change
     if before.error or after.error or not (stored and _fits(stored, sentence, decoder)):
         return None
-    old_source, old = mask_match(
-        masked, before.masked.source, before.outcomes[0].text, before.segment.protected
-    )
-    texts = [
-        stored,
-        encode(swap_placeables(old_source, old.text, masked.text)[1]),
-        encode(mask_draft(masked, after.outcomes[0].text).text),
-    ]
     sources = [_side(differences, role) for role in (Factor.REMOVED, Factor.NEW)]
+    if sources[0] == sources[1]:  # The match only lacks terms.
+        return stored
+    markup = before.segment.protected
+    old = mask_match(masked, before.masked.source, before.outcomes[0].text, markup)[1]
+    texts = [stored, encode(old.text), encode(mask_draft(masked, after.outcomes[0].text).text)]
+    if texts[1].tokens == texts[2].tokens and not decoder.backend.has_attention:
+        return None  # Nothing shows where the change is.
     shifts = _shifts(sources, texts, decoder)
     # The model may not know the stored words for what was removed, nor the new spans.
     shifts[0][_aligned_to_removed(differences, stored, decoder)] = -math.inf
@@ -113,14 +111,8 @@ def _shifts(
         shifts = [(after - before)[row] for row in rows]
     if backend.has_scorer:
         scores = (backend.score_sentences([source] * len(rows), rows) for source in sources)
-        stored, old, new = (
-            np.subtract(after, before) for before, after in zip(*scores, strict=True)
-        )
-        shifts = [
-            np.minimum(stored, shifts[0]),
-            np.minimum(old, shifts[1]),
-            np.maximum(new, shifts[2]),
-        ]
+        sides = zip((np.minimum, np.minimum, np.maximum), shifts, *scores, strict=True)
+        shifts = [larger(shift, np.subtract(new, old)) for larger, shift, old, new in sides]
     return shifts
 
 
