@@ -41,12 +41,12 @@ void check_products(const Kernels& k, int rows, int inputs, int columns, Write m
     }
   }
   for (int r = 0; r < rows; ++r)
-    x_scales[r] = k.quantise(&x[r * inputs], inputs, &quads[r * stride]);
+    x_scales[r] = k.int8.quantise(&x[r * inputs], inputs, &quads[r * stride]);
   const std::vector<float> bias = normal(padded), before = normal(rows * columns);
   std::vector<float> y = before, y_int8 = before;
   k.multiply({x.data(), inputs, rows, inputs, w.data(), kPanel, kPanel * inputs, y.data(), columns,
               columns, mode, bias.data()});
-  k.multiply_int8({quads.data(), stride, rows, depth, levels.data(), kPanel, kPanel * depth,
+  k.int8.multiply({quads.data(), stride, rows, depth, levels.data(), kPanel, kPanel * depth,
                    y_int8.data(), columns, columns, mode, bias.data(), x_scales.data(),
                    scales.data(), sums.data()});
   for (int at = 0; at < rows * columns; ++at) {
@@ -56,6 +56,53 @@ void check_products(const Kernels& k, int rows, int inputs, int columns, Write m
     sum = mode == Write::kRelu ? std::max(sum, 0.0) : sum + (mode == Write::kAdd) * before[at];
     expect(y[at], sum, 0.1, "multiply");
     expect(y_int8[at], sum, 0.1, "multiply_int8");
+  }
+}
+
+// The weights lie at their limits, and the first rows point the same way as their columns, which
+// gives the largest sums. The kernels for bounded and for sparse products must still be exact.
+void check_shortcuts(const Kernels& k, int rows, int inputs, int columns, Write mode) {
+  const int padded = round_up(columns, kPanel), depth = round_up(inputs, kQuad) / kQuad;
+  const int stride = round_up(depth, kPanel), step = round_up(columns, kLine);
+  std::vector<int8_t> panels(padded * depth * kQuad), by_input(depth * kQuad * step);
+  std::vector<int32_t> quads(rows * stride), sums(padded);
+  for (int c = 0; c < columns; ++c) {
+    for (int i = 0; i < inputs; ++i) {
+      const int peak = i % (kRun * kQuad) < 8 && i % 2 == 0 ? 127 : 0;
+      const int value = c % 4 == 3 ? peak : c % 4 == 2 ? int(engine() % 63) - 31 : c % 4 ? -31 : 31;
+      panels[((c / kPanel * depth + i / kQuad) * kPanel + c % kPanel) * kQuad + i % kQuad] = value;
+      by_input[i * step + c] = value, sums[c] += value;
+    }
+  }
+  const std::vector<float> bias = normal(padded), scales = normal(padded);
+  for (bool is_sparse : {false, true}) {
+    std::vector<float> x = normal(rows * inputs), x_scales(rows), y = normal(rows * columns);
+    for (int i = 0; i < inputs; ++i) x[i] = 1, x[rows / 2 * inputs + i] = by_input[i * step + 3];
+    for (float& value : x) value = is_sparse ? std::max(value - 0.5f, 0.0f) : value;
+    for (int r = 0; r < rows; ++r) {
+      x_scales[r] = k.bounded_int8.quantise(&x[r * inputs], inputs, &quads[r * stride]);
+    }
+    std::vector<float> before = y, y_sparse = y;
+    Product p{quads.data(),    stride,        rows,       depth,   panels.data(), kPanel,
+              kPanel * depth,  y.data(),      columns,    columns, mode,          bias.data(),
+              x_scales.data(), scales.data(), sums.data()};
+    k.bounded_int8.multiply(p);
+    for (int at = 0; at < rows * columns; ++at) {
+      const int r = at / columns, c = at % columns;
+      const float factor = 1 / x_scales[r];
+      double sum = 0;
+      for (int i = 0; i < inputs; ++i) {
+        sum += std::rint(x[r * inputs + i] * factor) * by_input[i * step + c];
+      }
+      sum = sum * x_scales[r] * scales[c] + bias[c];
+      sum = mode == Write::kRelu ? std::max(sum, 0.0) : sum + (mode == Write::kAdd) * before[at];
+      // A tie may round either way. An overflow would be off by 65,536 steps.
+      expect(y[at], sum, 0.01 + 256 * std::fabs(x_scales[r] * scales[c]), "bounded_int8");
+    }
+    if (!is_sparse || !k.multiply_sparse) continue;
+    p.w = by_input.data(), p.w_step = step, p.y = y_sparse.data();
+    k.multiply_sparse(p);
+    if (y_sparse != y) throw std::runtime_error("multiply_sparse");
   }
 }
 
@@ -91,6 +138,8 @@ int main() {
   for (const Kernels* k : usable_kernels()) {
     for (int round = 0; round < 60; ++round) {
       check_products(*k, 1 + round % 15, 1 + engine() % 90, 1 + engine() % 140, Write(round % 3));
+      check_shortcuts(*k, 1 + round * 3 % 70, 1 + engine() % 300, 4 + engine() % 90,
+                      Write(round % 3));
       check_rows(*k, 3 + round);
     }
     std::cout << k->name << '\n';

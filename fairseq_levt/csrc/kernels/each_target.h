@@ -15,7 +15,6 @@ LEVT_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 #include "kernels/products.h"
 #include "kernels/rows.h"
 
-constexpr Kernels kAll = {"",      multiply<false>, multiply<true>, quantise,    layer_norm, gelu,
-                          softmax, log_sum_exp,     biased_argmax,  lean_toward, attend};
-
-#undef LEVT_TARGET
+constexpr Int8Kernels kInt8 = {quantise, multiply<true>};
+constexpr Kernels kAll = {"",      multiply<false>, kInt8,         kInt8,       layer_norm, gelu,
+                          softmax, log_sum_exp,     biased_argmax, lean_toward, attend};

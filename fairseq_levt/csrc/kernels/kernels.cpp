@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <memory>  // IWYU pragma: keep, for sparse_avx2.h
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -47,6 +48,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return sums;
 }
 #include "kernels/each_target.h"
+#undef LEVT_TARGET
 }  // namespace portable
 
 #if defined(__x86_64__)
@@ -66,6 +68,10 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return sums + (IntVec)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 #include "kernels/each_target.h"
+// These two build on it.
+#include "kernels/bounded_avx2.h"
+#include "kernels/sparse_avx2.h"
+#undef LEVT_TARGET
 }  // namespace avx2
 
 #if defined(__clang__) ? __clang_major__ >= 13 : __GNUC__ >= 11
@@ -78,6 +84,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return (IntVec)_mm256_dpbusd_avx_epi32((__m256i)sums, _mm256_set1_epi32(quad), (__m256i)w);
 }
 #include "kernels/each_target.h"
+#undef LEVT_TARGET
 }  // namespace avx_vnni
 #endif
 
@@ -94,6 +101,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return sums + (IntVec)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
 }
 #include "kernels/each_target.h"
+#undef LEVT_TARGET
 }  // namespace avx512
 
 namespace avx512_vnni {
@@ -106,6 +114,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return sums;
 }
 #include "kernels/each_target.h"
+#undef LEVT_TARGET
 }  // namespace avx512_vnni
 #endif
 
@@ -122,6 +131,7 @@ LEVT_INLINE IntVec dot(IntVec sums, int32_t quad, IntVec w) {
   return (IntVec)vdotq_s32((int32x4_t)sums, (int8x16_t)w, (int8x16_t)vdupq_n_s32(quad));
 }
 #include "kernels/each_target.h"
+#undef LEVT_TARGET
 }  // namespace arm_dot
 #endif
 
@@ -139,14 +149,21 @@ const std::vector<const Kernels*>& usable_kernels() {
     const bool has_avx512 = __builtin_cpu_supports("avx512bw") &&
                             __builtin_cpu_supports("avx512vl") &&
                             __builtin_cpu_supports("avx512dq");
-    add(has_avx512 && __builtin_cpu_supports("avx512vnni"), avx512_vnni::kAll, "avx512_vnni");
-    add(has_avx512, avx512::kAll, "avx512");
+    const auto on_x86 = [](Kernels kernels, bool has_vnni) {
+      if (!has_vnni) kernels.bounded_int8 = {avx2::quantise_bounded, avx2::multiply_bounded};
+      kernels.multiply_sparse = avx2::multiply_sparse;
+      kernels.sparse_below = has_vnni ? 0.08f : 0.35f;
+      return kernels;
+    };
+    add(has_avx512 && __builtin_cpu_supports("avx512vnni"), on_x86(avx512_vnni::kAll, true),
+        "avx512_vnni");
+    add(has_avx512, on_x86(avx512::kAll, false), "avx512");
 #if defined(LEVT_AVX_VNNI)
     unsigned features = 0, unused;
     __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
-    add(has_avx2 && (features & 1 << 4), avx_vnni::kAll, "avx_vnni");
+    add(has_avx2 && (features & 1 << 4), on_x86(avx_vnni::kAll, true), "avx_vnni");
 #endif
-    add(has_avx2, avx2::kAll, "avx2");
+    add(has_avx2, on_x86(avx2::kAll, false), "avx2");
 #elif defined(LEVT_ARM_DOT)
     add(getauxval(AT_HWCAP) & HWCAP_ASIMDDP, arm_dot::kAll, "arm_dot");
 #endif

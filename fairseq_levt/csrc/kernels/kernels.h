@@ -11,6 +11,14 @@ namespace levt {
 constexpr int kPanel = 16;  // Columns of a weight matrix that are stored together.
 constexpr int kQuad = 4;    // int8 values that one 32-bit element holds, along the depth
 
+constexpr int kLine = 64;  // bytes in a line of the cache
+
+// Bounded int8 weights keep to two limits, as ops/runtime/packing.py makes them. Each quad is two
+// pairs. A pair's sum is at most 128 in size. In each run of `kRun` quads, the first pairs have a
+// Euclidean norm of at most `kRunNorm`, and so have the second pairs.
+constexpr int kRun = 16, kRunNorm = 181;  // 181 * 181 fits in 16 bits.
+constexpr int kDeepestBounded = 4096;     // quads; a deeper product takes the general kernel
+
 inline int round_up(int value, int multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
@@ -33,13 +41,17 @@ struct Product {
   const int32_t* w_sums = nullptr;                       // of each column's int8 values
 };
 
+struct Int8Kernels {
+  // Writes the quads that `multiply` reads, and returns their scale.
+  float (*quantise)(const float* x, int count, int32_t* quads);
+  void (*multiply)(const Product&);
+};
+
 // Where a function takes no `stride`, its row is padded to a whole panel with -infinity.
 struct Kernels {
   const char* name;
   void (*multiply)(const Product&);
-  void (*multiply_int8)(const Product&);
-  // Writes the quads that `multiply_int8` reads, and returns their scale.
-  float (*quantise)(const float* x, int count, int32_t* quads);
+  Int8Kernels int8, bounded_int8;  // for any weights, and for bounded ones
   void (*layer_norm)(const float* x, int count, const float* gain, const float* bias, float epsilon,
                      float* y);
   void (*gelu)(float* x, int64_t count);
@@ -53,6 +65,10 @@ struct Kernels {
   // of a value at those offsets. `weights` is scratch memory for a padded row.
   void (*attend)(const float* query, const float* const* rows, int count, int key, int value,
                  int size, float* weights, float* mixed);
+  // Gives just what an int8 `multiply` does, for activations that are not negative. Its `w` has a
+  // row of `w_step` bytes for each input, in whole lines. Rows of `x` are read in whole lines too.
+  void (*multiply_sparse)(const Product&) = nullptr;
+  float sparse_below = 0;  // It is the faster one while a smaller share of `x` is not zero.
 };
 
 // Those that this processor can run, the best first.

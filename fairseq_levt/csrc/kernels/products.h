@@ -13,6 +13,12 @@ LEVT_INLINE void put(const Product& p, int row, int column, Vec value) {
   }
 }
 
+// Every int8 product ends here, so that equal sums give equal results.
+LEVT_INLINE void put_scaled(const Product& p, int row, int column, IntVec sums) {
+  const Vec scales = load(p.w_scales + column) * p.x_scales[row];
+  put(p, row, column, __builtin_convertvector(sums, Vec) * scales + load(p.bias + column));
+}
+
 // Meanwhile it fetches the panel `ahead`, which at batch size 1 must come from main memory.
 template <bool kInt8, int kHeight, int kWidth>
 LEVT_TARGET void tile(const Product& product, int row, int column, const char* ahead) {
@@ -52,9 +58,7 @@ LEVT_TARGET void tile(const Product& product, int row, int column, const char* a
 #pragma GCC unroll 6
     for (int r = 0; r < kHeight; ++r) {
       if constexpr (kInt8) {
-        const IntVec exact = finished[r][v] - kOffset * load<IntVec>(p.w_sums + column);
-        const Vec scales = load(p.w_scales + column) * p.x_scales[row + r];
-        put(p, row + r, column, __builtin_convertvector(exact, Vec) * scales + bias);
+        put_scaled(p, row + r, column, finished[r][v] - kOffset * load<IntVec>(p.w_sums + column));
       } else {
         put(p, row + r, column, finished[r][v] + bias);
       }

@@ -55,18 +55,22 @@ LEVT_INLINE float row_max(const float* row, int count) {
   return lane_max(top);
 }
 
+LEVT_INLINE void write_levels(const float* x, int count, float factor, int offset, int32_t* quads) {
+  const float rounder = 12582912 + offset;  // 1.5 * 2^23 leaves the integer in the low bits.
+  for (int i = 0; i < count; i += kLanes) {
+    const Vec rounded = load_up_to(x + i, count - i) * factor + rounder;
+    store_bytes(quads + i / kQuad, (IntVec)rounded);
+  }
+}
+
 LEVT_TARGET float quantise(const float* x, int count, int32_t* quads) {
   Vec tops = splat(1e-20f);
   for (int i = 0; i < count; i += kLanes) {
     const Vec values = load_up_to(x + i, count - i);
     tops = larger(tops, larger(values, -values));
   }
-  const float top = lane_max(tops), factor = 127 / top;
-  constexpr float kRounder = 12582912 + kOffset;  // 1.5 * 2^23 leaves the integer in the low bits.
-  for (int i = 0; i < count; i += kLanes) {
-    const Vec rounded = load_up_to(x + i, count - i) * factor + kRounder;
-    store_bytes(quads + i / kQuad, (IntVec)rounded);
-  }
+  const float top = lane_max(tops);
+  write_levels(x, count, 127 / top, kOffset, quads);
   return top / 127;
 }
 

@@ -46,10 +46,22 @@ inline int64_t grain_of(int64_t cost) { return 1 + kWorthAThread / std::max<int6
 
 inline int64_t grain_of_rows(int64_t width) { return grain_of(30 * width); }
 
+// Estimates the share of the values that are not zero. It decides only how fast a product is.
+inline float density(const float* x, int64_t stride, int rows, int count) {
+  const int sampled = std::min(rows, 4), part = std::min(count, 256);
+  int found = 0;
+  for (int64_t i = 0; i < sampled; ++i) {
+    const float* row = x + (2 * i + 1) * rows / (2 * sampled) * stride + (count - part) * i / 3;
+    for (int at = 0; at < part; ++at) found += row[at] != 0;
+  }
+  return float(found) / (sampled * part);
+}
+
 inline void linear(Parallel parallel, const Linear& layer, const float* x, int64_t x_stride,
                    int rows, float* y, int64_t y_stride, Write mode = Write::kStore) {
   if (!rows) return;
   const Kernels& chosen = kernels();
+  const Int8Kernels& int8 = layer.is_bounded ? chosen.bounded_int8 : chosen.int8;
   const int64_t panel = int64_t{layer.depth} * kPanel;
   Product whole{x, x_stride, rows, layer.depth, layer.panels, kPanel, panel, y, y_stride, 0, mode};
   if (layer.scales) {
@@ -59,11 +71,19 @@ inline void linear(Parallel parallel, const Linear& layer, const float* x, int64
     const int64_t stride = round_up(layer.depth, kPanel) + kPanel;
     int32_t* quads = at_least(own_quads, rows * stride);
     float* scales = at_least(own_scales, rows);
+    const bool is_sparse =
+        !layer.by_input.empty() && density(x, x_stride, rows, layer.inputs) < chosen.sparse_below;
     parallel(rows, grain_of_rows(layer.inputs), [&](int64_t begin, int64_t end) {
       for (int64_t r = begin; r < end; ++r) {
-        scales[r] = chosen.quantise(x + r * x_stride, layer.inputs, quads + r * stride);
+        scales[r] = int8.quantise(x + r * x_stride, layer.inputs, quads + r * stride);
       }
+      if (!is_sparse) return;
+      chosen.multiply_sparse({quads + begin * stride, stride, int(end - begin), layer.depth,
+                              layer.by_input.data(), round_up(layer.outputs, kLine), 0,
+                              y + begin * y_stride, y_stride, layer.outputs, mode, layer.bias,
+                              scales + begin, layer.scales});
     });
+    if (is_sparse) return;
     whole.x = quads, whole.x_stride = stride, whole.x_scales = scales;
   }
   constexpr int kShare = 4 * kPanel;  // the widest tile
@@ -78,7 +98,7 @@ inline void linear(Parallel parallel, const Linear& layer, const float* x, int64
     if (!layer.scales) return chosen.multiply(part);
     part.w_scales = layer.scales + first;
     part.w_sums = layer.sums + first;
-    chosen.multiply_int8(part);
+    int8.multiply(part);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -56,6 +57,12 @@ struct Linear {
   const int32_t* panels = nullptr;  // [panel][depth][16] floats, or quads
   const float *bias = nullptr, *scales = nullptr;
   const int32_t* sums = nullptr;  // with `scales`, only with int8
+  bool is_bounded = false;        // as kernels.h defines it
+  // After a ReLU, a second copy of int8 weights lets a product skip the zeros.
+  struct alignas(kLine) Line {
+    int8_t weights[kLine];
+  };
+  std::vector<Line> by_input;  // [input][outputs in whole lines]
 
   Linear() = default;
 
@@ -67,8 +74,28 @@ struct Linear {
       depth = round_up(inputs, kQuad) / kQuad;
       scales = weights.array<float>(name + ".scales", columns);
       sums = weights.array<int32_t>(name + ".sums", columns);
+      is_bounded = weights.has(name + ".bounded") && depth <= kDeepestBounded;
     }
     panels = weights.array<int32_t>(name + ".panels", columns * depth);
+  }
+
+  void copy_by_input() {
+    const int64_t step = round_up(outputs, kLine), count = round_up(outputs, kPanel) / kPanel;
+    by_input.resize(depth * kQuad * step / kLine);
+    auto* rows = reinterpret_cast<int8_t*>(by_input.data());
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t panel = 0; panel < count; ++panel) {
+        int8_t quads[kPanel][kQuad], turned[kQuad][kPanel];
+        std::memcpy(quads, panels + (panel * depth + k) * kPanel, sizeof quads);
+#pragma GCC unroll 1  // A loop that is unrolled first is not vectorised.
+        for (int column = 0; column < kPanel; ++column) {
+          for (int i = 0; i < kQuad; ++i) turned[i][column] = quads[column][i];
+        }
+        for (int i = 0; i < kQuad; ++i) {
+          std::memcpy(rows + (k * kQuad + i) * step + panel * kPanel, turned[i], kPanel);
+        }
+      }
+    }
   }
 };
 
@@ -161,6 +188,7 @@ struct Stack {
     }
     layer.ffn_in = Linear(weights, prefix + "ffn_in", width, ffn_width);
     layer.ffn_out = Linear(weights, prefix + "ffn_out", ffn_width, width);
+    if (!gelu && layer.ffn_out.scales && kernels().multiply_sparse) layer.ffn_out.copy_by_input();
     layer.ffn_norm = Norm(weights, prefix + "ffn_norm", width);
     return layer;
   }

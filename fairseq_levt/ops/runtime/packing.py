@@ -10,6 +10,10 @@ Shapes = dict[str, tuple[int, ...]]
 Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's type and shape
 PANEL = 16  # columns of a matrix that are stored together
 _QUAD = 4  # int8 values that the kernels multiply at once
+# The limits of bounded int8 weights, which csrc/kernels/kernels.h explains.
+_RUN, _RUN_NORM = 16, 181
+BOUNDED = ".bounded"  # An array with this suffix says that its matrix keeps to them.
+_MARK = np.ones(1, np.int8)
 _TABLES = ("embedding", "encoder.embedding", "token_head")
 _ROLES = "encoder.roles"
 
@@ -31,7 +35,8 @@ def pack(weights: Arrays, *, int8: bool) -> dict[str, np.ndarray]:
 def output_layer(packed: Arrays) -> dict[str, np.ndarray]:
     """Lay the output embedding out as a linear layer. A file holds only its rows, to save space."""
     table = "token_head" if "token_head.rows" in packed else "embedding"
-    return _panels("token_head", packed[f"{table}.rows"], packed.get(f"{table}.row_scales"), None)
+    layer = _panels("token_head", packed[f"{table}.rows"], packed.get(f"{table}.row_scales"), None)
+    return layer | ({f"token_head{BOUNDED}": _MARK} if table + BOUNDED in packed else {})
 
 
 def unpack(packed: Arrays, shapes: Shapes) -> dict[str, np.ndarray]:
@@ -65,6 +70,7 @@ def packed_layout(shapes: Shapes, *, int8: bool) -> Layout:
         elif name in _TABLES and int8:
             layout[f"{name}.rows"] = "int8", (shape[0], _QUAD * math.ceil(shape[1] / _QUAD))
             layout[f"{name}.row_scales"] = "float32", shape[:1]
+            layout[name + BOUNDED] = "int8", (1,)
         elif name in (*_TABLES, _ROLES):
             layout[f"{name}.rows"] = "float32", shape
         else:
@@ -81,6 +87,7 @@ def _linear_layout(name: str, outputs: int, inputs: int, *, int8: bool) -> Layou
         f"{name}.panels": ("int8", (panels, math.ceil(inputs / _QUAD), PANEL, _QUAD)),
         f"{name}.scales": ("float32", (panels * PANEL,)),
         f"{name}.sums": ("int32", (panels * PANEL,)),
+        name + BOUNDED: ("int8", (1,)),
     }
 
 
@@ -96,8 +103,9 @@ def pack_linear(
     name: str, weight: np.ndarray, bias: np.ndarray | None, *, int8: bool
 ) -> dict[str, np.ndarray]:
     """Pack a `weight` `[outputs, inputs]` in the layout that the kernels read."""
-    rows, scales = _quantised(weight) if int8 else (weight, None)
-    return _panels(name, rows, scales, bias)
+    if not int8:
+        return _panels(name, weight, None, bias)
+    return _panels(name, *_quantised(weight), bias) | {name + BOUNDED: _MARK}
 
 
 def _panels(
@@ -136,11 +144,17 @@ def _table(name: str, weight: np.ndarray, *, int8: bool) -> dict[str, np.ndarray
     if not int8:
         return {f"{name}.rows": weight}
     levels, scales = _quantised(weight)
-    return {f"{name}.rows": levels, f"{name}.row_scales": scales}
+    return {f"{name}.rows": levels, f"{name}.row_scales": scales, name + BOUNDED: _MARK}
 
 
 def _quantised(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """int8 rows, in whole quads, and each one's scale."""
-    scales = (np.abs(weight).max(1).clip(1e-20) / 127).astype(np.float32)
+    """Bounded int8 rows, in whole quads, and each one's scale."""
+    runs = padded(weight.T, _RUN * _QUAD).T.reshape(len(weight), -1, _RUN, 2, 2)
+    first, second = runs[..., 0], runs[..., 1]
+    largest = np.maximum(np.abs(weight).max(1), np.abs(first + second).max((1, 2, 3)))
+    norms = np.sqrt((first**2 + second**2).sum(2).max((1, 2)))
+    # Rounding adds at most a half to each value.
+    scales = np.maximum(largest / 127, norms / (_RUN_NORM - math.sqrt(_RUN / 2)))
+    scales = scales.clip(1e-20).astype(np.float32)
     levels = np.rint(weight / scales[:, None]).astype(np.int8)
     return np.ascontiguousarray(padded(levels.T, _QUAD).T), scales

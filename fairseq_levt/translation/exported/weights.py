@@ -16,6 +16,7 @@ from fairseq_levt.files.shortlist import is_shortlist
 from fairseq_levt.models.config import NetworkConfig
 from fairseq_levt.models.native_weights import network_weights
 from fairseq_levt.ops.runtime.packing import (
+    BOUNDED,
     Arrays,
     Layout,
     is_int8,
@@ -64,7 +65,9 @@ class StoredWeights:
         if family.runs_without_torch:  # `_build` checks the others, before anything reads them.
             shapes, int8 = weight_shapes(config), is_int8(self.network)
             layout = packed_layout(shapes, int8=int8) if self.is_packed else plain_layout(shapes)
-            self._check_layout(self.network, layout)
+            # Older int8 weights are not bounded, and take a slower kernel.
+            wanted = {k: v for k, v in layout.items() if k in self.network or BOUNDED not in k}
+            self._check_layout(self.network, wanted)
         sizes = config.source_vocabulary, config.target_vocabulary
         if self.shortlist and not (family.reads_shortlist and is_shortlist(self.shortlist, sizes)):
             raise self._mismatch_error("its shortlist is damaged")
