@@ -14,8 +14,9 @@ from fairseq_levt.decoding.trained import TrainedNetwork
 from fairseq_levt.files.lexicon import Lexicon
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.files.shortlist import learn_shortlist
-from fairseq_levt.models.native_weights import network_weights
-from fairseq_levt.ops.runtime.packing import pack, unpack
+from fairseq_levt.models.native_weights import as_arrays, network_weights, with_whole_biases
+from fairseq_levt.ops.runtime.engine import Engine
+from fairseq_levt.ops.runtime.packing import pack, pack_linear, unpack
 from fairseq_levt.translation.exported.shapes import weight_shapes
 from tests.networks import PIECES, SUBWORD_INFO, decode, network
 from tests.unit.test_fast_paths import assert_same, batch, decoder
@@ -124,7 +125,21 @@ def test_threads_change_no_bit():
         assert alone == shared
 
 
-@pytest.mark.parametrize(("int8", "slack"), [(False, 0), (True, 0.005)])
+@pytest.mark.parametrize("inputs", [3, 64, 200])
+def test_int8_sums_never_overflow(inputs):
+    """Each input is also a row of the weights, which gives the largest sums that can occur."""
+    draw = torch.Generator().manual_seed(0)
+    x = torch.randn(40, inputs, generator=draw)
+    x = torch.cat([x, x.sign(), x**5, x.abs(), -torch.ones(1, inputs), torch.zeros(1, inputs)])
+    arrays = with_whole_biases(pack_linear("layer", x.numpy(), None, int8=True))
+    engine = Engine("linear", arrays | as_arrays({"inputs": inputs, "outputs": len(x)}))
+    engine("project", x=x, y=(y := torch.empty(len(x), len(x))), repeats=1)
+    norms = x.norm(dim=1)
+    assert ((y - x @ x.T).abs() <= 0.04 * norms * norms[:, None]).all()
+
+
+# The sum of two weights must fit in 8 bits, so half a step can be 1/127 of the largest one.
+@pytest.mark.parametrize(("int8", "slack"), [(False, 0), (True, 1 / 127)])
 def test_packing_can_be_undone(int8, slack):
     built = network(ctc=True, learns_terms=True, share_output_embedding=False)
     found = unpack(pack(network_weights(built), int8=int8), weight_shapes(built.config))
