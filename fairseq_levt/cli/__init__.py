@@ -43,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("fairseq_levt.translation.devices").setLevel(logging.INFO)
     process.silence_dependencies()
+    process.collect_garbage_rarely()
     threads.limit_command_to_quota()
     error_status = 1
     try:

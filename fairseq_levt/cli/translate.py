@@ -23,9 +23,8 @@ from fairseq_levt.cli.translating import (
     translate_lines,
 )
 from fairseq_levt.errors import LevtError, as_flag
-from fairseq_levt.files.bilingual import is_bilingual
 from fairseq_levt.files.formats import CATALOGUE_FORMATS, SUFFIXES, format_of, suffix_of
-from fairseq_levt.text.lines import is_gzip, scan_inputs, shown_names, without_gzip
+from fairseq_levt.text.lines import is_gzip, scan_inputs, shown_names
 from fairseq_levt.translation.results import Details, Translation
 
 _BLANK = Translation("", -math.inf, 0)
@@ -89,7 +88,7 @@ def _format_of(name: str, args: argparse.Namespace) -> str | None:
         return None
     if suffix_of(name) == ".tmx":
         raise LevtError(f"{name} is a memory, which has nothing to fill; give it to --memory.")
-    if is_gzip(name) and is_bilingual(without_gzip(name)):
+    if is_gzip(name) and suffix_of(name) in CATALOGUE_FORMATS:
         raise LevtError(f"{name} is a compressed catalogue or memory; unpack it.")
     is_json_lines = args.json_input and suffix_of(name) in (".json", ".jsonl", ".ndjson")
     return args.format or ("lines" if is_json_lines else format_of(name))

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.segments import InputLine
 from fairseq_levt.decoding.cut import CutOutputs
@@ -60,6 +58,8 @@ class Problems:
         self.replaced: list[int] = []  # the numbers of the lines whose drafts were not used
 
     def refuse(self, message: object) -> None:
+        from tqdm import tqdm
+
         self.refused += 1
         tqdm.write(f"fairseq-levt: error: {message}", file=sys.stderr)
 
@@ -117,7 +117,11 @@ def translate_lines(
 
 def progress(items: Iterable[T], total: int | None, unit: str) -> Iterable[T]:
     """Show a progress bar if the `total` is known and standard error is a terminal."""
-    return tqdm(items, total=total, unit=f" {unit}", disable=not (total and sys.stderr.isatty()))
+    if not (total and sys.stderr.isatty()):
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, unit=f" {unit}")
 
 
 def as_line(result: Translation | LevtError) -> str:

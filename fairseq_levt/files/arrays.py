@@ -17,16 +17,24 @@ _CACHE_LINE = 64
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Mapping[str, str]) -> None:
-    """Write a safetensors file, with its header padded so that the data is cache-aligned."""
+    """Write a safetensors file, in which each array of whole cache lines starts on one."""
     content = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
     end = 8 + int.from_bytes(content[:8], "little")
+    entries, data = json.loads(content[8:end]), memoryview(content)[end:]
+    blocks = {name: data[slice(*entry["data_offsets"])] for name, entry in entries.items()}
+    # The others come last. They keep the library's order, which aligns each to its type.
+    order = sorted(
+        blocks, key=lambda k: (len(blocks[k]) % _CACHE_LINE > 0, entries[k]["data_offsets"])
+    )
+    offset = 0
+    for name in order:
+        entries[name]["data_offsets"] = offset, (offset := offset + len(blocks[name]))
     # The library would write the metadata in a random order, and so change the file's checksum.
-    entries = {"__metadata__": dict(about)} | json.loads(content[8:end])
-    header = json.dumps(entries, separators=(",", ":")).encode()
+    header = json.dumps({"__metadata__": dict(about)} | entries, separators=(",", ":")).encode()
     header += b" " * (-(8 + len(header)) % _CACHE_LINE)
     with path.open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)
-        file.write(memoryview(content)[end:])
+        file.writelines(blocks[name] for name in order)
 
 
 def map_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:

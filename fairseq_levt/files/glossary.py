@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_levt.errors import LevtError
-from fairseq_levt.files.glossary_files import read_entries
 from fairseq_levt.text.markup.spans import Protection
 from fairseq_levt.text.phrases import Same, Words
 from fairseq_levt.text.stems import are_forms, fold, stemmer
@@ -52,6 +51,8 @@ class Glossary:
         self._source_stem, self._target_stem = (fold if strict else stemmer(x) for x in languages)
         self._root = _Node([], {})
         if not isinstance(entries, Mapping):
+            from fairseq_levt.files.glossary_files import read_entries  # lxml is slow to start.
+
             entries = read_entries(Path(entries), languages)
         for source, target in entries.items():
             entry, node = _checked_entry(source, target), self._root

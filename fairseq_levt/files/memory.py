@@ -16,7 +16,7 @@ import numpy as np
 from rapidfuzz.distance import Indel
 
 from fairseq_levt.errors import LevtError, check_range
-from fairseq_levt.files import bilingual, m2
+from fairseq_levt.files import m2
 from fairseq_levt.files.cache import cache_folder
 from fairseq_levt.files.memory_index import ALPHABET, Index
 from fairseq_levt.files.tables import read_table
@@ -140,6 +140,8 @@ class Memory:
 
 def _read_pairs(path: Path, languages: tuple[str, str]) -> Iterator[Sequence[str]]:
     pairs: Iterator[Sequence[str]]
+    from fairseq_levt.files import bilingual  # It imports lxml, which is slow to start.
+
     if bilingual.is_bilingual(path):
         pairs = bilingual.read_memory(path, languages)
     elif path.name.lower().endswith(m2.ENDINGS):

@@ -1,5 +1,6 @@
 """Collects the weights and settings that csrc/runtime/weights.h looks up by name."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -81,11 +82,16 @@ def network_weights(module: Any) -> dict[str, np.ndarray]:
 
 def position_tables(config: StackConfig, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return sinusoidal embeddings `[count, D]` of positions from the start, and from the end."""
-    half = config.width // 2
+    from_start, from_end = _sinusoids(config.width, max(count, 32))
+    return from_start[:count], from_end[:count] if config.end_positions else 0 * from_end[:count]
+
+
+@functools.lru_cache(2)  # The stacks of one network often have the same tables.
+def _sinusoids(width: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    half = width // 2
     rates = np.exp(np.arange(half, dtype=np.float32) * np.float32(-math.log(10000) / (half - 1)))
-    angles = np.arange(2, max(count, 32) + 2, dtype=np.float32)[:, None] * rates  # as in fairseq
+    angles = np.arange(2, count + 2, dtype=np.float32)[:, None] * rates  # as in fairseq
     table = np.concatenate([np.sin(angles), np.cos(angles)], 1)
     # Flipping puts the high frequencies in the channels where the other table hardly changes.
     # Centring keeps the low frequencies from adding a constant offset.
-    from_end = (table[:count] - table[:32].mean(0))[:, ::-1] * config.end_positions
-    return table[:count], from_end
+    return table, table[:, ::-1] - table[:32].mean(0)[::-1]

@@ -1,5 +1,7 @@
-"""Warnings and error reports for commands. Library calls never change these settings."""
+"""Warnings, error reports and garbage collection for commands. Library calls never change them."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -19,6 +21,12 @@ def silence_dependencies() -> None:
             warnings.filterwarnings("ignore", category=category, module=_DEPENDENCIES)
         warnings.filterwarnings("ignore", category=UserWarning, module=r"hydra(\.|$)")
         warnings.filterwarnings("ignore", _NOISE, UserWarning)
+
+
+def collect_garbage_rarely() -> None:
+    """Keep Python from searching modules and vocabularies for cycles, as they load and at exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def report(error: BaseException) -> int | None:

@@ -101,7 +101,7 @@ class LevenshteinEngine : public Engine {
 
  private:
   // Enough rows to keep the multipliers busy, and few enough for the activations to stay in cache.
-  static constexpr int64_t kGroup = 8;
+  static constexpr int64_t kGroup = 4;
 
   std::vector<std::vector<Hypothesis>> refine(RefineRequest& request, Stop stop) const {
     std::vector<Sentence> sentences;

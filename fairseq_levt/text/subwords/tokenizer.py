@@ -8,7 +8,7 @@ import sentencepiece
 
 from fairseq_levt.errors import LevtError
 from fairseq_levt.text.lines import MAX_LINE_BYTES, NO_BREAK_SPACES, clean, plain_spaced
-from fairseq_levt.text.subwords.pieces import BYTE_PIECE, WORD_MARK, byte_pieces, join_pieces
+from fairseq_levt.text.subwords.pieces import WORD_MARK, byte_pieces, join_pieces
 from fairseq_levt.text.subwords.vocabulary import Vocabulary
 
 MODEL_FILE = "spm.model"
@@ -62,20 +62,17 @@ class Tokenizer(BaseTokenizer):
 
     def vocabulary(self) -> list[str]:
         """List all pieces but the control symbols and `<unk>`."""
-        model = self.processor
-        return [
-            model.id_to_piece(index)
-            for index in range(len(model))
-            if not (model.is_control(index) or model.is_unknown(index))
-        ]
+        model, indices = self.processor, list(range(len(self.processor)))
+        kinds = zip(indices, model.is_control(indices), model.is_unknown(indices), strict=True)
+        return list(model.id_to_piece([at for at, control, unk in kinds if not (control or unk)]))
 
     def check_fits(self, vocabulary: Vocabulary) -> None:
         """Raise an error if this tokenizer is not the one that `vocabulary` was made with."""
         own = set(self.vocabulary())
         listed = {symbol for symbol in vocabulary.symbols if symbol.startswith(WORD_MARK)}
         # `prepare` lists every piece, bytes too; fairseq-preprocess only those that occur.
-        is_complete = sum(map(bool, map(BYTE_PIECE.fullmatch, vocabulary.symbols))) == 256
-        if listed - own or (is_complete and own - set(vocabulary.symbols)) or not listed:
+        is_complete = all(piece in vocabulary.tokens for piece in byte_pieces(bytes(range(256))))
+        if listed - own or (is_complete and own.difference(vocabulary.tokens)) or not listed:
             raise LevtError(
                 f"{self.path} does not belong to this model's dictionary; "
                 "use the SentencePiece model that the training data was prepared with."

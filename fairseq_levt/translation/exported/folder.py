@@ -44,7 +44,7 @@ _OPTION_FILES = {
 FILE_NAMES = (CONFIG, WEIGHTS, *_OPTION_FILES.values(), VOCABULARY, CARD, *TOKENIZER_FILES)
 MODEL_FILES = re.compile("|".join(map(re.escape, FILE_NAMES)))
 _IN_FOLDER = "in this folder"  # what config.json holds as the value of such an option
-_SYMBOL = re.compile(r"[^\ud800-\udfff]*")  # JSON can hold surrogates, which are not text.
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # JSON can hold these, but they are not text.
 _LIBRARY = "fairseq-levt"
 
 
@@ -187,12 +187,14 @@ def _open_model(folder: Path, config: dict[str, Any], family: Family, device: An
 
 
 def _read_vocabularies(path: Path, digest: str, shape: NetworkConfig) -> list[Vocabulary]:
-    content, vocabularies = _read_json(path), []
+    content = _read_json(path)
+    vocabularies: list[Vocabulary] = []
     for side in ("source", "target"):
         symbols = content.get(side) if isinstance(content, dict) else None
-        if not (isinstance(symbols, list) and all(map(_is_symbol, symbols))):
+        if not _are_symbols(symbols):
             raise LevtError(f"{path} has no proper list of {side} symbols; copy it again.")
-        vocabularies.append(Vocabulary(symbols))
+        is_joint = vocabularies and vocabularies[0].symbols == symbols
+        vocabularies.append(vocabularies[0] if is_joint else Vocabulary(symbols))
     if _digest(*vocabularies) != digest:
         raise LevtError(
             f"{path} belongs to another model, according to `vocabulary_digest` in {CONFIG}; "
@@ -208,8 +210,9 @@ def _read_vocabularies(path: Path, digest: str, shape: NetworkConfig) -> list[Vo
     return vocabularies
 
 
-def _is_symbol(symbol: Any) -> bool:
-    return isinstance(symbol, str) and _SYMBOL.fullmatch(symbol) is not None
+def _are_symbols(symbols: Any) -> bool:
+    are_strings = isinstance(symbols, list) and set(map(type, symbols)) <= {str}
+    return are_strings and not _SURROGATE.search("".join(symbols))
 
 
 def read_config(folder: Path) -> dict[str, Any]:

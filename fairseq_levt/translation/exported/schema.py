@@ -86,7 +86,7 @@ def check_config(config: Mapping[str, Any], family: Family) -> NetworkConfig:
     """Check the contents of a config.json, and return the config of its network."""
     assert family.config
     try:
-        _validator(family.config)(config)  # type: ignore[arg-type]
+        _validate(config, family.config)
     except fastjsonschema.JsonSchemaValueException as error:
         raise _explained(error) from None
     network = _from_json(family.config, config["network"])
@@ -103,8 +103,16 @@ def check_config(config: Mapping[str, Any], family: Family) -> NetworkConfig:
     return network
 
 
+def _validate(config: Mapping[str, Any], config_class: Any) -> None:
+    """A validator that says what is wrong takes much longer to build, so it comes second."""
+    try:
+        _validator(config_class, explains=False)(config)
+    except fastjsonschema.JsonSchemaValueException:
+        _validator(config_class, explains=True)(config)
+
+
 @functools.cache
-def _validator(config_class: type[NetworkConfig]) -> Callable[[Any], Any]:
+def _validator(config_class: type[NetworkConfig], *, explains: bool) -> Callable[[Any], Any]:
     strings = {"type": "array", "items": {"type": "string"}}
     language = {"type": "string", "pattern": r"^[^\x00-\x1f/\ud800-\udfff]+$"}
     options = {
@@ -129,7 +137,8 @@ def _validator(config_class: type[NetworkConfig]) -> Callable[[Any], Any]:
         "protect": _object({"kinds": strings, "patterns": strings}, {"rare": strings}),
         "checksums": {"type": "object", "additionalProperties": {"type": "string"}},
     }
-    return fastjsonschema.compile({"$schema": _DRAFT, **_object(required, optional)})
+    schema = {"$schema": _DRAFT, **_object(required, optional)}
+    return fastjsonschema.compile(schema, detailed_exceptions=explains)
 
 
 def _object(required: Mapping[str, Schema], optional: Mapping[str, Schema]) -> Schema:
