@@ -39,6 +39,7 @@ def _entry(source: str, event: Any, events: Iterator[Any], *, is_in_flow: bool) 
     if not isinstance(event, yaml.CollectionStartEvent):
         return _scalar(source, event, is_in_flow=is_in_flow)
     is_flow, children = bool(event.flow_style), list[Entry]()
+    first: Any
     while not isinstance(first := next(events), yaml.CollectionEndEvent):
         child = _entry(source, first, events, is_in_flow=is_flow)
         name, child_start = str(len(children)), child.start
