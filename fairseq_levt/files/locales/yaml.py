@@ -39,7 +39,6 @@ def _entry(source: str, event: Any, events: Iterator[Any], *, is_in_flow: bool) 
     if not isinstance(event, yaml.CollectionStartEvent):
         return _scalar(source, event, is_in_flow=is_in_flow)
     is_flow, children = bool(event.flow_style), list[Entry]()
-    first: Any
     while not isinstance(first := next(events), yaml.CollectionEndEvent):
         child = _entry(source, first, events, is_in_flow=is_flow)
         name, child_start = str(len(children)), child.start
@@ -51,12 +50,16 @@ def _entry(source: str, event: Any, events: Iterator[Any], *, is_in_flow: bool) 
         child.name, child.start = name, child_start
         children.append(child)
     if is_flow:
-        inside, end = range(event.end_mark.index, first.start_mark.index), first.end_mark.index
-        return Entry("", start, end, inside, children=children, separator=",")
+        inside = range(_place(event).stop, _place(first).start)
+        return Entry("", start, _place(first).stop, inside, children=children, separator=",")
     line = source.rfind("\n", 0, children[0].start) + 1
     is_first_on_line = not source[line : children[0].start].strip()
     inside = range(line if is_first_on_line else children[0].start, children[-1].end)
     return Entry("", start, inside.stop, inside, children=children)
+
+
+def _place(event: Any) -> range:
+    return range(event.start_mark.index, event.end_mark.index)
 
 
 def _scalar(source: str, event: Any, *, is_in_flow: bool) -> Entry:
