@@ -1,5 +1,6 @@
 """The editor, which keeps an edit only if the scorer's total rises. All weights are random."""
 
+import itertools
 import random
 
 import numpy as np
@@ -198,3 +199,14 @@ def test_explain_shows_each_gain():
     gains = [span.gain for step in report.steps[1:] for span in step.spans if span.gain]
     assert gains
     assert all(f"gain {gain:.1f})" in terminal.render(report, colour=False) for gain in gains)
+
+
+def test_no_edit_makes_a_repeat():
+    def repeats(tokens):
+        return sum(a == b and not SUBWORD_INFO.may_repeat[a] for a, b in itertools.pairwise(tokens))
+
+    editor = decoder(network(ctc=True, **SCORED), scorer_bonus=9.0, **EAGER)
+    requests = [each for each in drafted(40) if not repeats(each.draft)]
+    outputs = [best.tokens for (best,) in editor.decode(requests)]
+    assert sum(map(len, outputs)) > sum(len(each.draft) for each in requests)
+    assert not any(map(repeats, outputs))

@@ -23,6 +23,7 @@
 #include "runtime/records.h"
 #include "runtime/review.h"
 #include "runtime/transformer.h"
+#include "runtime/weights.h"
 
 namespace levt {
 
@@ -229,11 +230,32 @@ class Editor {
           !is_allowed(word_changes(s.tokens, edited, language_), s, edited, language_)) {
         continue;
       }
+      if (spoils(job, edited)) continue;
       p.unscored_gain = weight(job) * options_.scorer_bonus * (length - s.length());
       if (!job.is_draft()) p.unscored_gain += job.first_pass_total(edited) - total;
       job.unscored.push_back(p);
     }
     job.proposals = scored;
+  }
+
+  // Whether an edit makes a repeat, or a word that neither the lexicon nor the source has. A small
+  // scorer is easily fooled by both.
+  bool spoils(const Job& job, const Tokens& edited) const {
+    const auto repeated = [&](const Tokens& tokens) {
+      const std::vector<bool> found = repeats(tokens);
+      int count = 0;
+      for (size_t at = 0; at < tokens.size(); ++at)
+        count += found[at] && !language_.may_repeat[tokens[at]];
+      return count;
+    };
+    if (repeated(edited) > repeated(job.s->tokens)) return true;
+    if (!language_.lexicon || options_.word_penalty <= 0) return false;
+    Tokens known = job.s->tokens;
+    for (int64_t token : language_.can_copy ? job.s->source : Tokens{})
+      known.push_back(token & kTokenBits);
+    const Tokens earlier = language_.lexicon->unknown(known),
+                 later = language_.lexicon->unknown(edited);
+    return !std::includes(earlier.begin(), earlier.end(), later.begin(), later.end());
   }
 
   // Scores ever more tokens of each new proposal, and drops it once it cannot gain: first one

@@ -186,7 +186,7 @@ class Preprocessor:
 
 
 def _as_written(term: Term, source: str) -> str:
-    """Capitalise a term that starts its sentence. Otherwise the model writes another start."""
+    """Capitalise a term that starts its sentence, since the model copies it as it is."""
     form, start = term.forms[0], term.span.start
     is_first = source[start].isupper() and not is_word(source[:start])
     return capitalised(form) if is_first and form.islower() else form

@@ -5,15 +5,17 @@ second time, as a draft. A model without attention cannot tell where a term belo
 gets glossary terms as it gets a user's. With a scorer, a user's terms take the second route too.
 """
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.text.phrases import Words
+from fairseq_levt.text.source_factors import without_factors
 from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.translation.pipeline.decoding import Attempt, decode, length_limit
-from fairseq_levt.translation.pipeline.ownership import divide_output
+from fairseq_levt.translation.pipeline.ownership import OutputOwners, divide_output
 from fairseq_levt.translation.pipeline.sentence import Outcome, Sentence
 from fairseq_levt.translation.pipeline.term_insertion import TermInserter
 from fairseq_levt.translation.pipeline.term_scoring import with_user_terms
@@ -23,6 +25,7 @@ def decode_with_terms(sentences: Sequence[Sentence], decoder: Decoder, nbest: in
     """Give sentences their outcomes, from their drafts and the terms that can be placed at once."""
     for sentence in () if decoder.options.orders_terms else sentences:
         sentence.user_terms = list({term.text: term for term in sentence.user_terms}.values())
+    sentences = _without_needless_hints(sentences, decoder, nbest)
     attempts = [_first_attempt(sentence, decoder) for sentence in sentences]
     for sentence, outcomes in zip(sentences, decode(attempts, decoder, nbest), strict=True):
         sentence.outcomes = outcomes
@@ -47,6 +50,36 @@ def enforce_terms(sentences: Sequence[Sentence], decoder: Decoder, nbest: int | 
         if again:
             hypothesis = _continued(outcomes[rank].hypothesis, again[0].hypothesis)
             outcomes[rank] = Outcome(hypothesis, again[0].text)
+
+
+def _without_needless_hints(
+    sentences: Sequence[Sentence], decoder: Decoder, nbest: int | None
+) -> list[Sentence]:
+    """Finish the sentences whose plain translation has their terms, and return the others.
+
+    This is tried only for a term of several words. A model learns that a term replaces one word, so
+    when it sees `mot de passe` for `password`, it writes `mot de mot de passe`.
+    """
+    plain = {}
+    for row, sentence in enumerate(sentences):
+        is_free = not (sentence.draft or sentence.user_terms or sentence.segment.prefix)
+        phrases = (term for term in sentence.glossary_terms if " " in term.forms[0])
+        if is_free and any(map(sentence.expects, phrases)):
+            plain[row] = copy.copy(sentence)
+            plain[row].source = without_factors(sentence.source)
+    found, done = decode(list(map(Attempt, plain.values())), decoder, nbest), set()
+    for (row, sentence), outcomes in zip(plain.items(), found, strict=True):
+        if outcomes and not _owners(sentence, outcomes[0]).missing:
+            sentences[row].source, sentences[row].outcomes = sentence.source, outcomes
+            done.add(row)
+    return [sentence for row, sentence in enumerate(sentences) if row not in done]
+
+
+def _owners(sentence: Sentence, outcome: Outcome) -> OutputOwners:
+    output = EncodedText(
+        outcome.text, outcome.hypothesis.tokens, sentence.target_encoder.vocabulary
+    )
+    return divide_output(sentence, output, is_draft=bool(sentence.draft))
 
 
 def _first_attempt(sentence: Sentence, decoder: Decoder) -> Attempt:
@@ -74,8 +107,7 @@ def _first_attempt(sentence: Sentence, decoder: Decoder) -> Attempt:
 
 def _second_attempt(sentence: Sentence, outcome: Outcome, decoder: Decoder) -> Attempt | None:
     tokens, options = outcome.hypothesis.tokens, decoder.options
-    output = EncodedText(outcome.text, tokens, sentence.target_encoder.vocabulary)
-    owners = divide_output(sentence, output, is_draft=bool(sentence.draft))
+    owners = _owners(sentence, outcome)
     is_final = not (options.soft_terms or all(map(sentence.expects, owners.missing)))
     inserter = TermInserter(sentence, decoder)
     if owners.missing:
