@@ -35,7 +35,21 @@ from fairseq_levt.translation.translator import Translator
 
 HIDDEN = 48
 FIRST_PASS_FEATURES = 14  # These come last, and are zero for a model without a first pass.
-FOLDS = 5
+FOLDS = 3
+
+# Words of one kind, which a model finds similar. Swapping two of them changes only the meaning.
+RELATED = [
+    group.split()
+    for group in (
+        "rouge jaune rose vert noir blanc bleu gris; rouge jaune verte noire blanche bleue grise; "
+        "rouges jaunes verts noirs blancs bleus; lundi mardi mercredi jeudi vendredi samedi; "
+        "janvier février mars mai juin juillet septembre décembre; hier demain; matin soir; "
+        "père frère fils mari; mère sœur fille tante; chien chat cheval; café thé lait vin; "
+        "chaud froid; chaude froide; rapide lent; vite lentement; heureux triste; gauche droite; "
+        "augmenter réduire; augmenté diminué; accepter refuser; accepté rejeté; commencé fini; "
+        "toujours jamais; aime déteste; vrai faux; anglais français allemand chinois"
+    ).split("; ")
+]
 
 Pair = tuple[str, str]
 
@@ -73,6 +87,18 @@ def word_errors(pairs: list[Pair], count: int, draw: random.Random) -> Iterator[
             yield source, reference, head + reference[place.end() :]
 
 
+def related_words(pairs: list[Pair], count: int, draw: random.Random) -> list[tuple[str, ...]]:
+    """Return sources, references and drafts in which one of the `RELATED` words is swapped."""
+    cases = []
+    for group in RELATED:
+        pattern = re.compile(rf"(?<= )(?:{'|'.join(group)})\b")
+        found = [(*pair, place) for pair in pairs if (place := pattern.search(pair[1]))]
+        for source, reference, place in found[: count // len(RELATED)]:
+            other = draw.choice([word for word in group if word != place[0]])
+            cases.append((source, reference, pattern.sub(other, reference, 1)))
+    return cases
+
+
 def _stems(word: str) -> set[str]:
     """Return what a word may share with its other inflections."""
     return {word, word[:-1] or word, word[:-2] if len(word) > 5 else word}
@@ -104,7 +130,7 @@ def examples_of(model: Translator, cases: list[tuple[str, ...]], *, calibrates: 
     return examples
 
 
-def fit(examples: list[Example], epochs: int = 25) -> list[tuple[np.ndarray, np.ndarray]]:
+def fit(examples: list[Example], epochs: int = 18) -> list[tuple[np.ndarray, np.ndarray]]:
     """Train the network, and return the weight and bias of each layer."""
     import torch
     from torch import nn
@@ -141,6 +167,7 @@ def collect(args: argparse.Namespace) -> list[Example]:
         pairs = list(zip(*(read_lines(Path(f"{prefix}.{s}")) for s in ("en", "fr")), strict=True))
         cases = [(*pair, pair[1]) for pair in pairs[: args.references]]
         cases += word_errors(pairs, args.references, draw)
+        cases += related_words(pairs, args.references // 3, random.Random(1))
         for corrupter in OF_REFERENCES.values():
             made = corrupt(corrupter, pairs, args.references // 6, 1)
             cases += [(*pair, error.text) for *pair, error in made]
@@ -173,7 +200,7 @@ def main() -> None:
     add("model")
     add("--pairs", nargs="+", required=True, help="each has the files PREFIX.en and PREFIX.fr")
     add("--references", type=int, default=1500, help="use so many of each corpus (1500)")
-    add("--false-alarms", type=float, default=0.035)
+    add("--false-alarms", type=float, default=0.025)
     add("--out", type=Path, default=JUDGE)
     args = parser.parse_args()
     write_arrays(args.out, calibrated(collect(args), args.false_alarms), {})

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from fairseq_levt import LevtError
+from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.torch_scorer import TorchScorer
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.levenshtein.scorer_loss import scorer_loss
 from fairseq_levt.models.losses.softmax import softmax_of
 from fairseq_levt.text.phrases import Words
-from fairseq_levt.text.symbols import BOS, EOS
+from fairseq_levt.text.symbols import BOS, EOS, FACTOR_SHIFT, TOKEN_BITS
 from fairseq_levt.translation.explanation import terminal
 from fairseq_levt.translation.explanation.report import explain
 from fairseq_levt.translation.translator import Translator
@@ -210,3 +211,19 @@ def test_no_edit_makes_a_repeat():
     outputs = [best.tokens for (best,) in editor.decode(requests)]
     assert sum(map(len, outputs)) > sum(len(each.draft) for each in requests)
     assert not any(map(repeats, outputs))
+
+
+@pytest.mark.parametrize(("plain", "expected"), [("Ein Hund", "Ein Hund"), ("a", "Ein Hund rennt")])
+def test_a_phrase_is_hinted_only_if_the_plain_translation_lacks_it(plain, expected, monkeypatch):
+    translator = Translator(text_model(learns_terms=True, share_source_embedding=True), {})
+    encode, hints = translator.preprocessor.target.tokens, []
+
+    def refine(starts):
+        (start,) = starts
+        hints.extend(token & TOKEN_BITS for token in start.source if token >> FACTOR_SHIFT > 1)
+        tokens = encode("Ein Hund rennt" if hints else plain)
+        return [[Hypothesis(tokens, [0.0] * len(tokens), steps=1, passes=1)]]
+
+    monkeypatch.setattr(translator.decoder.backend, "refine", refine)
+    assert translator.translate(["Dog"], glossary={"dog": "ein Hund"})[0].text == expected
+    assert hints in ([], encode("Ein Hund"))
