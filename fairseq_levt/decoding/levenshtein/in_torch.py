@@ -197,7 +197,7 @@ class TorchBackend(LevenshteinBackend):
             return
         owners = [row * len(policy.memories[0].mask) // len(results) for row in rows]
         encoded = policy.memories[0].select(torch.tensor(owners, device=self.device))
-        choices = lattices and self.first_pass.choices(lattices.select(owners))
+        choices = self.first_pass.choices(lattices.select(owners)) if lattices else None
         scorer, starts = TorchScorer(self.networks[0], encoded), [written[row] for row in rows]
         for row, edited in zip(
             rows, self.rules.edit(starts, scorer, rounds, choices, None), strict=True

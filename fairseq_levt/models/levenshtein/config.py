@@ -69,8 +69,8 @@ class LevenshteinConfig(NetworkConfig):
     @property
     def scorer(self) -> StackConfig:
         """The scorer's stack. It is the decoder's, without what would show it the future."""
-        causal = {"end_positions": False, "neighbour_heads": False}
-        return replace(self.decoder, layers=self.scorer_layers, **causal)
+        stack = replace(self.decoder, end_positions=False, neighbour_heads=False)
+        return replace(stack, layers=self.scorer_layers)
 
     @property
     def lattice_length(self) -> int:
