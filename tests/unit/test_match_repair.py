@@ -5,6 +5,7 @@ import re
 import pytest
 
 from fairseq_levt.text.sentence_merging import join, merge, split_words
+from fairseq_levt.translation.pipeline import match_repair
 from fairseq_levt.translation.pipeline.segment import Previous, Segment
 from fairseq_levt.translation.translator import Translator
 from tests.scripted_models import scripted, word_for_word
@@ -166,3 +167,10 @@ def test_a_match_that_is_too_long_to_edit_is_not_returned():
         updated(translator, "A dog runs.", "Ein Hund rennt " * 9, "A dog sings.")
         == "Ein Hund singt."
     )
+
+
+def test_a_merge_that_stutters_is_not_used(monkeypatch):
+    stuttering = [(words("Er rennt,, heute."), True), (words("Er rennt, heute."), True)]
+    monkeypatch.setattr(match_repair, "merge", lambda *_: stuttering)
+    output = updated(scripted(), "The dog sings today.", "Er singt, heute.", "The dog runs today.")
+    assert output == "Er rennt, heute."

@@ -113,13 +113,14 @@ class Editor {
   bool is_unrelated(const Job& job) const {
     const Start& s = *job.s;
     const size_t words = edges(s.tokens, 1, s.length(), language_).size();
-    if (s.mode != Mode::kEdit || words < 4 || job.covered_share() > 0.3f) return false;
+    if (s.mode != Mode::kEdit || words < 4) return false;
     const int64_t copied = std::count_if(s.tokens.begin() + 1, s.tokens.end() - 1, [&](int64_t t) {
       return std::count(s.source.begin(), s.source.end(), t);
     });
     const float help = sum(job.scored.scores) - sum(job.unsourced.scores);
     const bool is_copy = job.lattice && language_.can_copy && copied > 0.8f * s.length();
-    return is_copy || help < -0.5f * job.scored.scores.size();
+    if (is_copy) return job.covered_share() < 0.6f;  // Two languages share names and some words.
+    return job.covered_share() < 0.3f && help < -0.5f * job.scored.scores.size();
   }
 
   static float surprise(const Query& answer, size_t index) {

@@ -9,6 +9,7 @@ outdated. If no merge is sound, the sentence is translated afresh.
 import copy
 import functools
 import math
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -31,6 +32,7 @@ _UNSUPPORTED = -12.0  # Below this log-probability, a first pass does not tell w
 _MOST_LOST = 4.0  # A merge with a token that loses more than this still has the old meaning.
 _KEPT = 3.0  # the bonus for each stored token in a merge, in nats
 _ALIGNED = 0.4  # A stored token with this alignment score to a removed source word is outdated.
+_STUTTER = re.compile(r"([,;]|\b\w+['\u2019])\s*\1")  # A merge can leave `,,` or `l'l'`.
 
 
 def repair_matches(
@@ -84,6 +86,8 @@ def _repaired(sentence: Sentence, change: SourceChange, decoder: Decoder) -> Enc
     candidates = [
         each for each in map(encode, dict.fromkeys(wanted)) if _fits(each, sentence, decoder)
     ]
+    stutters = len(_STUTTER.findall(stored.text))
+    candidates = [each for each in candidates if len(_STUTTER.findall(each.text)) <= stutters]
     if decoder.backend.has_scorer and candidates:
         candidates = _ranked(candidates, stored, texts[2], sources, decoder)
     return next((each for each in candidates if _can_restore(each.text, sentence)), None)
