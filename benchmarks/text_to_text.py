@@ -2,6 +2,7 @@
 
 All run on one thread, in int8, and take turns. The peers decode greedily. The untrained one has
 our model's encoder, vocabulary and shortlist, and must write as many tokens as our model did.
+It also shows where our time goes, and how long the command takes to translate one line.
 """
 
 import argparse
@@ -9,12 +10,13 @@ import functools
 import itertools
 import logging
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import ctranslate2
-import transformers
 
 import fairseq_levt
 from benchmarks.common import describe_machine, print_table, timed
@@ -28,6 +30,7 @@ System = Callable[[list[str]], list[str]]
 
 OURS = {
     "ours": {},
+    "ours, without refinement": {"max_iterations": 0},
     "ours, the first pass alone": {"beam": 1, "max_iterations": 0},
     "ours, as in the paper": {"skip_first_pass": True, "paper_decoding": True, "eos_penalty": 2},
 }
@@ -36,12 +39,46 @@ T5_BATCH = 32
 PART, TURN = 1000, 25  # lines that a system translates in one turn, together or one by one
 
 
-def ours(model: str, **options) -> System:
-    translator = fairseq_levt.load(model, device="cpu", threads=1, **options)
-    return lambda lines: [result.text for result in translator.translate(lines)]
+class Ours:
+    """A system that also counts the seconds that it spends in the native runtime."""
+
+    def __init__(self, model: str, **options) -> None:
+        self.translator = fairseq_levt.load(model, device="cpu", threads=1, **options)
+        backend, self.native = self.translator.decoder.backend, 0.0
+        backend.engine = functools.partial(self._count, backend.engine)
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        return [result.text for result in self.translator.translate(lines)]
+
+    def _count(self, engine: Callable, operation: str, **fields):
+        seconds, reply = timed(functools.partial(engine, operation, **fields), "cpu")
+        self.native += seconds
+        return reply
+
+
+def stage_shares(systems: dict[str, System], total: float) -> list[dict]:
+    """Divide our `total` seconds. A stage's time is what is saved by turning it off."""
+    whole, searching, first_pass = (systems[name].native for name in list(OURS)[:3])
+    seconds = {
+        "the encoder and the first pass": first_pass,
+        "the search": searching - first_pass,
+        "refinement": whole - searching,
+        "reading and writing text": total - whole,
+    }
+    return [{"stage": name, "%": round(100 * part / total)} for name, part in seconds.items()]
+
+
+def start_seconds(model: str) -> float:
+    """Time new processes that translate one short line, and return the median."""
+    command = [sys.executable, "-m", "fairseq_levt", "translate", model, "--cpu"]
+    line = b"The meeting starts at noon.\n"
+    run = functools.partial(subprocess.run, command, input=line, capture_output=True, check=True)
+    return statistics.median(timed(run, "cpu")[0] for _ in range(7))
 
 
 def t5(name: str, prompt: str) -> System:
+    import transformers
+
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     with tempfile.TemporaryDirectory() as folder:
         converter = ctranslate2.converters.TransformersConverter(name)
@@ -106,12 +143,14 @@ def main() -> None:
     args = parser.parse_args()
     logging.getLogger().setLevel(logging.WARNING)  # Importing fairseq has turned on all messages.
     sources = list(read_lines(args.source))[:: args.every]
-    systems = {name: ours(args.model, **options) for name, options in OURS.items()}
+    systems = {name: Ours(args.model, **options) for name, options in OURS.items()}
     peer = untrained(args.model, 1, sources, systems["ours"](sources))
     systems[f"untrained, one decoder layer, batches of {peer.args[0]}"] = peer
     systems |= {name: t5(name, args.prompt) for name in args.t5}
     take_turns(systems, sources[:3], TURN, 1)
     alone = take_turns(systems, sources[: args.latency_sentences], TURN, 1)
+    for name in OURS:
+        systems[name].native = 0.0
     together = take_turns(systems, sources, PART, PART)
     words = sum(len(line.split()) for line in sources)
     print(describe_machine("cpu"))
@@ -125,6 +164,8 @@ def main() -> None:
             for name in systems
         ]
     )
+    print_table(stage_shares(systems, sum(together["ours"])))
+    print(f"`translate` takes {start_seconds(args.model):.2f} s for one line, from its start.")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ _COMMANDS = {
     "average": "Average the weights of several checkpoints of one run.",
     "ngrams": "Count an n-gram model of the training targets, to guide a first pass's search.",
     "export": "Write a model as a folder that works without fairseq.",
+    "prune": "Make an exported model smaller and faster.",
     "tune": "Find the decoding settings that do best on the validation set.",
     "translate": "Translate or edit text, with one line out for each line in.",
     "check": "Proofread text, Markdown and HTML files.",

@@ -9,7 +9,7 @@ import pytest
 
 import fairseq_levt
 from fairseq_levt import LevtError
-from fairseq_levt.files.arrays import map_arrays
+from fairseq_levt.files.arrays import map_arrays, write_arrays
 from fairseq_levt.files.ngrams import Ngrams
 from fairseq_levt.models.config import StackConfig
 from fairseq_levt.models.native_weights import network_weights
@@ -177,6 +177,14 @@ def replacing(name, change):
 def test_an_array_of_another_type_or_size_is_refused(edit, message, fast):
     edit_arrays(fast / "model.safetensors", edit)
     assert message in refusal(fast)
+
+
+def test_matrices_start_on_cache_lines_whatever_lies_between_them(tmp_path):
+    arrays = {f"{n}.{size}": np.arange(size, dtype=n) for n in ("i1", "f4") for size in (3, 64, 9)}
+    write_arrays(tmp_path / "arrays", arrays, {})
+    for name, found in map_arrays(tmp_path / "arrays")[0].items():
+        assert np.array_equal(found, arrays[name]) and not found.flags.owndata
+        assert len(found) != 64 or found.ctypes.data % 64 == 0
 
 
 def test_weights_that_another_writer_left_unaligned_still_work(fast):
