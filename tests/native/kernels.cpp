@@ -63,21 +63,24 @@ void check_products(const Kernels& k, int rows, int inputs, int columns, Write m
 // gives the largest sums. The kernels for bounded and for sparse products must still be exact.
 void check_shortcuts(const Kernels& k, int rows, int inputs, int columns, Write mode) {
   const int padded = round_up(columns, kPanel), depth = round_up(inputs, kQuad) / kQuad;
-  const int stride = round_up(depth, kPanel), step = round_up(columns, kLine);
-  std::vector<int8_t> panels(padded * depth * kQuad), by_input(depth * kQuad * step);
+  const int stride = round_up(depth, kPanel), strip = depth * kQuad * kLine;
+  std::vector<int8_t> panels(padded * depth * kQuad), by_input((columns / kLine + 1) * strip);
+  const auto weight = [&](int i, int c) -> int8_t& {
+    return by_input[c / kLine * strip + i * kLine + c % kLine];
+  };
   std::vector<int32_t> quads(rows * stride), sums(padded);
   for (int c = 0; c < columns; ++c) {
     for (int i = 0; i < inputs; ++i) {
       const int peak = i % (kRun * kQuad) < 8 && i % 2 == 0 ? 127 : 0;
       const int value = c % 4 == 3 ? peak : c % 4 == 2 ? int(engine() % 63) - 31 : c % 4 ? -31 : 31;
       panels[((c / kPanel * depth + i / kQuad) * kPanel + c % kPanel) * kQuad + i % kQuad] = value;
-      by_input[i * step + c] = value, sums[c] += value;
+      weight(i, c) = value, sums[c] += value;
     }
   }
   const std::vector<float> bias = normal(padded), scales = normal(padded);
   for (bool is_sparse : {false, true}) {
     std::vector<float> x = normal(rows * inputs), x_scales(rows), y = normal(rows * columns);
-    for (int i = 0; i < inputs; ++i) x[i] = 1, x[rows / 2 * inputs + i] = by_input[i * step + 3];
+    for (int i = 0; i < inputs; ++i) x[i] = 1, x[rows / 2 * inputs + i] = weight(i, 3);
     for (float& value : x) value = is_sparse ? std::max(value - 0.5f, 0.0f) : value;
     for (int r = 0; r < rows; ++r) {
       x_scales[r] = k.bounded_int8.quantise(&x[r * inputs], inputs, &quads[r * stride]);
@@ -92,7 +95,7 @@ void check_shortcuts(const Kernels& k, int rows, int inputs, int columns, Write 
       const float factor = 1 / x_scales[r];
       double sum = 0;
       for (int i = 0; i < inputs; ++i) {
-        sum += std::rint(x[r * inputs + i] * factor) * by_input[i * step + c];
+        sum += std::rint(x[r * inputs + i] * factor) * weight(i, c);
       }
       sum = sum * x_scales[r] * scales[c] + bias[c];
       sum = mode == Write::kRelu ? std::max(sum, 0.0) : sum + (mode == Write::kAdd) * before[at];
@@ -100,7 +103,7 @@ void check_shortcuts(const Kernels& k, int rows, int inputs, int columns, Write 
       expect(y[at], sum, 0.01 + 256 * std::fabs(x_scales[r] * scales[c]), "bounded_int8");
     }
     if (!is_sparse || !k.multiply_sparse) continue;
-    p.w = by_input.data(), p.w_step = step, p.y = y_sparse.data();
+    p.w = by_input.data(), p.w_panel = strip, p.y = y_sparse.data();
     k.multiply_sparse(p);
     if (y_sparse != y) throw std::runtime_error("multiply_sparse");
   }

@@ -152,7 +152,7 @@ const std::vector<const Kernels*>& usable_kernels() {
     const auto on_x86 = [](Kernels kernels, bool has_vnni) {
       if (!has_vnni) kernels.bounded_int8 = {avx2::quantise_bounded, avx2::multiply_bounded};
       kernels.multiply_sparse = avx2::multiply_sparse;
-      kernels.sparse_below = has_vnni ? 0.08f : 0.35f;
+      kernels.sparse_below = has_vnni ? 0.05f : 0.22f;
       return kernels;
     };
     add(has_avx512 && __builtin_cpu_supports("avx512vnni"), on_x86(avx512_vnni::kAll, true),

@@ -65,8 +65,9 @@ struct Kernels {
   // of a value at those offsets. `weights` is scratch memory for a padded row.
   void (*attend)(const float* query, const float* const* rows, int count, int key, int value,
                  int size, float* weights, float* mixed);
-  // Gives just what an int8 `multiply` does, for activations that are not negative. Its `w` has a
-  // row of `w_step` bytes for each input, in whole lines. Rows of `x` are read in whole lines too.
+  // Gives just what an int8 `multiply` does, for activations that are not negative. Its `w` has
+  // strips of `kLine` columns, `w_panel` bytes apart, with a line for each input. Rows of `x` are
+  // read in whole lines too.
   void (*multiply_sparse)(const Product&) = nullptr;
   float sparse_below = 0;  // It is the faster one while a smaller share of `x` is not zero.
 };

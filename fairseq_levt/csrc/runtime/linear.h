@@ -79,7 +79,7 @@ inline void linear(Parallel parallel, const Linear& layer, const float* x, int64
       }
       if (!is_sparse) return;
       chosen.multiply_sparse({quads + begin * stride, stride, int(end - begin), layer.depth,
-                              layer.by_input.data(), round_up(layer.outputs, kLine), 0,
+                              layer.by_input.data(), kLine, int64_t{layer.depth} * kQuad * kLine,
                               y + begin * y_stride, y_stride, layer.outputs, mode, layer.bias,
                               scales + begin, layer.scales});
     });

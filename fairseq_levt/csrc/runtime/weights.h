@@ -62,7 +62,7 @@ struct Linear {
   struct alignas(kLine) Line {
     int8_t weights[kLine];
   };
-  std::vector<Line> by_input;  // [input][outputs in whole lines]
+  std::vector<Line> by_input;  // [strip of outputs][input]
 
   Linear() = default;
 
@@ -80,19 +80,19 @@ struct Linear {
   }
 
   void copy_by_input() {
-    const int64_t step = round_up(outputs, kLine), count = round_up(outputs, kPanel) / kPanel;
-    by_input.resize(depth * kQuad * step / kLine);
-    auto* rows = reinterpret_cast<int8_t*>(by_input.data());
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t panel = 0; panel < count; ++panel) {
+    const int64_t lines = depth * kQuad;
+    by_input.resize(round_up(outputs, kLine) / kLine * lines);
+    for (int64_t first = 0; first < outputs; first += kPanel) {
+      for (int64_t k = 0; k < depth; ++k) {
         int8_t quads[kPanel][kQuad], turned[kQuad][kPanel];
-        std::memcpy(quads, panels + (panel * depth + k) * kPanel, sizeof quads);
+        std::memcpy(quads, panels + first * depth + k * kPanel, sizeof quads);
 #pragma GCC unroll 1  // A loop that is unrolled first is not vectorised.
         for (int column = 0; column < kPanel; ++column) {
           for (int i = 0; i < kQuad; ++i) turned[i][column] = quads[column][i];
         }
         for (int i = 0; i < kQuad; ++i) {
-          std::memcpy(rows + (k * kQuad + i) * step + panel * kPanel, turned[i], kPanel);
+          Line& line = by_input[first / kLine * lines + k * kQuad + i];
+          std::memcpy(line.weights + first % kLine, turned[i], kPanel);
         }
       }
     }
