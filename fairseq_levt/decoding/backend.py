@@ -97,6 +97,10 @@ class Backend(abc.ABC):
         """Return `[V]`: each token's highest log-probability anywhere in the first pass."""
         raise NotImplementedError("A backend with a first pass must give its support.")
 
+    def first_pass_supports(self, sources: Sequence[Tokens]) -> np.ndarray:
+        """Return that support for several short sources, as `[sources, V]`."""
+        return np.stack([self.first_pass_support(source) for source in sources])
+
     def refusal(self, request: Request) -> str | None:
         """Return the reason why this model cannot serve a request, or None if it can."""
         return None

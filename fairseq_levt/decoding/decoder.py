@@ -123,14 +123,13 @@ class Decoder:
         """
         ((_, attention),) = self.backend.score_tokens([source], [sentence], attention=True)
         assert attention is not None
-        tokens, columns = list(sentence), []
-        support = functools.cache(lambda word: self.backend.first_pass_support(word)[tokens])
-        for positions in source_words:
-            column = np.log(attention[:, list(positions)].sum(1).clip(1e-6))
-            if self.backend.has_first_pass:
-                column = column + support(tuple(source[at] for at in positions))
-            columns.append(column)
-        by_token = np.transpose(columns)
+        columns = [attention[:, list(positions)].sum(1) for positions in source_words]
+        by_token = np.log(np.transpose(columns).clip(1e-6))
+        if self.backend.has_first_pass:
+            alone = [tuple(source[at] for at in positions) for positions in source_words]
+            numbers = {word: row for row, word in enumerate(dict.fromkeys(alone))}
+            support = self.backend.first_pass_supports(list(numbers))[:, list(sentence)]
+            by_token += support[[numbers[word] for word in alone]].T
         by_word = np.array([by_token[list(word)].mean(0) for word in words])
         rows, places = ((np.arange(len(side)) + 0.5) / len(side) for side in (words, source_words))
         scores = by_word - _DIAGONAL_PRIOR * abs(rows[:, None] - places)

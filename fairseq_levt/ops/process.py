@@ -1,6 +1,5 @@
 """Warnings, error reports and garbage collection for commands. Library calls never change them."""
 
-import atexit
 import gc
 import os
 import sys
@@ -24,9 +23,8 @@ def silence_dependencies() -> None:
 
 
 def collect_garbage_rarely() -> None:
-    """Keep Python from searching modules and vocabularies for cycles, as they load and at exit."""
+    """Keep Python from searching modules and vocabularies for cycles again and again."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
 
 
 def report(error: BaseException) -> int | None:

@@ -83,6 +83,9 @@ def test_what_the_meaning_check_reads():
     built, source = network(ctc=True), [4 + at % 9 for at in range(30)]
     backends = native(built).backend, decoder(built, plain=True).backend
     np.testing.assert_allclose(*(each.first_pass_support(source) for each in backends), atol=1e-3)
+    several = [[7], source, [5, 6]]
+    alone = [backends[0].first_pass_support(each) for each in several]
+    assert np.array_equal(backends[0].first_pass_supports(several), alone)
     masked = [MaskedSentence(source, [8, 4, 12, 9, 5], [0, 3]), MaskedSentence([5], [6, 7], [1])]
     for ours, theirs in zip(*(each.predict(masked) for each in backends), strict=True):
         assert ours[:3] == pytest.approx(theirs[:3], abs=1e-3)

@@ -48,4 +48,4 @@ def test_a_bad_start_is_refused(start, message, backend):
 )
 def test_a_wrong_array_is_refused(support, message, backend):
     with pytest.raises((TypeError, RuntimeError), match=message):
-        backend.engine("first_pass_support", source=[4], support=support)
+        backend.engine("first_pass_support", sources=[[4]], support=support)

@@ -39,9 +39,9 @@ struct RefineRequest {
 };
 
 struct SupportRequest {
-  Tokens source;
-  Matrix<float> support;  // to be filled
-  LEVT_FIELDS(SupportRequest, source, support)
+  std::vector<Tokens> sources;
+  Matrix<float> support;  // to be filled, with a row for each
+  LEVT_FIELDS(SupportRequest, sources, support)
 };
 
 // decoding/levenshtein/masking.py explains these two.
@@ -127,24 +127,33 @@ class LevenshteinEngine : public Engine {
     return results;
   }
 
-  // Each token's highest log-probability at any position of the lattice.
+  // Each token's highest log-probability at any position of each source's lattice.
   void support(SupportRequest& request, Stop stop) const {
-    Transformer transformer(network_, Team::in_parallel, stop);
-    const Tokens source = as_source(request.source);
-    Memory memory;
-    const float* states =
-        lattice_states(network_, transformer, Team::in_parallel, {&source}, {&memory});
-    last_source() = {number_, source, std::move(memory)};
+    if (request.sources.empty()) return;
     const Words& words = network_.vocabulary.all();
-    const int64_t size = words.head.outputs, length = kUpsampling * source.size();
-    float* highest = request.support.at(0, 0, size);
-    std::fill_n(highest, size, kNever);
-    for (int64_t first = 0, count; first < length; first += count) {
-      count = std::min<int64_t>(kLogitRows, length - first);
+    const int64_t size = words.head.outputs;
+    std::vector<Memory> all_memories(request.sources.size());
+    std::vector<const Tokens*> sources;
+    std::vector<Memory*> memories;
+    std::vector<float*> owners;  // each position's row of the result
+    for (size_t row = 0; row < request.sources.size(); ++row) {
+      sources.push_back(&(request.sources[row] = as_source(request.sources[row])));
+      memories.push_back(&all_memories[row]);
+      owners.insert(owners.end(), kUpsampling * sources[row]->size(),
+                    request.support.at(row, 0, size));
+      std::fill_n(owners.back(), size, kNever);
+    }
+    Transformer transformer(network_, Team::in_parallel, stop);
+    const float* states =
+        lattice_states(network_, transformer, Team::in_parallel, sources, memories);
+    if (sources.size() == 1) last_source() = {number_, *sources[0], std::move(*memories[0])};
+    for (int64_t first = 0, count; first < int64_t(owners.size()); first += count) {
+      count = std::min<int64_t>(kLogitRows, owners.size() - first);
       const float* row =
           transformer.logits(words.head, states + first * width(), width(), count, words.stride());
       for (int64_t r = 0; r < count; ++r, row += words.stride()) {
         const float total = kernels().log_sum_exp(row, size);
+        float* highest = owners[first + r];
         for (int64_t v = 0; v < size; ++v) highest[v] = std::max(highest[v], row[v] - total);
       }
     }

@@ -55,6 +55,9 @@ class NativeBackend(LevenshteinBackend):
         return self.engine("insertion_scores", source=source, sentence=sentence)
 
     def first_pass_support(self, source: Tokens) -> np.ndarray:
-        support = np.empty(len(self.subword_info.vocabulary), np.float32)
-        self.engine("first_pass_support", source=source, support=support)
+        return np.asarray(self.first_pass_supports([source])[0])
+
+    def first_pass_supports(self, sources: Sequence[Tokens]) -> np.ndarray:
+        support = np.empty((len(sources), len(self.subword_info.vocabulary)), np.float32)
+        self.engine("first_pass_support", sources=sources, support=support)
         return support
