@@ -213,7 +213,7 @@ def test_no_edit_makes_a_repeat():
     assert not any(map(repeats, outputs))
 
 
-@pytest.mark.parametrize(("plain", "expected"), [("Ein Hund", "Ein Hund"), ("a", "Ein Hund rennt")])
+@pytest.mark.parametrize(("plain", "expected"), [("Big cat", "Big cat"), ("a", "Big cat runs")])
 def test_a_phrase_is_hinted_only_if_the_plain_translation_lacks_it(plain, expected, monkeypatch):
     translator = Translator(text_model(learns_terms=True, share_source_embedding=True), {})
     encode, hints = translator.preprocessor.target.tokens, []
@@ -221,9 +221,9 @@ def test_a_phrase_is_hinted_only_if_the_plain_translation_lacks_it(plain, expect
     def refine(starts):
         (start,) = starts
         hints.extend(token & TOKEN_BITS for token in start.source if token >> FACTOR_SHIFT > 1)
-        tokens = encode("Ein Hund rennt" if hints else plain)
+        tokens = encode("Big cat runs" if hints else plain)
         return [[Hypothesis(tokens, [0.0] * len(tokens), steps=1, passes=1)]]
 
     monkeypatch.setattr(translator.decoder.backend, "refine", refine)
-    assert translator.translate(["Dog"], glossary={"dog": "ein Hund"})[0].text == expected
-    assert hints in ([], encode("Ein Hund"))
+    assert translator.translate(["Dog"], glossary={"dog": "big cat"})[0].text == expected
+    assert hints == (encode("Big cat") if plain == "a" else [])

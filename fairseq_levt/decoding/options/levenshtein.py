@@ -137,7 +137,7 @@ class LevenshteinOptions(DecodeOptions):
 
     # The scorer
     scorer_weight: float = option(
-        0.7,
+        1.0,
         "weigh the scorer against the first pass's search by this factor; "
         "0 turns the scorer off, also for drafts",
         between=(0, 100),
