@@ -56,9 +56,13 @@ class Ours:
         return reply
 
 
-def stage_shares(systems: dict[str, System], total: float) -> list[dict]:
-    """Divide our `total` seconds. A stage's time is what is saved by turning it off."""
-    whole, searching, first_pass = (systems[name].native for name in list(OURS)[:3])
+def stage_shares(systems: dict[str, System], sources: list[str]) -> list[dict]:
+    """A stage's time is what is saved by turning it off. Short turns keep the noise down."""
+    settings = {name: systems[name] for name in list(OURS)[:3]}
+    for system in settings.values():
+        system.native = 0.0
+    total = sum(take_turns(settings, sources, 8, 8)["ours"])
+    whole, searching, first_pass = (system.native for system in settings.values())
     seconds = {
         "the encoder and the first pass": first_pass,
         "the search": searching - first_pass,
@@ -149,8 +153,6 @@ def main() -> None:
     systems |= {name: t5(name, args.prompt) for name in args.t5}
     take_turns(systems, sources[:3], TURN, 1)
     alone = take_turns(systems, sources[: args.latency_sentences], TURN, 1)
-    for name in OURS:
-        systems[name].native = 0.0
     together = take_turns(systems, sources, PART, PART)
     words = sum(len(line.split()) for line in sources)
     print(describe_machine("cpu"))
@@ -164,7 +166,7 @@ def main() -> None:
             for name in systems
         ]
     )
-    print_table(stage_shares(systems, sum(together["ours"])))
+    print_table(stage_shares(systems, sources))
     print(f"`translate` takes {start_seconds(args.model):.2f} s for one line, from its start.")
 
 

@@ -13,7 +13,6 @@ from fairseq_levt.cli.segments import InputLine
 from fairseq_levt.decoding.cut import CutOutputs
 from fairseq_levt.decoding.options import DECODING_OPTIONS, DRAFTS
 from fairseq_levt.errors import LevtError, SentenceError
-from fairseq_levt.ops.workers import overlapped
 from fairseq_levt.translation.pipeline.resources import Resources
 from fairseq_levt.translation.pipeline.segment import Segment
 from fairseq_levt.translation.results import NO_DETAILS, Details, Translation
@@ -100,9 +99,11 @@ def translate_lines(
             for line in chunk
         ]
 
-    # A stream's results must not wait for its next chunk.
-    overlaps = translator.can_overlap and not is_stream
-    translated = (overlapped if overlaps else map)(translate, chunks)
+    translated: Iterable[list[tuple[InputLine, Translation | LevtError]]] = map(translate, chunks)
+    if translator.can_overlap and not is_stream:  # A stream's results must not wait for more.
+        from fairseq_levt.ops.workers import overlapped  # multiprocessing is slow to import.
+
+        translated = overlapped(translate, chunks)
     for number, (line, result) in enumerate(itertools.chain.from_iterable(translated), 1):
         if isinstance(result, SentenceError):
             result = result.at_line(number)
