@@ -103,7 +103,7 @@ def prune(
     for new, (old, after) in enumerate(zip(kept, [*kept[1:], len(encoder)], strict=True)):
         last_removed = encoder[after - 1] if after > old + 1 else None
         origins[f"encoder.layers.{new}"] = encoder[old], last_removed
-    weights, blocks, hooks = network.state_dict(), {}, {}
+    weights, blocks, hooks = network.state_dict(), {}, dict[nn.Module, Hook]()
     for name, layer in _layers(small).items():
         origin, last_removed = origins[name]
         weights |= origin.state_dict(prefix=f"{name}.")

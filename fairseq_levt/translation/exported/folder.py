@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import fairseq_levt
 from fairseq_levt.decoding.family import Family, find_family
@@ -210,7 +210,7 @@ def _read_vocabularies(path: Path, digest: str, shape: NetworkConfig) -> list[Vo
     return vocabularies
 
 
-def _are_symbols(symbols: Any) -> bool:
+def _are_symbols(symbols: Any) -> TypeGuard[list[str]]:
     are_strings = isinstance(symbols, list) and set(map(type, symbols)) <= {str}
     return are_strings and not _SURROGATE.search("".join(symbols))
 
