@@ -39,6 +39,7 @@ def test_it_names_places_in_the_file_and_leaves_code_alone(check):
         'a.md:3:9: "teh" -> "the" (80%)\n'
         'a.md:4:8: "runs" -> "run" (90%)\n'
         'a.md:4:19: "teh" -> "the" (80%)\n'
+        'b.html:1:11: "teh" -> "the" (80%)\n'
         'b.html:1:27: "teh" -> "the" (80%)\n',
         "",
     )
@@ -71,7 +72,7 @@ def test_json_has_offsets_into_the_file(check):
             "\ufeffSee  the\r\nhat. \r\n\r\n\tIt is.",
         ),
         ("a.md", "> See teh\n> *dogs runs* `teh`\n", "> See the\n> *dogs run* `teh`\n"),
-        ("a.html", HTML, HTML.replace("; teh", "; the")),
+        ("a.html", HTML, HTML.replace("teh", "the", 2)),
         ("a.html", "<p><i>teh</i> hat and <b>teh</b>", "<p><i>the</i> hat and <b>the</b>"),
     ],
 )

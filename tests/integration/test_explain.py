@@ -33,7 +33,7 @@ def test_plain_marks(explain):
         "step 1  drei hundert [-sieben-] {+zwei+}(100%) und vierzig",
         f"output  {TARGET}",
     ]
-    assert explain("\ufeff" + FAULTY.replace("\n", " \r\n").replace(" ", "\t", 1)) == explain(
+    assert explain("\ufeff" + FAULTY.replace("\n", " \r\n").replace(" ", "\u2003", 1)) == explain(
         FAULTY
     )
 

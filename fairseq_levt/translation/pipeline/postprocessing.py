@@ -12,6 +12,7 @@ from fairseq_levt.text.markup.placing import diagonal
 from fairseq_levt.text.markup.restoring import Restored, restore
 from fairseq_levt.text.markup.spans import TAGS
 from fairseq_levt.text.names import with_whole_names
+from fairseq_levt.text.phrases import capitalised
 from fairseq_levt.text.source_factors import without_factors
 from fairseq_levt.text.subwords.encoder import EncodedText
 from fairseq_levt.text.subwords.vocabulary import UNKNOWN
@@ -64,6 +65,10 @@ def _restored(sentence: Sentence, output: str, decoder: Decoder) -> Restored:
         ]
         known, encode = " ".join([sentence.written_draft, *given]), sentence.target_encoder.tokens
         output = with_whole_names(output, sentence.masked.text, known, encode)
+    if sentence.repaired_match and sentence.written_draft[:1].isupper():
+        # The repair may have removed the first word. The model's may be `iPhone`.
+        is_plain = sentence.masked.text[:1].isupper() and output.partition(" ")[0].islower()
+        output = capitalised(output) if is_plain else output
     terms, missing = _term_places(sentence, output)
     if missing and not (decoder.options.soft_terms or sentence.segment.prefix):
         raise SentenceError(0, f"its translation would lack the term {missing[0][:40]!r}")
