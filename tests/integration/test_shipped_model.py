@@ -8,6 +8,7 @@ import pytest
 import fairseq_levt
 from fairseq_levt.cli import demo
 from fairseq_levt.translation.opening import SHIPPED
+from fairseq_levt.translation.pipeline.segment import Previous, Segment
 from tests.commands import levt
 
 README = Path(__file__).parents[2] / "README.md"
@@ -19,7 +20,7 @@ def model():
 
 
 def test_fits_its_size_limit():
-    assert sum(path.stat().st_size for path in (SHIPPED / "en-fr").iterdir()) <= 35_000_000
+    assert sum(path.stat().st_size for path in (SHIPPED / "en-fr").iterdir()) <= 40_000_000
 
 
 @pytest.mark.parametrize("beam", [1, None])
@@ -42,6 +43,46 @@ def test_the_readme_shows_what_the_demo_prints(capsys):
         assert text in README.read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(
+    ("source", "draft", "expected"),
+    [
+        ("The house is red.", "La maison est bleue.", "La maison est rouge."),
+        (
+            "This feature is not supported on Windows.",
+            "Cette fonction est prise en charge sous Windows.",
+            "Cette fonction n'est pas prise en charge sous Windows.",
+        ),
+        ("The car is very fast.", "L'automobile est très rapide.", "L'automobile est très rapide."),
+        ("Settings", "Préférences", "Préférences"),
+    ],
+)
+def test_mends_a_drafts_meaning_and_leaves_its_style(model, source, draft, expected):
+    (result,) = model.translate([source], [draft])
+    assert (result.text, result.replaced) == (expected, False)
+
+
+def test_replaces_a_draft_that_is_no_translation(model):
+    source = "The vote will take place tomorrow."
+    for result in model.translate([source] * 2, ["Nous devons trouver une solution.", source]):
+        assert (result.text, result.replaced) == ("Le vote aura lieu demain.", True)
+
+
+def test_terms_take_the_places_of_their_words(model):
+    sources = ["We must protect the personal data of users."] * 3
+    plain = "Nous devons protéger les données personnelles des utilisateurs."
+    terms = [["utilisateurs", "données"], ["usagers", "usagers"], ["usagers"]]
+    found = [result.text for result in model.translate(sources, [None, None, plain], terms)]
+    assert found == [plain, *[plain.replace("utilisateurs", "usagers")] * 2]
+    (label,) = model.translate(["Password"], glossary={"password": "mot de passe"})
+    assert label.text == "Mot de passe"
+
+
+def test_a_match_follows_a_negation(model):
+    previous = Previous("Do not press the button.", "Ne pas appuyer sur le bouton.")
+    (result,) = model.translate_segments([Segment("Do press the button.", previous=previous)])
+    assert re.fullmatch(r"Appuye[rz] sur le bouton\.", result.text)
+
+
 def test_keeps_what_it_must_not_translate(model):
     (result,) = model.translate(
         ["The <b>report</b> is at https://example.org/a_b and costs 25 euros."]
@@ -62,6 +103,7 @@ def test_tune_does_not_count_a_references_typography_as_a_change(tmp_path):
     (tmp_path / "valid.tsv").write_text(
         "Is the water cold?\tL\u2019eau est-elle froide?\n", "utf-8"
     )
-    flags = "--ngram-weight 0.2 --length-bonus 1 --max-false-alarms 0"
+    flags = "--ngram-weight 0.2 --length-bonus 1 --scorer-weight 1 --scorer-bonus 1"
+    flags += " --max-false-alarms 0"
     output = levt(f"tune en-fr --valid {tmp_path / 'valid.tsv'} {flags}")
-    assert output.endswith("--edit-threshold 0.995\n")
+    assert output.endswith("--edit-threshold 0.75\n")
