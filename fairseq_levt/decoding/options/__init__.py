@@ -181,7 +181,7 @@ class DecodeOptions:
         "try at most this many orders of the terms",
         keyword="max_term_orders",
         between=(1, 120),
-        needs=(_UNORDERED,),
+        needs=(TERMS, _UNORDERED),
     )
 
     # The implementation
