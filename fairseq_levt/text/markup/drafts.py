@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from fairseq_levt.text.markup.masking import MaskedSource, close_gap, outline, with_stand_ins
 from fairseq_levt.text.markup.numbers import in_words
 from fairseq_levt.text.markup.quantities import TIME
-from fairseq_levt.text.markup.recognising import counterparts, recognise
+from fairseq_levt.text.markup.recognising import counterparts, is_converted, recognise
 from fairseq_levt.text.markup.spans import (
     CARRIED,
     STRAY_MASK,
@@ -19,8 +19,10 @@ from fairseq_levt.text.markup.spans import (
     gaps_between,
 )
 
-# A translator may put these literals in words: `R&D`, `read/write`, `PhD`, `*name*`, `>`.
-_MAY_BE_WORDS = regex.compile(r"\p{L}+[/&]\p{L}+|\p{Lu}[\p{L}-]*|\*\p{L}+\*|[^\w\s]{1,2}")
+# A translator may put these literals in words: `R&D`, `read/write`, `PhD`, `U.S`, `*name*`, `>`.
+_MAY_BE_WORDS = regex.compile(
+    r"\p{L}+(?:[/&]\p{L}+|--)|\p{Lu}[\p{L}-]*|(?:\p{Lu}\.)+\p{Lu}|\*\p{L}+\*|[^\w\s]{1,2}"
+)
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def _may_be_reworded(masked: MaskedSource, number: int, draft: str) -> bool:
     if span.is_given or (span.subtype == "number" and masked.is_strict("number")):
         return False
     if not span.is_syntax and f"`{span.text}`" in draft:  # The translator has set it as code.
+        return True
+    if not span.is_syntax and is_converted(masked, number, draft):
         return True
     if span.subtype == "number":
         is_checked = masked.has_literals and in_words("2", masked.languages[1])

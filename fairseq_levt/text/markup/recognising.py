@@ -15,6 +15,14 @@ from fairseq_levt.text.markup.spans import ProtectedRange, Span
 
 _LINKED = regex.compile(r"\0+(?:[^\d\p{Co}\0]{1,12}\0+)*")  # as in `10 à 15` and `3 avril 2025`
 _QUANTITY = regex.compile(r"(?:\W|\p{Lu}{1,2}\p{Sc})*\d")
+_IMPERIAL = regex.compile(
+    r"(?i)[-+\u2212]?[\d.,]+(?:\s?(?:-|to|and|or)\s?[\d.,]+)?[\s-]?(?:square |cubic )?"
+    r"(?:ft|feet|foot|inch(?:es)?|yards?|miles?|mph|acres?|lbs?|pounds?|oz|ounces?|tons?|gallons?"
+    r"|°\s?F|degrees F\w*)\b"
+)
+_METRIC = regex.compile(
+    r"(?i)\d\s?(?:(?:[kcm]?m|k?g|l|ha|°\s?C)\b|m²|m[eè]t|centim|kilo|gram|lit|he[ck]t|tonn|degr)"
+)
 
 
 def recognise(
@@ -60,6 +68,15 @@ def recognise(
     return spans, counterparts(*sides, paired, ("text",)), spelled
 
 
+def is_converted(masked: MaskedSource, number: int, text: str) -> bool:
+    """Tell if a translation seems to give a quantity in metric units, or `6.30` as a time."""
+    span = masked.spans[number]
+    clock = regex.fullmatch(r"(\d\d?)\.(\d\d)", span.text)
+    if clock and regex.search(rf"\b{clock[1]}\s?[h:]\s?{clock[2]}\b", text):
+        return True
+    return bool(_IMPERIAL.match(masked.source, span.start) and _METRIC.search(text))
+
+
 def _by_value(
     masked: MaskedSource, text: str, known: Collection[int], settled: Collection[int]
 ) -> Iterator[tuple[int, range, str]]:
@@ -72,6 +89,7 @@ def _by_value(
             wanted |= {(k, at): n for at, n in enumerate(SIGNED.findall(best.replace(":00", "")))}
     found, others = _numbers(masked, text, {k: numbers.values_of(n)[0] for k, n in wanted.items()})
     # A number that the source does not have is taken for one that the text lacks.
+    settled = {*settled, *(k for k, _ in wanted if is_converted(masked, k, text))}
     lacking = (key for key in wanted if key not in found and key[0] not in settled)
     places = found | dict(zip(lacking, others, strict=False))
     for k in {k for k, _ in places}:

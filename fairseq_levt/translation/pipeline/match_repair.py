@@ -21,10 +21,11 @@ from fairseq_levt.errors import SentenceError
 from fairseq_levt.text.casing import Case, in_ordinary_case
 from fairseq_levt.text.markup.drafts import mask_draft, mask_match
 from fairseq_levt.text.markup.restoring import restore
+from fairseq_levt.text.markup.spans import ANY_MASK
 from fairseq_levt.text.sentence_merging import Word, join, merge, split_words
 from fairseq_levt.text.source_factors import Factor, with_factor
 from fairseq_levt.text.subwords.encoder import EncodedText
-from fairseq_levt.text.symbols import EOS, FACTOR_SHIFT
+from fairseq_levt.text.symbols import EOS, FACTOR_SHIFT, TOKEN_BITS
 from fairseq_levt.translation.pipeline.decoding import length_limit
 from fairseq_levt.translation.pipeline.sentence import Sentence, SourceChange
 
@@ -90,7 +91,15 @@ def _repaired(sentence: Sentence, change: SourceChange, decoder: Decoder) -> Enc
     candidates = [each for each in candidates if len(_STUTTER.findall(each.text)) <= stutters]
     if decoder.backend.has_scorer and candidates:
         candidates = _ranked(candidates, stored, texts[2], sources, decoder)
+    if _only_adds_spans(differences, sentence):  # Restoring places them, if no merge does.
+        candidates.append(stored)
     return next((each for each in candidates if _can_restore(each.text, sentence)), None)
+
+
+def _only_adds_spans(differences: Tokens, sentence: Sentence) -> bool:
+    new = [token & TOKEN_BITS for token in differences if token >> FACTOR_SHIFT == Factor.NEW]
+    words = ANY_MASK.sub("", sentence.encoded.vocabulary.text(new))
+    return not words.strip() and all(t >> FACTOR_SHIFT != Factor.REMOVED for t in differences)
 
 
 def _side(differences: Tokens, role: Factor) -> list[int]:
