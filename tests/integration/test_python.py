@@ -60,8 +60,8 @@ def test_options_for_drafts_and_terms(translate, tmp_path):
     assert translate(terms=["sieben"], soft_terms=True).text == TARGET
 
     swapped = ["vierzig", "drei"]
-    assert translate(terms=swapped).text != TARGET
-    assert translate(terms=swapped, unordered_terms=True).text == TARGET
+    assert translate(terms=swapped, unordered_terms=False).text != TARGET
+    assert translate(terms=swapped).text == TARGET
     assert translate(terms=swapped, unordered_terms=True, max_term_orders=1).text != TARGET
 
 
@@ -100,7 +100,7 @@ def test_options_for_the_ngram_model(data, corpus, tmp_path):
     [
         ({"ngram_weight": 0.2, "beam": 2}, "--ngram-weight needs --ngram-model"),
         ({"ngram_model": "ngrams"}, "--ngram-model needs --iter-decode-with-beam 2"),
-        ({"max_term_orders": 2}, "--max-term-orders needs --unordered-terms"),
+        ({"max_term_orders": 2, "unordered_terms": False}, "needs terms in any order"),
         ({"first_pass_iterations": 1, "max_iterations": 2}, "needs no other limit"),
         ({"fertility_decoding": "argmax"}, "does not apply to the Levenshtein Transformer"),
         ({"beam": 2.5}, "is 2.5; give a whole number"),

@@ -129,7 +129,7 @@ def test_the_threshold_and_the_estimate_read_the_same_probabilities():
 
 def test_what_needs_a_scorer_is_refused_without_one():
     with pytest.raises(LevtError, match="--scorer-weight needs a model with a scorer"):
-        decoder(network(), scorer_weight=1.0)
+        decoder(network(), scorer_weight=2.0)
     with pytest.raises(LevtError, match="--edit-threshold"):
         decoder(network(), edit_threshold=0.1)
 

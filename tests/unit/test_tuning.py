@@ -74,6 +74,6 @@ def test_iterations_are_compared_at_their_own_best_penalties(start, refinement_g
 
     current = {"first_pass_iterations": start, "blank_penalty": 1.0 if start else 3.0}
     current |= {"eos_penalty": 0.0, "skip_threshold": 1.0}
-    config = SimpleNamespace(ctc=True)
+    config = SimpleNamespace(ctc=True, scorer_layers=0)
     best, _ = tuned(gain, current, LevenshteinOptions(**current).tuning_grids(config))
     assert (best["first_pass_iterations"], best["blank_penalty"]) == expected

@@ -22,7 +22,7 @@ _MAX_CANDIDATES = 100
 DRAFTS = Prerequisite("drafts")
 TERMS = Prerequisite("terms")
 _UNORDERED = Prerequisite(
-    "--constraints unordered", lambda settings: settings.get("unordered_terms") is not False
+    "terms in any order", lambda settings: settings.get("unordered_terms") is not False
 )
 
 

@@ -76,6 +76,7 @@ STRAY_MASK = MASKS[-1]  # masks a fuzzy match's span that the new source lacks
 ANY_MASK = regex.compile(f"[{MASKS[0]}-{MASKS[-1]}]")
 
 # Each pattern needs one of these. Looking for them is much faster, and most text has none.
+_NAMED_FIELD = regex.compile("%[a-z]{2}")  # `%count` is one literal, and not the field `%c`.
 _SIGN = regex.compile(rf"[`<>&/@%{{$\t|→\d{MASKS[0]}-{MASKS[-1]}]|;;|www\.")
 
 
@@ -227,6 +228,8 @@ def _with_literals(text: str, spans: list[Span]) -> list[Span]:
     spans = [span for span in spans if span.is_given or span.subtype != "number"]
     outline = list(text)
     for span in spans:
+        if not span.is_given and _NAMED_FIELD.match(text, span.start):
+            continue
         is_apart = span.subtype in (*TAGS, "lone", "symbol", "separator")
         outline[span.start : span.end] = (TAG if is_apart else WORD) * len(span.text)
     for start, end, subtype in find_literals("".join(outline)):
