@@ -1,12 +1,13 @@
 // Runs the native code without Python or torch, so that sanitizers see only our own code.
-// Usage: driver levenshtein|first_pass FOLDER. It prints each sentence's tokens twice: with threads
-// that share each product, and with threads that share the sentences.
+// Usage: driver levenshtein|first_pass|scorer FOLDER. It prints each sentence's tokens twice: with
+// threads that share each product, and with threads that share the sentences.
 // With `pretrained`, it fails unless threads leave the states of two passes as they are.
 // With `oracles` alone, it runs the alignments, and fails if threads change them.
 #include <pthread.h>
 
 #include <fstream>
 #include <iostream>
+#include <optional>
 #include <random>
 #include <sstream>
 #include <thread>
@@ -163,7 +164,7 @@ int main(int, char** arguments) {
     s.marks.assign(s.tokens.size(), 0);
     s.scores.assign(s.tokens.size(), 0);
     s.limit = kLimit;
-    if (!draft.empty()) s.mode = levt::Mode::kEdit, s.threshold = 0.5f;
+    if (!draft.empty()) s.mode = levt::Mode::kEdit, s.threshold = kind == "scorer" ? 0 : 0.5f;
   }
   const levt::LevenshteinNetwork network(weights);
   const levt::Language language(weights);
@@ -171,7 +172,10 @@ int main(int, char** arguments) {
   options.rules = {2.0f / 3, 4, false, true};
   options.min_length = options.beam_size = 1;
   options.blank_penalty = options.skip_threshold = 1;
+  options.scorer_weight = 1, options.scorer_bonus = 1.5f;
+  std::optional<levt::Judge> judge;
+  if (kind == "scorer") judge.emplace(weights, language);
   decode_both_ways(sentences, [&](levt::Parallel parallel) {
-    return levt::Refiner(network, language, options, kIterations, parallel);
+    return levt::Refiner(network, language, judge ? &*judge : nullptr, options, kIterations, parallel);
   });
 }

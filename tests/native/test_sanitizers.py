@@ -20,19 +20,24 @@ from tests.networks import SPECIAL, decode, levenshtein_decoder, network, source
 WORDS = 1003  # no multiple of a panel
 SUBWORD_INFO = SubwordInfo([*SPECIAL, *(f"▁w{number}" for number in range(WORDS - len(SPECIAL)))])
 BASE = {"layers": 1, "width": 512, "ffn_width": 2048, "heads": 8}
-KINDS = ["levenshtein", "first_pass"]
+KINDS = ["levenshtein", "first_pass", "scorer"]
 
 
 def job(kind, **settings):
     """A decoder, sources and drafts."""
     draw = random.Random(0)
     rows = [[draw.randrange(4, WORDS) for _ in range(size)] for size in (1, 19, 4, 7, 2, 9, 3)]
-    takes_drafts = kind == "levenshtein"
+    takes_drafts = kind != "first_pass"
     drafts = [row[::2] * (takes_drafts and number % 2) for number, row in enumerate(rows)]
     settings["max_length_b"] = 30
     built = network(
         stack=BASE, vocabulary=WORDS, exits=(1, 1, 1), ctc=kind == "first_pass", noise=0
     )
+    if kind == "scorer":  # It makes many passes, which sanitizers slow down.
+        built, settings["edit_threshold"] = (
+            network(vocabulary=WORDS, ctc=True, scorer_layers=1),
+            0.0,
+        )
     return levenshtein_decoder([built], SUBWORD_INFO, max_iterations=2, **settings), rows, drafts
 
 
