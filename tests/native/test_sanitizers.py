@@ -71,7 +71,7 @@ def write_weights(arrays, folder):
 @pytest.fixture(scope="module", params=["address,undefined", "thread"])
 def driver(request, tmp_path_factory):
     program = tmp_path_factory.mktemp("driver") / "driver"
-    flags = f"-std=c++17 -O1 -g -pthread -Wno-psabi -fsanitize={request.param}"
+    flags = f"-std=c++17 -O1 -g1 -pthread -Wno-psabi -fsanitize={request.param}"
     source = Path(__file__).with_name("driver.cpp")
     command = ["c++", *flags.split(), "-fno-sanitize-recover=all", f"-I{build.SOURCES}", source]
     subprocess.run([*command, "-o", program], check=True)
