@@ -123,7 +123,7 @@ def test_the_alignments_are_clean_and_a_team_gives_one_threads_answer(driver):
 @pytest.mark.slow
 def test_damaged_folders_are_refused_or_run_cleanly(tmp_path):
     library = tmp_path / "runtime.so"
-    flags = ["-O1", "-shared", "-fsanitize=address", "-o", library]
+    flags = ["-O0", "-shared", "-fsanitize=address", "-o", library]
     subprocess.run([*build.compile_command("runtime"), *flags], check=True)
     # The sanitizer must come first, and needs the C++ library to follow exceptions.
     preloaded = [
