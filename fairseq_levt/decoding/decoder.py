@@ -224,7 +224,7 @@ class Decoder:
     def _candidates(self, request: Request, start: Start, nbest: int | None) -> int:
         """Say how many candidates to refine. After a first pass's search, their order is known."""
         options = self.options
-        if request.draft and self.backend.has_scorer:  # Its rivals would be edits that lose.
+        if request.draft and self.backend.has_scorer:  # The editor gives a draft one result.
             return 1
         needs_no_rivals = start.is_empty or (request.draft and not self.backend.searches_drafts)
         is_ranked = self.backend.has_first_pass and not (options.sampling or self.reranker)

@@ -68,10 +68,10 @@ class LevenshteinBackend(Backend):
         self.has_scorer = len(configs) == 1 and options.uses_scorer(configs[0])
         if not configs[0].scorer_layers:
             options.refuse_scorer_options()
-        if not self.has_scorer:
-            check_range("--edit-threshold", options.edit_threshold, DecodeOptions.thresholds[-1], 1)
-        else:
+        if self.has_scorer:
             self.language |= judge_weights() | {"is_punctuation": subword_info.punctuation()}
+        else:
+            check_range("--edit-threshold", options.edit_threshold, DecodeOptions.thresholds[-1], 1)
 
     @abc.abstractmethod
     def iterate(self, starts: Sequence[Start], iterations: int) -> list[list[Hypothesis]]:

@@ -87,11 +87,11 @@ class TorchBackend(LevenshteinBackend):
         # The starts of one batch must agree on their route, and on their number of candidates.
         kinds = [(self._route(start, iterations), start.candidates) for start in starts]
         results: dict[int, list[Hypothesis]] = {}
-        for kind in dict.fromkeys(kinds):
-            rows = [row for row, own in enumerate(kinds) if own == kind]
+        for decode, candidates in dict.fromkeys(kinds):
+            rows = [row for row, own in enumerate(kinds) if own == (decode, candidates)]
             batch = [starts[row] for row in rows]
             with self._turn:
-                hypotheses = kind[0](batch, iterations)
+                hypotheses = decode(batch, iterations)
             results.update(zip(rows, by_start(hypotheses, batch), strict=True))
         return [results[row] for row in range(len(starts))]
 
@@ -159,12 +159,15 @@ class TorchBackend(LevenshteinBackend):
         doubtful = {row: each.start for row, each in enumerate(candidates) if each.start}
         if not (doubtful and iterations):
             return results
-        if rows := [row for row, start in doubtful.items() if not self._is_for_editor(start)]:
+        rows = [row for row, start in doubtful.items() if not self._is_for_editor(start)]
+        if rows:
             state = State.of([doubtful[row] for row in rows])
             owners = torch.tensor(rows, device=self.device) // copies
             steps = self._steps(policy, state, iterations)
             self.loop(steps, policy.select(owners), state, results=[results[row] for row in rows])
-            doubtful |= {row: _continued(doubtful[row], results[row]) for row in rows}
+        if not self.has_scorer:
+            return results
+        doubtful |= {row: _continued(doubtful[row], results[row]) for row in rows}
         groups = (range(first, first + copies) for first in range(0, len(results), copies))
         best = {max(group, key=lambda row: results[row].search_total or 0) for group in groups}
         written = {row: start for row, start in doubtful.items() if row in best}
@@ -178,6 +181,8 @@ class TorchBackend(LevenshteinBackend):
         branches = copies > 1 or self.options.sampling is not None
         steps = self._steps(policy, state, iterations, copies if branches else None)
         results = self.loop(steps, policy, state, branches=branches)
+        if not (self.has_scorer and iterations):
+            return results
         pairs = enumerate(zip(rows, results, strict=True))
         written = {row: _continued(*pair) for row, pair in pairs if pair[0].mode == Mode.WRITE}
         self._edit_written(written, results, policy, iterations)
@@ -191,9 +196,9 @@ class TorchBackend(LevenshteinBackend):
         rounds: int,
         lattices: Lattices | None = None,
     ) -> None:
-        """Let the editor go on with some rows of the `results`, if the model has a scorer."""
+        """Edit the `written` sentences with the scorer, and update their rows of `results`."""
         rows = [row for row, start in written.items() if not start.is_empty]
-        if not (self.has_scorer and rounds and rows):
+        if not rows:
             return
         owners = [row * len(policy.memories[0].mask) // len(results) for row in rows]
         encoded = policy.memories[0].select(torch.tensor(owners, device=self.device))
