@@ -146,7 +146,7 @@ def _evaluate_model(args: argparse.Namespace) -> None:
 
     outputs = list(map(as_line, results))
     if args.output:
-        if problems.refused or problems.cut.count:
+        if problems.refused or problems.notices.counts["cut"]:
             check_not_input(args.output, [*args.input, *(args.drafts or ())])
         with open_output(args.output, overwrite=args.overwrite) as file:
             file.writelines(f"{line}\n".encode() for line in outputs)

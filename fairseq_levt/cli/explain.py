@@ -53,8 +53,7 @@ def run(args: argparse.Namespace) -> None:
         except LevtError as error:
             problems.refuse(error.at_line(number) if isinstance(error, SentenceError) else error)
             report = explain(translator, "", "", [])
-        if report.cut:
-            problems.cut.add(number)
+        problems.notices.add(number, cut=report.cut, replaced=report.replaced)
         if args.json:
             print(json.dumps(dataclasses.asdict(report)), flush=True)
         else:

@@ -164,7 +164,7 @@ def _translate_lines(args: argparse.Namespace) -> None:
             output.write(f"{text}\n".encode(errors="backslashreplace"))
             if total is None:  # The writer of a stream may be waiting for this answer.
                 output.flush()
-        if problems.refused or problems.cut.count:
+        if problems.refused or problems.notices.counts["cut"]:
             check_not_input(args.output, [*args.input, *(args.drafts or ())])
     problems.finish()
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from fairseq_levt.cli import arguments
 from fairseq_levt.cli.segments import InputLine
-from fairseq_levt.decoding.cut import CutOutputs
+from fairseq_levt.decoding.notices import Notices
 from fairseq_levt.decoding.options import DECODING_OPTIONS, DRAFTS
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.translation.pipeline.resources import Resources
@@ -53,8 +53,7 @@ class Problems:
     """Reports what is refused as it comes, and sums up when a command has done all its text."""
 
     def __init__(self, translator: Translator) -> None:
-        self.translator, self.cut, self.refused = translator, CutOutputs(), 0
-        self.replaced: list[int] = []  # the numbers of the lines whose drafts were not used
+        self.translator, self.notices, self.refused = translator, Notices(), 0
 
     def refuse(self, message: object) -> None:
         from tqdm import tqdm
@@ -64,13 +63,7 @@ class Problems:
 
     def finish(self, what: str = "lines", fate: str = "their outputs are blank") -> None:
         """Print the warnings, and raise an error if anything was refused."""
-        cut = [self.cut.warning()] if self.cut.count else []
-        replaced = [
-            f"{len(self.replaced)} of the drafts were replaced, because they do not translate "
-            f"their sources; the first is that of line {first}."
-            for first in self.replaced[:1]
-        ]
-        for warning in [*self.translator.idle_warnings(), *cut, *replaced]:
+        for warning in [*self.translator.idle_warnings(), *self.notices.warnings()]:
             print(f"fairseq-levt: warning: {warning}", file=sys.stderr)
         if self.refused:
             raise LevtError(f"{self.refused} of the {what} were refused, and {fate}.")
@@ -109,10 +102,8 @@ def translate_lines(
             result = result.at_line(number)
         if isinstance(result, LevtError):
             problems.refuse(result)
-        elif result.cut:
-            problems.cut.add(number)
-        if isinstance(result, Translation) and result.replaced:
-            problems.replaced.append(number)
+        else:
+            problems.notices.add(number, cut=result.cut, replaced=result.replaced)
         yield line, result
 
 

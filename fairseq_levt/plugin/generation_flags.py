@@ -19,6 +19,7 @@ from fairseq_levt.decoding.options import (
     Sampling,
     Settings,
 )
+from fairseq_levt.decoding.options.levenshtein import SCORER
 from fairseq_levt.errors import LevtError, as_flag
 from fairseq_levt.plugin.flags import changed, flag
 from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS
@@ -111,6 +112,7 @@ def decode_options(
     stored: Settings,
     *,
     source_is_draft: bool,
+    is_ensemble: bool,
 ) -> DecodeOptions:
     """Build a family's `kind` of options from the flags and the model's `stored` settings."""
     given = _given_settings(args, task_cfg)
@@ -124,6 +126,8 @@ def decode_options(
         DECODING_OPTIONS.refuse_if_needing(DRAFTS, chosen, "--draft-lang or --memory")
     if not (args.constraints or task_cfg.glossary):
         DECODING_OPTIONS.refuse_if_needing(TERMS, chosen, "--constraints or --glossary")
+    if is_ensemble and chosen.get("scorer_weight") != 0:
+        DECODING_OPTIONS.refuse_if_needing(SCORER, chosen, "one model with a scorer")
     for warning in options.idle_warnings(given):
         logger.warning(warning)
     search_flags: dict[str, Any] = {"search_flags": args} if uses_beam_search(kind) else {}

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from fairseq_levt.decoding.backend import Tokens
-from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import Decoder
 from fairseq_levt.decoding.hypothesis import Hypothesis
+from fairseq_levt.decoding.notices import may_be_cut
 from fairseq_levt.decoding.trained import from_modules, with_shortlist
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.files.glossary import Glossary
@@ -90,6 +90,7 @@ class LevtGenerator:
             task_flags,
             task.decoding,
             source_is_draft=task.source_is_draft,
+            is_ensemble=len(self.models) > 1,
         )
         self._make_preprocessor = functools.partial(
             segments.make_preprocessor, task, task_flags, models
@@ -177,7 +178,7 @@ class LevtGenerator:
             columns = [*own_positions(sentence.source), len(sentence.source)]
             hypothesis.attention = hypothesis.attention[:, columns]
         result = self._as_fairseq(hypothesis, len(sentence.encoded.tokens))
-        result["match"] = sentence.match
+        result |= {"match": sentence.match, "replaced": bool(sentence.replaced_draft)}
         return segments.with_text(result, outcome.text, sentence.target_encoder)
 
     def _as_fairseq(self, hypothesis: Hypothesis, source_length: int) -> dict[str, Any]:

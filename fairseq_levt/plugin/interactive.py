@@ -103,7 +103,7 @@ class InteractiveSession:
             del self.segments[number]
             if isinstance(generator, LevtGenerator):
                 self._print_progress(number - 1, hypotheses[0])
-        self.task.count_cut_outputs(numbers, results)
+        self.task.take_notice(numbers, results)
         return results
 
     def _refuse(self, number: int, reason: str) -> None:

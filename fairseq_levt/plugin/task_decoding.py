@@ -12,7 +12,7 @@ from fairseq import utils
 from omegaconf import DictConfig
 from torch import Tensor
 
-from fairseq_levt.decoding.cut import CutOutputs
+from fairseq_levt.decoding.notices import Notices
 from fairseq_levt.errors import LevtError, SentenceError
 from fairseq_levt.plugin import exported, generation_flags, patches, segments
 from fairseq_levt.plugin.data.dictionary import TextDictionary
@@ -41,7 +41,7 @@ class DecodingTask(DataTask):
         self.joins_pieces = False  # the command has --post-process
         self.preprocessor: Preprocessor | None = None  # for fairseq's own models, on masked data
         self.session: InteractiveSession | None = None
-        self.cut_outputs = CutOutputs()
+        self.notices = Notices()
         patches.replace_interactive_reader(self._read_interactively)
 
     @classmethod
@@ -155,16 +155,18 @@ class DecodingTask(DataTask):
             line = int(sample["id"][error.row]) if "id" in sample else error.row
             raise error.at_line(line + 1) from None
         if patches.running_command() in ("generate", "interactive"):
-            self.count_cut_outputs((sample["id"] + 1).tolist(), results)
+            self.take_notice((sample["id"] + 1).tolist(), results)
         return results
 
-    def count_cut_outputs(self, lines: list[int], results: list[list[dict[str, Any]]]) -> None:
-        """Count the outputs that may be truncated, for one warning at the end of the run."""
+    def take_notice(self, lines: list[int], results: list[list[dict[str, Any]]]) -> None:
+        """Count cut outputs and replaced drafts, for the warnings at the end of the run."""
+        had_none = not self.notices.counts
         for line, hypotheses in zip(lines, results, strict=True):
-            if hypotheses and hypotheses[0].get("cut"):
-                if not self.cut_outputs.count:  # fairseq has no hook for the end of a run.
-                    atexit.register(lambda: logger.warning(self.cut_outputs.warning()))
-                self.cut_outputs.add(line)
+            for best in hypotheses[:1]:
+                cut, replaced = best.get("cut", False), best.get("replaced", False)
+                self.notices.add(line, cut=cut, replaced=replaced)
+        if had_none and self.notices.counts:  # fairseq has no hook for the end of a run.
+            atexit.register(lambda: list(map(logger.warning, self.notices.warnings())))
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]

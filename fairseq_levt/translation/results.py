@@ -3,8 +3,8 @@
 import dataclasses
 from dataclasses import dataclass
 
-from fairseq_levt.decoding.cut import may_be_cut
 from fairseq_levt.decoding.decoder import Decoder
+from fairseq_levt.decoding.notices import may_be_cut
 from fairseq_levt.errors import LevtError
 from fairseq_levt.files.memory import Match
 from fairseq_levt.translation.pipeline import stages

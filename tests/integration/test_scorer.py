@@ -6,7 +6,7 @@ import torch
 import fairseq_levt
 from fairseq_levt import LevtError
 from fairseq_levt.translation.opening import open_model
-from tests.commands import MODEL, train
+from tests.commands import MODEL, generate, train
 from tests.integration.test_adapting import adapt, export
 
 
@@ -27,6 +27,9 @@ def test_a_scorer_learns_alone_is_exported_and_follows_fine_tuning(data, tmp_pat
     models = fairseq_levt.load(folder), fairseq_levt.load(scored, data, plain_decoder=True)
     native, plain = (m.decoder.backend.score_sentences([[5, 6]], [[7, 8, 2]]) for m in models)
     assert native[0] == pytest.approx(plain[0], abs=1e-3)
+
+    with pytest.raises(LevtError, match="--scorer-bonus needs one model with a scorer"):
+        generate(data, "--scorer-bonus 2", f"{scored}:{scored}")
 
     adapted = weights(adapt(data, tmp_path / "adapted", folder), data)
     for name in ("scorer.output.weight", "embedding.weight"):

@@ -2,14 +2,17 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import fairseq_levt
 from fairseq_levt.cli import demo
+from fairseq_levt.plugin import task_decoding
 from fairseq_levt.translation.opening import SHIPPED
 from fairseq_levt.translation.pipeline.segment import Previous, Segment
-from tests.commands import levt
+from tests.commands import PLUGIN, fairseq, levt, texts
+from tests.servers import serving
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -65,6 +68,33 @@ def test_replaces_a_draft_that_is_no_translation(model):
     source = "The vote will take place tomorrow."
     for result in model.translate([source] * 2, ["Nous devons trouver une solution.", source]):
         assert (result.text, result.replaced) == ("Le vote aura lieu demain.", True)
+
+
+def test_fairseqs_commands_mend_drafts_and_report_a_replaced_one(tmp_path, monkeypatch, caplog):
+    sources, expected = ["The house is red."] * 2, ["La maison est rouge."] * 2
+    drafts = ["La maison est bleue.", "Nous devons trouver une solution."]
+    for suffix, lines in {"en": sources, "mt": drafts, "fr": expected}.items():
+        (tmp_path / f"test.{suffix}").write_text("\n".join(lines), "utf-8")
+    data, at_exit = tmp_path / "data", []
+    levt(f"prepare -s en -t fr --draft mt --test {tmp_path}/test --vocab-from en-fr --out {data}")
+    monkeypatch.setattr(task_decoding, "atexit", SimpleNamespace(register=at_exit.append))
+    flags = f"{PLUGIN} --path en-fr --cpu --draft-lang mt"
+    typed = "".join(f"{sources[0]} ||| {draft}\n" for draft in drafts).encode()
+    assert texts(fairseq("interactive", f"en-fr {flags}", typed)) == expected
+    monkeypatch.setattr(task_decoding.patches, "running_command", lambda: "generate")
+    monkeypatch.setattr(task_decoding.patches, "install", lambda: None)  # It would patch pytest.
+    assert texts(fairseq("generate", f"{data} {flags} --num-workers 0 --remove-bpe")) == expected
+    for warn in at_exit:
+        warn()
+    assert len(re.findall("1 of the drafts were replaced.* line 2", caplog.text)) == 2
+
+
+def test_the_server_reports_a_replaced_draft(model, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    drafts = ["La maison est rouge.", "Nous devons trouver une solution."]
+    with serving(model) as server:
+        answer = server.translate(["The house is red."] * 2, target="fr", draft=drafts)
+    assert answer.body["replaced"] == [False, True]
 
 
 def test_terms_take_the_places_of_their_words(model):

@@ -9,6 +9,7 @@ import pytest
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.hypothesis import Hypothesis
 from fairseq_levt.decoding.levenshtein.torch_scorer import TorchScorer
+from fairseq_levt.decoding.options.levenshtein import LevenshteinOptions
 from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.levenshtein.scorer_loss import scorer_loss
 from fairseq_levt.models.losses.softmax import softmax_of
@@ -132,6 +133,15 @@ def test_what_needs_a_scorer_is_refused_without_one():
         decoder(network(), scorer_weight=2.0)
     with pytest.raises(LevtError, match="--edit-threshold"):
         decoder(network(), edit_threshold=0.1)
+
+
+@pytest.mark.parametrize(
+    "off", [{"scorer_weight": 0}, {"rules": True}, {"check_meaning": True}, {"decoding_step": "a"}]
+)
+def test_the_scorers_options_are_refused_where_it_is_off(off):
+    with pytest.raises(LevtError, match="--scorer-bonus needs no --scorer-weight 0"):
+        LevenshteinOptions.from_settings(off | {"scorer_bonus": 2.0}, {})
+    assert LevenshteinOptions.from_settings(off, {"scorer_bonus": 2.0}).scorer_bonus == 2
 
 
 def test_an_error_in_torch_reaches_the_caller(monkeypatch):

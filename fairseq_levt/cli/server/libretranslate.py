@@ -139,6 +139,8 @@ def _translate_texts(
     for paragraph, refused in zip(paragraphs, leave_refused(paragraphs, translator), strict=True):
         result = assemble(paragraph, details, translator.decoder, translator.model.longest_source)
         answer: dict[str, Any] = {"translatedText": result.text, "cut": result.cut}
+        if any(segment.draft for segment in segments):
+            answer["replaced"] = result.replaced
         if alternatives:
             answer["alternatives"] = [each.text for each in (result.nbest or [])[1:]]
         answers.append(answer | ({"refused": refused} if any(errors) else {}))

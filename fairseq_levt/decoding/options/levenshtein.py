@@ -27,6 +27,9 @@ FIRST_PASS = Prerequisite(
     lambda settings: not settings.get("skip_first_pass"),
 )
 SCORER = Prerequisite("a model with a scorer")
+_SCORER_IS_ON = Prerequisite(
+    "no --scorer-weight 0, --sampling, --decoding-step, --check-meaning or --paper-decoding"
+)
 _SEARCH = Prerequisite(
     "--iter-decode-with-beam 2 or more",
     lambda settings: settings.get("beam_size", 1) > 1 and not settings.get("sampling"),
@@ -141,14 +144,14 @@ class LevenshteinOptions(DecodeOptions):
         "weigh the scorer against the first pass's search by this factor; "
         "0 turns the scorer off, also for drafts",
         between=(0, 100),
-        needs=(SCORER,),
+        needs=(SCORER, _SCORER_IS_ON),
         storable=True,
     )
     scorer_bonus: float = option(
         1.5,
         "add this to the scorer's log-probability of each token, since it prefers short text",
         between=(-100, 100),
-        needs=(SCORER,),
+        needs=(SCORER, _SCORER_IS_ON),
         storable=True,
     )
 
@@ -166,7 +169,11 @@ class LevenshteinOptions(DecodeOptions):
     def from_settings(cls, given: Settings, stored: Settings) -> "LevenshteinOptions":
         if given.get("skip_first_pass"):
             stored = {name: stored[name] for name in _KEPT_WITHOUT_FIRST_PASS if name in stored}
-        return super().from_settings(given, stored)
+        options = super().from_settings(given, stored)
+        if not options._leaves_scorer_on():
+            wanted = {k: v for k, v in given.items() if (k, v) != ("scorer_weight", 0)}
+            DECODING_OPTIONS.refuse_if_needing(_SCORER_IS_ON, wanted)
+        return options
 
     def iterations(self, default: int = ITERATIONS) -> int:
         return super().iterations(default)
@@ -207,12 +214,7 @@ class LevenshteinOptions(DecodeOptions):
 
     def uses_scorer(self, config: Any) -> bool:
         """Tell whether a network has a scorer, and no other way to decide on edits is chosen."""
-        is_claimed = self.sampling or self.decoding_step or self.check_meaning
-        return (
-            bool(config.scorer_layers and self.scorer_weight)
-            and self.rules.reviews
-            and not is_claimed
-        )
+        return bool(config.scorer_layers) and self._leaves_scorer_on()
 
     def read_ngrams(self, vocabulary: Vocabulary) -> Ngrams | None:
         """Open the n-gram model, if the options name one and ask for a search."""
@@ -243,6 +245,10 @@ class LevenshteinOptions(DecodeOptions):
         iterations = self.first_pass_iterations or ITERATIONS
         refined = TuningGrid({"first_pass_iterations": iterations}, _REFINED_GRID)
         return [refined, unrefined] if is_refined else [unrefined, refined]
+
+    def _leaves_scorer_on(self) -> bool:
+        is_claimed = self.sampling or self.decoding_step or self.check_meaning
+        return bool(self.scorer_weight) and self.rules.reviews and not is_claimed
 
     def _changed(self) -> dict[str, Any]:
         """Return the options that differ from their defaults."""
