@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from fairseq_levt.text.markup.conversions import is_converted
 from fairseq_levt.text.markup.masking import MaskedSource, close_gap, outline, with_stand_ins
 from fairseq_levt.text.markup.numbers import in_words
 from fairseq_levt.text.markup.quantities import TIME
-from fairseq_levt.text.markup.recognising import counterparts, is_converted, recognise
+from fairseq_levt.text.markup.recognising import counterparts, recognise
 from fairseq_levt.text.markup.spans import (
     CARRIED,
     STRAY_MASK,
@@ -126,7 +127,7 @@ def _may_be_reworded(masked: MaskedSource, number: int, draft: str) -> bool:
         return False
     if not span.is_syntax and f"`{span.text}`" in draft:  # The translator has set it as code.
         return True
-    if not span.is_syntax and is_converted(masked, number, draft):
+    if not span.is_syntax and is_converted(masked.source, span.start, draft):
         return True
     if span.subtype == "number":
         is_checked = masked.has_literals and in_words("2", masked.languages[1])

@@ -5,9 +5,11 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import regex
+from rapidfuzz.distance import OSA
 
 from fairseq_levt.text.lines import plain_spaced
 from fairseq_levt.text.markup import numbers
+from fairseq_levt.text.markup.conversions import is_converted
 from fairseq_levt.text.markup.masking import MaskedSource, find_forms
 from fairseq_levt.text.markup.numbers import SIGNED, Key, blanked, in_words, number_words
 from fairseq_levt.text.markup.quantities import day_periods
@@ -15,14 +17,6 @@ from fairseq_levt.text.markup.spans import ProtectedRange, Span
 
 _LINKED = regex.compile(r"\0+(?:[^\d\p{Co}\0]{1,12}\0+)*")  # as in `10 à 15` and `3 avril 2025`
 _QUANTITY = regex.compile(r"(?:\W|\p{Lu}{1,2}\p{Sc})*\d")
-_IMPERIAL = regex.compile(
-    r"(?i)[-+\u2212]?[\d.,]+(?:\s?(?:-|to|and|or)\s?[\d.,]+)?[\s-]?(?:square |cubic )?"
-    r"(?:ft|feet|foot|inch(?:es)?|yards?|miles?|mph|acres?|lbs?|pounds?|oz|ounces?|tons?|gallons?"
-    r"|°\s?F|degrees F\w*)\b"
-)
-_METRIC = regex.compile(
-    r"(?i)\d\s?(?:(?:[kcm]?m|k?g|l|ha|°\s?C)\b|m²|m[eè]t|centim|kilo|gram|lit|he[ck]t|tonn|degr)"
-)
 
 
 def recognise(
@@ -68,15 +62,6 @@ def recognise(
     return spans, counterparts(*sides, paired, ("text",)), spelled
 
 
-def is_converted(masked: MaskedSource, number: int, text: str) -> bool:
-    """Tell if a translation seems to give a quantity in metric units, or `6.30` as a time."""
-    span = masked.spans[number]
-    clock = regex.fullmatch(r"(\d\d?)\.(\d\d)", span.text)
-    if clock and regex.search(rf"\b{clock[1]}\s?[h:]\s?{clock[2]}\b", text):
-        return True
-    return bool(_IMPERIAL.match(masked.source, span.start) and _METRIC.search(text))
-
-
 def _by_value(
     masked: MaskedSource, text: str, known: Collection[int], settled: Collection[int]
 ) -> Iterator[tuple[int, range, str]]:
@@ -89,9 +74,10 @@ def _by_value(
             wanted |= {(k, at): n for at, n in enumerate(SIGNED.findall(best.replace(":00", "")))}
     found, others = _numbers(masked, text, {k: numbers.values_of(n)[0] for k, n in wanted.items()})
     # A number that the source does not have is taken for one that the text lacks.
-    settled = {*settled, *(k for k, _ in wanted if is_converted(masked, k, text))}
-    lacking = (key for key in wanted if key not in found and key[0] not in settled)
-    places = found | dict(zip(lacking, others, strict=False))
+    converted = {k for k, _ in wanted if is_converted(masked.source, masked.spans[k].start, text)}
+    lacking = [key for key in wanted if key not in found and key[0] not in {*settled, *converted}]
+    suspects = _most_similar(text, others, [wanted[key] for key in lacking])
+    places = found | dict(zip(lacking, suspects, strict=False))
     for k in {k for k, _ in places}:
         own = sorted((key for key in places if key[0] == k), key=lambda key: places[key].start)
         place = range(places[own[0]].start, places[own[-1]].stop)
@@ -104,6 +90,17 @@ def _by_value(
             masked.spellings[k][0] if whole != place or own[1:] or not agrees else wanted[own[0]]
         )
         yield k, whole, text[whole.start : whole.stop] if is_right and agrees else right
+
+
+def _most_similar(text: str, places: Sequence[range], wanted: Sequence[str]) -> list[range]:
+    """Choose as many `places` as there are `wanted` numbers, by their digits. Keep their order."""
+
+    def similarity(place: range) -> float:
+        own = text[place.start : place.stop]
+        return max((OSA.normalized_similarity(own, number) for number in wanted), default=0)
+
+    chosen = sorted(places, key=similarity, reverse=True)[: len(wanted)]
+    return sorted(chosen, key=lambda place: place.start)
 
 
 def _with_signs(masked: MaskedSource, k: int, text: str, place: range) -> tuple[range, bool]:
