@@ -37,6 +37,11 @@ _MARK = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KI
 # Most sentences have none of these, and looking for them is much faster.
 _MAY_HAVE_A_SPACED_MARK = re.compile(r'[:;!?«»“”"%‰€$£]|\d \d')
 _HAVE_SEVERAL_SIGNS = ("apostrophe", "opening", "closing")  # The others differ only in their space.
+# A few words are never elided before, as in `le onze`, `la une` and `de a à z`.
+_HIATUS = re.compile(
+    r"(?<![\w'\u2019-])(?!(?:l[ae] une?|[dl]e \w)\b)([dDjJlLmnNsSt]|[qQ]u)(?:e|(?<=[lL])a) "
+    r"(?!onz|oui\b|ouate)(?=([aàâeéèêiîoôœuû]\w*|y\b))"
+)
 
 
 class _Mark(NamedTuple):
@@ -79,6 +84,22 @@ class FrenchTypography:
         """Return a text with each mark in the model's own form."""
         text = _rewritten(text, [(mark, self._usual_form(mark)) for mark in _find_marks(text)])[0]
         return _SPACE.sub(" ", text) if self._spaced_signs else text
+
+    def elide(
+        self, text: str, given: str, fixed: Sequence[range], places: Sequence[range]
+    ) -> tuple[str, list[range]]:
+        """Make the elisions that a model has missed, such as `ne impose` to `n'impose`.
+
+        Two words stay apart if the user has `given` them so, or if either is `fixed`. Returns the
+        new text, and where the `places` are in it.
+        """
+        forms = [
+            (_Mark("elision", range(*found.span()), found[0]), found[1] + self._apostrophe)
+            for found in _HIATUS.finditer(text)
+            if found[0] + found[2] not in given
+            and not any(overlap(range(found.start(), found.end(2)), other) for other in fixed)
+        ]
+        return _rewritten(text, forms, places)
 
     def _usual_form(self, mark: _Mark) -> str:
         if mark.kind == "apostrophe":

@@ -58,6 +58,27 @@ def test_spans_and_terms_are_not_typeset_but_numbers_are():
     assert translator.translate(["Note"], terms=[["Note : x"]])[0].text == "Note : x"
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("Il ne impose que une loi de égalité.", "Il n'impose qu'une loi d'égalité."),
+        ("Le avis et la option, je y pense.", "L'avis et l'option, j'y pense."),
+        ("le onze, la une, le oui, de a à z, le héros, de Oslo, prends-le avec, une aide", None),
+    ],
+)
+def test_a_missed_elision_is_made(written, expected):
+    assert french(written).translate(["Some words here."])[0].text == (expected or written)
+
+
+def test_no_elision_changes_what_the_user_wrote():
+    translator = french("Banco de alimentos, de agents")
+    assert translator.translate(["Banco de alimentos"])[0].text == "Banco de alimentos, d'agents"
+    (with_term,) = translator.translate(["Banco de alimentos"], terms=[["de agents"]])
+    assert with_term.text == "Banco de alimentos, de agents"
+    (edited,) = french("l'un de eux, de agents").translate(["One"], ["l\u2019un de eux"])
+    assert edited.text == "l\u2019un de eux, d\u2019agents"
+
+
 def test_a_wrapped_sentence_breaks_no_line_before_a_colon():
     (result,) = french("Un chien : un chat").translate(["The dog and\nthe cat is"])
     assert "\n" in result.text and spaced("chien~:") in result.text

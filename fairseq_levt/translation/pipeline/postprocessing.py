@@ -81,13 +81,13 @@ def _restored(sentence: Sentence, output: str, decoder: Decoder) -> Restored:
         case=sentence.case,
         junk=("<unk>", UNKNOWN) if isinstance(sentence.segment.source, str) else (),
     )
-    if not sentence.target_encoder.typography:
-        return restored
     return _typeset(sentence, restored, [output[place.start : place.stop] for place in terms])
 
 
 def _typeset(sentence: Sentence, restored: Restored, terms: Sequence[str]) -> Restored:
     """Apply French typography to all but the terms and the protected spans. Numbers get it too."""
+    if not (typography := sentence.target_encoder.typography):
+        return restored
     text, places = restored
     fixed = [range(*found.span()) for term in terms for found in re.finditer(re.escape(term), text)]
     for number, place in places.items():
@@ -96,7 +96,11 @@ def _typeset(sentence: Sentence, restored: Restored, terms: Sequence[str]) -> Re
             fixed.append(place)
         elif text[place.stop + 1 : place.stop + 2].isdecimal():  # Two numbers must stay two.
             fixed.append(range(place.stop, place.stop + 1))
-    text, moved = typeset(text, sentence.written_draft, fixed, list(places.values()))
+    moved = [*fixed, *places.values()]
+    if not sentence.segment.prefix:  # An elision could change its last word.
+        given = f"{sentence.masked.text}\n{sentence.written_draft}"
+        text, moved = typography.elide(text, given, fixed, moved)
+    text, moved = typeset(text, sentence.written_draft, moved[: len(fixed)], moved[len(fixed) :])
     return Restored(text, dict(zip(places, moved, strict=True)))
 
 
