@@ -1,6 +1,8 @@
 """The English to French model that comes with the package."""
 
 import re
+import runpy
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -55,6 +57,9 @@ def test_the_readme_shows_what_the_demo_prints(capsys):
             "Cette fonction est prise en charge sous Windows.",
             "Cette fonction n'est pas prise en charge sous Windows.",
         ),
+        ("That will not happen.", "Cela arrivera.", "Cela n'arrivera pas."),
+        ("The shops are open.", "Les magasins ne sont pas ouverts.", "Les magasins sont ouverts."),
+        ("The shop is open.", "Le magasin n'est pas ouvert.", "Le magasin est ouvert."),
         ("The car is very fast.", "L'automobile est très rapide.", "L'automobile est très rapide."),
         ("Settings", "Préférences", "Préférences"),
     ],
@@ -87,6 +92,15 @@ def test_fairseqs_commands_mend_drafts_and_report_a_replaced_one(tmp_path, monke
     for warn in at_exit:
         warn()
     assert len(re.findall("1 of the drafts were replaced.* line 2", caplog.text)) == 2
+
+
+def test_the_papers_model_is_made_from_its_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["papers_model.py", "en-fr", str(tmp_path / "paper")])
+    runpy.run_path(README.parent / "examples/en-fr/papers_model.py", run_name="__main__")
+    paper = fairseq_levt.load(tmp_path / "paper", device="cpu")
+    assert not (paper.decoder.backend.has_first_pass or paper.decoder.backend.has_scorer)
+    (result,) = paper.translate(["The vote will take place tomorrow."])
+    assert result.text == "Le vote aura lieu demain."
 
 
 def test_the_server_reports_a_replaced_draft(model, monkeypatch):

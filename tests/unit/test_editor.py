@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+import torch
 
 from fairseq_levt import LevtError
 from fairseq_levt.decoding.hypothesis import Hypothesis
@@ -14,11 +15,12 @@ from fairseq_levt.decoding.start import Request
 from fairseq_levt.models.levenshtein.scorer_loss import scorer_loss
 from fairseq_levt.models.losses.softmax import softmax_of
 from fairseq_levt.text.phrases import Words
+from fairseq_levt.text.subwords.elision import elision_tables
 from fairseq_levt.text.symbols import BOS, EOS, FACTOR_SHIFT, TOKEN_BITS
 from fairseq_levt.translation.explanation import terminal
 from fairseq_levt.translation.explanation.report import explain
 from fairseq_levt.translation.translator import Translator
-from tests.networks import SUBWORD_INFO, decode, ids, network, padded, sources
+from tests.networks import PIECES, SUBWORD_INFO, decode, ids, network, padded, sources
 from tests.text_models import text_model, translated
 from tests.unit.test_fast_paths import BUILT_IN, assert_same, batch, decoder
 
@@ -72,13 +74,26 @@ def test_both_backends_edit_alike(config, settings, device):
     assert [best.tokens for best, *_ in without] != [best.tokens for best, *_ in expected]
 
 
+def support_of(built, source):
+    """Each token's best score among the choices that the first pass offers to a search."""
+    backend, support = decoder(built, plain=True).backend, np.full(len(PIECES), -10.0)
+    with torch.no_grad():
+        offered = backend.first_pass.choices(backend._encode_with_lattices([source])[1])
+    scores, tokens = offered["scores"], offered["tokens"]
+    is_read = scores > torch.maximum(scores[:, 0], offered["blanks"])[:, None] - 8
+    np.maximum.at(support, tokens[is_read].numpy(), scores[is_read].numpy())
+    return support
+
+
 @pytest.mark.parametrize("config", [{}, {"ctc": True}])
 def test_each_edit_of_a_draft_is_of_whole_words_and_raises_its_score(config):
-    editor, requests, count = decoder(network(**config, **SCORED), **EAGER), drafted(), 0
+    built = network(**config, **SCORED)
+    editor, requests, count = decoder(built, **EAGER), drafted(), 0
 
     def score(source, sentence):
         (scores,) = editor.backend.score_sentences([source], [[*sentence, EOS]])
-        return sum(scores) + editor.options.scorer_bonus * len(scores)
+        support = support_of(built, source)[sentence].sum() if config else 0
+        return sum(scores) + editor.options.scorer_bonus * len(scores) + 0.3 * support
 
     for request, (best,) in zip(requests, editor.decode(requests), strict=True):
         assert best.tokens.count(*ids(",")) == request.draft.count(*ids(","))
@@ -210,6 +225,32 @@ def test_explain_shows_each_gain():
     gains = [span.gain for step in report.steps[1:] for span in step.spans if span.gain]
     assert gains
     assert all(f"gain {gain:.1f})" in terminal.render(report, colour=False) for gain in gains)
+
+
+def test_the_tables_for_elision_spell_the_same_letters():
+    surfaces = [
+        "<s>",
+        "<pad>",
+        "</s>",
+        "<unk>",
+        " ne",
+        " n",
+        "'",
+        " est",
+        "es",
+        "t",
+        " ira",
+        " pas",
+    ]
+    tables = elision_tables(surfaces)
+
+    def spelled(name):
+        rows = zip(surfaces, tables[name], strict=True)
+        return {text: [surfaces[at] for at in row if at] for text, row in rows if row[0]}
+
+    assert spelled("elided") == {" ne": [" n", "'"]}
+    assert spelled("respaced") == {" est": ["es", "t"]}  # The others cannot be spelled.
+    assert tables["is_apostrophe"].nonzero()[0].tolist() == [surfaces.index("'")]
 
 
 def test_no_edit_makes_a_repeat():

@@ -73,10 +73,10 @@ def test_a_missed_elision_is_made(written, expected):
 def test_no_elision_changes_what_the_user_wrote():
     translator = french("Banco de alimentos, de agents")
     assert translator.translate(["Banco de alimentos"])[0].text == "Banco de alimentos, d'agents"
-    (with_term,) = translator.translate(["Banco de alimentos"], terms=[["de agents"]])
-    assert with_term.text == "Banco de alimentos, de agents"
-    (edited,) = french("l'un de eux, de agents").translate(["One"], ["l\u2019un de eux"])
-    assert edited.text == "l\u2019un de eux, d\u2019agents"
+    assert translator.translate(["Agents"], terms=[["de agents"]])[0].text == "de agents"
+    typography = translator.preprocessor.target.typography
+    text, places = typography.elide("de eux, de agents, de <b>", "de eux", [], [range(22, 25)])
+    assert (text, places) == ("de eux, d'agents, de <b>", [range(21, 24)])
 
 
 def test_a_wrapped_sentence_breaks_no_line_before_a_colon():

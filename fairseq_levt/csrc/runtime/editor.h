@@ -24,6 +24,7 @@
 #include "runtime/review.h"
 #include "runtime/transformer.h"
 #include "runtime/weights.h"
+#include "runtime/word_proposals.h"
 
 namespace levt {
 
@@ -40,13 +41,15 @@ class Editor {
       score_sentences();
       if (!round) drop_unrelated();
       for (Job* job : active_) {
-        job->proposals.clear();
+        job->proposals.clear(), job->halves.clear();
         for (const Tokens& other : job->alternatives) {
           propose_from(other, job->s->tokens, language_, job->proposals);
         }
         propose_deletions(*job);
+        if (job->is_draft()) WordProposals(*job, language_).propose();
       }
       propose_rewritings();
+      for (Job* job : active_) propose_elisions(*job);
       screen();
       for (Job* job : active_) propose_second_halves(*job);
       screen();
@@ -57,8 +60,9 @@ class Editor {
 
  private:
   static constexpr float kMargin = 0.2f;
-  static constexpr float kSurprise = 1;   // nats below the scorer's own choice
-  static constexpr float kUnlikely = -4;  // The scorer does not propose a token below this.
+  static constexpr float kSurprise = 1;    // nats below the scorer's own choice
+  static constexpr float kUnlikely = -4;   // The scorer does not propose a token below this.
+  static constexpr float kHalfLoses = -4;  // Half of a pair may gain as little as this.
   static constexpr size_t kMostNewTokens = 8;
 
   // How widely the editor searches. A first pass has few faults, and its lattice has most cures.
@@ -67,10 +71,10 @@ class Editor {
   };
 
   static Effort effort(const Job& job) {
-    return job.is_draft() ? Effort{12, 2, 80} : Effort{3, 1, 8};
+    return job.is_draft() ? Effort{6, 2, 200} : Effort{3, 1, 8};
   }
 
-  // A draft's score is the scorer's alone. A first pass's also has the total of its search.
+  // The scorer's weight in a sentence's score, beside `Job::first_pass_total`.
   float weight(const Job& job) const {
     return job.lattice && !job.is_draft() ? options_.scorer_weight : 1;
   }
@@ -161,6 +165,7 @@ class Editor {
           const Tokens written(tokens.begin(), tokens.end() - 1);
           propose_at(branch.begin, written, words + 2, job.s->tokens, language_, job.proposals);
         }
+        if (job.is_draft() && language_.elision->is_apostrophe(next)) propose_eliding(job, branch);
         const bool fits = tokens.size() <= kMostNewTokens &&
                           branch.begin - 1 + int64_t(tokens.size()) <= job.s->limit;
         if (next != kEos && fits && words < effort(job).new_words) longer.push_back(branch);
@@ -169,6 +174,26 @@ class Editor {
     };
     const auto is_growing = [](const Job* job) { return !job->branches.empty(); };
     while (std::any_of(active_.begin(), active_.end(), is_growing)) consult(ask, grow);
+  }
+
+  // Lets a branch that ends in an apostrophe go on with one of the draft's next words.
+  void propose_eliding(Job& job, const Proposal& branch) const {
+    const Tokens& tokens = job.s->tokens;
+    const Elision& elision = *language_.elision;
+    for (int64_t end = branch.begin; end < std::min(branch.begin + 3, branch.end); ++end) {
+      if (!is_edge(tokens, end, language_) && !elision.is_apostrophe(tokens[end - 1])) continue;
+      if (const auto p = elision.fitted(tokens, branch.begin, end, branch.tokens)) {
+        job.proposals.push_back(*p);
+      }
+    }
+  }
+
+  // The model often misses an elision before a word that it would not have written itself.
+  void propose_elisions(Job& job) const {
+    for (size_t n = job.is_draft() ? job.proposals.size() : 0; n-- > 0;) {
+      const auto elided = language_.elision->elided(job.s->tokens, job.proposals[n]);
+      if (elided) job.proposals.push_back(*elided);
+    }
   }
 
   void start_branches(Job& job) const {
@@ -200,6 +225,8 @@ class Editor {
 
   // An edit may need a second one a few words later, as `ne` needs `pas`. The scorer shows where.
   void propose_second_halves(Job& job) const {
+    WordProposals words(job, language_);
+    for (const Proposal& p : std::exchange(job.halves, {})) words.propose_after(p);
     for (const auto& [edited, at, token] : std::exchange(job.surprises, {})) {
       std::vector<Proposal> seconds;
       propose_at(at, {}, 2, edited, language_, seconds);
@@ -215,7 +242,7 @@ class Editor {
     const Start& s = *job.s;
     std::vector<Proposal> scored;
     std::set<Tokens> seen{s.tokens};
-    const float total = job.is_draft() ? 0 : job.first_pass_total(s.tokens);
+    const float total = job.first_pass_total(s.tokens);
     for (const Proposal& raw : job.proposals) {
       const Tokens edited = applied(raw, s.tokens);
       if (!seen.insert(edited).second) continue;
@@ -233,7 +260,7 @@ class Editor {
       }
       if (spoils(job, edited)) continue;
       p.unscored_gain = weight(job) * options_.scorer_bonus * (length - s.length());
-      if (!job.is_draft()) p.unscored_gain += job.first_pass_total(edited) - total;
+      p.unscored_gain += job.first_pass_total(edited) - total;
       job.unscored.push_back(p);
     }
     job.proposals = scored;
@@ -280,6 +307,8 @@ class Editor {
           p.scores = answer->scores;
           p.gain = gain(p, following);
           if (following == kWindow) note_surprise(job, p, *answer);
+          if (following == kWindow && job.is_draft() && p.gain > kHalfLoses)
+            job.halves.push_back(p);
           if (gain(p, kWindow) > kMargin) {
             kept.push_back(p);
           } else {
@@ -329,11 +358,9 @@ class Editor {
       const auto is_near = [&](const Proposal& other) {
         return p.begin < other.end + kWindow && other.begin < p.end + kWindow;
       };
-      if (job.is_draft() && p.probability <= job.s->threshold) {
-        job.tried.insert(job.key(p));
-      } else if (std::none_of(chosen.begin(), chosen.end(), is_near)) {
-        chosen.push_back(p);
-      }
+      // The judge may accept an edit in a later round, once another fault is gone.
+      const bool convinces = !job.is_draft() || p.probability > job.s->threshold;
+      if (convinces && std::none_of(chosen.begin(), chosen.end(), is_near)) chosen.push_back(p);
     }
     std::sort(chosen.begin(), chosen.end(), [](auto& a, auto& b) { return a.begin > b.begin; });
     proposals = chosen;
@@ -356,7 +383,7 @@ class Editor {
       const Tokens before = job.s->tokens;
       const auto total = [&](const Tokens& sentence, const Floats& scores) {
         const float own = weight(job) * (sum(scores) + options_.scorer_bonus * scores.size());
-        return own + (job.is_draft() ? 0 : job.first_pass_total(sentence));
+        return own + job.first_pass_total(sentence);
       };
       float best = total(before, job.scored.scores);
       std::vector<Proposal> made;

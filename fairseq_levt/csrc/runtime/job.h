@@ -24,6 +24,7 @@ namespace levt {
 
 struct Job {
   static constexpr float kNeedsNoEdit = -5;  // the log-odds of a token that no policy has seen
+  static constexpr float kSupportWeight = 0.3f;
 
   Start* s;
   Hypothesis* result;
@@ -39,11 +40,14 @@ struct Job {
 
   Query scored, unsourced;  // the scorer's answers for the present sentence
   std::vector<Proposal> proposals;
+  std::optional<float>
+      garbling;            // what the judge adds to each edit's log-odds, from the first round
   std::set<Tokens> tried;  // the keys of edits that are not to be proposed again
 
   // What the editor is working on: proposals that the scorer is still writing, those that it is
-  // screening, and sentences after one edit, each with a place where it wants another token.
-  std::vector<Proposal> branches, unscored;
+  // screening, those that may be half of a pair, and sentences after one edit, each with a place
+  // where the scorer wants another token.
+  std::vector<Proposal> branches, unscored, halves;
   std::vector<std::tuple<Tokens, size_t, int64_t>> surprises;
 
   Job(Start& s, Hypothesis& result, int64_t source, int64_t no_source)
@@ -84,9 +88,15 @@ struct Job {
     alternatives.push_back(after);
   }
 
-  // The search's total for a sentence, or 0 without a first pass.
+  // What the first pass adds to a sentence's score. For its own, that is the search's total. A
+  // draft has another order, so only its tokens' support counts. The scorer alone is too easily
+  // pleased by a fluent phrase that the source lacks.
   float first_pass_total(const Tokens& sentence) {
-    return lattice ? lattice->log_probability(sentence) + search->fused(sentence) : 0;
+    if (!lattice) return 0;
+    if (!is_draft()) return lattice->log_probability(sentence) + search->fused(sentence);
+    float total = 0;
+    for (size_t at = 1; at + 1 < sentence.size(); ++at) total += support(sentence[at]);
+    return kSupportWeight * total;
   }
 
   // A token's highest log-probability in the first pass, or 0 without one.

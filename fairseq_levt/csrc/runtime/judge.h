@@ -2,8 +2,12 @@
 //
 // A model prefers its own wording to a person's by as much as it prefers a right word to a wrong
 // one, so no margin on the score separates the two. A small network does, from what the scorer, the
-// policies and the first pass say about the edit. It never sees which words these are, so one set
-// of weights serves all models. scripts/train_judge.py trains it.
+// policies and the first pass say about the edit. It never sees which words these are, only whether
+// they negate, so one set of weights serves all models.
+//
+// A garbled draft, such as a weak system's, has no style to respect. A second network tells such
+// a draft from the mean of those features, and raises the odds of all its edits.
+// scripts/train_judge.py trains both.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <string>
 #include <vector>
 
 #include "kernels/kernels.h"
@@ -31,10 +36,10 @@ class Judge {
   Judge(const Weights& weights, const Language& language)
       : language_(language),
         is_punctuation_(weights.array<bool>("is_punctuation", language.vocabulary)),
+        negates_(weights.array<bool>("negates", language.vocabulary)),
         embedding_(weights, "input", language.vocabulary, weights.number("width")),
-        first_(weights, "judge.0", kFeatures, kHidden),
-        second_(weights, "judge.1", kHidden, kHidden),
-        last_(weights, "judge.2", kHidden, 1) {}
+        of_edits_(weights, "judge"),
+        of_drafts_(weights, "garbling") {}
 
   // Whether an edit leaves a draft's punctuation alone, which is a matter of style.
   bool keeps_punctuation(const Tokens& draft, const Tokens& edited) const {
@@ -49,23 +54,42 @@ class Judge {
   // Gives each proposal of a draft its features and its probability. Each has been scored.
   void operator()(Job& job) const {
     const int rows = job.proposals.size();
-    const float coverage = job.coverage(job.s->tokens), share = job.covered_share();
-    const float in_lattice = job.lattice ? job.lattice->log_probability(job.s->tokens) : 0;
-    Floats x, hidden(rows * kHidden), deeper(hidden.size()), odds(rows);
+    const Standing draft = standing(job, job.s->tokens);
+    const float share = job.covered_share();
+    Floats x, mean(kFeatures);
     for (Proposal& p : job.proposals) {
-      p.features = features(job, p, coverage, share, in_lattice);
+      p.features = features(job, p, draft, share);
       x.insert(x.end(), p.features.begin(), p.features.end());
+      for (int at = 0; at < kFeatures; ++at) mean[at] += p.features[at] / rows;
     }
-    linear(in_series, first_, x.data(), kFeatures, rows, hidden.data(), kHidden, Write::kRelu);
-    linear(in_series, second_, hidden.data(), kHidden, rows, deeper.data(), kHidden, Write::kRelu);
-    linear(in_series, last_, deeper.data(), kHidden, rows, odds.data(), 1);
+    if (!job.garbling) job.garbling = rows ? std::max(of_drafts_(mean)[0], 0.0f) : 0;
+    const Floats odds = of_edits_(x);
     for (int row = 0; row < rows; ++row) {
-      job.proposals[row].probability = 1 / (1 + std::exp(-odds[row]));
+      job.proposals[row].probability = 1 / (1 + std::exp(-odds[row] - *job.garbling));
     }
   }
 
  private:
-  static constexpr int kFeatures = 52, kHidden = 48;
+  static constexpr int kFeatures = 60, kHidden = 64;
+
+  // Gives each row of features its log-odds.
+  struct Network {
+    Linear first, second, last;
+
+    Network(const Weights& weights, const std::string& name)
+        : first(weights, name + ".0", kFeatures, kHidden),
+          second(weights, name + ".1", kHidden, kHidden),
+          last(weights, name + ".2", kHidden, 1) {}
+
+    Floats operator()(const Floats& x) const {
+      const int rows = x.size() / kFeatures;
+      Floats hidden(rows * kHidden), deeper(hidden.size()), odds(rows);
+      linear(in_series, first, x.data(), kFeatures, rows, hidden.data(), kHidden, Write::kRelu);
+      linear(in_series, second, hidden.data(), kHidden, rows, deeper.data(), kHidden, Write::kRelu);
+      linear(in_series, last, deeper.data(), kHidden, rows, odds.data(), 1);
+      return odds;
+    }
+  };
 
   // The lowest, the highest and the sum of some values, or zeros if there are none.
   struct Summary {
@@ -93,8 +117,29 @@ class Judge {
     return dot(a, b) / std::sqrt(dot(a, a) * dot(b, b) + 1e-20f);
   }
 
-  Floats features(const Job& job, const Proposal& p, float coverage, float share,
-                  float in_lattice) const {
+  // Counts the words that negate. The `n` of `n'est` is one, but not that of `n otre`.
+  float negations(const Tokens& sentence) const {
+    float found = 0;
+    for (size_t at = 1; at + 1 < sentence.size(); ++at) {
+      found += negates_[sentence[at]] && (is_edge(sentence, at + 1, language_) ||
+                                          language_.elision->is_apostrophe(sentence[at + 1]));
+    }
+    return found;
+  }
+
+  // What is known about a whole sentence. All but its negations need a first pass.
+  struct Standing {
+    float negations, extra_negations = 0, coverage = 0, in_lattice = 0, in_ngrams = 0;
+  };
+
+  Standing standing(Job& job, const Tokens& sentence) const {
+    const float own = negations(sentence);
+    if (!job.lattice) return {own};
+    return {own, own - negations(job.alternatives[0]), job.coverage(sentence),
+            job.lattice->log_probability(sentence), job.search->fused(sentence)};
+  }
+
+  Floats features(Job& job, const Proposal& p, const Standing& draft, float share) const {
     const Tokens &old = job.s->tokens, edited = applied(p, old);
     const std::vector<Change> changes = word_changes(old, edited, language_);
     std::vector<size_t> removed, added;  // positions in each of the two sentences
@@ -132,6 +177,13 @@ class Judge {
     const size_t size = p.end - p.begin;
     const bool is_repeat = p.tokens.empty() && size_t(p.begin) > size &&
                            std::equal(&old[p.begin], &old[p.end], &old[p.begin - size]);
+    const Summary rivals = summary(job.proposals, [&](const Proposal& other) {
+      return other.begin == p.begin && other.end == p.end ? other.gain : 0;
+    });
+    const Summary neighbours = summary(job.proposals, [&](const Proposal& other) {
+      return other.begin <= p.end && p.begin <= other.end ? other.gain : 0;
+    });
+    const Standing after = standing(job, edited);
     Floats found{
         // The edit
         float(removed.size()), float(added.size()), float(changes.size()),
@@ -141,9 +193,11 @@ class Judge {
         of_added(rarity).highest, of_removed(is_sign).sum, of_added(is_sign).sum,
         of_removed([&](int64_t token) { return count(edited, token); }).lowest,
         of_added([&](int64_t token) { return count(old, token); }).lowest, 10 * likeness.highest,
-        10 * likeness.lowest, float(length), float(p.begin == 1),
+        10 * likeness.lowest, float(length), float(p.begin == 1), draft.negations,
+        after.negations - draft.negations,
         // The scorer
-        p.gain, was.sum, was.lowest, is.sum, is.lowest, around - was.sum, sum(p.scores) - is.sum,
+        p.gain, p.gain - p.unscored_gain, p.gain - rivals.highest, p.gain - neighbours.highest,
+        was.sum, was.lowest, is.sum, is.lowest, around - was.sum, sum(p.scores) - is.sum,
         scores[p.end - 1], p.scores[stop - p.begin], p.begin > 1 ? scores[p.begin - 2] : 0,
         summary(removed, [&](size_t at) { return job.unsourced.scores[at - 1]; }).sum,
         job.unsourced.scores[p.end - 1], (sum(scores) - around - 6) / (elsewhere + 3),
@@ -157,16 +211,16 @@ class Judge {
         of_added(support).lowest, of_added(support).highest, of_removed(surplus).lowest,
         of_removed(surplus).highest, of_added(surplus).lowest, of_added(surplus).highest,
         p.begin > 1 ? support(old[p.begin - 1]) : 0, old[p.end] != kEos ? support(old[p.end]) : 0,
-        3 * (job.coverage(edited) - coverage), 3 * share,
-        job.lattice ? job.lattice->log_probability(edited) - in_lattice : 0};
+        3 * (after.coverage - draft.coverage), 3 * share, after.in_lattice - draft.in_lattice,
+        after.in_ngrams - draft.in_ngrams, draft.extra_negations, after.extra_negations};
     for (float& value : found) value = std::asinh(value);
     return found;
   }
 
   const Language& language_;
-  const bool* is_punctuation_;
+  const bool *is_punctuation_, *negates_;
   Table embedding_;
-  Linear first_, second_, last_;
+  Network of_edits_, of_drafts_;
 };
 
 }  // namespace levt

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "runtime/elision.h"
 #include "runtime/lexicon.h"
 #include "runtime/ngrams.h"
 #include "runtime/weights.h"
@@ -19,6 +20,7 @@ struct Language {
   bool can_copy;  // The source has the target's vocabulary.
   std::optional<Ngrams> ngrams;
   std::optional<Lexicon> lexicon;
+  std::optional<Elision> elision;  // with a scorer
 
   explicit Language(const Weights& weights)
       : vocabulary(weights.number("vocabulary")),
@@ -29,6 +31,7 @@ struct Language {
         forbidden(weights.array<bool>("forbidden", vocabulary)),
         has_first_pass(weights.number("has_first_pass")),
         can_copy(weights.number("can_copy")) {
+    if (weights.has("judge.0.bias")) elision.emplace(weights, vocabulary);
     if (!weights.has("ngrams.keys")) return;
     const int64_t count = weights.count<int64_t>("ngrams.keys");
     const int64_t order = std::min<int64_t>(weights.number("ngrams.order"), Ngrams::kMostOrder);

@@ -18,6 +18,7 @@ from fairseq_levt.decoding.start import Mode, Start
 from fairseq_levt.errors import LevtError, check_range
 from fairseq_levt.models.levenshtein.config import LevenshteinConfig
 from fairseq_levt.models.native_weights import as_arrays
+from fairseq_levt.text.subwords.elision import elision_tables
 from fairseq_levt.text.subwords.subword_info import SubwordInfo
 from fairseq_levt.text.symbols import BOS, EOS
 
@@ -69,7 +70,9 @@ class LevenshteinBackend(Backend):
         if not configs[0].scorer_layers:
             options.refuse_scorer_options()
         if self.has_scorer:
-            self.language |= judge_weights() | {"is_punctuation": subword_info.punctuation()}
+            self.language |= judge_weights() | elision_tables(subword_info.surfaces)
+            self.language["is_punctuation"] = subword_info.punctuation()
+            self.language["negates"] = subword_info.negations()
         else:
             check_range("--edit-threshold", options.edit_threshold, DecodeOptions.thresholds[-1], 1)
 

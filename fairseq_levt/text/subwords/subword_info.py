@@ -11,6 +11,11 @@ from fairseq_levt.text.symbols import BOS, EOS, PAD, UNK
 from fairseq_levt.text.words import extends_a_word, is_unspaced, word_edges
 
 _FILLER = re.compile(r"madeupword\d{4}")  # fairseq-preprocess pads dictionaries with these
+_NEGATIONS = {
+    form
+    for word in "ne n pas jamais rien aucun aucune not never nicht nie kein keine".split()
+    for form in (f" {word}", f"{word} ")
+}
 
 
 class SubwordInfo:
@@ -56,6 +61,10 @@ class SubwordInfo:
         """Return `[V]`: whether a token is a sign or a mask, and no part of a word."""
         signs = [text.strip() != "" and not any(map(str.isalnum, text)) for text in self.surfaces]
         return np.array(signs) & ~self.glues_left
+
+    def negations(self) -> np.ndarray:
+        """Return `[V]`: whether a token negates, in French, English or German."""
+        return np.array([text.lower() in _NEGATIONS for text in self.surfaces])
 
     def breaks_word(self, left: int, right: int) -> bool:
         """Return whether a space separates two neighbouring tokens."""
