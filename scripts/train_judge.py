@@ -8,8 +8,8 @@ from the repository's root, with an English to French model that has a scorer:
 
 A second network learns to tell a weak system's translations, `--garbled`, from the other drafts.
 
-The judge is calibrated on held-out references of the first corpus: at the edit
-threshold that training stores, it changes a share `--false-alarms` of them.
+The judge is calibrated on held-out references of the first corpus: at the edit threshold that
+training stores, it changes a share `--false-alarms` of them.
 """
 
 import argparse
