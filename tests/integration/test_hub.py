@@ -8,7 +8,8 @@ import torch
 import fairseq_levt
 from fairseq_levt import LevtError, LevtModel
 from fairseq_levt.plugin.generator import LevtGenerator
-from fairseq_levt.translation.exported.folder import store_decoding
+from fairseq_levt.translation.exported.folder import read_model, store_decoding
+from fairseq_levt.translation.opening import locate
 from fairseq_levt.translation.pipeline.resources import ALL_OPTIONS
 from tests.commands import (
     EXPORTED,
@@ -56,7 +57,9 @@ def test_an_exported_model_has_its_stored_settings_in_every_command(tuned, hub, 
 
 
 def test_the_shipped_model_works_by_its_name(tmp_path):
-    expected = translated("en-fr", NEWS, device="cpu", split_sentences=False)
+    # fairseq's commands protect only the kinds that the model was trained with.
+    kinds = read_model(locate("en-fr"), "cpu").protection.kinds
+    expected = translated("en-fr", NEWS, device="cpu", split_sentences=False, protect=kinds)
     output = fairseq("interactive", f"en-fr {PLUGIN} --path en-fr --cpu", "\n".join(NEWS).encode())
     assert texts(output) == LevtModel.from_pretrained("en-fr").translate(NEWS) == expected
     for language in ("en", "fr"):
