@@ -66,7 +66,7 @@ Layers = list[tuple[np.ndarray, np.ndarray]]  # each one's weight and bias
 
 class Example(NamedTuple):
     features: np.ndarray  # [proposals, features]
-    labels: np.ndarray  # [proposals], true for the edit that gives the reference
+    labels: np.ndarray  # [proposals], true for an edit that gives the reference's words
     fold: int
     calibrates: bool
     weights: np.ndarray  # [proposals], what a wrong verdict costs
@@ -85,14 +85,16 @@ def word_errors(pairs: list[Pair], count: int, draw: random.Random) -> Iterator[
             continue
         place = draw.choice(places)
         word, before = place[0], re.findall(r"\w+", reference[: place.start()])[-1]
+        after = re.findall(r"^ (\w{4,})", reference[place.end() :])
         kinds = [
             {other for other in followers[before] if min(len(other), len(word)) > 3},
             {other for stem in _stems(word) for other in forms[stem]},
             {f"{word} {word}", f"{word} {before} {word}"},
+            {f"{word} {before}", *(f"{other} {word}" for other in after)},  # grave problème grave
             {f"{word} {other}" for other in followers[word] if len(other) > 3},
             {""},
         ]
-        (others,) = draw.choices(kinds, [5, 6, 1, 2, 3])
+        (others,) = draw.choices(kinds, [5, 6, 1, 2, 2, 3])
         if others := sorted(others - {word}):
             head = f"{reference[: place.start()]}{draw.choice(others)}".rstrip()
             yield source, reference, head + reference[place.end() :]
@@ -128,7 +130,12 @@ def examples_of(
         reference, draft = list(right.draft.tokens), list(drafted.draft.tokens)
         proposals = model.decoder.backend.proposals(drafted.source, draft)
         text_of = right.draft.vocabulary.text
-        labels = [text_of(proposal.applied(draft)) == text_of(reference) for proposal in proposals]
+        # Order does not count, because either copy of a doubled word may go.
+        words = sorted(re.findall(r"\w+|\S", text_of(reference)))
+        labels = [
+            draft != reference and sorted(re.findall(r"\w+|\S", text_of(p.applied(draft)))) == words
+            for p in proposals
+        ]
         errors = [change.old for change in Edit.between(draft, reference).changes()]
         # Another edit at the place of an error may mend it too, in other words.
         rows = [
