@@ -57,6 +57,7 @@ def test_the_readme_shows_what_the_demo_prints(capsys):
             "Cette fonction est prise en charge sous Windows.",
             "Cette fonction n'est pas prise en charge sous Windows.",
         ),
+        ("It is a serious problem.", "C'est un grave problème grave.", "C'est un grave problème."),
         ("That will not happen.", "Cela arrivera.", "Cela n'arrivera pas."),
         ("The shops are open.", "Les magasins ne sont pas ouverts.", "Les magasins sont ouverts."),
         ("The shop is open.", "Le magasin n'est pas ouvert.", "Le magasin est ouvert."),
