@@ -258,7 +258,7 @@ def test_no_edit_makes_a_repeat():
         return sum(a == b and not SUBWORD_INFO.may_repeat[a] for a, b in itertools.pairwise(tokens))
 
     editor = decoder(network(ctc=True, **SCORED), scorer_bonus=9.0, **EAGER)
-    requests = [each for each in drafted(40) if not repeats(each.draft)]
+    requests = [each for each in drafted(400) if not repeats(each.draft)]
     outputs = [best.tokens for (best,) in editor.decode(requests)]
     assert sum(map(len, outputs)) > sum(len(each.draft) for each in requests)
     assert not any(map(repeats, outputs))

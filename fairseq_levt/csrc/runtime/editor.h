@@ -269,14 +269,18 @@ class Editor {
   // Whether an edit makes a repeat, or a word that neither the lexicon nor the source has. A small
   // scorer is easily fooled by both.
   bool spoils(const Job& job, const Tokens& edited) const {
-    const auto repeated = [&](const Tokens& tokens) {
-      const std::vector<bool> found = repeats(tokens);
-      int count = 0;
-      for (size_t at = 0; at < tokens.size(); ++at)
-        count += found[at] && !language_.may_repeat[tokens[at]];
-      return count;
+    const auto may_repeat = [&](int64_t token) { return language_.may_repeat[token]; };
+    const auto repeated_runs = [&](const Tokens& tokens) {
+      std::multiset<Tokens> runs;
+      for_each_repeat(tokens, [&](size_t start, size_t size) {
+        const auto run = tokens.begin() + start;
+        if (!std::all_of(run, run + size, may_repeat)) runs.emplace(run, run + size);
+      });
+      return runs;
     };
-    if (repeated(edited) > repeated(job.s->tokens)) return true;
+    // A count would let an edit trade one repeat for another, as from `a b a b` to `a a b`.
+    const auto before = repeated_runs(job.s->tokens), after = repeated_runs(edited);
+    if (!std::includes(before.begin(), before.end(), after.begin(), after.end())) return true;
     if (!language_.lexicon || options_.word_penalty <= 0) return false;
     Tokens known = job.s->tokens;
     for (int64_t token : language_.can_copy ? job.s->source : Tokens{})
@@ -373,9 +377,10 @@ class Editor {
       for (size_t number = 0; number < job.proposals.size(); ++number) {
         edited = applied(job.proposals[number], edited);
         const int64_t length = edited.size() - 2;
-        if (length > job.s->limit || length < std::max<int64_t>(1, options_.min_length)) {
-          return job.proposals.resize(number);
-        }
+        const bool fits =
+            length <= job.s->limit && length >= std::max<int64_t>(1, options_.min_length);
+        // Edits that are allowed alone may not be together.
+        if (!fits || (number && spoils(job, edited))) return job.proposals.resize(number);
         queries.push_back(query(job.source, edited, 1));
       }
     };

@@ -45,15 +45,22 @@ inline std::vector<Path> best_paths(PrefixSearch& search, int64_t length, size_t
   return paths;
 }
 
-// Marks the second of two equal runs, of up to three tokens, that stand side by side.
-inline std::vector<bool> repeats(const Tokens& tokens) {
-  std::vector<bool> found(tokens.size());
+// Calls `visit(start, size)` for each run of one to three tokens that follows a copy of itself.
+template <class Visit>
+void for_each_repeat(const Tokens& tokens, const Visit& visit) {
   for (size_t size = 1; size <= 3; ++size) {
     for (size_t start = size; start + size <= tokens.size(); ++start) {
       const auto run = tokens.begin() + start;
-      if (std::equal(run - size, run, run)) std::fill_n(found.begin() + start, size, true);
+      if (std::equal(run - size, run, run)) visit(start, size);
     }
   }
+}
+
+// Marks the tokens of those runs.
+inline std::vector<bool> repeats(const Tokens& tokens) {
+  std::vector<bool> found(tokens.size());
+  for_each_repeat(
+      tokens, [&](size_t start, size_t size) { std::fill_n(found.begin() + start, size, true); });
   return found;
 }
 
