@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "runtime/records.h"
+#include "runtime/transformer.h"
 #include "runtime/weights.h"
 
 namespace levt {
