@@ -117,6 +117,11 @@ def _stems(word: str) -> set[str]:
     return {word, word[:-1] or word, word[:-2] if len(word) > 5 else word}
 
 
+def _bag_of_words(text: str) -> list[str]:
+    """Return the words and signs, sorted, because either copy of a doubled word may be deleted."""
+    return sorted(re.findall(r"\w+|\S", text))
+
+
 def examples_of(
     model: Translator, cases: list[tuple[str, ...]], miss: float = 1, *, calibrates: bool = False
 ) -> list[Example]:
@@ -130,11 +135,10 @@ def examples_of(
         reference, draft = list(right.draft.tokens), list(drafted.draft.tokens)
         proposals = model.decoder.backend.proposals(drafted.source, draft)
         text_of = right.draft.vocabulary.text
-        # Order does not count, because either copy of a doubled word may go.
-        words = sorted(re.findall(r"\w+|\S", text_of(reference)))
+        stays, words = draft == reference, _bag_of_words(text_of(reference))
         labels = [
-            draft != reference and sorted(re.findall(r"\w+|\S", text_of(p.applied(draft)))) == words
-            for p in proposals
+            not stays and _bag_of_words(text_of(proposal.applied(draft))) == words
+            for proposal in proposals
         ]
         errors = [change.old for change in Edit.between(draft, reference).changes()]
         # Another edit at the place of an error may mend it too, in other words.
@@ -146,7 +150,7 @@ def examples_of(
         ]
         if rows:
             features = np.array([proposals[row].features for row in rows], np.float32)
-            fold, stays = zlib.crc32(source.encode()) % FOLDS, draft == reference
+            fold = zlib.crc32(source.encode()) % FOLDS
             mends = np.take(labels, rows)
             alarms = np.where(features[:, NEGATION_FEATURE] < 0, LOST_NEGATION, 1)
             weights = np.where(mends, miss, alarms)

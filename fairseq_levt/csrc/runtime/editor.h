@@ -166,9 +166,9 @@ class Editor {
           propose_at(branch.begin, written, words + 2, job.s->tokens, language_, job.proposals);
         }
         if (job.is_draft() && language_.elision->is_apostrophe(next)) propose_eliding(job, branch);
-        const bool fits = tokens.size() <= kMostNewTokens &&
-                          branch.begin - 1 + int64_t(tokens.size()) <= job.s->limit;
-        if (next != kEos && fits && words < effort(job).new_words) longer.push_back(branch);
+        const bool grows = tokens.size() <= kMostNewTokens &&
+                           branch.begin - 1 + int64_t(tokens.size()) <= job.s->limit;
+        if (next != kEos && grows && words < effort(job).new_words) longer.push_back(branch);
       }
       job.branches = longer;
     };
@@ -253,8 +253,7 @@ class Editor {
       if (job.is_draft() && !judge_.keeps_punctuation(s.tokens, edited)) continue;
       const int64_t length = edited.size() - 2;
       Proposal p = difference(s.tokens, edited, language_);
-      if (length > s.limit || length < std::max<int64_t>(1, options_.min_length) ||
-          job.tried.count(job.key(p)) ||
+      if (!fits(job, edited) || job.tried.count(job.key(p)) ||
           !is_allowed(word_changes(s.tokens, edited, language_), s, edited, language_)) {
         continue;
       }
@@ -266,21 +265,31 @@ class Editor {
     job.proposals = scored;
   }
 
+  // Whether an edited sentence is within the limits on its length.
+  bool fits(const Job& job, const Tokens& edited) const {
+    const int64_t length = edited.size() - 2;
+    return length <= job.s->limit && length >= std::max<int64_t>(1, options_.min_length);
+  }
+
+  // The runs of tokens that follow a copy of themselves, except those that may repeat.
+  std::multiset<Tokens> repeated_runs(const Tokens& tokens) const {
+    const auto may_repeat = [&](int64_t token) { return language_.may_repeat[token]; };
+    std::multiset<Tokens> runs;
+    for_each_repeat(tokens, [&](size_t start, size_t size) {
+      const auto run = tokens.begin() + start;
+      if (!std::all_of(run, run + size, may_repeat)) runs.emplace(run, run + size);
+    });
+    return runs;
+  }
+
   // Whether an edit makes a repeat, or a word that neither the lexicon nor the source has. A small
   // scorer is easily fooled by both.
   bool spoils(const Job& job, const Tokens& edited) const {
-    const auto may_repeat = [&](int64_t token) { return language_.may_repeat[token]; };
-    const auto repeated_runs = [&](const Tokens& tokens) {
-      std::multiset<Tokens> runs;
-      for_each_repeat(tokens, [&](size_t start, size_t size) {
-        const auto run = tokens.begin() + start;
-        if (!std::all_of(run, run + size, may_repeat)) runs.emplace(run, run + size);
-      });
-      return runs;
-    };
-    // A count would let an edit trade one repeat for another, as from `a b a b` to `a a b`.
-    const auto before = repeated_runs(job.s->tokens), after = repeated_runs(edited);
-    if (!std::includes(before.begin(), before.end(), after.begin(), after.end())) return true;
+    if (const auto after = repeated_runs(edited); !after.empty()) {
+      // A count would let an edit trade one repeat for another, as from `a b a b` to `a a b`.
+      const auto before = repeated_runs(job.s->tokens);
+      if (!std::includes(before.begin(), before.end(), after.begin(), after.end())) return true;
+    }
     if (!language_.lexicon || options_.word_penalty <= 0) return false;
     Tokens known = job.s->tokens;
     for (int64_t token : language_.can_copy ? job.s->source : Tokens{})
@@ -376,11 +385,8 @@ class Editor {
       Tokens edited = job.s->tokens;
       for (size_t number = 0; number < job.proposals.size(); ++number) {
         edited = applied(job.proposals[number], edited);
-        const int64_t length = edited.size() - 2;
-        const bool fits =
-            length <= job.s->limit && length >= std::max<int64_t>(1, options_.min_length);
-        // Edits that are allowed alone may not be together.
-        if (!fits || (number && spoils(job, edited))) return job.proposals.resize(number);
+        // `sift` checked each edit alone, but two together can still break a rule.
+        if (!fits(job, edited) || spoils(job, edited)) return job.proposals.resize(number);
         queries.push_back(query(job.source, edited, 1));
       }
     };
